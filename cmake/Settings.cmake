@@ -1,0 +1,52 @@
+# How every target of this project is compiled.
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  find_program(PTXGEN_CCACHE ccache)
+  if(PTXGEN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${PTXGEN_CCACHE})
+  endif()
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+if(PTXGEN_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+function(ptxgen_settings target)
+  # The interpreter must round each operation as written, so nothing may be fused.
+  target_compile_options(${target} PRIVATE
+    -ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion
+    $<$<BOOL:${PTXGEN_WERROR}>:-Werror>)
+  target_link_libraries(${target} PRIVATE fmt::fmt)
+endfunction()
+
+# Makes a folder's library. ptxgen::NAME gives the headers under include/, which are public, and
+# ptxgen_NAME_internal also those under src/. A folder sees only the folders that it links.
+function(ptxgen_library name)
+  add_library(ptxgen_${name} STATIC ${ARGN})
+  add_library(ptxgen::${name} ALIAS ptxgen_${name})
+  ptxgen_settings(ptxgen_${name})
+  target_compile_features(ptxgen_${name} PUBLIC cxx_std_20)
+  target_include_directories(ptxgen_${name} PUBLIC include PRIVATE src)
+
+  add_library(ptxgen_${name}_internal INTERFACE)
+  target_include_directories(ptxgen_${name}_internal INTERFACE src)
+  target_link_libraries(ptxgen_${name}_internal INTERFACE ptxgen_${name})
+endfunction()
+
+function(ptxgen_executable target)
+  add_executable(${target} ${ARGN})
+  ptxgen_settings(${target})
+endfunction()

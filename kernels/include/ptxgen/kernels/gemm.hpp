@@ -1,0 +1,72 @@
+// C = activation(alpha × A × B + beta × C + bias), summed in f32. docs/kernels.md has the designs.
+#pragma once
+
+#include <optional>
+#include <ptxgen/kernel.hpp>
+#include <ptxgen/kernels/activation.hpp>
+
+namespace ptxgen::kernels {
+
+enum class GemmVariant : std::uint8_t {
+  Auto,        ///< TensorCore where the target has it for the type, else Tiled
+  Tiled,       ///< f32 arithmetic on tiles of registers: any type, any target
+  TensorCore,  ///< mma.sync: f16, or from sm_80, bf16
+};
+
+/// Larger tiles reuse more data, and smaller ones spread a small problem over more processors.
+enum class TileSize : std::uint8_t { Small, Medium, Large };
+
+/// What is fixed when a GEMM is generated. Sizes and strides are not: one kernel takes them all.
+struct GemmSpec {
+  Type type = Type::F32;         ///< of A and B: F32, F16 or BF16
+  std::optional<Type> output{};  ///< of C and the bias; that of A if not given
+  bool trans_a = false;          ///< A is stored K×M
+  bool trans_b = false;          ///< B is stored N×K
+  bool bias = false;             ///< one value for each column of C
+  Activation activation = Activation::None;
+  GemmVariant variant = GemmVariant::Auto;
+
+  // fit() sets these three from a call.
+  TileSize tile = TileSize::Medium;
+  /// The bytes, a power of two up to 16, that divide the address, the strides and the length of a
+  /// stored row of both A and B. A call that breaks the promise is refused.
+  int input_alignment = 16;
+  int output_alignment = 16;  ///< likewise of C and the bias
+
+  bool operator==(const GemmSpec&) const = default;
+};
+
+/// One row-major operand. Its strides count elements, and are dense if not given.
+struct GemmOperand {
+  DeviceSpan data{};
+  std::optional<s64> row_stride{};    ///< the leading dimension
+  std::optional<s64> batch_stride{};  ///< 0 uses one matrix for the whole batch
+};
+
+/// What changes from call to call. Sizes and row strides are below 2^31.
+struct GemmCall {
+  GemmOperand a{};
+  GemmOperand b{};
+  GemmOperand c{};  ///< must not overlap A, B or the bias
+  DeviceSpan bias{};
+  s64 m = 0;
+  s64 n = 0;
+  s64 k = 0;
+  s64 batch = 1;
+  f32 alpha = 1;
+  f32 beta = 0;  ///< if 0, C is not read
+};
+
+/// The spec with the alignments that a call allows, and a tile that keeps `processors` busy.
+GemmSpec fit(GemmSpec spec, const GemmCall& call, int processors);
+
+/// The variant that gemm() will generate. Throws ArgumentError if there is none.
+GemmVariant choose_variant(const GemmSpec& spec, Target target);
+
+/// Generates the kernel, whose entry is `gemm`. Throws ArgumentError.
+Kernel gemm(const GemmSpec& spec, Target target);
+
+/// The arguments with which to launch a kernel of that spec. Throws ArgumentError.
+Arguments arguments(const GemmSpec& spec, const GemmCall& call);
+
+}  // namespace ptxgen::kernels

@@ -1,0 +1,68 @@
+#include <numbers>
+#include <ptxgen/dsl/math.hpp>
+#include <ptxgen/kernels/activation.hpp>
+
+namespace ptxgen::kernels {
+namespace {
+
+constexpr f32 kLog2E = std::numbers::log2e_v<f32>;
+
+/// x / (1 + 2^exponent). An infinite power gives zero, so a large |x| needs no special case.
+Val<f32> gated(const Val<f32>& x, const Val<f32>& exponent) {
+  return x * rcp_approx(1.0F + exp2_approx(exponent));
+}
+
+/// (1 + tanh u) / 2 is the sigmoid of 2u, which avoids tanh.approx and its 11 bits.
+Val<f32> gelu_tanh(const Val<f32>& x) {
+  constexpr f32 kLinear =
+      -2 * kLog2E * std::numbers::sqrt2_v<f32> * std::numbers::inv_sqrtpi_v<f32>;
+  return gated(x, x * fma(x * x, 0.044715F * kLinear, kLinear));
+}
+
+/// The normal distribution's tail beyond |x| is t × 2^(P(t) - x² log2(e) / 2), with
+/// t = 1 / (1 + |x| / 4). P interpolates at Chebyshev nodes for |x| up to 14.5, past which the tail
+/// underflows, and is within 3e-7.
+Val<f32> gelu_erf(const Val<f32>& x) {
+  constexpr f32 kHighestFirst[] = {-0.328386745F, 1.81840141F,  -3.81429712F,
+                                   3.76250472F,   -2.15625533F, 1.13398193F,
+                                   0.445377446F,  1.4656206F,   -3.32694672F};
+  const Val<f32> t = rcp_approx(fma(abs(x), 0.25F, 1.0F));
+  Vals<f32> horner{constant<f32>(kHighestFirst[0])};
+  for (const f32 coefficient : std::span(kHighestFirst).subspan(1))
+    horner.push_back(fma(horner.back(), t, coefficient));
+  const Val<f32> tail = t * exp2_approx(fma(x * x, -kLog2E / 2, horner.back()));
+  const Val<bool> is_negative = x < 0.0F;
+  return x * select(is_negative, tail, 1.0F - tail);
+}
+
+/// max() would turn a NaN into 0.
+Val<f32> relu(const Val<f32>& x) {
+  const Val<f32> positive = max(x, 0.0F);
+  return select(is_nan(x), x, positive);
+}
+
+}  // namespace
+
+std::span<const Activation> all_activations() {
+  using enum Activation;
+  static constexpr Activation kAll[] = {None, Relu, Gelu, GeluErf, Silu};
+  return kAll;
+}
+
+std::string_view name_of(Activation activation) {
+  constexpr std::string_view kNames[] = {"none", "relu", "gelu", "gelu-erf", "silu"};
+  return kNames[static_cast<std::size_t>(activation)];
+}
+
+Val<f32> activate(Activation activation, Arg<f32> x) {
+  const Val<f32> value(x);
+  switch (activation) {
+    case Activation::Relu: return relu(value);
+    case Activation::Gelu: return gelu_tanh(value);
+    case Activation::GeluErf: return gelu_erf(value);
+    case Activation::Silu: return gated(value, value * -kLog2E);
+    default: return value;
+  }
+}
+
+}  // namespace ptxgen::kernels

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <ptxgen/kernels/gemm.hpp>
+#include <ptxgen/tile/tile.hpp>
+
+namespace ptxgen::kernels {
+
+struct Tiling {
+  Extent block;  ///< of C, for one block
+  int depth;     ///< of K, for one step
+  Extent warps;
+  int stages;
+  int blocks_per_sm;  ///< that the registers must leave room for
+
+  int threads() const { return warps.rows * warps.cols * kWarpSize; }
+};
+
+/// Throws ArgumentError if no kernel has that spec.
+Tiling choose_tiling(const GemmSpec& spec, Target target);
+
+TileSize choose_tile_size(s64 m, s64 n, s64 batch, int processors);
+
+inline Type output_type(const GemmSpec& spec) { return spec.output.value_or(spec.type); }
+
+}  // namespace ptxgen::kernels

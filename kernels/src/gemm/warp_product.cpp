@@ -1,0 +1,145 @@
+#include "gemm/warp_product.hpp"
+
+#include <array>
+
+namespace ptxgen::kernels {
+namespace {
+
+class TensorCoreProduct final : public WarpProduct {
+ public:
+  TensorCoreProduct(Builder& k, Type type, const WarpTile& warp)
+      : warp_(warp), sums_(k, warp.extent), slices_{{{k, type, warp}, {k, type, warp}}} {}
+
+  // ldmatrix transposes, so swizzled tiles can keep the layout that they come in.
+  TileFormat format_of_a(TileFormat as_stored) const override { return as_stored; }
+  TileFormat format_of_b(TileFormat as_stored) const override { return as_stored; }
+
+  int slice_depth() const override { return Fragment::kDepth; }
+
+  void fetch(const SharedTile& a, const SharedTile& b, int depth, int buffer) override {
+    slice(buffer).a.load(a, warp_.row, depth);
+    slice(buffer).b.load(b, depth, warp_.col);
+  }
+
+  void multiply(int buffer) override { sums_.add_product(slice(buffer).a, slice(buffer).b); }
+  void store(const SharedTile& to, int first_row) override { sums_.store(to, first_row); }
+
+ private:
+  struct Slice {
+    Fragment a;
+    Fragment b;
+
+    Slice(Builder& k, Type type, const WarpTile& warp)
+        : a(k, Fragment::Side::A, type, warp.extent.rows),
+          b(k, Fragment::Side::B, type, warp.extent.cols) {}
+  };
+
+  Slice& slice(int buffer) { return slices_.at(static_cast<std::size_t>(buffer)); }
+
+  WarpTile warp_;
+  Accumulator sums_;
+  std::array<Slice, 2> slices_;
+};
+
+/// Outer products in f32. The lanes stand 4 by 8, and each holds a 4×4 patch of every 16×32 part
+/// of the warp's tile, so that a quarter-warp's wide reads fall in different banks.
+class RegisterProduct final : public WarpProduct {
+ public:
+  RegisterProduct(Builder& k, const WarpTile& warp)
+      : lane_row_(k.lane() / kLanesAcross * kPatch),
+        lane_col_(k.lane() % kLanesAcross * kPatch),
+        row_(warp.row + lane_row_),
+        col_(warp.col + lane_col_) {
+    const auto declare = [&](Registers& registers, int count, std::string_view name) {
+      for (int i = 0; i < count; ++i) registers.push_back(k.var<f32>(0.0F, name));
+    };
+    const Extent own{warp.extent.rows / kPart.rows * kPatch,
+                     warp.extent.cols / kPart.cols * kPatch};
+    for (int i = 0; i < own.rows; ++i) declare(sums_.emplace_back(), own.cols, "sum");
+    for (Slice& slice : slices_) {
+      declare(slice.a, own.rows, "lhs");
+      declare(slice.b, own.cols, "rhs");
+    }
+  }
+
+  // Both tiles have K outermost. The padding spreads the writes of a copy that transposes.
+  TileFormat format_of_a(TileFormat as_stored) const override {
+    return {as_stored.element, as_stored.extent, Layout::ColumnMajor,
+            16 / size_of(as_stored.element)};
+  }
+  TileFormat format_of_b(TileFormat as_stored) const override {
+    return {as_stored.element, as_stored.extent, Layout::RowMajor, 16 / size_of(as_stored.element)};
+  }
+
+  int slice_depth() const override { return 1; }
+
+  void fetch(const SharedTile& a, const SharedTile& b, int depth, int buffer) override {
+    Slice& slice = slices_.at(static_cast<std::size_t>(buffer));
+    read_patches(slice.a, a.transposed(), depth, row_, kPart.rows);
+    read_patches(slice.b, b, depth, col_, kPart.cols);
+  }
+
+  void multiply(int buffer) override {
+    const Slice& slice = slices_.at(static_cast<std::size_t>(buffer));
+    for (std::size_t i = 0; i < slice.a.size(); ++i) {
+      for (std::size_t j = 0; j < slice.b.size(); ++j)
+        sums_[i][j] = fma(slice.a[i], slice.b[j], sums_[i][j]);
+    }
+  }
+
+  void store(const SharedTile& to, int first_row) override {
+    SharedTile::Cursor cursor = to.from(lane_row_, lane_col_);
+    for (std::size_t i = 0; i < sums_.size(); ++i) {
+      const int row = position(i, kPart.rows) - first_row;
+      if (row < 0 || row >= to.format().extent.rows) continue;
+      for (std::size_t j = 0; j < sums_[i].size(); j += kPatch) {
+        const Vals<f32> patch_row(&sums_[i][j], &sums_[i][j] + kPatch);
+        store_floats(cursor.at(row, position(j, kPart.cols)), Type::F32, patch_row);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kPatch = 4;
+  static constexpr int kLanesAcross = 8;
+  static constexpr Extent kPart{kRowGroup, kLanesAcross* kPatch};
+
+  using Registers = std::vector<Var<f32>>;
+  struct Slice {
+    Registers a;
+    Registers b;
+  };
+
+  /// How far a thread's nth row or column is from its first.
+  static int position(std::size_t n, int part) {
+    return static_cast<int>(n / kPatch) * part + static_cast<int>(n % kPatch);
+  }
+
+  static void read_patches(Registers& into, const SharedTile& tile, int depth,
+                           const Val<u32>& first, int part) {
+    SharedTile::Cursor cursor = tile.from(0, first);
+    for (std::size_t i = 0; i < into.size(); i += kPatch) {
+      const Vals<f32> patch =
+          load_floats(cursor.at(depth, position(i, part)), tile.format().element, kPatch);
+      for (std::size_t j = 0; j < kPatch; ++j) into[i + j] = patch[j];
+    }
+  }
+
+  Val<u32> lane_row_;
+  Val<u32> lane_col_;
+  Val<u32> row_;
+  Val<u32> col_;
+  std::vector<Registers> sums_;
+  std::array<Slice, 2> slices_;
+};
+
+}  // namespace
+
+std::unique_ptr<WarpProduct> WarpProduct::make(Builder& k, const GemmSpec& spec,
+                                               const WarpTile& warp) {
+  if (choose_variant(spec, k.target()) == GemmVariant::Tiled)
+    return std::make_unique<RegisterProduct>(k, warp);
+  return std::make_unique<TensorCoreProduct>(k, spec.type, warp);
+}
+
+}  // namespace ptxgen::kernels

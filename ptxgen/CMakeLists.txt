@@ -1,0 +1,38 @@
+ptxgen_library(language
+  src/error.cpp
+  src/dsl/arithmetic.cpp
+  src/dsl/builder.cpp
+  src/dsl/control_flow.cpp
+  src/dsl/emitter.cpp
+  src/dsl/escape_hatch.cpp
+  src/dsl/math.cpp
+  src/dsl/memory.cpp
+  src/dsl/shared_memory.cpp
+  src/dsl/tidy.cpp
+  src/dsl/warp.cpp
+  src/ir/ir.cpp
+  src/ir/layout.cpp
+  src/ir/module.cpp
+  src/isa/floats.cpp
+  src/isa/matching.cpp
+  src/isa/semantics.cpp
+  src/isa/semantics_float.cpp
+  src/isa/semantics_integer.cpp
+  src/isa/table.cpp
+  src/isa/target.cpp
+  src/isa/type.cpp
+  src/isa/vocabulary.cpp
+  src/launch/argument.cpp
+  src/launch/describe.cpp
+  src/launch/kernel.cpp
+  src/text/lexer.cpp
+  src/text/operands.cpp
+  src/text/parser.cpp
+  src/text/printer.cpp
+  src/text/scopes.cpp
+  src/tile/copy.cpp
+  src/tile/fragment.cpp
+  src/tile/pipeline.cpp
+  src/tile/tile.cpp)
+
+set_source_files_properties(src/isa/semantics_float.cpp PROPERTIES COMPILE_OPTIONS -frounding-math)

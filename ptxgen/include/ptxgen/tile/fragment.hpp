@@ -1,0 +1,84 @@
+// Matrices spread over the registers of a warp, for the tensor cores.
+#pragma once
+
+#include <ptxgen/tile/tile.hpp>
+#include <vector>
+
+namespace ptxgen {
+
+/// The part of a block's tile that this thread's warp computes.
+struct WarpTile {
+  Val<u32> row;
+  Val<u32> col;
+  Extent extent;
+
+  /// Cuts `block` evenly among a grid of the block's warps.
+  static WarpTile of(Builder& k, Extent block, Extent warps, Site site = Site::current());
+};
+
+/// One slice of an f16 or bf16 operand, kDepth deep.
+class Fragment {
+ public:
+  static constexpr int kDepth = 16;
+  enum class Side : std::uint8_t {
+    A,  ///< `length` rows by kDepth columns
+    B,  ///< kDepth rows by `length` columns
+  };
+
+  /// Declares registers, to be filled by load(). `length` is a multiple of 16.
+  Fragment(Builder& k, Side side, Type element, int length, Site site = Site::current());
+
+  /// Reads the part of a tile, in either layout, that begins at an element. Both coordinates must
+  /// be multiples of 8.
+  void load(const SharedTile& tile, Arg<u32> row, Arg<u32> col);
+
+  Side side() const { return side_; }
+  Type element() const { return element_; }
+  int length() const { return static_cast<int>(words_.size()) * 4; }
+
+ private:
+  friend class Accumulator;
+  friend Fragment load_a(const SharedTile& tile, const WarpTile& warp, int depth, Site site);
+  friend Fragment load_b(const SharedTile& tile, const WarpTile& warp, int depth, Site site);
+  Fragment(detail::Emitter& emitter, Side side, Type element, int length, Site site);
+
+  Side side_;
+  Type element_;
+  /// Four for each 16×16 square: upper left, lower left, upper right, lower right.
+  std::vector<Var<u32>> words_;
+};
+
+/// The warp's rows of A, or columns of B, from `depth` along the summed dimension.
+Fragment load_a(const SharedTile& tile, const WarpTile& warp, int depth,
+                Site site = Site::current());
+Fragment load_b(const SharedTile& tile, const WarpTile& warp, int depth,
+                Site site = Site::current());
+
+/// A warp's f32 sums, zero at first. Its rows and columns are multiples of 16.
+///
+/// Lane l holds the elements at rows l/4 + 8i and columns 2(l%4) + 8j + {0, 1}.
+class Accumulator {
+ public:
+  Accumulator(Builder& k, Extent extent, Site site = Site::current());
+
+  Extent extent() const { return extent_; }
+
+  /// Adds a × b, on the tensor cores.
+  void add_product(const Fragment& a, const Fragment& b, Site site = Site::current());
+
+  // The rows and columns of which this thread holds an element, numbered from 0.
+  int own_rows() const { return extent_.rows / 8; }
+  int own_cols() const { return extent_.cols / 4; }
+  Var<f32>& own(int i, int j, Site site = Site::current());
+
+  /// Writes as many rows as the tile has, from `first_row`. The tile is row-major and is this
+  /// warp's alone.
+  void store(const SharedTile& to, int first_row = 0, Site site = Site::current());
+
+ private:
+  Builder* k_;
+  Extent extent_;
+  std::vector<Var<f32>> sums_;
+};
+
+}  // namespace ptxgen

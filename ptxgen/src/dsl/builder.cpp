@@ -1,0 +1,110 @@
+#include <bit>
+#include <ptxgen/dsl/builder.hpp>
+
+#include "dsl/emitter.hpp"
+
+namespace ptxgen {
+
+using isa::Mod;
+using isa::Op;
+using isa::Special;
+
+Builder::Builder(detail::Text name, Target target, Dim3 block)
+    : emitter_(std::make_unique<detail::Emitter>(name.text, target, block, name.site)) {}
+
+Builder::~Builder() = default;
+
+Target Builder::target() const { return emitter_->target(); }
+Dim3 Builder::block() const { return emitter_->block(); }
+
+Global<std::byte> Builder::buffer(detail::Text name, Type element) {
+  return Global<std::byte>(
+      {Space::Global, emitter_->input({std::string(name.text), element, true}, name.site)});
+}
+
+detail::Value Builder::scalar(detail::Text name, Type type) {
+  return emitter_->input({std::string(name.text), type, false}, name.site);
+}
+
+Val<u32> Builder::thread_x() { return Val<u32>(emitter_->special(Special::Tid, 0)); }
+Val<u32> Builder::thread_y() { return Val<u32>(emitter_->special(Special::Tid, 1)); }
+Val<u32> Builder::thread_z() { return Val<u32>(emitter_->special(Special::Tid, 2)); }
+Val<u32> Builder::block_x() { return Val<u32>(emitter_->special(Special::Ctaid, 0)); }
+Val<u32> Builder::block_y() { return Val<u32>(emitter_->special(Special::Ctaid, 1)); }
+Val<u32> Builder::block_z() { return Val<u32>(emitter_->special(Special::Ctaid, 2)); }
+Val<u32> Builder::grid_x() { return Val<u32>(emitter_->special(Special::Nctaid, 0)); }
+Val<u32> Builder::grid_y() { return Val<u32>(emitter_->special(Special::Nctaid, 1)); }
+Val<u32> Builder::grid_z() { return Val<u32>(emitter_->special(Special::Nctaid, 2)); }
+Val<u32> Builder::thread_index() { return Val<u32>(emitter_->thread_index()); }
+Val<u32> Builder::warp_index() { return thread_index() / kWarpSize; }
+Val<u32> Builder::lane() { return thread_index() % kWarpSize; }
+
+detail::Value Builder::variable(const detail::Use& initial, std::string_view name) {
+  const detail::Value variable = emitter_->variable(initial.value.type, name);
+  emitter_->move(variable, initial);
+  return variable;
+}
+
+Shared<std::byte> Builder::shared_bytes(detail::Text name, std::size_t count,
+                                        std::size_t element_bytes, std::size_t alignment) {
+  constexpr std::size_t kBeyondAnyGpu = std::size_t{1} << 31;
+  if (count == 0 || element_bytes == 0 || count > kBeyondAnyGpu || element_bytes > kBeyondAnyGpu) {
+    emitter_->fail(name.site, "shared memory cannot hold {} elements of {} bytes for '{}'", count,
+                   element_bytes, name.text);
+  }
+  if (!std::has_single_bit(alignment) || alignment > 1024) {
+    emitter_->fail(name.site, "an alignment is a power of two up to 1024, not {}", alignment);
+  }
+  return Shared<std::byte>(
+      emitter_->allocate_shared(name.text, count * element_bytes, alignment, name.site));
+}
+
+void Builder::shared_scope(const Body& body) {
+  const u64 top = emitter_->shared_memory().top();
+  emitter_->in_block(body);
+  const ir::Instruction* last = emitter_->last_instruction();
+  if (last == nullptr || last->op() != Op::Bar || last->operands.size() != 1) barrier();
+  emitter_->shared_memory().release_to(top);
+}
+
+void Builder::barrier() { emitter_->emit({}, Op::Bar, {Mod::Sync}, {ir::Atom::integer(0)}); }
+void Builder::warp_barrier() { emitter_->emit({}, Op::BarWarp, {Mod::Sync}, {detail::kAllLanes}); }
+void Builder::fence() { emitter_->emit({}, Op::Fence, {Mod::AcqRel, Mod::Gpu}); }
+
+Val<u32> Builder::ballot(Arg<bool> condition) {
+  return Val<u32>(emitter_->compute(Type::U32, condition.site, Op::Vote,
+                                    {Mod::Sync, Mod::Ballot, Mod::B32},
+                                    {emitter_->register_for(condition), detail::kAllLanes}));
+}
+
+void Builder::comment(std::string_view text) { emitter_->comment(text); }
+void Builder::describe(std::string_view text) { emitter_->describe(text); }
+
+void Builder::min_blocks_per_sm(int blocks, Site site) {
+  if (blocks < 1 || blocks > 32)
+    emitter_->fail(site, "a multiprocessor holds 1 to 32 blocks, not {}", blocks);
+  emitter_->tune(".minnctapersm", {static_cast<u32>(blocks)});
+}
+
+Kernel Builder::finish(Grid grid, Site site) {
+  if (!grid) emitter_->fail(site, "finish() needs a grid, or a function that works one out");
+  detail::Emitter::Finished done = emitter_->finish(site);
+  const Launch fixed{.entry = done.module.entry().name,
+                     .block = block(),
+                     .shared_bytes = done.dynamic_shared_bytes};
+  auto planner = [fixed, grid = std::move(grid)](const Call& call) {
+    Launch launch = fixed;
+    launch.grid = grid(call);
+    launch.arguments = call.arguments();
+    Plan plan;
+    if (launch.grid.volume() != 0) plan.launches.push_back(std::move(launch));
+    return plan;
+  };
+  return {std::move(done.module), std::move(done.inputs), std::move(planner)};
+}
+
+Kernel Builder::finish(Dim3 grid, Site site) {
+  return finish([grid](const Call&) { return grid; }, site);
+}
+
+}  // namespace ptxgen

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <ptxgen/dsl/untyped.hpp>
+#include <ptxgen/kernel.hpp>
+#include <string>
+#include <string_view>
+#include <unordered_set>
+#include <vector>
+
+#include "dsl/shared_memory.hpp"
+#include "ir/ir.hpp"
+
+namespace ptxgen::detail {
+
+/// One entry under construction. Every instruction of the DSL passes through emit(), which holds
+/// it against the instruction table and the target.
+class Emitter {
+ public:
+  /// While one lives, instructions and errors belong to its line. The outermost wins, so that a
+  /// library function which uses the DSL can name its caller.
+  class Blame {
+   public:
+    Blame(Emitter& emitter, Site site) : emitter_(emitter), outer_(emitter.blamed_) {
+      if (!outer_) emitter_.blamed_ = site;
+    }
+    ~Blame() { emitter_.blamed_ = outer_; }
+    Blame(const Blame&) = delete;
+    Blame& operator=(const Blame&) = delete;
+
+   private:
+    Emitter& emitter_;
+    std::optional<Site> outer_;
+  };
+
+  /// Where `break` and `continue` go.
+  struct Loop {
+    ir::Atom next;
+    ir::Atom end;
+  };
+
+  Emitter(std::string_view name, Target target, Dim3 block, Site site);
+
+  Target target() const { return target_; }
+  Dim3 block() const { return block_; }
+
+  template <class... Args>
+  [[noreturn]] void fail(Site site, fmt::format_string<Args...> format, Args&&... args) const {
+    throw BuildError(blamed_.value_or(site), fmt::format(format, std::forward<Args>(args)...));
+  }
+
+  // Values.
+
+  /// A new register, valid until the current block ends.
+  Value temporary(Type type, std::string_view name = {});
+  Value variable(Type type, std::string_view name = {});
+  /// A variable as an immutable value of the current block, which must not assign to it.
+  Value pinned(Value variable) const;
+  /// A value as an operand. Throws if it is out of scope, moved from, or another builder's.
+  ir::Atom atom(const Use& use) const;
+  /// As atom(), but a constant is first moved into a register.
+  ir::Atom register_for(const Use& use);
+  ir::Operand vector(std::span<const Value> values, Site site);
+  ir::Operand address(const Pointer& pointer, Site site);
+  /// A predicate as a guard: nothing if it is constantly true.
+  ir::Atom guard(const Use& condition, bool negated = false);
+  Value special(isa::Special special, u64 axis = 0);
+  /// The thread's rank in its block, x fastest.
+  Value thread_index();
+
+  // Statements.
+
+  void emit(Site site, isa::Op op, const isa::Modifiers& modifiers,
+            std::vector<ir::Operand> operands = {}, ir::Atom guard = {});
+  /// Emits an instruction whose first operand is a new register, and returns that.
+  Value compute(Type result, Site site, isa::Op op, const isa::Modifiers& modifiers,
+                std::initializer_list<ir::Atom> sources);
+  void move(const Value& to, const Use& from);
+  void comment(std::string_view text);
+  /// The last statement, if it is an instruction.
+  const ir::Instruction* last_instruction() const;
+
+  ir::Atom label(std::string_view name);
+  void place(const ir::Atom& label);
+  /// Runs `body` in a block of its own.
+  template <class Body>
+  void in_block(const Body& body) {
+    const u32 outer = std::exchange(current_block_, static_cast<u32>(block_is_open_.size()));
+    block_is_open_.push_back(true);
+    body();
+    block_is_open_[std::exchange(current_block_, outer)] = false;
+  }
+  std::vector<Loop>& loops() { return loops_; }
+
+  // Declarations.
+
+  /// Declares a parameter and loads it.
+  Value input(const Input& input, Site site);
+  Pointer allocate_shared(std::string_view name, u64 bytes, u64 alignment, Site site);
+  SharedMemory& shared_memory() { return shared_memory_; }
+  void describe(std::string_view text);
+  void tune(std::string_view directive, std::vector<u32> values);
+
+  struct Finished {
+    Module module;
+    std::vector<Input> inputs;
+    std::size_t dynamic_shared_bytes;
+  };
+  Finished finish(Site site);
+
+ private:
+  std::string unique_symbol(std::string_view name, Site site);
+  u32 registers_named(std::string stem, Type type);
+  void check_open(Site site) const;
+  std::vector<ir::Comment> header(std::size_t dynamic_shared_bytes) const;
+
+  Target target_;
+  Dim3 block_;
+  ir::Function function_;
+  Version version_;
+  std::vector<Input> inputs_;
+  std::vector<ir::Comment> description_;
+  SharedMemory shared_memory_;
+  std::unordered_set<std::string> symbols_{"WARP_SZ", "function_name", "inlined_at"};
+  std::vector<bool> block_is_open_{true};
+  u32 current_block_ = 0;
+  std::vector<Loop> loops_;
+  std::optional<Site> blamed_;
+  bool is_finished_ = false;
+};
+
+/// The member mask of an exchange in which the whole warp takes part.
+constexpr ir::Atom kAllLanes{ir::Atom::Kind::Integer, false, 0, ~u64{0}};
+
+/// The emitter of the first operand that has one; null if all are constants.
+inline Emitter* emitter_of(std::initializer_list<Use> uses) {
+  for (const Use& use : uses) {
+    if (use.value.emitter != nullptr) return use.value.emitter;
+  }
+  return nullptr;
+}
+
+/// The type that `mov` and `selp` use for values of a type, which is also that of their registers.
+Type register_type(Type type);
+
+/// A constant as an operand.
+ir::Atom constant_atom(const Value& constant);
+
+}  // namespace ptxgen::detail

@@ -1,0 +1,47 @@
+#include <bit>
+#include <ptxgen/dsl/warp.hpp>
+
+#include "dsl/emitter.hpp"
+
+namespace ptxgen::detail {
+
+Value shuffle(Shuffle mode, const Use& value, const Use& n) {
+  using isa::Mod;
+  if (value.value.is_constant()) return value.value;
+  Emitter& emitter = *value.value.emitter;
+  const Site site = value.site;
+  const auto shuffle_word = [&](const Value& word) {
+    constexpr Mod kModes[] = {Mod::Idx, Mod::Bfly, Mod::Up, Mod::Down};
+    const ir::Atom last_lane = ir::Atom::integer(mode == Shuffle::Up ? 0 : kWarpSize - 1);
+    return emitter.compute(word.type, site, isa::Op::Shfl,
+                           {Mod::Sync, kModes[static_cast<std::size_t>(mode)], Mod::B32},
+                           {emitter.atom({word, site}), emitter.atom(n), last_lane, kAllLanes});
+  };
+  if (size_of(value.value.type) == 4) return shuffle_word(value.value);
+
+  Value words[] = {emitter.temporary(Type::U32), emitter.temporary(Type::U32)};
+  emitter.emit(site, isa::Op::Mov, {Mod::B64}, {emitter.vector(words, site), emitter.atom(value)});
+  for (Value& word : words) word = shuffle_word(word);
+  const Value whole = emitter.temporary(value.value.type);
+  emitter.emit(site, isa::Op::Mov, {Mod::B64},
+               {emitter.atom({whole, site}), emitter.vector(words, site)});
+  return whole;
+}
+
+Value warp_reduce(Reduce operation, const Use& value, int lanes) {
+  const Site site = value.site;
+  if (lanes < 1 || lanes > kWarpSize || !std::has_single_bit(static_cast<unsigned>(lanes))) {
+    throw BuildError(site,
+                     fmt::format("a warp reduces over 1, 2, 4, 8, 16 or 32 lanes, not {}", lanes));
+  }
+  constexpr Binary kOperations[] = {Binary::Add, Binary::Min, Binary::Max};
+  Value total = snapshot(value);
+  for (auto distance = static_cast<u64>(lanes) / 2; distance > 0; distance /= 2) {
+    const Value other =
+        shuffle(Shuffle::Xor, {total, site}, {Value::constant(Type::U32, distance), site});
+    total = apply(kOperations[static_cast<std::size_t>(operation)], {total, site}, {other, site});
+  }
+  return total;
+}
+
+}  // namespace ptxgen::detail

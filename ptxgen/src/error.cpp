@@ -1,0 +1,16 @@
+#include <fmt/core.h>
+
+#include <ptxgen/error.hpp>
+
+namespace ptxgen {
+
+ParseError::ParseError(const std::string& name, int line, int column, const std::string& reason)
+    : Error(fmt::format("{}:{}:{}: {}", name, line, column, reason)),
+      line_(line),
+      column_(column) {}
+
+BuildError::BuildError(Site site, const std::string& reason)
+    : Error(site.file != nullptr ? fmt::format("{}:{}: {}", site.file, site.line, reason) : reason),
+      site_(site) {}
+
+}  // namespace ptxgen

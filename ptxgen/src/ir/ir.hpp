@@ -1,0 +1,224 @@
+// The IR: PTX with its names resolved and its nested scopes flattened.
+//
+// The builder and the parser both make it; the printer and the interpreter both read it. Equality
+// compares the program and ignores where it came from.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <ptxgen/error.hpp>
+#include <ptxgen/target.hpp>
+#include <ptxgen/type.hpp>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "isa/vocabulary.hpp"
+
+namespace ptxgen::isa {
+struct Form;
+}
+
+namespace ptxgen::ir {
+
+/// The smallest part of an operand. Its kind says what `index` and `value` hold.
+struct Atom {
+  enum class Kind : std::uint8_t {
+    None,
+    Register,        ///< Function::registers[index], number `value` of a range
+    Integer,         ///< `value`, in two's complement
+    Float32,         ///< the bits `value`
+    Float64,         ///< the bits `value`
+    Special,         ///< isa::Special `index`; `value` is its axis or number
+    Label,           ///< Function::labels[index]
+    LocalSymbol,     ///< the address of Function::variables[index], plus `value` bytes
+    ModuleSymbol,    ///< the address of Module::items[index], plus `value` bytes
+    GenericAddress,  ///< `generic(name)` in an initialiser, as for ModuleSymbol
+    Sink,            ///< `_`
+  };
+
+  Kind kind = Kind::None;
+  bool negated = false;  ///< `!p`
+  u32 index = 0;
+  u64 value = 0;
+
+  static Atom reg(u32 index, u64 number = 0) { return {Kind::Register, false, index, number}; }
+  static Atom integer(s64 value) { return {Kind::Integer, false, 0, static_cast<u64>(value)}; }
+
+  bool is_register() const { return kind == Kind::Register; }
+  bool is_literal() const { return kind >= Kind::Integer && kind <= Kind::Float64; }
+  bool is_symbol() const { return kind == Kind::LocalSymbol || kind == Kind::ModuleSymbol; }
+  explicit operator bool() const { return kind != Kind::None; }
+  bool operator==(const Atom&) const = default;
+};
+
+struct Operand {
+  enum class Shape : std::uint8_t {
+    Scalar,   ///< `atom`
+    Address,  ///< `[atom+offset]`, or `[atom, {elements}]` with coordinates
+    Vector,   ///< `{elements}`
+    List,     ///< `(elements)`, in a call
+  };
+
+  Shape shape = Shape::Scalar;
+  Atom atom{};
+  Atom second{};  ///< `atom|second` or `{elements}|second`; in an address, a sampler
+  s64 offset = 0;
+  std::vector<Atom> elements{};
+
+  Operand() = default;
+  Operand(Atom scalar) : atom(scalar) {}
+  static Operand address(Atom base, s64 offset);
+  static Operand vector(std::vector<Atom> elements);
+
+  /// The elements of a vector or list, or else the one atom.
+  std::span<const Atom> atoms() const;
+
+  bool operator==(const Operand&) const = default;
+};
+
+/// Where a piece of IR stands in its module's text, and which C++ line built it, if any did.
+struct Origin {
+  int line = 0;
+  int column = 0;
+  Site site{};
+
+  bool operator==(const Origin& /*other*/) const { return true; }
+};
+
+struct Instruction {
+  /// The row of the instruction table, or null for an opaque instruction, which has only its
+  /// `spelling` and may have any effect.
+  const isa::Form* form = nullptr;
+  isa::Modifiers modifiers{};
+  Atom guard{};
+  std::vector<Operand> operands{};
+  std::string spelling{};
+  Origin origin{};
+
+  isa::Op op() const;
+  /// The opcode and its modifiers, as written.
+  std::string mnemonic() const;
+
+  /// Calls `visit` on the guard and on every atom of every operand.
+  template <class Self, class Visit>
+  static void for_each_atom(Self& instruction, Visit visit) {
+    if (instruction.guard) visit(instruction.guard);
+    for (auto& operand : instruction.operands) {
+      if (operand.atom) visit(operand.atom);
+      if (operand.second) visit(operand.second);
+      for (auto& element : operand.elements) visit(element);
+    }
+  }
+
+  bool operator==(const Instruction&) const = default;
+};
+
+/// The place of Function::labels[index]. Labels are numbered in the order of their places.
+struct Label {
+  u32 index = 0;
+  bool operator==(const Label&) const = default;
+};
+
+/// A comment on a line of its own: printable ASCII, without the slashes.
+struct Comment {
+  std::string text;
+
+  /// Replaces whatever could end the comment, or upset the driver, so that any text stays text.
+  static Comment from(std::string_view text);
+  bool operator==(const Comment&) const = default;
+};
+
+/// A directive that is kept as text because it does not change what a program computes:
+/// `.loc`, `.pragma`, `.file`, `.section`, and the signature or targets of an indirect jump.
+struct Directive {
+  std::string text;
+  bool operator==(const Directive&) const = default;
+};
+
+using Statement = std::variant<Instruction, Label, Comment, Directive>;
+
+/// `.reg .type name`, or with a count, the range `name<count>`.
+struct Registers {
+  std::string name;
+  Type type = Type::B32;
+  std::optional<u32> count{};
+
+  bool operator==(const Registers&) const = default;
+};
+
+enum class Linkage : std::uint8_t { Internal, Visible, Extern, Weak, Common };
+
+/// A named piece of memory, or a parameter.
+struct Variable {
+  std::string name;
+  Space space = Space::Global;
+  Type type = Type::B8;
+  Linkage linkage = Linkage::Internal;
+  u32 align = 0;               ///< as declared, or 0
+  std::optional<u64> count{};  ///< elements, if an array; 0 for `[]`
+  std::string attributes{};    ///< `.ptr .global .align 16` and the like
+  std::vector<Atom> initializer{};
+  Origin origin{};
+
+  u64 bytes() const { return count.value_or(1) * static_cast<u64>(size_of(type)); }
+  u64 alignment() const { return align != 0 ? align : static_cast<u64>(size_of(type)); }
+  /// Whether it names the shared memory that a launch adds.
+  bool is_dynamic_shared() const { return space == Space::Shared && count == 0; }
+
+  bool operator==(const Variable&) const = default;
+};
+
+/// A directive between a function's signature and its body: `.reqntid 128`.
+struct Tuning {
+  enum class Kind : std::uint8_t { RequiredBlock, MaxBlock, MinBlocksPerSm, Other };
+
+  Kind kind = Kind::Other;
+  std::string name;
+  std::vector<u32> values;
+
+  static Tuning named(std::string_view name, std::vector<u32> values);
+  bool operator==(const Tuning&) const = default;
+};
+
+struct Function {
+  std::string name;
+  Linkage linkage = Linkage::Internal;
+  bool is_entry = false;
+  bool has_body = false;
+  /// A formal is a LocalSymbol, or for a `.reg` formal of a `.func`, a Register.
+  std::vector<Atom> results{};
+  std::vector<Atom> parameters{};
+  std::vector<Tuning> tuning{};
+  std::vector<Registers> registers{};
+  std::vector<Variable> variables{};
+  std::vector<std::string> labels{};
+  std::vector<Statement> body{};
+
+  /// The statements of the body that are instructions.
+  std::vector<std::reference_wrapper<Instruction>> instructions();
+  std::vector<std::reference_wrapper<const Instruction>> instructions() const;
+  Type type_of(const Atom& reg) const { return registers[reg.index].type; }
+
+  bool operator==(const Function&) const = default;
+};
+
+using Item = std::variant<Variable, Function, Directive>;
+
+struct Module {
+  std::vector<Comment> header{};
+  Version version{};
+  Target target{};
+  std::vector<std::string> target_options{};  ///< `debug` and the like
+  u32 address_size = 64;
+  std::vector<Item> items{};
+
+  /// The variable that a symbol names, or null if it names a function.
+  const Variable* variable(const Function& scope, const Atom& symbol) const;
+
+  bool operator==(const Module&) const = default;
+};
+
+}  // namespace ptxgen::ir

@@ -1,0 +1,87 @@
+#include <fmt/core.h>
+
+#include <ptxgen/module.hpp>
+
+#include "ir/layout.hpp"
+#include "text/parser.hpp"
+#include "text/printer.hpp"
+
+namespace ptxgen {
+namespace {
+
+Dim3 to_dim3(std::vector<u32> values) {
+  values.resize(3, 1);
+  return {values[0], values[1], values[2]};
+}
+
+Entry describe(const ir::Module& module, const ir::Function& function) {
+  Entry entry;
+  entry.name = function.name;
+  const ir::Layout layout = ir::parameter_layout(function);
+  for (const ir::Atom& formal : function.parameters) {
+    const ir::Variable& variable = function.variables[formal.index];
+    entry.parameters.push_back({variable.name, variable.type, variable.bytes(),
+                                layout.offsets.at(&variable), variable.count.has_value()});
+  }
+  for (const ir::Tuning& tuning : function.tuning) {
+    if (tuning.kind == ir::Tuning::Kind::RequiredBlock)
+      entry.required_block = to_dim3(tuning.values);
+    if (tuning.kind == ir::Tuning::Kind::MaxBlock)
+      entry.max_threads = to_dim3(tuning.values).volume();
+  }
+  entry.static_shared_bytes = ir::frame_layout(module, function, Space::Shared).bytes;
+  return entry;
+}
+
+}  // namespace
+
+struct Module::Contents {
+  ir::Module ir;
+  std::string text;
+  std::string name;
+  std::vector<Entry> entries;
+};
+
+Module Module::parse(std::string text, std::string name) {
+  // What editors and C strings add around the text is no part of it, and the driver refuses it.
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  text.erase(text.find_last_not_of('\0') + 1);
+  ir::Module ir = text::parse(text, name);
+  return {std::move(ir), std::move(text), std::move(name)};
+}
+
+Module::Module(ir::Module&& ir, std::string text, std::string name) {
+  auto contents =
+      std::make_shared<Contents>(Contents{std::move(ir), std::move(text), std::move(name), {}});
+  for (const ir::Item& item : contents->ir.items) {
+    const auto* function = std::get_if<ir::Function>(&item);
+    if (function != nullptr && function->is_entry && function->has_body) {
+      contents->entries.push_back(describe(contents->ir, *function));
+    }
+  }
+  contents_ = std::move(contents);
+}
+
+const ir::Module& Module::ir() const { return contents_->ir; }
+const std::string& Module::text() const { return contents_->text; }
+std::string Module::print() const { return text::print(ir()); }
+const std::string& Module::name() const { return contents_->name; }
+Version Module::version() const { return ir().version; }
+Target Module::target() const { return ir().target; }
+const std::vector<Entry>& Module::entries() const { return contents_->entries; }
+bool Module::operator==(const Module& other) const { return ir() == other.ir(); }
+
+const Entry& Module::entry(std::string_view name) const {
+  if (name.empty() && entries().size() == 1) return entries().front();
+  for (const Entry& entry : entries()) {
+    if (entry.name == name) return entry;
+  }
+  if (entries().empty()) throw ArgumentError(fmt::format("{} has no .entry", this->name()));
+  std::string names;
+  for (const Entry& entry : entries()) names += (names.empty() ? "" : ", ") + entry.name;
+  throw ArgumentError(
+      name.empty() ? fmt::format("{} has several entries; name one of {}", this->name(), names)
+                   : fmt::format("{} has no entry '{}'; it has {}", this->name(), name, names));
+}
+
+}  // namespace ptxgen

@@ -1,0 +1,267 @@
+#include "text/printer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "isa/table.hpp"
+
+namespace ptxgen::text {
+namespace {
+
+using ir::Atom;
+using ir::Operand;
+
+constexpr std::string_view kIndent = "  ";
+
+class Printer {
+ public:
+  explicit Printer(const ir::Module& module) : module_(module) {
+    for (const ir::Comment& comment : module.header) write(comment);
+    if (!module.header.empty()) write("\n");
+    write(".version ", module.version.text(), "\n.target ", module.target.name());
+    for (const std::string& option : module.target_options) write(", ", option);
+    write("\n.address_size ", module.address_size, "\n");
+    for (const ir::Item& item : module.items) {
+      write("\n");
+      std::visit([this](const auto& alternative) { write_item(alternative); }, item);
+    }
+  }
+
+  std::string text;
+  /// Where each instruction's mnemonic starts in the text, in order.
+  std::vector<std::size_t> instruction_starts;
+
+ private:
+  template <class... Parts>
+  requires(sizeof...(Parts) > 1) void write(const Parts&... parts) { (write(parts), ...); }
+
+  void write(std::string_view words) { text += words; }
+
+  template <std::integral T>
+  void write(T number) {
+    const fmt::format_int digits(number);
+    text.append(digits.data(), digits.size());
+  }
+
+  template <class List>
+  void write_list(const List& list) {
+    std::string_view separator;
+    for (const auto& element : list) write(std::exchange(separator, ", "), element);
+  }
+
+  void write(const ir::Comment& comment) {
+    write(comment.text.empty() ? "//" : "// ", comment.text, "\n");
+  }
+  void write(Type type) { write(".", ptxgen::name_of(type)); }
+  void write(ir::Linkage linkage) {
+    if (linkage != ir::Linkage::Internal) write(name_of(linkage), " ");
+  }
+
+  void write_offset(s64 offset) {
+    if (offset != 0) write("+", offset);
+  }
+
+  const std::string& item_name(u32 index) const {
+    const ir::Item& item = module_.items[index];
+    const auto* variable = std::get_if<ir::Variable>(&item);
+    return variable != nullptr ? variable->name : std::get<ir::Function>(item).name;
+  }
+
+  void write(const Atom& atom) {
+    if (atom.negated) text += '!';
+    const auto value = static_cast<s64>(atom.value);
+    switch (atom.kind) {
+      case Atom::Kind::Register: {
+        const ir::Registers& registers = function_->registers[atom.index];
+        write(registers.name);
+        if (registers.count) write(atom.value);
+        return;
+      }
+      case Atom::Kind::Integer: return write(value);
+      case Atom::Kind::Float32: return write(fmt::format("0f{:08X}", atom.value));
+      case Atom::Kind::Float64: return write(fmt::format("0d{:016X}", atom.value));
+      case Atom::Kind::Special:
+        return write_special(static_cast<isa::Special>(atom.index), atom.value);
+      case Atom::Kind::Label: return write(function_->labels[atom.index]);
+      case Atom::Kind::LocalSymbol: write(function_->variables[atom.index].name); break;
+      case Atom::Kind::ModuleSymbol: write(item_name(atom.index)); break;
+      case Atom::Kind::GenericAddress: write("generic(", item_name(atom.index), ")"); break;
+      case Atom::Kind::Sink: return write("_");
+      case Atom::Kind::None: return;
+    }
+    write_offset(value);
+  }
+
+  void write_special(isa::Special special, u64 detail) {
+    const isa::SpecialInfo& info = isa::info_of(special);
+    write(info.name);
+    if (info.has_axes) write(".", std::string_view("xyz").substr(detail, 1));
+    if (special == isa::Special::Envreg) write(detail);
+  }
+
+  void write_elements(std::string_view opener, const std::vector<Atom>& elements,
+                      std::string_view closer) {
+    write(opener);
+    write_list(elements);
+    write(closer);
+  }
+
+  void write(const Operand& operand) {
+    switch (operand.shape) {
+      case Operand::Shape::Scalar: write(operand.atom); break;
+      case Operand::Shape::Vector: write_elements("{", operand.elements, "}"); break;
+      case Operand::Shape::List: return write_elements("(", operand.elements, ")");
+      case Operand::Shape::Address:
+        write("[", operand.atom);
+        write_offset(operand.offset);
+        if (operand.second) write(", ", operand.second);
+        if (!operand.elements.empty()) write_elements(", {", operand.elements, "}");
+        return write("]");
+    }
+    if (operand.second) write("|", operand.second);
+  }
+
+  /// Spells out the constants that PTX wants in hexadecimal.
+  void write_float_values(const ir::Instruction& instruction) {
+    std::string_view separator = "  // ";
+    for (const Operand& operand : instruction.operands) {
+      const Atom& atom = operand.atom;
+      if (atom.value == 0) continue;
+      if (atom.kind == Atom::Kind::Float32) {
+        write(std::exchange(separator, ", "),
+              fmt::to_string(std::bit_cast<f32>(static_cast<u32>(atom.value))));
+      } else if (atom.kind == Atom::Kind::Float64) {
+        write(std::exchange(separator, ", "), fmt::to_string(std::bit_cast<f64>(atom.value)));
+      }
+    }
+  }
+
+  void write_statement(const ir::Instruction& instruction) {
+    write(kIndent);
+    if (instruction.guard) write("@", instruction.guard, " ");
+    instruction_starts.push_back(text.size());
+    if (instruction.form != nullptr) {
+      isa::append_mnemonic(text, instruction.op(), instruction.modifiers);
+    } else {
+      write(instruction.spelling);
+    }
+    if (!instruction.operands.empty()) text += ' ';
+    write_list(instruction.operands);
+    text += ';';
+    write_float_values(instruction);
+    text += '\n';
+  }
+
+  void write_statement(const ir::Label& label) { write(function_->labels[label.index], ":\n"); }
+  void write_statement(const ir::Comment& comment) {
+    write(text.ends_with("\n\n") ? "" : "\n", kIndent, comment);
+  }
+  void write_statement(const ir::Directive& directive) { write(kIndent, directive.text, "\n"); }
+
+  void write(const ir::Variable& variable) {
+    write(variable.linkage, ".", isa::name_of(variable.space), " ");
+    if (variable.align != 0) write(".align ", variable.align, " ");
+    write(variable.type, " ");
+    if (!variable.attributes.empty()) write(variable.attributes, " ");
+    write(variable.name);
+    if (variable.count)
+      write("[", *variable.count == 0 ? "" : fmt::to_string(*variable.count), "]");
+    if (variable.initializer.empty()) return;
+    write_elements(variable.count ? " = {" : " = ", variable.initializer,
+                   variable.count ? "}" : "");
+  }
+
+  void write(const ir::Registers& registers) {
+    write(".reg ", registers.type, " ", registers.name);
+    if (registers.count) write("<", *registers.count, ">");
+  }
+
+  void write_formals(const std::vector<Atom>& formals, std::string_view before_each) {
+    write("(");
+    std::string_view separator;
+    for (const Atom& formal : formals) {
+      write(std::exchange(separator, ","), before_each);
+      if (formal.is_register()) {
+        write(function_->registers[formal.index]);
+        ++formal_registers_;
+      } else {
+        write(function_->variables[formal.index]);
+        ++formal_variables_;
+      }
+    }
+    write(")");
+  }
+
+  /// Formals come first among a function's registers and variables; these are the rest.
+  template <class Declaration>
+  void write_declarations(const std::vector<Declaration>& declarations, std::size_t formals) {
+    for (std::size_t i = formals; i < declarations.size(); ++i)
+      write(kIndent, declarations[i], ";\n");
+  }
+
+  void write_item(const ir::Variable& variable) { write(variable, ";\n"); }
+  void write_item(const ir::Directive& directive) { write(directive.text, "\n"); }
+
+  void write_item(const ir::Function& function) {
+    function_ = &function;
+    formal_registers_ = formal_variables_ = 0;
+    text.reserve(text.size() + 48 * function.body.size());
+    write(function.linkage, function.is_entry ? ".entry " : ".func ");
+    if (!function.results.empty()) {
+      write_formals(function.results, "");
+      write(" ");
+    }
+    write(function.name);
+    write_formals(function.parameters, "\n    ");
+    for (const ir::Tuning& tuning : function.tuning) {
+      write("\n", tuning.name, tuning.values.empty() ? "" : " ");
+      write_list(tuning.values);
+    }
+    if (!function.has_body) return write(";\n");
+    write("\n{\n");
+    write_declarations(function.registers, formal_registers_);
+    write_declarations(function.variables, formal_variables_);
+    write("\n");
+    for (const ir::Statement& statement : function.body) {
+      std::visit([this](const auto& alternative) { write_statement(alternative); }, statement);
+    }
+    write("}\n");
+  }
+
+  const ir::Module& module_;
+  const ir::Function* function_ = nullptr;
+  std::size_t formal_registers_ = 0;
+  std::size_t formal_variables_ = 0;
+};
+
+}  // namespace
+
+std::string print(const ir::Module& module) { return Printer(module).text; }
+
+std::string print_and_locate(ir::Module& module) {
+  Printer printer(module);
+  const std::string& text = printer.text;
+  auto start = printer.instruction_starts.begin();
+  int line = 1;
+  std::size_t line_start = 0;
+  for (ir::Item& item : module.items) {
+    auto* function = std::get_if<ir::Function>(&item);
+    if (function == nullptr) continue;
+    for (ir::Instruction& instruction : function->instructions()) {
+      for (std::size_t end = 0; (end = text.find('\n', line_start)) < *start; ++line)
+        line_start = end + 1;
+      instruction.origin.line = line;
+      instruction.origin.column = static_cast<int>(*start++ - line_start) + 1;
+    }
+  }
+  return std::move(printer.text);
+}
+
+std::string_view name_of(ir::Linkage linkage) {
+  constexpr std::string_view kNames[] = {"", ".visible", ".extern", ".weak", ".common"};
+  return kNames[static_cast<std::size_t>(linkage)];
+}
+
+}  // namespace ptxgen::text

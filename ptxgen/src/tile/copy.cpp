@@ -1,0 +1,132 @@
+#include "tile/copy.hpp"
+
+#include <bit>
+#include <numeric>
+#include <ptxgen/dsl/math.hpp>
+
+#include "dsl/emitter.hpp"
+#include "tile/axes.hpp"
+
+namespace ptxgen {
+namespace {
+
+using detail::Emitter;
+using isa::Mod;
+
+/// How the threads cover a tile: each moves one piece in each pass, and neighbours move
+/// neighbouring pieces, so that their reads coalesce.
+struct Coverage {
+  Axes<int> tile;
+  int piece_bytes;
+  int piece_elements;
+  int threads_across;
+  Axes<int> pass;  ///< the elements that all the threads cover at once
+
+  Coverage(const TileFormat& to, const GlobalMatrix& from, int threads)
+      : tile(in_memory(from.layout, to.extent.rows, to.extent.cols)) {
+    const int element = size_of(from.element);
+    const int tile_alignment = std::gcd(std::gcd(tile.inner, to.padding.value_or(0)) * element, 16);
+    piece_bytes = from.layout == to.layout ? std::min(from.alignment, tile_alignment) : element;
+    piece_elements = piece_bytes / element;
+    threads_across = std::gcd(tile.inner / piece_elements, threads);
+    pass = {threads / threads_across, threads_across * piece_elements};
+  }
+};
+
+/// One thread's piece of one pass.
+struct Piece {
+  Shared<std::byte> to;
+  Global<std::byte> from;
+  Val<bool> is_in_tile;
+  Val<bool> is_in_matrix;
+};
+
+template <class Move>
+void for_each_piece(const SharedTile& to, const Window& from, const Coverage& coverage,
+                    const Move& move) {
+  const GlobalMatrix& matrix = from.matrix;
+  const Layout layout = matrix.layout;
+  const int element = size_of(matrix.element);
+  const Val<u32> thread(emitter_of(to.data()).thread_index());
+  const Axes<Val<u32>> own{thread / coverage.threads_across,
+                           thread % coverage.threads_across * coverage.piece_elements};
+  const Axes<Val<u32>> origin = in_memory(layout, from.row, from.col);
+  const Axes<Val<u32>> size = in_memory(layout, matrix.rows, matrix.cols);
+  const Axes<Val<u32>> first{origin.outer + own.outer, origin.inner + own.inner};
+
+  const auto [own_row, own_col] = as_rows_and_cols(layout, own);
+  SharedTile::Cursor cursor = to.from(own_row, own_col);
+  const Val<u64> line = mul_wide(first.outer, matrix.stride);
+  std::vector<Global<std::byte>> lines{
+      matrix.data.advanced(line + cast<u64>(first.inner), element)};
+  const Val<u64> pass_bytes = mul_wide(matrix.stride, coverage.pass.outer * element);
+  const Val<s32> lines_left = cast<s32>(size.outer - first.outer);
+
+  for (int inner = 0; inner < coverage.tile.inner; inner += coverage.pass.inner) {
+    // Folding the one test into the other leaves a single comparison for each piece.
+    const Val<s32> readable = select(first.inner + inner < size.inner, lines_left, 0);
+    for (int outer = 0; outer < coverage.tile.outer; outer += coverage.pass.outer) {
+      const auto pass = static_cast<std::size_t>(outer / coverage.pass.outer);
+      if (pass == lines.size()) lines.push_back(lines.back() + pass_bytes);
+      const int spare = coverage.tile.outer - outer;
+      const Val<bool> is_in_tile =
+          spare < coverage.pass.outer ? own.outer < spare : constant<bool>(true);
+      const auto [rows, cols] = as_rows_and_cols(layout, Axes<int>{outer, inner});
+      move(Piece{cursor.at(rows, cols), lines[pass] + inner * element, is_in_tile,
+                 readable > outer});
+    }
+  }
+}
+
+void check(const Emitter& emitter, const TileFormat& to, const GlobalMatrix& from, Site site) {
+  if (to.element != from.element) {
+    emitter.fail(site, "cannot copy {} into a tile of {}", name_of(from.element),
+                 name_of(to.element));
+  }
+  if (from.alignment < size_of(from.element) ||
+      !std::has_single_bit(static_cast<unsigned>(from.alignment))) {
+    emitter.fail(site, "a matrix of {} cannot have an alignment of {} bytes", name_of(from.element),
+                 from.alignment);
+  }
+}
+
+}  // namespace
+
+std::function<void()> start_copy(const SharedTile& to, const Window& from, bool may_be_asynchronous,
+                                 Site site) {
+  Emitter& emitter = emitter_of(to.data());
+  const Emitter::Blame blame(emitter, site);
+  check(emitter, to.format(), from.matrix, site);
+  const Coverage coverage(to.format(), from.matrix, static_cast<int>(emitter.block().volume()));
+  const int bytes = coverage.piece_bytes;
+
+  if (may_be_asynchronous && emitter.target().sm >= 80 && bytes >= 4) {
+    for_each_piece(to, from, coverage, [&](const Piece& piece) {
+      const Arg<u32> read = select(piece.is_in_matrix, static_cast<u32>(bytes), 0U);
+      emitter.emit(
+          site, isa::Op::CpAsync, {bytes == 16 ? Mod::Cg : Mod::Ca, Mod::Shared, Mod::Global},
+          {emitter.address(piece.to.untyped(), site), emitter.address(piece.from.untyped(), site),
+           ir::Atom::integer(bytes), emitter.atom(read)},
+          emitter.guard(Arg<bool>(piece.is_in_tile)));
+    });
+    return {};
+  }
+
+  std::vector<std::pair<Piece, std::vector<detail::Value>>> held;
+  const Type unit = bytes >= 4 ? Type::U32 : bytes == 2 ? Type::U16 : Type::U8;
+  for_each_piece(to, from, coverage, [&](const Piece& piece) {
+    const Arg<bool> is_read = piece.is_in_matrix & piece.is_in_tile;
+    held.emplace_back(piece, detail::load(piece.from.untyped(), bytes / size_of(unit), is_read,
+                                          {detail::Value::constant(unit, 0), site}));
+  });
+  return [held = std::move(held), site] {
+    for (const auto& [piece, values] : held)
+      detail::store(piece.to.untyped(), values, Arg<bool>(piece.is_in_tile, site));
+  };
+}
+
+void copy(const SharedTile& to, const Window& from, Site site) {
+  start_copy(to, from, false, site)();
+}
+
+}  // namespace ptxgen

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <ptxgen/runtime/buffer.hpp>
+#include <ptxgen/runtime/program.hpp>
+#include <ptxgen/runtime/stream.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ptxgen {
+
+struct DeviceOptions {
+  /// Host threads for the interpreter; 0 takes one for each core that the process may use.
+  int threads = 0;
+  /// What target() gives, in place of the device's own choice. A GPU must be able to run it.
+  std::optional<Target> target{};
+};
+
+struct MemoryInfo {
+  std::size_t total = 0;
+  std::size_t free = 0;
+};
+
+/// A GPU, or the CPU running the same PTX on an interpreter. A cheap handle, safe to share.
+class Device {
+ public:
+  /// Opens "cpu", "cuda", "cuda:N", or "auto": the first GPU if it is usable, else the CPU.
+  /// Throws NoDevice.
+  static Device open(std::string_view name = "auto", const DeviceOptions& options = {});
+  /// Devices are numbered with the GPUs first and the CPU last, so there is always one.
+  static Device open(int index, const DeviceOptions& options = {});
+  static int count();
+
+  /// "cpu" or "cuda:N", as open() takes it.
+  const std::string& label() const;
+  /// The product's name.
+  const std::string& name() const;
+  bool is_gpu() const;
+  /// The GPU's number, or -1 for the CPU.
+  int id() const;
+  /// The compute capability. The CPU reports that of its target.
+  Version capability() const;
+  /// The target to generate kernels for.
+  Target target() const;
+  /// How many blocks' worth of work can proceed at once: multiprocessors, or host threads.
+  int processors() const;
+  MemoryInfo memory() const;
+  /// Why "auto" gave the CPU; empty for a device that came any other way.
+  const std::string& fallback_reason() const { return fallback_reason_; }
+
+  /// Uninitialised memory. Throws OutOfMemory.
+  Allocation allocate_bytes(std::size_t bytes) const;
+  template <class T>
+  Buffer<T> allocate(std::size_t count) const {
+    return Buffer<T>(allocate_bytes(Buffer<T>::bytes_in(count)));
+  }
+  /// A buffer with a copy of a vector, an array or a span.
+  template <class Values>
+  auto upload(const Values& values) const {
+    auto buffer = allocate<std::remove_cvref_t<decltype(*std::data(values))>>(std::size(values));
+    buffer.upload(values);
+    return buffer;
+  }
+
+  /// Compiles for this device. Throws JitError or Unsupported.
+  Program load(const Kernel& kernel) const;
+  Program load(const Module& module) const;
+
+  Stream default_stream() const;
+  Stream create_stream() const;
+  /// Waits for all streams. Throws KernelFault if a kernel has failed.
+  void synchronize() const;
+
+  /// Equal devices can use each other's memory, whatever options they were opened with.
+  bool operator==(const Device& other) const { return id() == other.id(); }
+
+ private:
+  friend Program;
+  explicit Device(std::shared_ptr<backend::Backend> backend) : backend_(std::move(backend)) {}
+
+  std::shared_ptr<backend::Backend> backend_;
+  std::string fallback_reason_;
+};
+
+}  // namespace ptxgen

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+
+namespace ptxgen {
+
+namespace backend {
+class Marker;
+class Queue;
+}  // namespace backend
+
+/// A point in a stream's work, made by Stream::record(). Copies refer to the same point.
+class Event {
+ public:
+  bool is_done() const;
+  void synchronize() const;
+  /// The device's time from an earlier event to this one. Waits for both.
+  std::chrono::duration<double> since(const Event& earlier) const;
+
+ private:
+  friend class Stream;
+  Event(int device, std::shared_ptr<backend::Marker> marker)
+      : device_(device), marker_(std::move(marker)) {}
+
+  int device_;
+  std::shared_ptr<backend::Marker> marker_;
+};
+
+/// A queue of work on one device. Copies refer to the same queue, which ends with the last.
+///
+/// Streams may overlap each other, but each keeps in order with its device's default stream, on
+/// which buffers are read and written.
+class Stream {
+ public:
+  void synchronize() const;
+  /// Marks the work queued so far.
+  Event record() const;
+  /// Holds back later work until an event of the same device is done.
+  void wait(const Event& event) const;
+
+  /// The CUstream, for other libraries. Null for the default stream and on the CPU.
+  void* native() const;
+
+ private:
+  friend class Device;
+  friend class Program;
+  Stream(int device, std::shared_ptr<backend::Queue> queue)
+      : device_(device), queue_(std::move(queue)) {}
+
+  int device_;
+  std::shared_ptr<backend::Queue> queue_;
+};
+
+}  // namespace ptxgen

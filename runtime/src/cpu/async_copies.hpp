@@ -1,0 +1,39 @@
+#pragma once
+
+#include <list>
+
+#include "cpu/lanes.hpp"
+
+namespace ptxgen::cpu {
+
+/// The `cp.async` copies that a group has in flight.
+///
+/// A copy happens as late as it may, at the wait that covers it. A kernel that lacks a wait then
+/// reads stale data here, as it sometimes would on a GPU.
+class AsyncCopies {
+ public:
+  /// The copies of one instruction.
+  struct Batch {
+    LaneMask lanes;
+    u32 bytes = 0;
+    u32 commits_since = 0;
+    PerLane<std::byte*> to;
+    PerLane<std::byte*> from;
+    PerLane<u8> bytes_read;  ///< the rest are zeros
+  };
+
+  /// A new batch for the caller to fill in.
+  Batch& start();
+  void commit(LaneMask lanes);
+  /// Finishes the lanes' copies, all but those of their newest `groups` committed groups.
+  void wait(LaneMask lanes, u32 groups);
+  void clear() { spare_.splice(spare_.end(), pending_); }
+
+ private:
+  static void finish(Batch& batch, LaneMask lanes);
+
+  std::list<Batch> pending_;  ///< oldest first
+  std::list<Batch> spare_;
+};
+
+}  // namespace ptxgen::cpu

@@ -1,0 +1,123 @@
+#include "cpu/cpu_device.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "cpu/decoder.hpp"
+#include "cpu/host.hpp"
+#include "cpu/launch.hpp"
+#include "cpu/tensor_map_layout.hpp"
+
+namespace ptxgen::cpu {
+namespace {
+
+class CpuMarker final : public backend::Marker {
+ public:
+  bool is_done() override { return true; }
+  void synchronize() override {}
+  double seconds_since(Marker& earlier) override {
+    return std::chrono::duration<double>(time_ - static_cast<CpuMarker&>(earlier).time_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point time_ = std::chrono::steady_clock::now();
+};
+
+class CpuQueue final : public backend::Queue {
+ public:
+  void synchronize() override {}
+  std::shared_ptr<backend::Marker> record() override { return std::make_shared<CpuMarker>(); }
+  void wait(backend::Marker& /*marker*/) override {}
+  void* native() override { return nullptr; }
+};
+
+/// What a device's programs share with it.
+struct Machine {
+  Machine(const Simd& level, int thread_count) : simd(level), threads(thread_count) {}
+
+  const Simd& simd;
+  int threads;
+  std::shared_ptr<Heap> heap = Heap::instance();
+  Workers workers;
+};
+
+class CpuExecutable final : public backend::Executable {
+ public:
+  CpuExecutable(const Module& module, std::shared_ptr<Machine> machine)
+      : module_(module),
+        machine_(std::move(machine)),
+        data_(module, machine_->heap),
+        entries_(decode(module_, data_, machine_->simd)) {}
+
+  std::size_t shared_bytes_limit() const override {
+    return module_.target().shared_bytes_per_block();
+  }
+
+  void launch(const backend::PackedLaunch& launch, backend::Queue& /*queue*/) override {
+    if (launch.cluster.volume() != 1)
+      throw Unsupported("the interpreter does not support clusters");
+    const std::shared_ptr<const Heap::Snapshot> heap = machine_->heap->snapshot();
+    run_grid({module_, entries_[launch.entry], data_, machine_->simd, *heap, launch},
+             machine_->workers, machine_->threads);
+  }
+
+ private:
+  Module module_;
+  std::shared_ptr<Machine> machine_;
+  ModuleData data_;
+  std::vector<Code> entries_;
+};
+
+class CpuBackend final : public backend::Backend {
+ public:
+  CpuBackend(const DeviceOptions& options, const Simd& simd)
+      : machine_(std::make_shared<Machine>(simd,
+                                           options.threads != 0 ? options.threads : host_cores())) {
+    const Target target = options.target.value_or(Target{80});
+    info_ = {-1,
+             "cpu",
+             fmt::format("{} ({} interpreter)", host_name(), simd.name),
+             target.capability(),
+             target,
+             machine_->threads};
+  }
+
+  const Info& info() const override { return info_; }
+  MemoryInfo memory() override { return host_memory(); }
+
+  u64 allocate(std::size_t bytes) override { return machine_->heap->allocate(bytes).address; }
+  void release(u64 address) noexcept override { machine_->heap->release(address); }
+  void write(u64 address, std::span<const std::byte> source) override {
+    std::memcpy(host_pointer(address), source.data(), source.size());
+  }
+  void read(u64 address, std::span<std::byte> destination) override {
+    std::memcpy(destination.data(), host_pointer(address), destination.size());
+  }
+  void fill(u64 address, std::size_t bytes, std::byte value) override {
+    std::memset(host_pointer(address), static_cast<int>(value), bytes);
+  }
+
+  std::shared_ptr<backend::Queue> default_queue() override { return queue_; }
+  std::shared_ptr<backend::Queue> create_queue() override { return queue_; }
+  void synchronize() override {}
+
+  std::unique_ptr<backend::Executable> load(const Module& module) override {
+    return std::make_unique<CpuExecutable>(module, machine_);
+  }
+
+  backend::EncodedTensorMap encode(const TensorMap& map) override { return encode_tensor_map(map); }
+
+ private:
+  std::shared_ptr<Machine> machine_;
+  std::shared_ptr<backend::Queue> queue_ = std::make_shared<CpuQueue>();
+  Info info_;
+};
+
+}  // namespace
+
+std::shared_ptr<backend::Backend> open(const DeviceOptions& options, const Simd& simd) {
+  return std::make_shared<CpuBackend>(options, simd);
+}
+
+}  // namespace ptxgen::cpu

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <ptxgen/type.hpp>
+#include <vector>
+
+namespace ptxgen::cpu {
+
+/// Host bytes that a kernel may touch, and the address at which it sees them.
+struct Region {
+  u64 address = 0;
+  u64 bytes = 0;
+  std::byte* host = nullptr;
+
+  bool holds(u64 at, u64 count) const { return count <= bytes && at - address <= bytes - count; }
+};
+
+/// Host memory aligned to 256 bytes, or more if asked. Null if there is none to be had.
+using HostBytes = std::shared_ptr<std::byte>;
+HostBytes allocate_host(std::size_t bytes, std::size_t alignment = 256);
+
+/// The CPU device's global memory. An address is the host's own, but a kernel reaches only the
+/// allocations listed here.
+class Heap {
+ public:
+  /// The allocations at one moment, in order of address. It keeps them alive, so that a kernel is
+  /// safe from another thread's release.
+  class Snapshot {
+   public:
+    /// The last region that begins at or before the address, or null.
+    const Region* at_or_before(u64 address) const;
+
+   private:
+    friend Heap;
+    std::vector<Region> regions_;
+    std::vector<HostBytes> owners_;
+  };
+
+  /// Every CPU device of the process shares one heap.
+  static std::shared_ptr<Heap> instance();
+
+  /// Throws OutOfMemory.
+  Region allocate(std::size_t bytes, std::size_t alignment = 256);
+  /// False if no allocation begins there.
+  bool release(u64 address);
+  std::shared_ptr<const Snapshot> snapshot();
+
+ private:
+  struct Block {
+    Region region;
+    HostBytes owner;
+  };
+
+  std::mutex mutex_;
+  std::map<u64, Block> blocks_;
+  std::shared_ptr<const Snapshot> snapshot_;
+};
+
+/// The host's pointer for an address in the heap.
+inline std::byte* host_pointer(u64 address) {
+  return reinterpret_cast<std::byte*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace ptxgen::cpu

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <iterator>
+#include <ptxgen/type.hpp>
+
+namespace ptxgen::cpu {
+
+/// Threads that are dispatched together: four warps. With fewer, dispatch dominates; with more, a
+/// tile of accumulators outgrows the first-level cache.
+constexpr unsigned kLanes = 128;
+constexpr unsigned kWarpLanes = kWarpSize;
+constexpr unsigned kWarps = kLanes / kWarpLanes;
+
+/// A set of lanes. Iterating over it gives their numbers, lowest first.
+class LaneMask {
+ public:
+  class Iterator;
+
+  constexpr LaneMask() = default;
+  static constexpr LaneMask first(unsigned count) {
+    return LaneMask(count >= kLanes ? ~Bits{0} : (Bits{1} << count) - 1);
+  }
+  static constexpr LaneMask only(unsigned lane) { return LaneMask(Bits{1} << lane); }
+  static constexpr LaneMask of_warp(unsigned warp, u32 lanes = ~u32{0}) {
+    return LaneMask(Bits{lanes} << warp * kWarpLanes);
+  }
+
+  constexpr explicit operator bool() const { return bits_ != 0; }
+  constexpr bool has(unsigned lane) const { return (bits_ >> lane & 1) != 0; }
+  constexpr u32 warp(unsigned warp) const { return static_cast<u32>(bits_ >> warp * kWarpLanes); }
+  constexpr unsigned lowest() const {
+    const auto low = static_cast<u64>(bits_);
+    return static_cast<unsigned>(low != 0 ? std::countr_zero(low)
+                                          : 64 + std::countr_zero(static_cast<u64>(bits_ >> 64)));
+  }
+
+  constexpr LaneMask operator&(LaneMask other) const { return LaneMask(bits_ & other.bits_); }
+  constexpr LaneMask operator|(LaneMask other) const { return LaneMask(bits_ | other.bits_); }
+  constexpr LaneMask operator^(LaneMask other) const { return LaneMask(bits_ ^ other.bits_); }
+  constexpr LaneMask operator-(LaneMask other) const { return LaneMask(bits_ & ~other.bits_); }
+  constexpr LaneMask operator~() const { return LaneMask(~bits_); }
+  constexpr void operator|=(LaneMask other) { bits_ |= other.bits_; }
+  constexpr void operator-=(LaneMask other) { bits_ &= ~other.bits_; }
+  constexpr bool operator==(const LaneMask&) const = default;
+
+  Iterator begin() const;
+  static std::default_sentinel_t end() { return {}; }
+
+ private:
+  __extension__ using Bits = unsigned __int128;
+  constexpr explicit LaneMask(Bits bits) : bits_(bits) {}
+
+  Bits bits_ = 0;
+};
+
+class LaneMask::Iterator {
+ public:
+  explicit Iterator(Bits bits)
+      : word_(static_cast<u64>(bits)), next_word_(static_cast<u64>(bits >> 64)) {
+    refill();
+  }
+
+  unsigned operator*() const { return base_ + static_cast<unsigned>(std::countr_zero(word_)); }
+  void operator++() {
+    word_ &= word_ - 1;
+    refill();
+  }
+  bool operator==(std::default_sentinel_t /*end*/) const { return word_ == 0; }
+
+ private:
+  void refill() {
+    if (word_ != 0) return;
+    word_ = next_word_;
+    next_word_ = 0;
+    base_ = 64;
+  }
+
+  u64 word_;
+  u64 next_word_;
+  unsigned base_ = 0;
+};
+
+inline LaneMask::Iterator LaneMask::begin() const { return Iterator(bits_); }
+
+template <class T>
+using PerLane = std::array<T, kLanes>;
+
+/// An operand's value in every lane: a row of 32- or 64-bit elements, or a LaneMask.
+/// Lane i's element is at `i & index_mask`, so a mask of 0 repeats the row's first vector.
+struct Row {
+  const std::byte* data = nullptr;
+  std::size_t index_mask = 0;
+};
+
+}  // namespace ptxgen::cpu

@@ -1,0 +1,110 @@
+// The part of the scheduler that brings a warp's lanes together for a shuffle, a vote, a matrix
+// instruction or a barrier.
+#include <fmt/core.h>
+
+#include "cpu/scheduler.hpp"
+
+namespace ptxgen::cpu {
+namespace {
+
+using Flow = Step::Flow;
+
+/// Whether lanes at two steps can meet. Only `.aligned` instructions need them at the same step.
+bool can_meet(const Step& a, const Step& b) {
+  if (a.flow != b.flow) return false;
+  if (a.flow == Flow::WholeWarp) return &a == &b;
+  if (a.flow == Flow::Barrier) return a.operation.variant == b.operation.variant;
+  return a.instruction->form == b.instruction->form &&
+         a.instruction->modifiers == b.instruction->modifiers;
+}
+
+/// The operand on which the lanes of a meeting agree, if there is one.
+Slot agreed_operand(const Step& step) {
+  return step.flow == Flow::Barrier ? step.in[0] : step.members;
+}
+
+}  // namespace
+
+u32 Scheduler::invitation_of(const Step& step, unsigned lane) const {
+  const Slot slot = agreed_operand(step);
+  return slot ? static_cast<u32>(group_.get(slot, lane)) : 0;
+}
+
+void Scheduler::hold_meetings() {
+  // A meeting only takes lanes out of waiting paths and adds other paths, so indices stay good.
+  for (std::size_t i = 0; i < paths_.size(); ++i) {
+    if (paths_[i].state != State::AwaitsWarp) continue;
+    const Step& step = steps_[paths_[i].pc];
+    for (LaneMask untried = paths_[i].lanes; untried;)
+      untried -= try_meeting(step, untried.lowest());
+  }
+  std::erase_if(paths_, [](const Path& path) { return !path.lanes; });
+}
+
+LaneMask Scheduler::try_meeting(const Step& step, unsigned lane) {
+  const unsigned warp = lane / kWarpLanes;
+  const u32 invitation = invitation_of(step, lane);
+  if (step.flow == Flow::Members && (invitation >> lane % kWarpLanes & 1) == 0) {
+    group_.fault(step, lane,
+                 fmt::format("its lane is not in the member mask 0x{:08x}", invitation));
+  }
+
+  parties_.clear();
+  LaneMask present;
+  for (const Path& path : paths_) {
+    const Step& other = steps_[path.pc];
+    LaneMask lanes = path.lanes & LaneMask::of_warp(warp);
+    if (path.state != State::AwaitsWarp || !lanes || !can_meet(step, other)) continue;
+    if (agreed_operand(other).uniform) {
+      if (invitation_of(other, 0) != invitation) continue;
+    } else {
+      for (const unsigned each : lanes) {
+        if (invitation_of(other, each) != invitation) lanes -= LaneMask::only(each);
+      }
+    }
+    if (lanes) parties_.push_back({&other, lanes});
+    present |= lanes;
+  }
+  const LaneMask invited =
+      LaneMask::of_warp(warp, step.flow == Flow::Members ? invitation : ~u32{0});
+  if ((invited & group_.live()) - present) return present;
+
+  Path after;
+  if (step.flow == Flow::Barrier) {
+    after = arrive_at_barrier(step, lane);
+  } else if (step.flow == Flow::Members) {
+    step.exchange(parties_, group_);
+  } else if (present == invited) {
+    step.action(step, group_, present);
+  } else {
+    group_.fault(step, lane,
+                 "this needs all 32 lanes of a warp, and some have exited or never began");
+  }
+  for (Path& path : paths_) path.lanes -= present;
+  for (const Party& party : parties_) {
+    after.pc = static_cast<u32>(party.step - steps_) + (after.state == State::Ready ? 1 : 0);
+    after.lanes = party.lanes;
+    add(after);
+  }
+  return present;
+}
+
+Scheduler::Path Scheduler::arrive_at_barrier(const Step& step, unsigned lane) {
+  const u32 barrier = invitation_of(step, lane);
+  if (barrier >= Barriers::kCount)
+    group_.fault(step, lane, fmt::format("barriers are numbered 0 to 15, not {}", barrier));
+  std::optional<u32> warps;
+  if (step.in.size() > 1) {
+    const auto threads = static_cast<u32>(group_.get(step.in[1], lane));
+    if (threads % kWarpLanes != 0)
+      group_.fault(step, lane,
+                   fmt::format("a barrier counts a multiple of 32 threads, not {}", threads));
+    if (threads != 0) warps = threads / kWarpLanes;
+  }
+  const u64 phase = barriers_->phase(barrier);
+  barriers_->arrive(barrier, warps);
+  if (step.operation.variant == isa::Mod::Arrive) return {};
+  return {.lanes = {}, .state = State::AwaitsBarrier, .barrier = barrier, .phase = phase};
+}
+
+}  // namespace ptxgen::cpu

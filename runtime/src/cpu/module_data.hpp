@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <ptxgen/module.hpp>
+
+#include "cpu/heap.hpp"
+#include "ir/layout.hpp"
+
+namespace ptxgen::cpu {
+
+/// The memory of a loaded module's `.global` and `.const` variables, initialised.
+class ModuleData {
+ public:
+  ModuleData(const Module& module, std::shared_ptr<Heap> heap);
+  ~ModuleData();
+  ModuleData(const ModuleData&) = delete;
+  ModuleData& operator=(const ModuleData&) = delete;
+
+  /// The variable's address in its own space, if this holds it.
+  std::optional<u64> address_of(const ir::Variable& variable) const;
+  const Region& constants() const { return constants_; }
+
+ private:
+  void initialize(const Module& module, const ir::Variable& variable, std::byte* place) const;
+  void release() noexcept;
+
+  std::shared_ptr<Heap> heap_;
+  std::unordered_map<const ir::Variable*, Region> globals_;
+  ir::Layout constant_layout_;
+  std::vector<std::byte> constant_bytes_;
+  Region constants_;
+};
+
+}  // namespace ptxgen::cpu

@@ -1,0 +1,114 @@
+// Instructions that each lane computes from its own operands.
+#include <algorithm>
+
+#include "cpu/group.hpp"
+#include "cpu/steps/steps.hpp"
+#include "isa/table.hpp"
+
+namespace ptxgen::cpu {
+namespace {
+
+using isa::Op;
+
+void evaluate_each_lane(const Step& step, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes) {
+    isa::Sources sources{};
+    for (std::size_t i = 0; i < step.in.size(); ++i) sources[i] = group.get(step.in[i], lane);
+    const u64 result = isa::evaluate(step.operation, sources);
+    group.set(step.out[0], lane, result);
+    if (step.out.size() > 1) group.set(step.out[1], lane, result >> 1);
+  }
+}
+
+void run_kernel(const Step& step, Group& group, LaneMask lanes) {
+  std::array<Row, 3> rows;
+  for (std::size_t i = 0; i < step.in.size(); ++i) rows[i] = group.row(step.in[i]);
+  const Slot result = step.out[0];
+  if (lanes == group.live()) return step.kernel(group.bytes(result), rows.data(), group.width());
+
+  alignas(64) std::array<std::byte, std::size_t{kLanes} * 8> fresh;
+  step.kernel(fresh.data(), rows.data(), group.width());
+  if (result.bits == 1) {
+    LaneMask values;
+    std::memcpy(&values, fresh.data(), sizeof values);
+    group.set_predicate(result, lanes, values);
+  } else {
+    const auto merge = result.bits == 64 ? group.simd().select_64 : group.simd().select_32;
+    rows = {Row{fresh.data(), ~std::size_t{0}}, group.row(result),
+            Row{reinterpret_cast<const std::byte*>(&lanes)}};
+    merge(group.bytes(result), rows.data(), group.width());
+  }
+}
+
+void combine_predicates(const Step& step, Group& group, LaneMask lanes) {
+  const LaneMask a = group.predicate(step.in.front());
+  const LaneMask b = group.predicate(step.in.back());
+  const Op op = step.operation.op;
+  const LaneMask result = op == Op::Or    ? a | b
+                          : op == Op::Xor ? a ^ b
+                          : op == Op::Not ? ~a
+                                          : a & b;  // a move is a & a
+  group.set_predicate(step.out[0], lanes, result);
+}
+
+void join_parts(const Step& step, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes) {
+    u64 whole = 0;
+    for (auto part = step.in.rbegin(); part != step.in.rend(); ++part)
+      whole = whole << part->bits | group.get(*part, lane);
+    group.set(step.out[0], lane, whole);
+  }
+}
+
+void split_parts(const Step& step, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes) {
+    u64 whole = group.get(step.in[0], lane);
+    for (const Slot part : step.out) {
+      group.set(part, lane, whole);
+      whole >>= part.bits;
+    }
+  }
+}
+
+/// `mov.b32 {low, high}, word`, which every widening of f16 goes through.
+void split_halves(const Step& step, Group& group, LaneMask lanes) {
+  if (lanes != group.live()) return split_parts(step, group, lanes);
+  PerLane<u32> whole;
+  std::memcpy(whole.data(), group.bytes(step.in[0]), sizeof whole);
+  std::transform(whole.begin(), whole.end(), group.words(step.out[0]),
+                 [](u32 word) { return word & 0xffff; });
+  std::transform(whole.begin(), whole.end(), group.words(step.out[1]),
+                 [](u32 word) { return word >> 16; });
+}
+
+/// Whether each operand is stored just as its type says, which the vector kernels rely on.
+bool is_plain(const Step& step) {
+  const ir::Instruction& instruction = *step.instruction;
+  if (step.out.size() != 1 || step.in.size() > 3) return false;
+  for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
+    const Slot slot = i == 0 ? step.out[0] : step.in[i - 1];
+    if (slot.negated || slot.bits != std::max(8 * size_of(isa::operand_type(instruction, i)), 1))
+      return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void implement_arithmetic(Step& step, const Simd& simd) {
+  const isa::Operation& operation = step.operation;
+  if (operation.type == Type::Pred) {
+    step.action = combine_predicates;
+  } else if (operation.op == Op::Mov && step.in.size() > 1) {
+    step.action = join_parts;
+  } else if (operation.op == Op::Mov && step.out.size() > 1) {
+    step.action = step.in[0].bits == 32 && !step.in[0].uniform && step.out.size() == 2
+                      ? split_halves
+                      : split_parts;
+  } else {
+    if (simd.find_kernel != nullptr && is_plain(step)) step.kernel = simd.find_kernel(operation);
+    step.action = step.kernel != nullptr ? run_kernel : evaluate_each_lane;
+  }
+}
+
+}  // namespace ptxgen::cpu

@@ -1,0 +1,78 @@
+#include "cuda/driver.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <ptxgen/runtime/errors.hpp>
+
+namespace ptxgen::cuda {
+namespace {
+
+/// Fills in the driver, and returns why it has no devices, if it has none.
+std::string load(Driver& driver) {
+  // Plain libcuda.so may be the toolkit's stub.
+  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) return fmt::format("there is no NVIDIA driver ({})", dlerror());
+
+#define PTXGEN_FIND(symbol, parameters) \
+  driver.symbol = reinterpret_cast<decltype(driver.symbol)>(dlsym(library, #symbol));
+#define PTXGEN_REQUIRE(symbol, parameters) \
+  PTXGEN_FIND(symbol, parameters)          \
+  if (driver.symbol == nullptr) return "the NVIDIA driver is too old: it lacks " #symbol;
+  PTXGEN_CUDA_REQUIRED_CALLS(PTXGEN_REQUIRE)
+  PTXGEN_CUDA_OPTIONAL_CALLS(PTXGEN_FIND)
+#undef PTXGEN_REQUIRE
+#undef PTXGEN_FIND
+
+  if (const Result result = driver.cuInit(0); result != Result::Success)
+    return "cuInit failed with " + describe(result);
+  int devices = 0;
+  if (const Result result = driver.cuDeviceGetCount(&devices); result != Result::Success)
+    return "cuDeviceGetCount failed with " + describe(result);
+  driver.devices = devices;
+  return devices > 0 ? "" : "the NVIDIA driver sees no GPU";
+}
+
+}  // namespace
+
+const Driver& Driver::instance() {
+  // Never destroyed, since a static Buffer may need it later than any destructor.
+  static const Driver* const driver = [] {
+    auto* loaded = new Driver;
+    loaded->failure = load(*loaded);
+    return loaded;
+  }();
+  return *driver;
+}
+
+std::string describe(Result result) {
+  switch (result) {
+#define PTXGEN_CASE(name, code, official) \
+  case Result::name: return "CUDA_ERROR_" #official " (" #code ")";
+    PTXGEN_CUDA_RESULTS(PTXGEN_CASE)
+#undef PTXGEN_CASE
+    default: return fmt::format("CUDA error {}", static_cast<int>(result));
+  }
+}
+
+bool is_fault(Result result) {
+  return result == Result::IllegalAddress || result == Result::LaunchTimeout ||
+         result == Result::Assert ||
+         (result >= Result::HardwareStackError && result <= Result::LaunchFailed);
+}
+
+void check(Result result, std::string_view call) {
+  if (result == Result::Success) return;
+  if (is_fault(result)) {
+    throw KernelFault(fmt::format(
+        "a kernel failed with {}, reported by {}. The GPU is unusable until the process restarts; "
+        "the cpu device can name the line",
+        describe(result), call));
+  }
+  const std::string_view hint =
+      result == Result::LaunchOutOfResources ? ": the block probably needs too many registers" : "";
+  throw DriverError(fmt::format("{} failed with {}{}", call, describe(result), hint),
+                    static_cast<int>(result));
+}
+
+}  // namespace ptxgen::cuda

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "cuda/api.hpp"
+
+namespace ptxgen::cuda {
+
+/// The process's CUDA driver. It is loaded and initialised on first use, and never unloaded.
+struct Driver : Api {
+  int devices = 0;
+  /// Why there are no devices, if there are none. The entry points may then be null.
+  std::string failure;
+
+  static const Driver& instance();
+};
+
+/// "CUDA_ERROR_NO_DEVICE (100)".
+std::string describe(Result result);
+
+/// Whether a kernel has faulted, which breaks its context for good.
+bool is_fault(Result result);
+
+/// Throws KernelFault or DriverError unless the call succeeded.
+void check(Result result, std::string_view call);
+
+}  // namespace ptxgen::cuda
+
+/// Calls the driver, and throws if the call fails.
+#define PTXGEN_CUDA(symbol, ...) \
+  ::ptxgen::cuda::check(::ptxgen::cuda::Driver::instance().symbol(__VA_ARGS__), #symbol)

@@ -1,0 +1,134 @@
+#include "cuda/executable.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "launch/limits.hpp"
+
+namespace ptxgen::cuda {
+namespace {
+
+/// The driver refuses any other byte, even in a comment, which is the only place that one can be.
+std::string as_ascii(std::string text) {
+  std::replace_if(
+      text.begin(), text.end(), [](char c) { return c == '\0' || static_cast<u8>(c) > '~'; }, '?');
+  return text;
+}
+
+std::string explain(Result result, const backend::Backend::Info& device, const Module& module) {
+  std::string summary =
+      fmt::format("{} cannot load {}: {}", device.label, module.name(), describe(result));
+  int version = 0;
+  if (result == Result::UnsupportedPtxVersion &&
+      Driver::instance().cuDriverGetVersion(&version) == Result::Success) {
+    summary += fmt::format("; a driver for CUDA {}.{} is too old for .version {}", version / 1000,
+                           version % 1000 / 10, module.version().text());
+  } else if (!module.target().runs_on(device.capability)) {
+    summary += fmt::format("; {} code does not run on compute capability {}",
+                           module.target().name(), device.capability.text());
+  }
+  return summary;
+}
+
+class CudaExecutable final : public backend::Executable {
+ public:
+  CudaExecutable(std::shared_ptr<const Context> context, const backend::Backend::Info& device,
+                 std::size_t shared_bytes_limit, Module module)
+      : context_(std::move(context)),
+        module_(std::move(module)),
+        shared_bytes_limit_(shared_bytes_limit) {
+    const Context::Scope scope(*context_);
+    std::string log(std::size_t{16} * 1024, '\0');
+    JitOption options[] = {JitOption::ErrorLog, JitOption::ErrorLogBytes};
+    // A size is passed in place of a pointer. The last byte stays zero.
+    void* values[] = {
+        log.data(), reinterpret_cast<void*>(log.size() - 1)};  // NOLINT(performance-no-int-to-ptr)
+    const Result result = Driver::instance().cuModuleLoadDataEx(
+        &handle_, as_ascii(module_.text()).c_str(), 2, options, values);
+    if (is_fault(result)) check(result, "cuModuleLoadDataEx");
+    if (result != Result::Success)
+      throw JitError(explain(result, device, module_), log.substr(0, log.find('\0')));
+  }
+
+  ~CudaExecutable() override {
+    context_->release([this](const Driver& driver) {
+      driver.cuCtxSynchronize();  // its kernels may still be running
+      driver.cuModuleUnload(handle_);
+    });
+  }
+
+  /// Apart from the constructor, so that a failure here unloads the module.
+  void find_functions() {
+    const Context::Scope scope(*context_);
+    for (const Entry& entry : module_.entries()) {
+      FunctionHandle& function = functions_.emplace_back();
+      PTXGEN_CUDA(cuModuleGetFunction, &function, handle_, entry.name.c_str());
+      allowed_shared_bytes_.push_back(0);
+    }
+  }
+
+  std::size_t shared_bytes_limit() const override { return shared_bytes_limit_; }
+
+  void launch(const backend::PackedLaunch& launch, backend::Queue& queue) override {
+    const Context::Scope scope(*context_);
+    FunctionHandle function = functions_[launch.entry];
+    allow_shared_bytes(launch);
+    std::vector<void*> parameters;
+    for (const Parameter& parameter : module_.entries()[launch.entry].parameters) {
+      parameters.push_back(const_cast<std::byte*>(launch.parameters.data()) + parameter.offset);
+    }
+    const auto [grid, block, cluster] = std::tie(launch.grid, launch.block, launch.cluster);
+    const auto shared_bytes = static_cast<unsigned>(launch.shared_bytes);
+    auto* stream = static_cast<StreamHandle>(queue.native());
+    if (cluster.volume() == 1) {
+      PTXGEN_CUDA(cuLaunchKernel, function, grid.x, grid.y, grid.z, block.x, block.y, block.z,
+                  shared_bytes, stream, parameters.data(), nullptr);
+      return;
+    }
+    if (Driver::instance().cuLaunchKernelEx == nullptr)
+      throw Unsupported("clusters need a driver for CUDA 12 or later");
+    LaunchAttribute attribute{LaunchAttributeId::ClusterDimension,
+                              {cluster.x, cluster.y, cluster.z}};
+    const LaunchConfig config{
+        {grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared_bytes, stream, &attribute, 1};
+    PTXGEN_CUDA(cuLaunchKernelEx, &config, function, parameters.data(), nullptr);
+  }
+
+ private:
+  /// A function must opt in to more than 48 KiB. The allowance only grows, so launches from other
+  /// threads stay valid.
+  void allow_shared_bytes(const backend::PackedLaunch& launch) {
+    if (module_.entries()[launch.entry].static_shared_bytes + launch.shared_bytes <=
+        kMaxStaticSharedBytes)
+      return;
+    const std::scoped_lock lock(mutex_);
+    std::size_t& allowed = allowed_shared_bytes_[launch.entry];
+    if (launch.shared_bytes <= allowed) return;
+    PTXGEN_CUDA(cuFuncSetAttribute, functions_[launch.entry],
+                FunctionAttribute::MaxDynamicSharedBytes, static_cast<int>(launch.shared_bytes));
+    allowed = launch.shared_bytes;
+  }
+
+  std::shared_ptr<const Context> context_;
+  Module module_;
+  std::size_t shared_bytes_limit_;
+  ModuleHandle handle_ = nullptr;
+  std::vector<FunctionHandle> functions_;
+  std::mutex mutex_;
+  std::vector<std::size_t> allowed_shared_bytes_;
+};
+
+}  // namespace
+
+std::unique_ptr<backend::Executable> compile(std::shared_ptr<const Context> context,
+                                             const backend::Backend::Info& device,
+                                             std::size_t shared_bytes_limit, const Module& module) {
+  auto executable =
+      std::make_unique<CudaExecutable>(std::move(context), device, shared_bytes_limit, module);
+  executable->find_functions();
+  return executable;
+}
+
+}  // namespace ptxgen::cuda

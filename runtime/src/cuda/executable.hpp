@@ -1,0 +1,13 @@
+#pragma once
+
+#include "backend.hpp"
+#include "cuda/context.hpp"
+
+namespace ptxgen::cuda {
+
+/// Has the driver compile a module's text. `shared_bytes_limit` is the GPU's most for a block.
+std::unique_ptr<backend::Executable> compile(std::shared_ptr<const Context> context,
+                                             const backend::Backend::Info& device,
+                                             std::size_t shared_bytes_limit, const Module& module);
+
+}  // namespace ptxgen::cuda

@@ -1,0 +1,71 @@
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "cpu/cpu_device.hpp"
+#include "cuda/cuda_device.hpp"
+
+namespace ptxgen {
+namespace {
+
+constexpr int kMaxThreads = 4096;
+
+std::optional<int> gpu_number(std::string_view name) {
+  constexpr std::string_view kPrefix = "cuda:";
+  if (name == "cuda") return 0;
+  if (!name.starts_with(kPrefix)) return std::nullopt;
+  int number = 0;
+  const char* end = name.data() + name.size();
+  const auto result = std::from_chars(name.data() + kPrefix.size(), end, number);
+  return result.ec == std::errc{} && result.ptr == end ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace
+
+Device Device::open(std::string_view name, const DeviceOptions& options) {
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    throw ArgumentError(fmt::format("threads must be from 1 to {}, or 0 for all cores, not {}",
+                                    kMaxThreads, options.threads));
+  }
+  if (name == "cpu") return Device(cpu::open(options));
+  if (const std::optional<int> number = gpu_number(name))
+    return Device(cuda::open(*number, options));
+  if (name != "auto")
+    throw NoDevice(fmt::format("there is no device '{}'; use auto, cpu, cuda or cuda:N", name));
+  try {
+    return Device(cuda::open(0, options));
+  } catch (const NoDevice& error) {
+    Device device(cpu::open(options));
+    device.fallback_reason_ = error.what();
+    return device;
+  }
+}
+
+Device Device::open(int index, const DeviceOptions& options) {
+  const int gpus = cuda::count();
+  if (index < 0 || index > gpus)
+    throw NoDevice(fmt::format("there is no device {}; they are numbered 0 to {}", index, gpus));
+  return open(index == gpus ? "cpu" : fmt::format("cuda:{}", index), options);
+}
+
+int Device::count() { return cuda::count() + 1; }
+
+const std::string& Device::label() const { return backend_->info().label; }
+const std::string& Device::name() const { return backend_->info().name; }
+bool Device::is_gpu() const { return id() >= 0; }
+int Device::id() const { return backend_->info().id; }
+Version Device::capability() const { return backend_->info().capability; }
+Target Device::target() const { return backend_->info().target; }
+int Device::processors() const { return backend_->info().processors; }
+MemoryInfo Device::memory() const { return backend_->memory(); }
+
+Allocation Device::allocate_bytes(std::size_t bytes) const { return {backend_, bytes}; }
+
+Program Device::load(const Kernel& kernel) const { return {*this, kernel.module(), kernel}; }
+Program Device::load(const Module& module) const { return {*this, module, std::nullopt}; }
+
+Stream Device::default_stream() const { return {id(), backend_->default_queue()}; }
+Stream Device::create_stream() const { return {id(), backend_->create_queue()}; }
+void Device::synchronize() const { backend_->synchronize(); }
+
+}  // namespace ptxgen

@@ -1,0 +1,46 @@
+# Host arrays, files and float64 references, for the tools and the tests.
+add_library(ptxgen_support STATIC
+  support/array.cpp
+  support/files.cpp
+  support/npy.cpp
+  support/reference.cpp)
+ptxgen_settings(ptxgen_support)
+target_include_directories(ptxgen_support PUBLIC .)
+target_link_libraries(ptxgen_support PUBLIC ptxgen::ptxgen)
+
+ptxgen_executable(ptxgen_cli
+  cli/bench.cpp
+  cli/blas.cpp
+  cli/child.cpp
+  cli/command_line.cpp
+  cli/emit.cpp
+  cli/exec.cpp
+  cli/exec_values.cpp
+  cli/gemm_problem.cpp
+  cli/listings.cpp
+  cli/main.cpp
+  cli/measure.cpp
+  cli/problem.cpp
+  cli/run.cpp
+  cli/selftest.cpp
+  cli/trial.cpp)
+set_target_properties(ptxgen_cli PROPERTIES OUTPUT_NAME ptxgen)
+set_source_files_properties(cli/command_line.cpp PROPERTIES
+  COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
+target_link_libraries(ptxgen_cli PRIVATE
+  ptxgen_support ptxgen_language_internal CLI11::CLI11 ${CMAKE_DL_LIBS})
+
+# The stand-in libcuda.so.1. It has a folder of its own, so that it is found only on purpose.
+add_library(ptxgen_stand_in SHARED
+  driver/devices.cpp
+  driver/memory.cpp
+  driver/modules.cpp
+  driver/state.cpp
+  driver/streams.cpp)
+ptxgen_settings(ptxgen_stand_in)
+target_include_directories(ptxgen_stand_in PRIVATE .)
+target_link_libraries(ptxgen_stand_in PRIVATE ptxgen_runtime_internal)
+target_link_options(ptxgen_stand_in PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map LINKER:-Bsymbolic)
+set_target_properties(ptxgen_stand_in PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)

@@ -1,0 +1,94 @@
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "cli/measure.hpp"
+
+namespace ptxgen::tools {
+namespace {
+
+Problems problems_to_time(const KernelOptions& options, const Device& device) {
+  Problems problems;
+  if (!options.kernel.empty()) family_named(options.kernel);
+  if (!options.sizes.empty()) {
+    if (options.kernel.empty())
+      throw ArgumentError(
+          "a shape needs a kernel, as in: ptxgen bench gemm --m 512 --n 512 --k 512");
+    problems.push_back(problem_from(options));
+    return problems;
+  }
+  for (const Family& family : all_families()) {
+    if (!options.kernel.empty() && options.kernel != family.name) continue;
+    KernelOptions named = options;
+    named.kernel = family.name;
+    for (const KernelOptions& one : family.bench_cases(named, device))
+      problems.push_back(problem_from(one));
+  }
+  return problems;
+}
+
+std::string json_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : text) {
+    const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\';
+    quoted += is_plain ? std::string(1, c) : fmt::format("\\u{:04x}", static_cast<u8>(c));
+  }
+  return quoted + '"';
+}
+
+std::string json_of(const Measurement& m) {
+  std::string text = fmt::format(
+      R"({{"name": {}, "generate_ms": {:.6g}, "load_ms": {:.6g}, "run_ms": {:.6g}, "gflops": {:.6g}, )",
+      json_string(m.name), m.generate * 1e3, m.load * 1e3, m.run * 1e3, m.flops / m.run / 1e9);
+  if (!m.peer_run || !m.agreement)
+    return text + fmt::format(R"("peer": null, "no_peer_because": {}}})", json_string(m.peer));
+  return text +
+         fmt::format(
+             R"("peer": {}, "peer_ms": {:.6g}, "time_over_peer": {:.6g}, "results_agree": {}}})",
+             json_string(m.peer), *m.peer_run * 1e3, m.run / *m.peer_run, m.agreement->is_right());
+}
+
+void print_row(const Measurement& m) {
+  fmt::print("{:<34} {:>11.3f} {:>8.2f} {:>9.3f} {:>9.1f}", m.name, m.generate * 1e3, m.load * 1e3,
+             m.run * 1e3, m.flops / m.run / 1e9);
+  if (m.peer_run) {
+    fmt::print(" {:>9.3f} {:>8.2f}x  {}\n", *m.peer_run * 1e3, m.run / *m.peer_run, m.peer);
+  } else {
+    fmt::print(" {:>9} {:>9}  none: {}\n", "-", "-", m.peer);
+  }
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+Status bench(const Options& options) {
+  const Device device = options.open_device();
+  const Problems problems = problems_to_time(options.kernel, device);
+  if (!options.json) {
+    fmt::print("{}: {}, as {}, {} {}\n", device.label(), device.name(), device.target().name(),
+               device.processors(), device.is_gpu() ? "multiprocessors" : "threads");
+    fmt::print("{:<34} {:>11} {:>8} {:>9} {:>9} {:>9} {:>9}  {}\n", "", "generate ms", "load ms",
+               "run ms", "GFLOP/s", "peer ms", "run/peer", "peer");
+  }
+  Status status = Status::Fine;
+  std::string rows;
+  for (const std::unique_ptr<Problem>& problem : problems) {
+    const Measurement measurement = measure(*problem, device);
+    rows += (rows.empty() ? "\n  " : ",\n  ") + json_of(measurement);
+    if (!options.json) print_row(measurement);
+    if (measurement.agreement && !measurement.agreement->is_right()) {
+      fmt::print(stderr, "ptxgen: error: {} disagrees with {}: {}\n", measurement.name,
+                 measurement.peer, measurement.agreement->text());
+      status = Status::SubjectAtFault;
+    }
+  }
+  if (options.json) {
+    fmt::print(
+        "{{\"version\": 1, \"device\": {}, \"name\": {}, \"target\": {}, \"processors\": {}, "
+        "\"results\": [{}\n]}}\n",
+        json_string(device.label()), json_string(device.name()),
+        json_string(device.target().name()), device.processors(), rows);
+  }
+  return status;
+}
+
+}  // namespace ptxgen::tools

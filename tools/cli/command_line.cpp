@@ -1,0 +1,230 @@
+// The command line's grammar and help. Only this file includes CLI11, which is slow to compile.
+#include <fmt/ranges.h>
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.hpp"
+#include "support/text.hpp"
+
+namespace ptxgen::tools {
+namespace {
+
+template <class T>
+using Choices = std::vector<std::pair<std::string, T>>;
+
+template <class T, class Field>
+void add_choice(CLI::App& app, const std::string& name, Field& field, const Choices<T>& choices,
+                const std::string& help) {
+  std::vector<std::string> names;
+  for (const auto& choice : choices) names.push_back(choice.first);
+  const std::string all = fmt::format("{}", fmt::join(names, "|"));
+  const auto choose = [&field, choices, name, all](const std::string& word) {
+    const auto found = std::find_if(choices.begin(), choices.end(),
+                                    [&](const auto& choice) { return choice.first == word; });
+    if (found == choices.end())
+      throw CLI::ValidationError(name, fmt::format("'{}' is not one of {}", word, all));
+    field = found->second;
+  };
+  app.add_option_function<std::string>(name, choose, help)->type_name(all);
+}
+
+/// CLI11's own reading takes 010 as eight, and lets a negative number wrap.
+template <class T, class Store>
+void add_count(CLI::App& app, const std::string& name, Store store, const std::string& help) {
+  const auto read = [store, name](const std::string& word) {
+    const std::optional<T> count = word.starts_with('-') ? std::nullopt : number_in<T>(word);
+    if (!count)
+      throw CLI::ValidationError(name, fmt::format("'{}' is not a whole number from 0 to {}", word,
+                                                   std::numeric_limits<T>::max()));
+    store(*count);
+  };
+  app.add_option_function<std::string>(name, read, help)->type_name("N");
+}
+
+void add_arch(CLI::App& app, Options& options, const std::string& help) {
+  Choices<Target> targets;
+  for (const Target& target : Target::all()) targets.emplace_back(target.name(), target);
+  add_choice(app, "--arch", options.device_options.target, targets, help);
+}
+
+void add_device(CLI::App& app, Options& options) {
+  app.add_option("--device", options.device, "Where to run (default: auto, a GPU if there is one)")
+      ->type_name("auto|cpu|cuda[:N]");
+  add_count<int>(
+      app, "--threads", [&options](int count) { options.device_options.threads = count; },
+      "Host threads for the interpreter (default: one for each core)");
+}
+
+void add_kernel(CLI::App& app, KernelOptions& options, bool is_required) {
+  using kernels::GemmVariant;
+  using kernels::TileSize;
+  app.add_option("kernel", options.kernel, "One of those that 'ptxgen list' names")
+      ->required(is_required);
+  const Choices<const char*> sizes = {{"m", "gemm: rows of A and C"},
+                                      {"n", "gemm: columns of B and C"},
+                                      {"k", "gemm: the summed dimension"},
+                                      {"batch", "Independent problems (default: 1)"}};
+  for (const auto& size : sizes) {
+    add_count<s64>(
+        app, "--" + size.first,
+        [&options, name = size.first](s64 count) { options.sizes[name] = count; }, size.second);
+  }
+  add_choice<Type>(app, "--dtype", options.dtype,
+                   {{"f32", Type::F32}, {"f16", Type::F16}, {"bf16", Type::BF16}},
+                   "The element type; sums are always f32");
+  add_choice<GemmVariant>(app, "--variant", options.variant,
+                          {{"auto", GemmVariant::Auto},
+                           {"tiled", GemmVariant::Tiled},
+                           {"tensor-core", GemmVariant::TensorCore}},
+                          "gemm: which design (default: auto)");
+  add_choice<TileSize>(
+      app, "--tile", options.tile,
+      {{"small", TileSize::Small}, {"medium", TileSize::Medium}, {"large", TileSize::Large}},
+      "gemm: the tile size (default: from the shape)");
+  app.add_flag("--trans-a", options.trans_a, "gemm: A is stored K x M");
+  app.add_flag("--trans-b", options.trans_b, "gemm: B is stored N x K");
+  app.add_flag("--bias", options.bias, "gemm: add a value to each column");
+  Choices<kernels::Activation> activations;
+  for (const kernels::Activation activation : kernels::all_activations())
+    activations.emplace_back(name_of(activation), activation);
+  add_choice(app, "--activation", options.activation, activations,
+             "Applied to the result; gelu is the tanh form");
+}
+
+void add_emit(CLI::App& app, Options& options) {
+  add_kernel(app, options.kernel, true);
+  add_arch(app, options, "The target (default: sm_80)");
+  app.add_option("-o,--output", options.output, "Where to write the PTX (default: standard output)")
+      ->type_name("FILE.ptx");
+}
+
+void add_run(CLI::App& app, Options& options) {
+  add_kernel(app, options.kernel, true);
+  app.add_option("files", options.files,
+                 "The inputs; without them, give the shape and get random data")
+      ->type_name("IN.npy");
+  app.add_option("-o,--output", options.output, "Where to write the result")->type_name("OUT.npy");
+  app.add_flag("--check", options.check, "Compare with a float64 reference, and exit 1 if too far");
+  add_count<u64>(
+      app, "--seed", [&options](u64 seed) { options.seed = seed; },
+      "For the random data (default: 0)");
+  add_device(app, options);
+  add_arch(app, options, "The target whose PTX runs (default: the device's own)");
+}
+
+void add_exec(CLI::App& app, Options& options) {
+  app.add_option("file", options.files, "The module")
+      ->required()
+      ->expected(1)
+      ->allow_extra_args(false)
+      ->type_name("FILE.ptx");
+  app.add_option("--entry", options.entry, "Needed only among several")->type_name("NAME");
+  app.add_option("--grid", options.grid, "Blocks, also with clusters")
+      ->required()
+      ->type_name("X[,Y[,Z]]");
+  app.add_option("--block", options.block, "Threads in a block")
+      ->required()
+      ->type_name("X[,Y[,Z]]");
+  app.add_option("--cluster", options.cluster, "Blocks in a cluster")->type_name("X[,Y[,Z]]");
+  add_count<std::size_t>(
+      app, "--shared", [&options](std::size_t bytes) { options.shared_bytes = bytes; },
+      "Bytes of dynamic shared memory");
+  const auto repeatable = [&](const char* name, std::vector<std::string>& values, const char* value,
+                              const char* help) {
+    app.add_option(name, values, help)->allow_extra_args(false)->type_name(value);
+  };
+  repeatable("--buffer", options.buffers, "NAME=IN.npy",
+             "Make a device buffer of a file's elements");
+  repeatable("--save", options.saves, "NAME=OUT.npy", "Write a buffer out after the launch");
+  repeatable("--arg", options.arguments, "VALUE", "One for each parameter, in order");
+  add_device(app, options);
+}
+
+void add_selftest(CLI::App& app, Options& options) {
+  add_device(app, options);
+  add_arch(app, options, "The target whose PTX runs (default: the device's own)");
+  app.add_option("--filter", options.filter, "Only the cases whose names contain this")
+      ->type_name("TEXT");
+  app.add_option("--timeout", options.timeout_seconds,
+                 "For each case (default: 60); 0 runs all in this process, unguarded")
+      ->check(CLI::Range(0.0, 1e6))
+      ->type_name("SECONDS");
+  app.add_option("--dump", options.dump_folder, "Also write each case's PTX to a folder")
+      ->type_name("FOLDER");
+}
+
+void add_bench(CLI::App& app, Options& options) {
+  add_kernel(app, options.kernel, false);
+  add_device(app, options);
+  add_arch(app, options, "The target whose PTX runs (default: the device's own)");
+  app.add_flag("--json", options.json, "Print one JSON object instead of a table");
+}
+
+struct Subcommand {
+  const char* name;
+  const char* summary;
+  Command command;
+  void (*add_options)(CLI::App&, Options&);
+  const char* examples;
+};
+
+constexpr Subcommand kSubcommands[] = {
+    {"list", "Name the kernels", list_kernels, nullptr, "  ptxgen list"},
+    {"devices", "Name the devices", list_devices, nullptr, "  ptxgen devices"},
+    {"emit", "Print a kernel's PTX", emit, add_emit,
+     "  ptxgen emit gemm --m 4096 --n 4096 --k 4096 --dtype bf16 --arch sm_90 -o gemm.ptx\n"
+     "  ptxgen emit gemm --m 16 --n 3072 --k 768 --trans-b --bias --activation gelu"},
+    {"run", "Generate, compile and launch a kernel on NumPy files", run, add_run,
+     "  ptxgen run gemm a.npy b.npy -o c.npy --dtype bf16\n"
+     "  ptxgen run gemm x.npy w.npy bias.npy -o y.npy --trans-b --activation relu\n"
+     "  ptxgen run gemm --m 333 --n 257 --k 129 --check"},
+    {"exec", "Launch any PTX", exec, add_exec,
+     "  ptxgen exec scale.ptx --grid 4 --block 256 --buffer x=x.npy --save x=y.npy \\\n"
+     "      --arg @x --arg u32:1000 --arg f32:0.5\n\n"
+     "Values of --arg:\n"
+     "  @NAME, @NAME+BYTES    a pointer into a buffer\n"
+     "  null                  a null pointer\n"
+     "  s32:-1, f32:0.5, 7    a scalar; a bare number takes the parameter's type\n"
+     "  hex:0a00ff            the bytes of a struct\n"
+     "  tmap:NAME,type=bf16,dims=256x128,box=64x128,swizzle=128\n"
+     "                        a tensor map over a buffer, innermost dimension first"},
+    {"selftest", "Check every kernel variant against a float64 reference", selftest, add_selftest,
+     "  ptxgen selftest\n  ptxgen selftest --device cpu --arch sm_75 --filter tensor-core"},
+    {"bench", "Time kernels beside cuBLAS or OpenBLAS", bench, add_bench,
+     "  ptxgen bench\n  ptxgen bench gemm --m 1024 --n 1024 --k 1024 --dtype bf16 --threads 1 "
+     "--json"},
+};
+
+}  // namespace
+
+Command parse_command_line(int argc, const char* const* argv, Options& options) {
+  const std::string version = "ptxgen " PTXGEN_VERSION;
+  CLI::App app("Generates PTX kernels, and runs PTX on a GPU or on the CPU.", "ptxgen");
+  app.set_version_flag("--version", version);
+  app.require_subcommand(0, 1);
+  app.failure_message([](const CLI::App*, const CLI::Error& error) {
+    return fmt::format("ptxgen: error: {}\nRun with --help for the options.\n", error.what());
+  });
+  Command chosen = nullptr;
+  for (const Subcommand& subcommand : kSubcommands) {
+    CLI::App& sub = *app.add_subcommand(subcommand.name, subcommand.summary);
+    sub.set_version_flag("--version", version);
+    sub.footer([&subcommand] { return fmt::format("Examples:\n{}", subcommand.examples); });
+    if (subcommand.add_options != nullptr) subcommand.add_options(sub, options);
+    sub.callback([&] { chosen = subcommand.command; });
+  }
+  app.footer(
+      "Examples:\n  ptxgen run gemm a.npy b.npy -o c.npy\n  ptxgen emit --help\n\n"
+      "Exit status: 0 fine, 1 the kernel or PTX is at fault, 2 the call is at fault.");
+
+  try {
+    app.parse(argc, argv);
+    if (chosen != nullptr) return chosen;
+    fmt::print(stderr, "{}", app.help());
+  } catch (const CLI::ParseError& error) {
+    if (app.exit(error) == 0) return [](const Options&) { return Status::Fine; };
+  }
+  return [](const Options&) { return Status::CallAtFault; };
+}
+
+}  // namespace ptxgen::tools

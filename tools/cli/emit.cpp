@@ -1,0 +1,67 @@
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "cli/problem.hpp"
+#include "isa/floats.hpp"
+#include "launch/describe.hpp"
+#include "support/files.hpp"
+
+namespace ptxgen::tools {
+namespace {
+
+/// An H100's. It steers only the choice of tile.
+constexpr int kAssumedProcessors = 132;
+
+/// A comment with this very shape's launch, in the words of `ptxgen exec`.
+std::string launch_comment(const Problem& problem, const Kernel& kernel) {
+  // Made-up addresses, by which the buffers can be told apart in the plan.
+  constexpr int kAddressShift = 48;
+  std::vector<Problem::Operand> operands = problem.inputs();
+  operands.push_back(problem.output());
+  std::vector<DeviceSpan> spans;
+  std::string text = fmt::format("// {}\n", problem.name());
+  for (const Problem::Operand& operand : operands) {
+    spans.push_back({(spans.size() + 1) << kAddressShift});
+    text += fmt::format("//   @{}: {} {}\n", operand.name, name_of(problem.type()),
+                        text_of(operand.shape));
+  }
+  const Plan plan = kernel.plan(problem.arguments({spans.begin(), spans.end() - 1}, spans.back()));
+  if (plan.launches.empty()) text += "// The result is empty, so there is nothing to launch.\n";
+
+  for (const Launch& launch : plan.launches) {
+    text +=
+        fmt::format("// Launch: --entry {} --grid {} --block {} --shared {}\n//  ", launch.entry,
+                    describe(launch.grid), describe(launch.block), launch.shared_bytes);
+    for (const Argument& argument : launch.arguments) {
+      if (const auto* span = std::get_if<DeviceSpan>(&argument.value)) {
+        text += " --arg @" + operands[(span->address >> kAddressShift) - 1].name;
+      } else {
+        const auto& [type, bits] = std::get<Number>(argument.value);
+        text += type == Type::F32
+                    ? fmt::format(" --arg {}", static_cast<f32>(isa::decode_float(bits, type)))
+                    : fmt::format(" --arg {}", bits);
+      }
+    }
+    text += '\n';
+  }
+  return text + "//\n";
+}
+
+}  // namespace
+
+Status emit(const Options& options) {
+  const std::unique_ptr<Problem> problem = problem_from(options.kernel);
+  const Kernel kernel =
+      problem->generate(options.device_options.target.value_or(Target{80}), kAssumedProcessors);
+  const std::string comment = launch_comment(*problem, kernel);
+  if (options.output) {
+    OutputFile file(*options.output);
+    file.write({comment, kernel.ptx()});
+    file.commit();
+  } else {
+    fmt::print("{}{}", comment, kernel.ptx());
+  }
+  return Status::Fine;
+}
+
+}  // namespace ptxgen::tools

@@ -1,0 +1,266 @@
+#include "cli/gemm_problem.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "cli/blas.hpp"
+#include "support/reference.hpp"
+
+namespace ptxgen::tools {
+namespace {
+
+using kernels::GemmCall;
+using kernels::GemmSpec;
+using kernels::GemmVariant;
+using kernels::TileSize;
+
+/// Dense operands. One without a batch axis, or with a batch of 1, serves the whole batch.
+struct GemmShape {
+  s64 m = 0;
+  s64 n = 0;
+  s64 k = 0;
+  std::optional<s64> batch_of_a{};
+  std::optional<s64> batch_of_b{};
+
+  std::optional<s64> batch() const {
+    return batch_of_a.value_or(1) != 1 || !batch_of_b ? batch_of_a : batch_of_b;
+  }
+};
+
+Shape stacked(std::optional<s64> batch, s64 rows, s64 cols, bool is_transposed = false) {
+  Shape shape{is_transposed ? cols : rows, is_transposed ? rows : cols};
+  if (batch) shape.insert(shape.begin(), *batch);
+  return shape;
+}
+
+class GemmProblem final : public Problem {
+ public:
+  GemmProblem(const KernelOptions& options, const GemmShape& shape, f32 alpha = 1, f32 beta = 0)
+      : spec_{options.dtype.value(), {},           options.trans_a,
+              options.trans_b,       options.bias, options.activation,
+              options.variant},
+        tile_(options.tile),
+        shape_(shape),
+        call_{.m = shape.m,
+              .n = shape.n,
+              .k = shape.k,
+              .batch = shape.batch().value_or(1),
+              .alpha = alpha,
+              .beta = beta} {
+    if (shape.batch_of_a.value_or(1) == 1) call_.a.batch_stride = 0;
+    if (shape.batch_of_b.value_or(1) == 1) call_.b.batch_stride = 0;
+    spec_ = fit(spec_, call_, 1);
+  }
+
+  std::string name() const override {
+    std::string text =
+        fmt::format("gemm {} {}x{}x{}", name_of(spec_.type), call_.m, call_.n, call_.k);
+    if (call_.batch != 1) text += fmt::format(" batch={}", call_.batch);
+    text += fmt::format(" {}{}", spec_.trans_a ? 't' : 'n', spec_.trans_b ? 't' : 'n');
+    if (spec_.variant != GemmVariant::Auto)
+      text += spec_.variant == GemmVariant::Tiled ? " tiled" : " tensor-core";
+    if (tile_)
+      text += tile_ == TileSize::Small    ? " small"
+              : tile_ == TileSize::Medium ? " medium"
+                                          : " large";
+    if (spec_.input_alignment != 16) text += fmt::format(" align={}", spec_.input_alignment);
+    if (updates_in_place()) text += " beta";
+    if (spec_.bias) text += " bias";
+    if (spec_.activation != kernels::Activation::None)
+      text += fmt::format(" {}", name_of(spec_.activation));
+    return text;
+  }
+
+  Type type() const override { return spec_.type; }
+  bool updates_in_place() const override { return call_.beta != 0; }
+  Operand output() const override { return {"c", stacked(shape_.batch(), call_.m, call_.n)}; }
+
+  std::vector<Operand> inputs() const override {
+    // B is scaled so that the sums stay where the activations bend.
+    std::vector<Operand> all{{"a", stacked(shape_.batch_of_a, call_.m, call_.k, spec_.trans_a)},
+                             {"b", stacked(shape_.batch_of_b, call_.k, call_.n, spec_.trans_b),
+                              1 / std::sqrt(static_cast<double>(call_.k) + 1)}};
+    if (spec_.bias) all.push_back({"bias", {call_.n}});
+    if (updates_in_place()) all.push_back(output());
+    return all;
+  }
+
+  double flops() const override {
+    return 2 * static_cast<double>(call_.m * call_.n) * static_cast<double>(call_.k * call_.batch);
+  }
+
+  Kernel generate(Target target, int processors) const override {
+    GemmSpec spec = fit(spec_, call_, processors);
+    spec.tile = tile_.value_or(spec.tile);
+    return kernels::gemm(spec, target);
+  }
+
+  Arguments arguments(const std::vector<DeviceSpan>& inputs,
+                      const DeviceSpan& output) const override {
+    GemmCall call = call_;
+    call.a.data = inputs[0];
+    call.b.data = inputs[1];
+    call.c.data = output;
+    if (spec_.bias) call.bias = inputs[2];
+    return kernels::arguments(spec_, call);
+  }
+
+  std::vector<double> reference(const std::vector<Array>& inputs) const override {
+    const auto [m, n, k] =
+        std::array{static_cast<std::size_t>(call_.m), static_cast<std::size_t>(call_.n),
+                   static_cast<std::size_t>(call_.k)};
+    const std::vector<double> a = inputs[0].values();
+    const std::vector<double> b = inputs[1].values();
+    const std::vector<double> bias = spec_.bias ? inputs[2].values() : std::vector<double>();
+    std::vector<double> c =
+        updates_in_place() ? inputs.back().values() : std::vector<double>(count_of(output().shape));
+    for (std::size_t item = 0; item * m * n < c.size(); ++item) {
+      const double* left = a.data() + (call_.a.batch_stride ? 0 : item * m * k);
+      const double* right = b.data() + (call_.b.batch_stride ? 0 : item * k * n);
+      const std::vector<double> sums = reference::product(
+          spec_.trans_a ? reference::Matrix{left, 1, m} : reference::Matrix{left, k, 1},
+          spec_.trans_b ? reference::Matrix{right, 1, k} : reference::Matrix{right, n, 1}, m, n, k);
+      for (std::size_t i = 0; i < sums.size(); ++i) {
+        double& result = c[item * m * n + i];
+        result = reference::activate(spec_.activation, call_.alpha * sums[i] + call_.beta * result +
+                                                           (spec_.bias ? bias[i % n] : 0));
+      }
+    }
+    return c;
+  }
+
+  Peer peer(const Device& device, const std::vector<Array>& inputs) const override {
+    if (spec_.bias || spec_.activation != kernels::Activation::None)
+      throw Unsupported("BLAS has no fused bias or activation");
+    const BlasProduct product{spec_.type,
+                              spec_.trans_a,
+                              spec_.trans_b,
+                              static_cast<int>(call_.m),
+                              static_cast<int>(call_.n),
+                              static_cast<int>(call_.k),
+                              static_cast<int>(call_.batch)};
+    return blas_peer(device, product, inputs[0], inputs[1]);
+  }
+
+ private:
+  GemmSpec spec_;
+  std::optional<TileSize> tile_;
+  GemmShape shape_;
+  GemmCall call_;
+};
+
+std::unique_ptr<Problem> from_options(const KernelOptions& options) {
+  const std::optional<s64> batch =
+      options.sizes.contains("batch") ? std::optional(options.size("batch")) : std::nullopt;
+  return std::make_unique<GemmProblem>(
+      options, GemmShape{options.size("m"), options.size("n"), options.size("k"), batch, batch});
+}
+
+std::unique_ptr<Problem> from_files(const KernelOptions& options,
+                                    const std::vector<InputFile>& files) {
+  if (files.size() != 3 && (files.size() != 2 || options.bias)) {
+    throw ArgumentError(fmt::format("gemm takes the files A.npy B.npy {}, and was given {}",
+                                    options.bias ? "BIAS.npy" : "[BIAS.npy]", files.size()));
+  }
+  const auto refuse = [](const InputFile& one, const InputFile& other, const std::string& reason) {
+    throw ShapeError(fmt::format("{} has shape {} and {} has shape {}: {}", one.path,
+                                 text_of(one.shape), other.path, text_of(other.shape), reason));
+  };
+  const Shape& a = files[0].shape;
+  const Shape& b = files[1].shape;
+  if (a.size() < 2 || a.size() > 3 || b.size() < 2 || b.size() > 3)
+    refuse(files[0], files[1], "each must be a matrix, or a batch of them");
+  const auto rows = [](const Shape& shape, bool is_transposed) {
+    return shape[shape.size() - (is_transposed ? 1 : 2)];
+  };
+  const auto batch = [](const Shape& shape) {
+    return shape.size() == 3 ? std::optional(shape[0]) : std::nullopt;
+  };
+  const GemmShape shape{rows(a, options.trans_a), rows(b, !options.trans_b),
+                        rows(a, !options.trans_a), batch(a), batch(b)};
+  if (rows(b, options.trans_b) != shape.k) {
+    refuse(files[0], files[1],
+           fmt::format("as {} and {}, they give K as both {} and {}",
+                       options.trans_a ? "K x M" : "M x K", options.trans_b ? "N x K" : "K x N",
+                       shape.k, rows(b, options.trans_b)));
+  }
+  if (shape.batch_of_b.value_or(1) != 1 && shape.batch_of_b != shape.batch())
+    refuse(files[0], files[1], "their batches differ");
+
+  KernelOptions completed = options;
+  completed.bias = files.size() == 3;
+  if (completed.bias && files[2].shape != Shape{shape.n} && files[2].shape != Shape{1, shape.n}) {
+    refuse(files[1], files[2], fmt::format("the bias must have shape {}", text_of({shape.n})));
+  }
+  return std::make_unique<GemmProblem>(completed, shape);
+}
+
+/// Adds the four layouts of one design at one alignment. The epilogue's options take turns.
+void add_layouts(Problems& cases, KernelOptions options, s64 aligned_elements) {
+  // Odd multiples have just that alignment. The sizes span two of the largest tiles, and more
+  // steps than any pipeline has stages.
+  const auto ragged = [&](s64 least) { return (least / aligned_elements | 1) * aligned_elements; };
+  for (const int layout : {0, 1, 2, 3}) {
+    const std::size_t turn = cases.size();
+    options.trans_a = (layout & 1) != 0;
+    options.trans_b = (layout & 2) != 0;
+    options.bias = turn % 3 != 0;
+    options.activation = kernels::all_activations()[turn % kernels::all_activations().size()];
+    const std::optional<s64> batch = turn % 7 == 0 ? std::optional(2) : std::nullopt;
+    const bool scales = turn % 11 < 4;
+    cases.push_back(std::make_unique<GemmProblem>(
+        options, GemmShape{ragged(136), ragged(264), ragged(280), batch, batch}, scales ? 0.75F : 1,
+        scales ? -0.5F : 0));
+  }
+}
+
+Problems test_cases(Target target) {
+  Problems cases;
+  KernelOptions options;
+  for (const Type type : {Type::F32, Type::F16, Type::BF16}) {
+    options.dtype = type;
+    for (const GemmVariant variant : {GemmVariant::TensorCore, GemmVariant::Tiled}) {
+      if (variant == GemmVariant::TensorCore &&
+          kernels::choose_variant({.type = type}, target) != variant)
+        continue;
+      options.variant = variant;
+      for (const TileSize tile : {TileSize::Small, TileSize::Medium, TileSize::Large}) {
+        if (variant == GemmVariant::Tiled && tile == TileSize::Large)
+          continue;  // the same as Medium
+        options.tile = tile;
+        for (s64 elements = 16 / size_of(type); elements >= 1; elements /= 2)
+          add_layouts(cases, options, elements);
+      }
+    }
+  }
+  return cases;
+}
+
+std::vector<KernelOptions> bench_cases(const KernelOptions& options, const Device& device) {
+  std::vector<KernelOptions> cases;
+  for (const Type type : {Type::BF16, Type::F16, Type::F32}) {
+    if (options.dtype.value_or(type) != type ||
+        (type == Type::F32 && options.variant == GemmVariant::TensorCore))
+      continue;
+    for (s64 size = 1024; size <= (device.is_gpu() ? 4096 : 1024); size *= 2) {
+      KernelOptions& one = cases.emplace_back(options);
+      one.dtype = type;
+      one.sizes = {{"m", size}, {"n", size}, {"k", size}};
+    }
+  }
+  return cases;
+}
+
+}  // namespace
+
+Family gemm_family() {
+  return {"gemm",
+          "activation(A x B + bias): on tensor cores for f16 and bf16, register-tiled for f32",
+          from_options,
+          from_files,
+          test_cases,
+          bench_cases};
+}
+
+}  // namespace ptxgen::tools

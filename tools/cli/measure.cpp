@@ -1,0 +1,78 @@
+#include "cli/measure.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+
+namespace ptxgen::tools {
+namespace {
+
+constexpr int kGenerations = 51;
+constexpr int kRounds = 7;
+constexpr double kRoundSeconds = 0.1;
+
+double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return values[values.size() / 2];
+}
+
+template <class Work>
+double host_seconds(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+/// The mean time of one call, over a round that follows a warm-up call.
+double time_round(const Device& device, const std::function<void()>& work) {
+  // A BLAS's threads spin for a while after a call, and would take cores from whatever is next.
+  if (!device.is_gpu()) std::this_thread::sleep_for(std::chrono::milliseconds(150));
+  const Stream stream = device.default_stream();
+  const auto time = [&](int calls) {
+    const Event start = stream.record();
+    for (int i = 0; i < calls; ++i) work();
+    return stream.record().since(start).count() / calls;
+  };
+  return time(static_cast<int>(std::clamp(kRoundSeconds / time(1), 1.0, 1000.0)));
+}
+
+}  // namespace
+
+Measurement measure(const Problem& problem, const Device& device) {
+  Measurement result;
+  result.name = problem.name();
+  result.flops = problem.flops();
+  if (result.flops == 0) throw ArgumentError(result.name + " has no work to time");
+
+  const auto generate = [&] { return problem.generate(device.target(), device.processors()); };
+  std::vector<double> generations(kGenerations);
+  for (double& seconds : generations) seconds = host_seconds(generate);
+  result.generate = median(generations);
+  const Kernel kernel = generate();
+  result.load = host_seconds([&] { device.load(kernel); });
+
+  const std::vector<Array> inputs = random_inputs(problem, 0);
+  const Trial trial(problem, device, kernel, inputs);
+  std::optional<Peer> peer;
+  try {
+    peer = problem.peer(device, inputs);
+    result.peer = peer->name;
+  } catch (const Unsupported& error) {
+    result.peer = error.what();
+  }
+
+  std::vector<double> ours;
+  std::vector<double> theirs;
+  for (int round = 0; round < kRounds; ++round) {
+    ours.push_back(time_round(device, [&] { trial.launch(); }));
+    if (peer) theirs.push_back(time_round(device, peer->run));
+  }
+  result.run = median(ours);
+  if (peer) {
+    result.peer_run = median(theirs);
+    result.agreement.emplace(trial.result(), peer->result(), problem.type());
+  }
+  return result;
+}
+
+}  // namespace ptxgen::tools

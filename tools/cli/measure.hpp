@@ -1,0 +1,24 @@
+#pragma once
+
+#include "cli/trial.hpp"
+
+namespace ptxgen::tools {
+
+/// One problem's times, in seconds. Each but the load is a median.
+struct Measurement {
+  std::string name;
+  double flops = 0;
+  double generate = 0;  ///< from the description to the PTX's text
+  double load = 0;
+  double run = 0;
+
+  std::string peer;  ///< its name, or why there is none
+  std::optional<double> peer_run;
+  /// Our result against the peer's.
+  std::optional<Verdict> agreement;
+};
+
+/// Times a problem and its peer in alternating rounds, on the same normally distributed inputs.
+Measurement measure(const Problem& problem, const Device& device);
+
+}  // namespace ptxgen::tools

@@ -1,0 +1,63 @@
+// What a command line says, once parsed.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <ptxgen/kernels/gemm.hpp>
+#include <ptxgen/runtime/device.hpp>
+#include <string>
+#include <vector>
+
+namespace ptxgen::tools {
+
+/// A kernel, its shape and its options.
+struct KernelOptions {
+  std::string kernel;
+  std::optional<Type> dtype;
+  /// The shape options that were given, by name without the dashes.
+  std::map<std::string, s64, std::less<>> sizes;
+
+  kernels::GemmVariant variant = kernels::GemmVariant::Auto;
+  std::optional<kernels::TileSize> tile;
+  bool trans_a = false;
+  bool trans_b = false;
+  bool bias = false;
+  kernels::Activation activation = kernels::Activation::None;
+
+  /// Throws ArgumentError if the option was not given and has no default.
+  s64 size(std::string_view name, std::optional<s64> fallback = {}) const;
+};
+
+struct Options {
+  KernelOptions kernel;
+  std::string device = "auto";
+  DeviceOptions device_options;
+  std::vector<std::string> files;
+  std::optional<std::string> output;
+
+  // run
+  bool check = false;
+  u64 seed = 0;
+
+  // exec
+  std::string entry;
+  std::string grid;
+  std::string block;
+  std::string cluster = "1";
+  std::size_t shared_bytes = 0;
+  std::vector<std::string> buffers;
+  std::vector<std::string> saves;
+  std::vector<std::string> arguments;
+
+  // selftest
+  std::string filter;
+  double timeout_seconds = 60;
+  std::optional<std::string> dump_folder;
+
+  // bench
+  bool json = false;
+
+  Device open_device() const { return Device::open(device, device_options); }
+};
+
+}  // namespace ptxgen::tools

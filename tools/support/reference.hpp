@@ -1,0 +1,35 @@
+// What the kernels should compute, in float64 and in the plainest way. Nothing here shares code
+// with them.
+#pragma once
+
+#include <ptxgen/kernels/activation.hpp>
+#include <span>
+#include <vector>
+
+namespace ptxgen::tools::reference {
+
+/// A matrix with any strides, in elements.
+struct Matrix {
+  const double* data;
+  std::size_t row_stride;
+  std::size_t col_stride;
+
+  double at(std::size_t row, std::size_t col) const {
+    return data[row * row_stride + col * col_stride];
+  }
+};
+
+/// The m×n product, row-major.
+std::vector<double> product(const Matrix& a, const Matrix& b, std::size_t m, std::size_t n,
+                            std::size_t k);
+
+double activate(kernels::Activation activation, double x);
+
+/// The largest difference, as a fraction of the largest finite value wanted. It is infinite if the
+/// two disagree about a NaN, or about an infinity once `wanted` overflows `stored_as`.
+double relative_error(std::span<const double> got, std::span<const double> wanted, Type stored_as);
+
+/// The relative_error() that well-conditioned data stays within.
+double tolerance(Type type);
+
+}  // namespace ptxgen::tools::reference
