@@ -1,14 +1,15 @@
 # Uses each library as installed, or else fetches a pinned release and says so.
 include(FetchContent)
 
-macro(ptxgen_dependency package lowest repository tag)
-  # The version is compared here because some packages refuse a request from another major version.
-  find_package(${package} CONFIG QUIET)
-  if(${package}_FOUND AND ${package}_VERSION VERSION_LESS ${lowest})
-    message(FATAL_ERROR "ptxgen needs ${package} ${lowest} or later, and found ${${package}_VERSION}. "
-      "Configure with -DCMAKE_DISABLE_FIND_PACKAGE_${package}=ON to fetch a newer one.")
-  elseif(NOT ${package}_FOUND)
-    message(STATUS "${package} is not installed: fetching ${repository} ${tag}")
+# The arguments after the tag are the lowest version of each major version that will do.
+macro(ptxgen_dependency package repository tag)
+  foreach(version ${ARGN})
+    if(NOT ${package}_FOUND)
+      find_package(${package} ${version} CONFIG QUIET)
+    endif()
+  endforeach()
+  if(NOT ${package}_FOUND)
+    message(STATUS "No suitable ${package} is installed: fetching ${repository} ${tag}")
     FetchContent_Declare(${package}
       GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${tag} GIT_SHALLOW ON SYSTEM)
     FetchContent_MakeAvailable(${package})
@@ -17,19 +18,19 @@ endmacro()
 
 find_package(Threads REQUIRED)
 
-ptxgen_dependency(fmt 9.1 fmtlib/fmt 11.2.0)
+ptxgen_dependency(fmt fmtlib/fmt 11.2.0 9.1)
 
 foreach(part CONTRIB EXAMPLES INSTALL TESTS)
   set(HWY_ENABLE_${part} OFF CACHE BOOL "")
 endforeach()
-ptxgen_dependency(hwy 1.0.3 google/highway 1.3.0)
+ptxgen_dependency(hwy google/highway 1.3.0 1.0.3)
 if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
 endif()
 
 if(PTXGEN_BUILD_TOOLS)
-  ptxgen_dependency(CLI11 2.1 CLIUtils/CLI11 v2.5.0)
+  ptxgen_dependency(CLI11 CLIUtils/CLI11 v2.5.0 2.1)
 endif()
 if(PTXGEN_BUILD_TESTS)
-  ptxgen_dependency(Catch2 2.13 catchorg/Catch2 v2.13.10)
+  ptxgen_dependency(Catch2 catchorg/Catch2 v2.13.10 3 2.13)
 endif()

@@ -49,4 +49,6 @@ endfunction()
 function(ptxgen_executable target)
   add_executable(${target} ${ARGN})
   ptxgen_settings(${target})
+  # Where the GPU kit keeps the libraries that its machine may lack.
+  set_target_properties(${target} PROPERTIES BUILD_RPATH $ORIGIN/../lib)
 endfunction()

@@ -7,7 +7,7 @@
 namespace ptxgen::tools {
 namespace {
 
-constexpr int kGenerations = 51;
+constexpr int kGenerations = 201;
 constexpr int kRounds = 7;
 constexpr double kRoundSeconds = 0.1;
 

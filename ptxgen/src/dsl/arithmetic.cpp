@@ -1,4 +1,5 @@
 // Operators, with the folding of constants.
+#include <algorithm>
 #include <bit>
 #include <ptxgen/dsl/untyped.hpp>
 
@@ -71,13 +72,15 @@ Value evaluate_or_emit(Type result, Op op, const isa::Modifiers& modifiers,
                        std::initializer_list<Use> sources) {
   if (Emitter* emitter = emitter_of(sources)) {
     const Site site = sources.begin()->site;
-    const Value value = emitter->temporary(result);
-    std::vector<ir::Operand> operands;
-    operands.reserve(1 + sources.size());
-    operands.emplace_back(emitter->atom({value, site}));
-    for (const Use& source : sources) operands.emplace_back(emitter->atom(source));
-    emitter->emit(site, op, modifiers, std::move(operands));
-    return value;
+    Computation computation{op, modifiers};
+    std::transform(sources.begin(), sources.end(), computation.sources.begin(),
+                   [&](const Use& use) { return emitter->atom(use); });
+    const bool is_repeatable = std::none_of(sources.begin(), sources.end(), [](const Use& use) {
+      return use.value.kind == Value::Kind::Variable || is_float(use.value.type);
+    });
+    if (is_repeatable) return emitter->compute_once(result, site, computation);
+    return emitter->compute(result, site, op, modifiers,
+                            std::span(computation.sources).first(sources.size()));
   }
   isa::Sources bits{};
   std::transform(sources.begin(), sources.end(), bits.begin(),

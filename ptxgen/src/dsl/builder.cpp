@@ -72,9 +72,9 @@ void Builder::warp_barrier() { emitter_->emit({}, Op::BarWarp, {Mod::Sync}, {det
 void Builder::fence() { emitter_->emit({}, Op::Fence, {Mod::AcqRel, Mod::Gpu}); }
 
 Val<u32> Builder::ballot(Arg<bool> condition) {
-  return Val<u32>(emitter_->compute(Type::U32, condition.site, Op::Vote,
-                                    {Mod::Sync, Mod::Ballot, Mod::B32},
-                                    {emitter_->register_for(condition), detail::kAllLanes}));
+  return Val<u32>(
+      emitter_->compute(Type::U32, condition.site, Op::Vote, {Mod::Sync, Mod::Ballot, Mod::B32},
+                        std::array{emitter_->register_for(condition), detail::kAllLanes}));
 }
 
 void Builder::comment(std::string_view text) { emitter_->comment(text); }

@@ -72,6 +72,7 @@ Emitter::Emitter(std::string_view name, Target target, Dim3 block, Site site)
     fail(site, "a block has 1 to {} threads, and at most {} along z, so it cannot be {}",
          kMaxThreadsPerBlock, kMaxBlock.z, ptxgen::describe(block));
   }
+  function_.body.reserve(1024);
   tune(".reqntid", {block.x, block.y, block.z});
 }
 
@@ -101,8 +102,10 @@ u32 Emitter::registers_named(std::string stem, Type type) {
 
 Value Emitter::temporary(Type type, std::string_view name) {
   const Type stored = register_type(type);
-  const u32 index =
-      registers_named(name.empty() ? std::string(default_stem(stored)) : stem_for(name), stored);
+  std::optional<u32>& unnamed = unnamed_registers_[static_cast<std::size_t>(stored)];
+  if (name.empty() && !unnamed)
+    unnamed = registers_named(std::string(default_stem(stored)), stored);
+  const u32 index = name.empty() ? *unnamed : registers_named(stem_for(name), stored);
   return {Value::Kind::Temporary,
           type,
           index,
@@ -158,7 +161,7 @@ ir::Operand Emitter::address(const Pointer& pointer, Site site) {
   if (pointer.space == Space::Shared)
     fail(site, "{} bytes is too far for a shared address", pointer.offset);
   const Value far =
-      compute(Type::U64, site, Op::Add, {Mod::U64}, {base, Atom::integer(pointer.offset)});
+      compute_once(Type::U64, site, {Op::Add, {Mod::U64}, {base, Atom::integer(pointer.offset)}});
   return ir::Operand::address(atom({far, site}), 0);
 }
 
@@ -170,8 +173,8 @@ Atom Emitter::guard(const Use& condition, bool negated) {
 }
 
 Value Emitter::special(isa::Special special, u64 axis) {
-  return compute(Type::U32, {}, Op::Mov, {Mod::U32},
-                 {{Atom::Kind::Special, false, static_cast<u32>(special), axis}});
+  const Atom source{Atom::Kind::Special, false, static_cast<u32>(special), axis};
+  return compute_once(Type::U32, {}, {Op::Mov, {Mod::U32}, {source}});
 }
 
 Value Emitter::thread_index() {
@@ -212,13 +215,27 @@ void Emitter::emit(Site site, Op op, const isa::Modifiers& modifiers,
 }
 
 Value Emitter::compute(Type result, Site site, Op op, const isa::Modifiers& modifiers,
-                       std::initializer_list<Atom> sources) {
+                       std::span<const Atom> sources) {
   const Value value = temporary(result);
   std::vector<ir::Operand> operands;
   operands.reserve(1 + sources.size());
   operands.emplace_back(atom({value, site}));
   operands.insert(operands.end(), sources.begin(), sources.end());
   emit(site, op, modifiers, std::move(operands));
+  return value;
+}
+
+Value Emitter::compute_once(Type result, Site site, const Computation& computation) {
+  check_open(site);
+  Value& known = known_values_[computation];
+  if (known.is_constant() || !block_is_open_[known.block]) {
+    const auto& sources = computation.sources;
+    known = compute(result, site, computation.op, computation.modifiers,
+                    {sources.begin(), std::find(sources.begin(), sources.end(), Atom{})});
+  }
+  // Signed and unsigned results may come of one instruction, and each ends with its own block.
+  Value value = pinned(known);
+  value.type = result;
   return value;
 }
 
@@ -305,6 +322,7 @@ Emitter::Finished Emitter::finish(Site site) {
   if (current_block_ != 0) fail(site, "a kernel cannot finish inside a block");
   emit(site, Op::Ret, {});
   is_finished_ = true;
+  unnamed_registers_ = {};
 
   ir::Module module{.version = version_, .target = target_};
   const std::size_t dynamic_shared_bytes = shared_memory_.declare(module, function_);

@@ -9,6 +9,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "dsl/known_values.hpp"
 #include "dsl/shared_memory.hpp"
 #include "ir/ir.hpp"
 
@@ -75,7 +76,9 @@ class Emitter {
             std::vector<ir::Operand> operands = {}, ir::Atom guard = {});
   /// Emits an instruction whose first operand is a new register, and returns that.
   Value compute(Type result, Site site, isa::Op op, const isa::Modifiers& modifiers,
-                std::initializer_list<ir::Atom> sources);
+                std::span<const ir::Atom> sources);
+  /// As compute(), but reuses the result of an earlier instruction that is still in scope.
+  Value compute_once(Type result, Site site, const Computation& computation);
   void move(const Value& to, const Use& from);
   void comment(std::string_view text);
   /// The last statement, if it is an instruction.
@@ -126,6 +129,8 @@ class Emitter {
   std::vector<bool> block_is_open_{true};
   u32 current_block_ = 0;
   std::vector<Loop> loops_;
+  KnownValues known_values_;
+  std::array<std::optional<u32>, static_cast<std::size_t>(Type::F64) + 1> unnamed_registers_;
   std::optional<Site> blamed_;
   bool is_finished_ = false;
 };

@@ -1,31 +1,46 @@
 #include "dsl/tidy.hpp"
 
+#include <algorithm>
+
 #include "isa/table.hpp"
 
 namespace ptxgen::detail {
 namespace {
 
-/// The one register that a statement always writes, if that is all that it writes.
-ir::Atom* sole_result(ir::Statement& statement) {
+/// The registers that a statement always writes in its first operand.
+std::span<ir::Atom> results_of(ir::Statement& statement) {
   auto* instruction = std::get_if<ir::Instruction>(&statement);
-  if (instruction == nullptr || instruction->guard || instruction->operands.empty()) return nullptr;
-  if (instruction->form->operands[0].role != isa::OperandRule::Role::Out) return nullptr;
-  ir::Atom& result = instruction->operands[0].atom;
-  return result.is_register() ? &result : nullptr;
+  if (instruction == nullptr || instruction->guard || instruction->operands.empty()) return {};
+  if (instruction->form->operands[0].role != isa::OperandRule::Role::Out) return {};
+  ir::Operand& first = instruction->operands[0];
+  return first.atom ? std::span(&first.atom, 1) : first.elements;
 }
 
-/// The source of a move from one register to another of the same type.
-const ir::Atom* moved_register(ir::Statement& statement, const ir::Function& function) {
-  const ir::Atom* to = sole_result(statement);
-  if (to == nullptr || std::get<ir::Instruction>(statement).op() != isa::Op::Mov) return nullptr;
-  const ir::Atom& from = std::get<ir::Instruction>(statement).operands[1].atom;
-  return from.is_register() && function.type_of(from) == function.type_of(*to) ? &from : nullptr;
+using Mentions = std::vector<std::vector<u32>>;
+
+/// If `statement` only copies a result of `previous` that nothing else reads, has `previous` write
+/// the copy instead.
+bool absorb(ir::Statement& previous, const ir::Statement& statement, const ir::Function& function,
+            const Mentions& mentions) {
+  const auto* move = std::get_if<ir::Instruction>(&statement);
+  if (move == nullptr || move->guard || move->op() != isa::Op::Mov) return false;
+  const ir::Atom& to = move->operands[0].atom;
+  const ir::Atom& from = move->operands[1].atom;
+  if (!to.is_register() || !from.is_register() || function.type_of(to) != function.type_of(from) ||
+      mentions[from.index][from.value] != 2)
+    return false;
+  const std::span<ir::Atom> results = results_of(previous);
+  const auto result = std::find(results.begin(), results.end(), from);
+  if (result == results.end() || std::find(results.begin(), results.end(), to) != results.end())
+    return false;
+  *result = to;
+  return true;
 }
 
 }  // namespace
 
 void fuse_assignments(ir::Function& function) {
-  std::vector<std::vector<u32>> mentions;
+  Mentions mentions;
   for (const ir::Registers& registers : function.registers)
     mentions.emplace_back(registers.count.value_or(1));
   for (const ir::Instruction& instruction : function.instructions()) {
@@ -37,13 +52,8 @@ void fuse_assignments(ir::Function& function) {
   std::vector<ir::Statement>& body = function.body;
   std::size_t kept = 0;
   for (ir::Statement& statement : body) {
-    const ir::Atom* from = kept > 0 ? moved_register(statement, function) : nullptr;
-    ir::Atom* result = from != nullptr ? sole_result(body[kept - 1]) : nullptr;
-    if (result != nullptr && *result == *from && mentions[from->index][from->value] == 2) {
-      *result = *sole_result(statement);
-    } else if (ir::Statement& place = body[kept++]; &place != &statement) {
-      place = std::move(statement);
-    }
+    if (kept > 0 && absorb(body[kept - 1], statement, function, mentions)) continue;
+    if (ir::Statement& place = body[kept++]; &place != &statement) place = std::move(statement);
   }
   body.resize(kept);
 }

@@ -13,9 +13,10 @@ Value shuffle(Shuffle mode, const Use& value, const Use& n) {
   const auto shuffle_word = [&](const Value& word) {
     constexpr Mod kModes[] = {Mod::Idx, Mod::Bfly, Mod::Up, Mod::Down};
     const ir::Atom last_lane = ir::Atom::integer(mode == Shuffle::Up ? 0 : kWarpSize - 1);
-    return emitter.compute(word.type, site, isa::Op::Shfl,
-                           {Mod::Sync, kModes[static_cast<std::size_t>(mode)], Mod::B32},
-                           {emitter.atom({word, site}), emitter.atom(n), last_lane, kAllLanes});
+    return emitter.compute(
+        word.type, site, isa::Op::Shfl,
+        {Mod::Sync, kModes[static_cast<std::size_t>(mode)], Mod::B32},
+        std::array{emitter.atom({word, site}), emitter.atom(n), last_lane, kAllLanes});
   };
   if (size_of(value.value.type) == 4) return shuffle_word(value.value);
 

@@ -119,19 +119,11 @@ std::optional<std::string> find_atom_fault(const Atom& atom, const OperandRule& 
   return "must be a register or a constant";
 }
 
-/// The rules that tie an instruction's constants and modifiers together.
-std::optional<std::string> find_size_fault(const ir::Instruction& instruction) {
-  const Modifiers& modifiers = instruction.modifiers;
-  if (instruction.op() == Op::CpAsync) {
-    const u64 bytes = instruction.operands[2].atoms()[0].value;
-    if (bytes == 16 || (modifiers.has(Mod::Ca) && (bytes == 4 || bytes == 8))) return std::nullopt;
-    return "the size must be 16 bytes, or with .ca, 4 or 8";
-  }
-  const bool moves = instruction.op() == Op::Ld || instruction.op() == Op::St;
-  if (moves && modifiers.width() * size_of(modifiers.type().value()) > 16) {
-    return "a vector holds at most 16 bytes";
-  }
-  return std::nullopt;
+std::optional<std::string> find_copy_size_fault(const ir::Instruction& copy) {
+  const u64 bytes = copy.operands[2].atoms()[0].value;
+  if (bytes == 16 || (copy.modifiers.has(Mod::Ca) && (bytes == 4 || bytes == 8)))
+    return std::nullopt;
+  return "the size must be 16 bytes, or with .ca, 4 or 8";
 }
 
 }  // namespace
@@ -170,6 +162,22 @@ Type operand_type(const ir::Instruction& instruction, std::size_t operand) {
                          static_cast<int>(instruction.operands[operand].elements.size()));
 }
 
+std::optional<std::string> find_modifier_fault(Op op, const Modifiers& modifiers) {
+  if ((op == Op::Ld || op == Op::St) &&
+      modifiers.width() * size_of(modifiers.type().value()) > 16) {
+    return "a vector holds at most 16 bytes";
+  }
+  if (op == Op::Cvt && modifiers.has(Mod::Sat)) {
+    const Type to = modifiers.type(0).value();
+    const Type from = modifiers.type(1).value();
+    const bool holds_all = is_signed(to) == is_signed(from)
+                               ? size_of(to) >= size_of(from)
+                               : is_signed(to) && size_of(to) > size_of(from);
+    if (is_integer(to) && is_integer(from) && holds_all) return "there is nothing for .sat to do";
+  }
+  return std::nullopt;
+}
+
 std::optional<std::string> find_operand_fault(const ir::Instruction& instruction,
                                               const ir::Function& function) {
   const auto is_predicate = [&](const Atom& atom) {
@@ -189,7 +197,8 @@ std::optional<std::string> find_operand_fault(const ir::Instruction& instruction
       return "the operand after '|' must be a predicate";
     }
   }
-  return find_size_fault(instruction);
+  if (instruction.op() == Op::CpAsync) return find_copy_size_fault(instruction);
+  return find_modifier_fault(instruction.op(), instruction.modifiers);
 }
 
 }  // namespace ptxgen::isa

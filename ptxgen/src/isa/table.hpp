@@ -90,7 +90,10 @@ Needs needs_of(const ir::Instruction& instruction);
 /// The type that an instruction reads or writes in each atom of one operand.
 Type operand_type(const ir::Instruction& instruction, std::size_t operand);
 
-/// Says what is wrong with the operands of an instruction that has a form, if anything is.
+/// Says why modifiers that fit a form cannot go together, if they cannot.
+std::optional<std::string> find_modifier_fault(Op op, const Modifiers& modifiers);
+
+/// Says what is wrong with an instruction that has a form, if anything is.
 std::optional<std::string> find_operand_fault(const ir::Instruction& instruction,
                                               const ir::Function& function);
 

@@ -52,19 +52,25 @@ void for_each_piece(const SharedTile& to, const Window& from, const Coverage& co
                            thread % coverage.threads_across * coverage.piece_elements};
   const Axes<Val<u32>> origin = in_memory(layout, from.row, from.col);
   const Axes<Val<u32>> size = in_memory(layout, matrix.rows, matrix.cols);
-  const Axes<Val<u32>> first{origin.outer + own.outer, origin.inner + own.inner};
-
   const auto [own_row, own_col] = as_rows_and_cols(layout, own);
   SharedTile::Cursor cursor = to.from(own_row, own_col);
-  const Val<u64> line = mul_wide(first.outer, matrix.stride);
-  std::vector<Global<std::byte>> lines{
-      matrix.data.advanced(line + cast<u64>(first.inner), element)};
+
+  // The thread's part of each address and bound is kept apart from the window's. In a loop the one
+  // is invariant and the other uniform, so that neither takes many registers.
+  const auto elements_to = [&](const Axes<Val<u32>>& at) {
+    const Val<u64> line = mul_wide(at.outer, matrix.stride);
+    return line + cast<u64>(at.inner);
+  };
+  const Global<std::byte> own_start = matrix.data.advanced(elements_to(own), element);
+  std::vector<Global<std::byte>> lines{own_start.advanced(elements_to(origin), element)};
   const Val<u64> pass_bytes = mul_wide(matrix.stride, coverage.pass.outer * element);
-  const Val<s32> lines_left = cast<s32>(size.outer - first.outer);
+  const Axes<Val<s32>> left{cast<s32>(size.outer - origin.outer),
+                            cast<s32>(size.inner - origin.inner)};
+  const Val<s32> lines_left = left.outer - cast<s32>(own.outer);
 
   for (int inner = 0; inner < coverage.tile.inner; inner += coverage.pass.inner) {
     // Folding the one test into the other leaves a single comparison for each piece.
-    const Val<s32> readable = select(first.inner + inner < size.inner, lines_left, 0);
+    const Val<s32> readable = select(cast<s32>(own.inner) < left.inner - inner, lines_left, 0);
     for (int outer = 0; outer < coverage.tile.outer; outer += coverage.pass.outer) {
       const auto pass = static_cast<std::size_t>(outer / coverage.pass.outer);
       if (pass == lines.size()) lines.push_back(lines.back() + pass_bytes);

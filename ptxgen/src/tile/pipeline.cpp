@@ -103,6 +103,7 @@ void Pipeline::run(Arg<u32> steps, const Fill& fill, const Slices& slices) {
   auto writing = k_->var<u32>(stages_ - 1, "writing");
   k_->comment("The main loop.");
   k_->for_({0, steps.site}, steps, 1, [&](const Val<u32>& step) {
+    const Stage current{reading};
     for (int slice = 0; slice < slices.count; ++slice) {
       const int next = (slice + 1) % slices.count;
       // The last slice is in registers by now, so the stage is free once all have come this far.
@@ -111,7 +112,7 @@ void Pipeline::run(Arg<u32> steps, const Fill& fill, const Slices& slices) {
         await(stages_ - 2);
         advance(reading, writing);
       }
-      slices.fetch({reading}, next, next % 2);
+      slices.fetch(next == 0 ? Stage{reading} : current, next, next % 2);
       if (slice == 0) {
         const Stage free{writing};
         start(fill, free, step + (stages_ - 1));

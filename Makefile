@@ -1,0 +1,73 @@
+# A thin front to CMake. docs/testing.md says what each target runs.
+
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+# Extra options for CMake, such as -DPTXGEN_WERROR=ON.
+CONFIGURE ?=
+# A folder of other compilers' PTX with its check.py, for the GPU kit, if there is one.
+FOREIGN ?= ../shared/foreign
+
+# Tools that could not be installed for the whole system go here.
+export PATH := $(CURDIR)/build/venv/bin:$(PATH)
+MAKEFLAGS += --no-print-directory
+.NOTPARALLEL:
+.PHONY: all demo test test-slow test-sanitize test-newest test-full gpu-kit lint format clean configure everything
+
+BUILD = cmake --build --parallel $(JOBS) --preset
+PYTEST = "$$(scripts/install-dependencies python)" -m pytest
+CXX_FILES = git ls-files -z -co --exclude-standard '*.cpp' '*.hpp' '*.inc'
+
+all: configure
+	@$(BUILD) default --target ptxgen_cli
+
+demo: configure
+	@$(BUILD) default --target ptxgen_demo
+	@build/bin/demo
+
+test: everything
+	ctest --preset default --parallel $(JOBS)
+	$(PYTEST) -m 'not slow'
+
+test-slow: everything
+	build/bin/unit_tests '[slow]'
+	$(PYTEST) -m slow
+
+test-sanitize: configure
+	cmake --preset sanitize
+	$(BUILD) sanitize
+	ctest --preset sanitize --parallel $(JOBS)
+	PTXGEN_BUILD=build/sanitize $(PYTEST) -m 'not slow' tests/tools
+
+test-newest: configure
+	test -d build/newest-libraries || \
+	  micromamba create -qy -p build/newest-libraries -c conda-forge fmt cli11 catch2 libhwy
+	cmake --preset newest
+	$(BUILD) newest
+	ctest --preset newest --parallel $(JOBS)
+	PTXGEN_BUILD=build/newest $(PYTEST) -m 'not slow' tests/tools
+
+test-full: test test-slow test-sanitize test-newest
+
+gpu-kit: everything
+	@scripts/make-gpu-kit build build/gpu-kit "$(FOREIGN)"
+
+lint: everything
+	$(CXX_FILES) | xargs -0 clang-format --dry-run --Werror
+	ruff check .
+	ruff format --check .
+	mypy
+	run-clang-tidy -quiet -j $(JOBS) -p build '^$(CURDIR)/(?!build/_deps)' > build/clang-tidy.log 2>&1 || \
+	  { grep -A 4 -E 'error|warning:' build/clang-tidy.log; exit 1; }
+
+format:
+	$(CXX_FILES) | xargs -0 clang-format -i
+	ruff format .
+
+clean:
+	rm -rf build
+
+configure:
+	@scripts/install-dependencies build
+	@cmake --preset default $(CONFIGURE)
+
+everything: configure
+	@$(BUILD) default

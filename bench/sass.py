@@ -1,0 +1,56 @@
+"""Assembles PTX with ptxas, and reads the SASS that comes of it."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Assembly:
+    log: str
+    """What `ptxas -v` said."""
+    instructions: dict[int, str]
+    """By address, without their guards; empty unless disassembly was asked for."""
+
+    def complaints(self) -> list[str]:
+        """The lines of the log that tell of spills, stack use, warnings or lost performance."""
+        trouble = re.compile(r"[1-9]\d* bytes (stack|spill)|\(C75|warning")
+        return [line.strip() for line in self.log.splitlines() if trouble.search(line)]
+
+    def main_loop(self, opcode: str) -> Counter[str]:
+        """The opcodes of the innermost loop that has the most of `opcode`."""
+        loops = []
+        for address, text in self.instructions.items():
+            branch = re.match(r"BRA.*0x([0-9a-f]+)", text)
+            if branch and (top := int(branch[1], 16)) < address:
+                body = (each for at, each in self.instructions.items() if top <= at <= address)
+                loops.append(Counter(re.split(r"[. ]", each)[0] for each in body))
+        return max(loops, key=lambda loop: (loop[opcode], -sum(loop.values())))
+
+    def instructions_per(self, opcode: str) -> float:
+        loop = self.main_loop(opcode)
+        return sum(loop.values()) / loop[opcode]
+
+
+def output_of(*command: str) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stderr[:4000]}")
+    return done.stdout + done.stderr
+
+
+def assemble(ptx: str, arch: str | None = None, disassemble: bool = False) -> Assembly:
+    """Assembles for `arch`, or else for the module's own target."""
+    arch = arch or re.findall(r"^\.target (\w+)", ptx, re.MULTILINE)[0]
+    with tempfile.TemporaryDirectory() as folder:
+        source, cubin = Path(folder, "kernel.ptx"), str(Path(folder, "kernel.cubin"))
+        source.write_text(ptx)
+        log = output_of("ptxas", "-v", "-arch", arch, str(source), "-o", cubin)
+        sass = output_of("cuobjdump", "-sass", cubin) if disassemble else ""
+    lines = re.findall(r"/\*([0-9a-f]{4,})\*/\s+(?:@!?\w+ )?(.*?)\s*;", sass)
+    return Assembly(log, {int(address, 16): text for address, text in lines})

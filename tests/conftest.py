@@ -1,0 +1,14 @@
+import numpy as np
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def normal():
+    """normal(rows, cols) gives seeded, normally distributed float32 values."""
+    generator = np.random.default_rng(0)
+    return lambda *shape: generator.standard_normal(shape).astype("f4")

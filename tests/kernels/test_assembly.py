@@ -1,0 +1,66 @@
+"""What NVIDIA's assembler makes of the kernels."""
+
+import importlib.util
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from harness import BUILD, TARGETS, absent, ptxgen, require_programs
+from sass import assemble
+
+
+def gemm(arch, dtype, *options, side=4096):
+    shape = ["--m", side, "--n", side, "--k", side]
+    return ptxgen("emit", "gemm", *shape, "--arch", arch, "--dtype", dtype, *options).stdout
+
+
+def complaints_about(modules):
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = pool.map(lambda ptx: assemble(ptx).complaints(), modules.values())
+    return {name: lines for name, lines in zip(modules, found) if lines}
+
+
+@pytest.mark.parametrize("arch", TARGETS)
+def test_gemm_has_the_instructions_meant(arch):
+    require_programs("ptxas", "cuobjdump", "nvdisasm")
+    halves = assemble(gemm(arch, "f16", "--bias", "--activation", "gelu"), disassemble=True)
+    singles = assemble(gemm(arch, "f32"), disassemble=True)
+    assert halves.complaints() == singles.complaints() == []
+
+    loop = halves.main_loop("HMMA")
+    assert loop["HMMA"] >= 64
+    assert 0 < loop["LDSM"] <= loop["HMMA"] / 4
+    assert loop["BAR"] == 1
+    assert (loop["LDGSTS"] > 0) == (arch != "sm_75")
+    assert singles.main_loop("FFMA")["FFMA"] == 512
+    assert any(text.startswith("STG.E.128") for text in halves.instructions.values())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", TARGETS)
+def test_no_variant_spills(arch):
+    require_programs("ptxas")
+    ptxgen("selftest", "--device", "cpu", "--arch", arch, "--dump", ".")
+    modules = {path.stem: path.read_text() for path in Path().glob("*.ptx")}
+    assert len(modules) > 130
+    # The heaviest epilogue, while the most sums are live.
+    for dtype in ["f32", "f16", "bf16"]:
+        for tile in ["medium", "large"]:
+            options = ["--tile", tile, "--bias", "--activation", "gelu-erf"]
+            modules[f"{dtype} {tile} gelu-erf"] = gemm(arch, dtype, *options)
+    assert complaints_about(modules) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "arch, alignment", [(arch, 16) for arch in TARGETS[1:]] + [("sm_80", n) for n in (2, 4, 8)]
+)
+@pytest.mark.parametrize("size", ["small", "medium", "large"])
+def test_the_main_loop_is_about_as_short_as_tritons(arch, alignment, size):
+    require_programs("ptxas", "cuobjdump", "nvdisasm")
+    if not importlib.util.find_spec("triton"):
+        absent("Triton")
+    from main_loops import compare
+
+    assert compare(str(BUILD / "bin" / "ptxgen"), arch, size, alignment).ratio <= 1.25

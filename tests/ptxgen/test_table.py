@@ -1,0 +1,27 @@
+"""The instruction table, the parser and the printer, with ptxas as the judge."""
+
+from pathlib import Path
+
+import pytest
+from harness import BUILD, ROOT, call, require_programs
+from sass import assemble
+
+CORPUS = [p for p in sorted(ROOT.glob("../shared/*/*.ptx")) if "lost_semicolon" not in p.name]
+
+
+def test_ptxas_takes_every_form_at_its_lowest_version_and_target():
+    require_programs("ptxas")
+    call(BUILD / "bin" / "table_samples", ".")
+    modules = sorted(Path().glob("*.ptx"))
+    assert sum(module.read_text().count(";") for module in modules) > 10_000
+    for module in modules:
+        call("ptxas", "-O0", "-arch", module.stem.split("_", 1)[1], module)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", CORPUS, ids=lambda path: path.name)
+def test_other_compilers_ptx_is_the_same_code_once_reprinted(path):
+    require_programs("ptxas", "cuobjdump", "nvdisasm")
+    reprinted = call(BUILD / "bin" / "reprint", path).stdout
+    before, after = (assemble(ptx, disassemble=True) for ptx in (path.read_text(), reprinted))
+    assert len(after.instructions) == len(before.instructions)

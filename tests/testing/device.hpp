@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdlib>
+#include <numeric>
+#include <ptxgen/runtime.hpp>
+
+namespace ptxgen::test {
+
+/// Where the tests tagged [device] run: on PTXGEN_TEST_DEVICE, or else the CPU.
+inline Device device() {
+  const char* name = std::getenv("PTXGEN_TEST_DEVICE");
+  return Device::open(name != nullptr ? name : "cpu");
+}
+
+/// One target without cp.async, and one with it if the device can run that.
+inline std::vector<Target> targets() {
+  std::vector<Target> some{Target{75}};
+  if (Target{80}.runs_on(device().capability())) some.push_back(Target{80});
+  return some;
+}
+
+/// 0, 1, 2 and so on.
+template <class T>
+std::vector<T> ramp(std::size_t count) {
+  std::vector<T> values(count);
+  std::iota(values.begin(), values.end(), T{0});
+  return values;
+}
+
+/// A buffer with every bit set, which as floats is NaNs.
+template <class T>
+Buffer<T> poisoned(const Device& on, std::size_t count) {
+  Buffer<T> buffer = on.allocate<T>(count);
+  buffer.memory().fill(std::byte{0xff});
+  return buffer;
+}
+
+}  // namespace ptxgen::test

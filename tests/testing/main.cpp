@@ -1,0 +1,16 @@
+#define CATCH_CONFIG_RUNNER
+#include <cstdio>
+
+#include "testing/catch.hpp"
+#include "testing/device.hpp"
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+  try {
+    ptxgen::test::device();
+  } catch (const ptxgen::NoDevice& error) {
+    constexpr int kSkipped = 77;  // as CTest is told
+    std::printf("skipped: %s\n", error.what());
+    return kSkipped;
+  }
+  return Catch::Session().run(argc, argv);
+}

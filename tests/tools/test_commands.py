@@ -1,0 +1,121 @@
+import ctypes.util
+import json
+import subprocess
+
+import pytest
+from harness import BUILD, TARGETS, absent, ptxgen, refusal, stand_in
+
+TINY = ["gemm", "--m", 8, "--n", 8, "--k", 8]
+
+
+@pytest.mark.parametrize(
+    "command", ["", "list", "devices", "emit", "run", "exec", "selftest", "bench"]
+)
+def test_every_command_has_help_and_a_version(command):
+    assert "Examples:" in ptxgen(*command.split(), "--help").stdout
+    assert ptxgen(*command.split(), "--version").stdout.startswith("ptxgen 0.")
+    assert refusal(*command.split(), "--no-such-option")
+
+
+def test_no_command_is_a_usage_error():
+    assert "emit" in refusal()
+    assert "frobnicate" in refusal("frobnicate")
+
+
+def test_list_names_the_kernels():
+    assert ptxgen("list").stdout.startswith("gemm ")
+
+
+def test_a_full_standard_output_is_an_error():
+    with open("/dev/full", "w") as full:
+        for words in (["list"], ["emit", *map(str, TINY)]):
+            assert subprocess.run([BUILD / "bin/ptxgen", *words], stdout=full).returncode == 2
+
+
+def test_devices_are_listed_with_the_cpu_last():
+    done = ptxgen("devices", env=stand_in(gpus="9.0,6.1,8.7"))
+    assert [line.split()[0] for line in done.stdout.splitlines()] == ["cuda:0", "cuda:2", "cpu"]
+    assert "compute capability 8.7, sm_86" in done.stdout
+    assert "compute capability 6.1, and cannot run sm_75" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "settings, reason",
+    [({"fail": f"cuInit={code}"}, f"({code})") for code in (3, 34, 100, 802, 803, 999)]
+    + [({"fail": "cuInit=12345"}, "CUDA error 12345"), ({"gpus": ""}, "NO_DEVICE")]
+    + [({"gpus": "7.0"}, "cannot run"), ({"fail": "cuDevicePrimaryCtxRetain=46"}, "UNAVAILABLE")],
+)
+def test_auto_falls_back_and_cuda_does_not(settings, reason):
+    env = stand_in(**settings)
+    assert "ran on cpu" in ptxgen("run", *TINY, "--check", env=env).stderr
+    assert reason in ptxgen("devices", env=env).stderr
+    assert reason in refusal("run", *TINY, "--device", "cuda", env=env)
+
+
+def test_a_jit_failure_is_not_hidden_by_a_fallback():
+    assert "INVALID_PTX" in refusal(
+        "run", *TINY, status=1, env=stand_in(fail="cuModuleLoadDataEx=218")
+    )
+
+
+@pytest.mark.parametrize(
+    "arch", [pytest.param(t, marks=[] if t in TARGETS[:2] else pytest.mark.slow) for t in TARGETS]
+)
+def test_selftest_passes(arch):
+    lines = ptxgen("selftest", "--device", "cpu", "--arch", arch).stdout.splitlines()
+    assert lines[-1] == f"{len(lines) - 2} passed, 0 failed"
+    assert len(lines) > 130
+
+
+@pytest.mark.parametrize(
+    "cases", ["nt tensor-core small", pytest.param("", marks=pytest.mark.slow)]
+)
+@pytest.mark.parametrize("level", ["avx512", "avx2", "sse4", "neon", "scalar"])
+def test_selftest_passes_at_each_simd_level(level, cases):
+    if level not in refusal("devices", env={"PTXGEN_SIMD": "?"}):
+        pytest.skip(f"this processor has no {level}")
+    done = ptxgen("selftest", "--device", "cpu", "--filter", cases, env={"PTXGEN_SIMD": level})
+    assert f"({level} interpreter)" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "failure, reason", [("hang", "no answer in 1 s"), ("700", "ILLEGAL_ADDRESS")]
+)
+def test_a_case_that_hangs_or_faults_costs_only_itself(failure, reason):
+    # Only the large tiles need the call that raises the limit on shared memory.
+    env = stand_in(gpus="8.6", fail=f"cuFuncSetAttribute={failure}")
+    cases = "f16 136x264x280 tn tensor-core"
+    done = ptxgen("selftest", "--filter", cases, "--timeout", 1, env=env, status=1)
+    verdicts = [line.split()[0] for line in done.stdout.splitlines()[1:-1]]
+    assert "ok" in verdicts[verdicts.index("FAIL") :]
+    assert reason in done.stdout
+
+
+def test_selftest_refuses_to_pass_on_nothing():
+    assert "no case has 'xyz'" in refusal("selftest", "--filter", "xyz")
+    assert "no cuda:5" in refusal("selftest", "--device", "cuda:5", env=stand_in())
+
+
+def bench(*words, env):
+    shape = ["--m", 40, "--n", 24, "--k", 56]
+    (result,) = json.loads(ptxgen("bench", "gemm", *shape, "--json", *words, env=env).stdout)[
+        "results"
+    ]
+    return result
+
+
+@pytest.mark.parametrize("options", [["--trans-a"], ["--trans-b", "--batch", 2]])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_bench_agrees_with_its_peer(device, options):
+    if device == "cpu" and not ctypes.util.find_library("openblas"):
+        absent("OpenBLAS")
+    env = {**stand_in(), "PTXGEN_CUBLAS": str(BUILD / "tests" / "libfake_cublas.so")}
+    result = bench("--device", device, *options, env=env)
+    assert result["results_agree"]
+    assert result["time_over_peer"] == pytest.approx(result["run_ms"] / result["peer_ms"], 1e-3)
+
+
+def test_bench_goes_on_without_a_peer():
+    result = bench("--device", "cpu", env={"PTXGEN_OPENBLAS": '/no/such/"library'})
+    assert result["peer"] is None
+    assert '/no/such/"library' in result["no_peer_because"]
