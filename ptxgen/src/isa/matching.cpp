@@ -45,6 +45,19 @@ bool modifiers_fit(const Form& form, const Modifiers& modifiers) {
   return true;
 }
 
+/// Remembers the last form that each of a few mnemonics came to, since code repeats itself.
+struct Recent {
+  Modifiers modifiers;
+  const Form* form = nullptr;
+
+  static Recent& slot_for(Op op, const Modifiers& modifiers) {
+    thread_local std::array<Recent, 128> slots;
+    auto hash = static_cast<std::size_t>(op);
+    for (const Mod mod : modifiers.all()) hash = hash * 29 + static_cast<std::size_t>(mod);
+    return slots[hash % slots.size()];
+  }
+};
+
 bool shape_fits(const OperandRule& rule, const Modifiers& modifiers, const Operand& operand) {
   if (operand.second && !rule.takes_predicate) return false;
   if (rule.role == Role::Address)
@@ -135,8 +148,13 @@ Type TypeRule::resolve(const Modifiers& modifiers) const {
 }
 
 const Form* find_form(Op op, const Modifiers& modifiers, std::span<const Operand> operands) {
+  Recent& recent = Recent::slot_for(op, modifiers);
+  if (recent.form != nullptr && recent.form->op == op && recent.modifiers == modifiers &&
+      shapes_fit(*recent.form, modifiers, operands))
+    return recent.form;
   for (const Form* form : forms_of(op)) {
-    if (modifiers_fit(*form, modifiers) && shapes_fit(*form, modifiers, operands)) return form;
+    if (modifiers_fit(*form, modifiers) && shapes_fit(*form, modifiers, operands))
+      return (recent = {modifiers, form}).form;
   }
   return nullptr;
 }

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "isa/table.hpp"
+#include "text/buffer.hpp"
 
 namespace ptxgen::text {
 namespace {
@@ -29,7 +30,7 @@ class Printer {
     }
   }
 
-  std::string text;
+  Buffer text;
   /// Where each instruction's mnemonic starts in the text, in order.
   std::vector<std::size_t> instruction_starts;
 
@@ -37,18 +38,19 @@ class Printer {
   template <class... Parts>
   requires(sizeof...(Parts) > 1) void write(const Parts&... parts) { (write(parts), ...); }
 
-  void write(std::string_view words) { text += words; }
+  void write(std::string_view words) { text.append(words); }
 
   template <std::integral T>
   void write(T number) {
-    const fmt::format_int digits(number);
-    text.append(digits.data(), digits.size());
+    text.append_number(number);
   }
 
   template <class List>
   void write_list(const List& list) {
-    std::string_view separator;
-    for (const auto& element : list) write(std::exchange(separator, ", "), element);
+    for (const auto& element : list) {
+      if (&element != list.data()) write(", ");
+      write(element);
+    }
   }
 
   void write(const ir::Comment& comment) {
@@ -57,6 +59,12 @@ class Printer {
   void write(Type type) { write(".", ptxgen::name_of(type)); }
   void write(ir::Linkage linkage) {
     if (linkage != ir::Linkage::Internal) write(name_of(linkage), " ");
+  }
+
+  void write_hex(std::string_view prefix, u64 bits, int digits) {
+    write(prefix);
+    while (digits-- > 0)
+      write(std::string_view("0123456789ABCDEF").substr(bits >> 4 * digits & 15, 1));
   }
 
   void write_offset(s64 offset) {
@@ -70,7 +78,7 @@ class Printer {
   }
 
   void write(const Atom& atom) {
-    if (atom.negated) text += '!';
+    if (atom.negated) write("!");
     const auto value = static_cast<s64>(atom.value);
     switch (atom.kind) {
       case Atom::Kind::Register: {
@@ -80,8 +88,8 @@ class Printer {
         return;
       }
       case Atom::Kind::Integer: return write(value);
-      case Atom::Kind::Float32: return write(fmt::format("0f{:08X}", atom.value));
-      case Atom::Kind::Float64: return write(fmt::format("0d{:016X}", atom.value));
+      case Atom::Kind::Float32: return write_hex("0f", atom.value, 8);
+      case Atom::Kind::Float64: return write_hex("0d", atom.value, 16);
       case Atom::Kind::Special:
         return write_special(static_cast<isa::Special>(atom.index), atom.value);
       case Atom::Kind::Label: return write(function_->labels[atom.index]);
@@ -141,22 +149,23 @@ class Printer {
   void write_statement(const ir::Instruction& instruction) {
     write(kIndent);
     if (instruction.guard) write("@", instruction.guard, " ");
-    instruction_starts.push_back(text.size());
+    instruction_starts.push_back(text.view().size());
     if (instruction.form != nullptr) {
-      isa::append_mnemonic(text, instruction.op(), instruction.modifiers);
+      write(isa::name_of(instruction.op()));
+      for (const isa::Mod mod : instruction.modifiers.all()) write(".", isa::name_of(mod));
     } else {
       write(instruction.spelling);
     }
-    if (!instruction.operands.empty()) text += ' ';
+    if (!instruction.operands.empty()) write(" ");
     write_list(instruction.operands);
-    text += ';';
+    write(";");
     write_float_values(instruction);
-    text += '\n';
+    write("\n");
   }
 
   void write_statement(const ir::Label& label) { write(function_->labels[label.index], ":\n"); }
   void write_statement(const ir::Comment& comment) {
-    write(text.ends_with("\n\n") ? "" : "\n", kIndent, comment);
+    write(text.view().ends_with("\n\n") ? "" : "\n", kIndent, comment);
   }
   void write_statement(const ir::Directive& directive) { write(kIndent, directive.text, "\n"); }
 
@@ -207,7 +216,7 @@ class Printer {
   void write_item(const ir::Function& function) {
     function_ = &function;
     formal_registers_ = formal_variables_ = 0;
-    text.reserve(text.size() + 48 * function.body.size());
+    text.room_for(64 * function.body.size());
     write(function.linkage, function.is_entry ? ".entry " : ".func ");
     if (!function.results.empty()) {
       write_formals(function.results, "");
@@ -238,11 +247,11 @@ class Printer {
 
 }  // namespace
 
-std::string print(const ir::Module& module) { return Printer(module).text; }
+std::string print(const ir::Module& module) { return Printer(module).text.release(); }
 
 std::string print_and_locate(ir::Module& module) {
   Printer printer(module);
-  const std::string& text = printer.text;
+  std::string text = std::move(printer.text).release();
   auto start = printer.instruction_starts.begin();
   int line = 1;
   std::size_t line_start = 0;
@@ -256,7 +265,7 @@ std::string print_and_locate(ir::Module& module) {
       instruction.origin.column = static_cast<int>(*start++ - line_start) + 1;
     }
   }
-  return std::move(printer.text);
+  return text;
 }
 
 std::string_view name_of(ir::Linkage linkage) {
