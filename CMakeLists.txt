@@ -12,10 +12,11 @@ include(cmake/Dependencies.cmake)
 add_subdirectory(ptxgen)
 add_subdirectory(kernels)
 add_subdirectory(runtime)
+add_subdirectory(ops)
 
 add_library(ptxgen_all INTERFACE)
 add_library(ptxgen::ptxgen ALIAS ptxgen_all)
-target_link_libraries(ptxgen_all INTERFACE ptxgen::language ptxgen::kernels ptxgen::runtime)
+target_link_libraries(ptxgen_all INTERFACE ptxgen::ops)
 
 if(PTXGEN_BUILD_TOOLS)
   add_subdirectory(tools)

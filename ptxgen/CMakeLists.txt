@@ -30,6 +30,7 @@ ptxgen_library(language
   src/text/parser.cpp
   src/text/printer.cpp
   src/text/scopes.cpp
+  src/tile/accumulator.cpp
   src/tile/copy.cpp
   src/tile/fragment.cpp
   src/tile/pipeline.cpp

@@ -17,6 +17,9 @@ target_compile_options(ptxgen_testing PUBLIC -O0)
 
 ptxgen_executable(unit_tests
   kernels/gemm_test.cpp
+  ops/attention_test.cpp
+  ops/ops_test.cpp
+  ops/tensor_test.cpp
   ptxgen/dsl_test.cpp
   ptxgen/misuse_test.cpp
   ptxgen/semantics_test.cpp
@@ -55,8 +58,6 @@ else()
   endif()
 endif()
 
-add_test(NAME demo COMMAND ptxgen_demo)
-
 # Each C++ block of the manual that has a main() is a test.
 function(ptxgen_test_programs_in page)
   set(path ${PROJECT_SOURCE_DIR}/${page})
@@ -78,13 +79,15 @@ function(ptxgen_test_programs_in page)
     message(FATAL_ERROR "${page} has no program")
   endif()
 endfunction()
-foreach(page README.md docs/dsl.md docs/kernels.md)
+foreach(page README.md docs/dsl.md docs/kernels.md docs/ops.md)
   ptxgen_test_programs_in(${page})
 endforeach()
 
 # For the Python tests.
 ptxgen_executable(table_samples ptxgen/table_samples.cpp)
 target_link_libraries(table_samples PRIVATE ptxgen_samples)
+ptxgen_executable(serving_variants kernels/serving_variants.cpp)
+target_link_libraries(serving_variants PRIVATE ptxgen::kernels)
 ptxgen_executable(reprint ptxgen/reprint.cpp)
 target_link_libraries(reprint PRIVATE ptxgen_support)
 add_library(fake_cublas MODULE tools/fake_cublas.cpp)

@@ -9,6 +9,7 @@ target_include_directories(ptxgen_support PUBLIC .)
 target_link_libraries(ptxgen_support PUBLIC ptxgen::ptxgen)
 
 ptxgen_executable(ptxgen_cli
+  cli/attention_problem.cpp
   cli/bench.cpp
   cli/blas.cpp
   cli/child.cpp
@@ -21,6 +22,7 @@ ptxgen_executable(ptxgen_cli
   cli/main.cpp
   cli/measure.cpp
   cli/problem.cpp
+  cli/row_problems.cpp
   cli/run.cpp
   cli/selftest.cpp
   cli/trial.cpp)

@@ -65,6 +65,10 @@ class Backend {
   // No size is zero.
   virtual u64 allocate(std::size_t bytes) = 0;
   virtual void release(u64 address) noexcept = 0;
+  /// Tell the device of memory that it did not allocate.
+  virtual void borrow(u64 /*address*/, std::size_t /*bytes*/) {}
+  virtual void give_back(u64 /*address*/, std::size_t /*bytes*/) noexcept {}
+  virtual void copy(u64 to, u64 from, std::size_t bytes) = 0;
   virtual void write(u64 address, std::span<const std::byte> source) = 0;
   virtual void read(u64 address, std::span<std::byte> destination) = 0;
   virtual void fill(u64 address, std::size_t bytes, std::byte value) = 0;

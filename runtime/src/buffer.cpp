@@ -19,14 +19,21 @@ Allocation::Allocation(std::shared_ptr<backend::Backend> device, std::size_t byt
       address_(bytes != 0 ? device_->allocate(bytes) : 0),
       bytes_(bytes) {}
 
+Allocation::Allocation(std::shared_ptr<backend::Backend> device, u64 borrowed_address,
+                       std::size_t bytes)
+    : device_(std::move(device)), address_(borrowed_address), bytes_(bytes), is_borrowed_(true) {
+  if (bytes_ != 0) device_->borrow(address_, bytes_);
+}
+
 Allocation::~Allocation() {
-  if (bytes_ != 0) device_->release(address_);
+  if (bytes_ != 0) is_borrowed_ ? device_->give_back(address_, bytes_) : device_->release(address_);
 }
 
 void Allocation::swap(Allocation& other) noexcept {
   std::swap(device_, other.device_);
   std::swap(address_, other.address_);
   std::swap(bytes_, other.bytes_);
+  std::swap(is_borrowed_, other.is_borrowed_);
 }
 
 Allocation::operator DeviceSpan() const {
@@ -43,6 +50,14 @@ void Allocation::write(std::span<const std::byte> source, std::size_t offset) {
 void Allocation::read(std::span<std::byte> destination, std::size_t offset) const {
   require_within(offset, destination.size(), bytes_);
   if (!destination.empty()) device_->read(address_ + offset, destination);
+}
+
+void Allocation::copy_from(const Allocation& source) {
+  require_within(0, source.bytes_, bytes_);
+  if (source.bytes_ == 0) return;
+  if (source.device_->info().id != device_->info().id)
+    throw ArgumentError("the two allocations are on different devices");
+  device_->copy(address_, source.address_, source.bytes_);
 }
 
 void Allocation::fill(std::byte value) {

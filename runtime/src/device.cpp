@@ -33,7 +33,11 @@ Device Device::open(std::string_view name, const DeviceOptions& options) {
   if (name != "auto")
     throw NoDevice(fmt::format("there is no device '{}'; use auto, cpu, cuda or cuda:N", name));
   try {
-    return Device(cuda::open(0, options));
+    Device gpu(cuda::open(0, options));
+    // A driver can lack its compiler, and says so only when asked to use it.
+    gpu.load(
+        Module::parse(".version 6.3\n.target sm_75\n.address_size 64\n.entry probe() { ret; }"));
+    return gpu;
   } catch (const NoDevice& error) {
     Device device(cpu::open(options));
     device.fallback_reason_ = error.what();
@@ -60,6 +64,11 @@ int Device::processors() const { return backend_->info().processors; }
 MemoryInfo Device::memory() const { return backend_->memory(); }
 
 Allocation Device::allocate_bytes(std::size_t bytes) const { return {backend_, bytes}; }
+
+Allocation Device::borrow(void* data, std::size_t bytes) const {
+  if (data == nullptr && bytes != 0) throw ArgumentError("a null pointer cannot be borrowed");
+  return {backend_, reinterpret_cast<u64>(data), bytes};
+}
 
 Program Device::load(const Kernel& kernel) const { return {*this, kernel.module(), kernel}; }
 Program Device::load(const Module& module) const { return {*this, module, std::nullopt}; }

@@ -38,7 +38,7 @@ void Program::run(const Plan& plan, const RunOptions& options) const {
 
   const Allocation scratch = device.allocate_bytes(options.workspace ? 0 : plan.workspace_bytes);
   const DeviceSpan workspace = options.workspace.value_or(scratch);
-  constexpr u64 kWorkspaceAlignment = 16;
+  constexpr u64 kWorkspaceAlignment = WorkspacePointer::kAlignment;
   if (plan.workspace_bytes != 0 &&
       (workspace.address == 0 || workspace.address % kWorkspaceAlignment != 0 ||
        workspace.bytes.value_or(SIZE_MAX) < plan.workspace_bytes)) {

@@ -114,7 +114,7 @@ TEST_CASE("GEMM takes any strides, offsets and scales, and touches only C", "[de
                                                       (spec.bias ? bias.at(0, 0, col) : 0));
   }
   CAPTURE(seed);
-  CHECK(reference::relative_error(c.download(), c.values, output) <= reference::tolerance(output));
+  CHECK(reference::relative_error(c.download(), c.values) <= reference::tolerance(output));
 }
 
 TEST_CASE("every GEMM's text parses back to its module, and is the same each time", "[gemm]") {

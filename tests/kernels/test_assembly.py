@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import BUILD, TARGETS, absent, ptxgen, require_programs
+from harness import BUILD, TARGETS, absent, call, ptxgen, require_programs
 from sass import assemble
 
 
@@ -37,11 +37,32 @@ def test_gemm_has_the_instructions_meant(arch):
     assert any(text.startswith("STG.E.128") for text in halves.instructions.values())
 
 
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
+def test_the_other_kernels_have_the_instructions_meant(arch):
+    require_programs("ptxas", "cuobjdump", "nvdisasm")
+
+    def built(*words):
+        assembly = assemble(
+            ptxgen("emit", *words, "--dtype=f16", "--arch", arch).stdout, None, True
+        )
+        assert assembly.complaints() == []
+        return assembly
+
+    loop = built("attention", "--seq=4096", "--head-dim=128", "--causal").main_loop("HMMA")
+    assert loop["HMMA"] > loop["LDSM"] > 0
+    assert loop["STG"] == 0
+    for kernel in ["softmax", "layernorm", "rmsnorm", "bias-activation"]:
+        text = built(kernel, "--rows=999", "--cols=4096").instructions.values()
+        for access in ["LDG.E.128", "STG.E.128"]:
+            assert sum(each.startswith(access) for each in text) >= 4
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("arch", TARGETS)
 def test_no_variant_spills(arch):
     require_programs("ptxas")
     ptxgen("selftest", "--device", "cpu", "--arch", arch, "--dump", ".")
+    call(BUILD / "bin" / "serving_variants", arch, ".")
     modules = {path.stem: path.read_text() for path in Path().glob("*.ptx")}
     assert len(modules) > 130
     # The heaviest epilogue, while the most sums are live.

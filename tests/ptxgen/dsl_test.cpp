@@ -133,6 +133,22 @@ TEST_CASE("a barrier orders shared memory, among the threads that remain", "[dev
   CHECK(per_thread(kernel) == on_host([](u32 i) { return i < 140 ? (139 - i) * (139 - i) : ~0U; }));
 }
 
+TEST_CASE("shared memory that is reused in a loop does not race with the next turn",
+          "[device][dsl]") {
+  const auto kernel = [](Builder& k, const Val<u32>& i) {
+    Var<u32> sum = k.var<u32>(0);
+    k.for_(0, 2, 1, [&](const Val<u32>&) {
+      k.shared_scope([&] { store(k.shared<u32>("early", kThreads) + i, 1000); });
+      const Shared<u32> late = k.shared<u32>("late", kThreads);
+      store(late + i, 1);
+      k.barrier();
+      sum += load(late + (kThreads - 1 - i));
+    });
+    return Val<u32>(sum);
+  };
+  CHECK(per_thread(kernel) == std::vector<u32>(kThreads, 2));
+}
+
 TEST_CASE("warps shuffle, reduce and vote", "[device][dsl]") {
   const auto shuffled = [](Shuffle mode) {
     return per_thread([=](Builder&, const Val<u32>& i) { return shuffle(mode, i, 5); });

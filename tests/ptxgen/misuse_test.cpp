@@ -32,6 +32,9 @@ static_assert(!std::is_convertible_v<Shared<f32>, Global<f32>> &&
               !std::is_constructible_v<bool, Val<bool>>);
 static_assert(!std::is_copy_assignable_v<Val<u32>> && !std::is_copy_constructible_v<Var<u32>>);
 
+static_assert(!std::is_move_assignable_v<Vals<u32>> && !std::is_move_assignable_v<Fragment> &&
+              !std::is_move_assignable_v<Accumulator>);
+
 struct Scene {
   Builder k{"k", Target{75}, {64}};
   Global<f32> data = k.buffer<f32>("data");
@@ -108,6 +111,27 @@ TEST_CASE_METHOD(Scene, "the tile layer names its caller's line", "[misuse]") {
   Accumulator sums(k, warp.extent);
   CHECK_MISUSE("an A fragment, then a B", sums.add_product(b, a));
   CHECK_MISUSE("needs sm_80", sums.add_product(a, b));
+}
+
+TEST_CASE_METHOD(Scene, "a pipeline's steps cannot be cut short", "[misuse]") {
+  const GlobalMatrix matrix{data.as<std::byte>(), Type::F32, Layout::RowMajor, i, i, i, 4};
+  Pipeline pipe(k, 2);
+  const Ring ring = pipe.ring("ring", {Type::F32, {8, 8}});
+  const Pipeline::Fill fill = [&](const Stage& stage, const Val<u32>&) {
+    copy_async(ring[stage], matrix.at(0, 0));
+  };
+  const Pipeline::Compute skip = [&](const Stage&, const Val<u32>& step) {
+    k.continue_if(step == 1);
+  };
+  const Pipeline::Fill sometimes = [&](const Stage& stage, const Val<u32>& step) {
+    k.if_(step < 4, [&] { fill(stage, step); });
+  };
+  SECTION("by continue_if") {
+    CHECK_FAILS(BuildError, "cannot be left early", pipe.run(i, fill, skip));
+  }
+  SECTION("by a copy in a branch") {
+    CHECK_FAILS(BuildError, "outside any if_()", pipe.run(i, sometimes, fill));
+  }
 }
 
 TEST_CASE_METHOD(Scene, "a user's text stays text", "[misuse]") {

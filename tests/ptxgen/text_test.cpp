@@ -13,7 +13,7 @@ const std::string kHeader = ".version 8.0\n.target sm_90\n.address_size 64\n";
 const std::string kEverything = "// A header.\n" + kHeader + R"(
 .file 1 "a \"quoted\" name.cu"
 .const .align 8 .u32 table[3][2] = {{1, 2}, {3}, {0x10, 010}};
-.global .f32 scale = -1.5, other;
+.global .attribute(.managed) .align 4 .f32 scale = -1.5, other;
 .global .u64 pointers[] = {table, generic(scale)+4};
 .extern .shared .align 16 .b8 pool[];
 .func (.reg .u32 result) twice(.reg .u32 x);
@@ -82,12 +82,12 @@ TEST_CASE("an entry describes its parameters and limits", "[text]") {
   CHECK_FAILS(ArgumentError, "no entry 'second'; it has first", module.entry("second"));
 }
 
-TEST_CASE("initialisers are flattened with their gaps", "[text]") {
+TEST_CASE("initialisers are flattened as ptxas flattens them", "[text]") {
   const Module module = Module::parse(kEverything);
   std::vector<u64> values;
   for (const ir::Atom& atom : std::get<ir::Variable>(module.ir().items[1]).initializer)
     values.push_back(atom.value);
-  CHECK(values == std::vector<u64>{1, 2, 3, 0, 16, 8});
+  CHECK(values == std::vector<u64>{1, 2, 3, 16, 8});
   CHECK(std::get<ir::Variable>(module.ir().items[4]).count == 2);
 }
 

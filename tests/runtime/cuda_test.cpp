@@ -62,10 +62,10 @@ TEST_CASE_METHOD(LeakCheck, "auto falls back when the GPU cannot be had, and cud
 TEST_CASE_METHOD(LeakCheck, "any call may fail without a leak", "[cuda]") {
   const char* call =
       GENERATE("cuCtxPushCurrent_v2", "cuMemAlloc_v2", "cuMemcpyHtoD_v2", "cuMemsetD8_v2",
-               "cuModuleGetFunction", "cuStreamCreate", "cuFuncSetAttribute", "cuLaunchKernel",
-               "cuEventCreate", "cuEventRecord", "cuStreamWaitEvent", "cuEventSynchronize",
-               "cuEventElapsedTime", "cuEventQuery", "cuStreamSynchronize", "cuCtxSynchronize",
-               "cuMemcpyDtoH_v2", "cuMemGetInfo_v2");
+               "cuModuleLoadDataEx", "cuModuleGetFunction", "cuStreamCreate", "cuFuncSetAttribute",
+               "cuLaunchKernel", "cuEventCreate", "cuEventRecord", "cuStreamWaitEvent",
+               "cuEventSynchronize", "cuEventElapsedTime", "cuEventQuery", "cuStreamSynchronize",
+               "cuCtxSynchronize", "cuMemcpyDtoH_v2", "cuMemGetInfo_v2");
   const Device gpu = Device::open("cuda");
   const auto use_everything = [&] {
     Buffer<u32> word = gpu.upload(std::vector<u32>{0});
@@ -91,8 +91,10 @@ TEST_CASE_METHOD(LeakCheck, "a module that does not load says why", "[cuda]") {
               older.load(mark(Target{90})));
   CHECK_FAILS(JitError, "CUDA 13.0 is too old for .version 9.9",
               older.load(Module::parse(".version 9.9\n.target sm_80")));
+  fail_once("cuModuleLoadDataEx", Result::JitCompilerNotFound);
+  CHECK_THAT(Device::open("auto").fallback_reason(), Says("cuda:0 cannot compile PTX"));
   fail_once("cuModuleLoadDataEx", Result::JitCompilationDisabled);
-  CHECK_FAILS(JitError, "JIT_COMPILATION_DISABLED (223)", older.load(mark(Target{80})));
+  CHECK_FAILS(NoDevice, "JIT_COMPILATION_DISABLED (223)", older.load(mark(Target{80})));
   CHECK(older.load(Module::parse("// \xC3\xA9\n" + mark(Target{80}).ptx()))
             .module()
             .entries()

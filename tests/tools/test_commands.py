@@ -23,7 +23,8 @@ def test_no_command_is_a_usage_error():
 
 
 def test_list_names_the_kernels():
-    assert ptxgen("list").stdout.startswith("gemm ")
+    names = [line.split()[0] for line in ptxgen("list").stdout.splitlines()]
+    assert names == ["gemm", "attention", "softmax", "layernorm", "rmsnorm", "bias-activation"]
 
 
 def test_a_full_standard_output_is_an_error():
@@ -82,9 +83,9 @@ def test_selftest_passes_at_each_simd_level(level, cases):
     "failure, reason", [("hang", "no answer in 1 s"), ("700", "ILLEGAL_ADDRESS")]
 )
 def test_a_case_that_hangs_or_faults_costs_only_itself(failure, reason):
-    # Only the large tiles need the call that raises the limit on shared memory.
+    # Only the kernels with dynamic shared memory make this call.
     env = stand_in(gpus="8.6", fail=f"cuFuncSetAttribute={failure}")
-    cases = "f16 136x264x280 tn tensor-core"
+    cases = "bf16 136x264x280 tn"
     done = ptxgen("selftest", "--filter", cases, "--timeout", 1, env=env, status=1)
     verdicts = [line.split()[0] for line in done.stdout.splitlines()[1:-1]]
     assert "ok" in verdicts[verdicts.index("FAIL") :]

@@ -8,11 +8,13 @@ namespace {
 
 Problems problems_to_time(const KernelOptions& options, const Device& device) {
   Problems problems;
-  if (!options.kernel.empty()) family_named(options.kernel);
+  if (!options.kernel.empty()) family_for(options);
+  if (options.kernel.empty() && !options.given.empty()) {
+    throw ArgumentError(
+        fmt::format("{} needs a kernel, as in: ptxgen bench gemm --m 512 --n 512 --k 512",
+                    options.given.front()));
+  }
   if (!options.sizes.empty()) {
-    if (options.kernel.empty())
-      throw ArgumentError(
-          "a shape needs a kernel, as in: ptxgen bench gemm --m 512 --n 512 --k 512");
     problems.push_back(problem_from(options));
     return problems;
   }
@@ -37,19 +39,23 @@ std::string json_string(std::string_view text) {
 
 std::string json_of(const Measurement& m) {
   std::string text = fmt::format(
-      R"({{"name": {}, "generate_ms": {:.6g}, "load_ms": {:.6g}, "run_ms": {:.6g}, "gflops": {:.6g}, )",
-      json_string(m.name), m.generate * 1e3, m.load * 1e3, m.run * 1e3, m.flops / m.run / 1e9);
-  if (!m.peer_run || !m.agreement)
+      R"({{"name": {}, "generate_ms": {:.6g}, "load_ms": {:.6g}, "run_ms": {:.6g}, "gflops": {:.6g}, "gbytes_per_s": {:.6g}, )",
+      json_string(m.name), m.generate * 1e3, m.load * 1e3, m.run * 1e3, m.flops / m.run / 1e9,
+      m.bytes / m.run / 1e9);
+  if (!m.peer_run)
     return text + fmt::format(R"("peer": null, "no_peer_because": {}}})", json_string(m.peer));
   return text +
          fmt::format(
              R"("peer": {}, "peer_ms": {:.6g}, "time_over_peer": {:.6g}, "results_agree": {}}})",
-             json_string(m.peer), *m.peer_run * 1e3, m.run / *m.peer_run, m.agreement->is_right());
+             json_string(m.peer), *m.peer_run * 1e3, m.run / *m.peer_run,
+             m.agreement ? fmt::format("{}", m.agreement->is_right()) : "null");
 }
 
 void print_row(const Measurement& m) {
-  fmt::print("{:<34} {:>11.3f} {:>8.2f} {:>9.3f} {:>9.1f}", m.name, m.generate * 1e3, m.load * 1e3,
-             m.run * 1e3, m.flops / m.run / 1e9);
+  fmt::print("{:<44} {:>11.3f} {:>8.2f} {:>9.3f} {:>9} {:>7.1f}", m.name, m.generate * 1e3,
+             m.load * 1e3, m.run * 1e3,
+             m.flops != 0 ? fmt::format("{:.1f}", m.flops / m.run / 1e9) : "-",
+             m.bytes / m.run / 1e9);
   if (m.peer_run) {
     fmt::print(" {:>9.3f} {:>8.2f}x  {}\n", *m.peer_run * 1e3, m.run / *m.peer_run, m.peer);
   } else {
@@ -66,8 +72,8 @@ Status bench(const Options& options) {
   if (!options.json) {
     fmt::print("{}: {}, as {}, {} {}\n", device.label(), device.name(), device.target().name(),
                device.processors(), device.is_gpu() ? "multiprocessors" : "threads");
-    fmt::print("{:<34} {:>11} {:>8} {:>9} {:>9} {:>9} {:>9}  {}\n", "", "generate ms", "load ms",
-               "run ms", "GFLOP/s", "peer ms", "run/peer", "peer");
+    fmt::print("{:<44} {:>11} {:>8} {:>9} {:>9} {:>7} {:>9} {:>9}  {}\n", "", "generate ms",
+               "load ms", "run ms", "GFLOP/s", "GB/s", "peer ms", "run/peer", "peer");
   }
   Status status = Status::Fine;
   std::string rows;

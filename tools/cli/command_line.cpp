@@ -60,10 +60,18 @@ void add_kernel(CLI::App& app, KernelOptions& options, bool is_required) {
   using kernels::TileSize;
   app.add_option("kernel", options.kernel, "One of those that 'ptxgen list' names")
       ->required(is_required);
-  const Choices<const char*> sizes = {{"m", "gemm: rows of A and C"},
-                                      {"n", "gemm: columns of B and C"},
-                                      {"k", "gemm: the summed dimension"},
-                                      {"batch", "Independent problems (default: 1)"}};
+  const Choices<const char*> sizes = {
+      {"m", "gemm: rows of A and C"},
+      {"n", "gemm: columns of B and C"},
+      {"k", "gemm: the summed dimension"},
+      {"batch", "gemm, attention: independent problems (default: 1)"},
+      {"seq", "attention: queries"},
+      {"seq-kv", "attention: keys (default: --seq)"},
+      {"head-dim", "attention: a multiple of 8, up to 256"},
+      {"heads", "attention: query heads (default: 1)"},
+      {"kv-heads", "attention: key-value heads (default: --heads)"},
+      {"rows", "The other kernels: rows"},
+      {"cols", "The other kernels: the length of a row"}};
   for (const auto& size : sizes) {
     add_count<s64>(
         app, "--" + size.first,
@@ -88,7 +96,20 @@ void add_kernel(CLI::App& app, KernelOptions& options, bool is_required) {
   for (const kernels::Activation activation : kernels::all_activations())
     activations.emplace_back(name_of(activation), activation);
   add_choice(app, "--activation", options.activation, activations,
-             "Applied to the result; gelu is the tanh form");
+             "gemm, bias-activation: gelu is the tanh form");
+  app.add_flag("--causal", options.causal,
+               "attention: no query sees a later key; the last ones line up");
+  app.add_option("--scale", options.scale, "attention: of the scores (default: 1/sqrt(head-dim))");
+  app.add_option("--eps", options.eps, "layernorm, rmsnorm: added to the variance (default: 1e-5)");
+
+  const auto all = app.get_options();
+  const auto first = std::find(all.begin(), all.end(), app.get_option("--m"));
+  app.parse_complete_callback([&options, own = std::vector<const CLI::Option*>(first, all.end())] {
+    for (const CLI::Option* option : own) {
+      if (option->count() != 0 && option->get_name() != "--dtype")
+        options.given.push_back(option->get_name());
+    }
+  });
 }
 
 void add_emit(CLI::App& app, Options& options) {
@@ -173,11 +194,12 @@ constexpr Subcommand kSubcommands[] = {
     {"devices", "Name the devices", list_devices, nullptr, "  ptxgen devices"},
     {"emit", "Print a kernel's PTX", emit, add_emit,
      "  ptxgen emit gemm --m 4096 --n 4096 --k 4096 --dtype bf16 --arch sm_90 -o gemm.ptx\n"
-     "  ptxgen emit gemm --m 16 --n 3072 --k 768 --trans-b --bias --activation gelu"},
+     "  ptxgen emit attention --seq 4096 --head-dim 128 --heads 32 --causal --dtype f16"},
     {"run", "Generate, compile and launch a kernel on NumPy files", run, add_run,
      "  ptxgen run gemm a.npy b.npy -o c.npy --dtype bf16\n"
      "  ptxgen run gemm x.npy w.npy bias.npy -o y.npy --trans-b --activation relu\n"
-     "  ptxgen run gemm --m 333 --n 257 --k 129 --check"},
+     "  ptxgen run attention q.npy k.npy v.npy -o o.npy --causal\n"
+     "  ptxgen run layernorm --rows 333 --cols 4099 --check"},
     {"exec", "Launch any PTX", exec, add_exec,
      "  ptxgen exec scale.ptx --grid 4 --block 256 --buffer x=x.npy --save x=y.npy \\\n"
      "      --arg @x --arg u32:1000 --arg f32:0.5\n\n"
@@ -190,7 +212,7 @@ constexpr Subcommand kSubcommands[] = {
      "                        a tensor map over a buffer, innermost dimension first"},
     {"selftest", "Check every kernel variant against a float64 reference", selftest, add_selftest,
      "  ptxgen selftest\n  ptxgen selftest --device cpu --arch sm_75 --filter tensor-core"},
-    {"bench", "Time kernels beside cuBLAS or OpenBLAS", bench, add_bench,
+    {"bench", "Time kernels beside cuBLAS, OpenBLAS or a plain copy", bench, add_bench,
      "  ptxgen bench\n  ptxgen bench gemm --m 1024 --n 1024 --k 1024 --dtype bf16 --threads 1 "
      "--json"},
 };
@@ -211,7 +233,7 @@ Command parse_command_line(int argc, const char* const* argv, Options& options) 
     sub.set_version_flag("--version", version);
     sub.footer([&subcommand] { return fmt::format("Examples:\n{}", subcommand.examples); });
     if (subcommand.add_options != nullptr) subcommand.add_options(sub, options);
-    sub.callback([&] { chosen = subcommand.command; });
+    sub.final_callback([&] { chosen = subcommand.command; });
   }
   app.footer(
       "Examples:\n  ptxgen run gemm a.npy b.npy -o c.npy\n  ptxgen emit --help\n\n"

@@ -9,9 +9,6 @@
 namespace ptxgen::tools {
 namespace {
 
-/// An H100's. It steers only the choice of tile.
-constexpr int kAssumedProcessors = 132;
-
 /// A comment with this very shape's launch, in the words of `ptxgen exec`.
 std::string launch_comment(const Problem& problem, const Kernel& kernel) {
   // Made-up addresses, by which the buffers can be told apart in the plan.
@@ -28,6 +25,9 @@ std::string launch_comment(const Problem& problem, const Kernel& kernel) {
   const Plan plan = kernel.plan(problem.arguments({spans.begin(), spans.end() - 1}, spans.back()));
   if (plan.launches.empty()) text += "// The result is empty, so there is nothing to launch.\n";
 
+  if (plan.workspace_bytes != 0)
+    text += fmt::format("//   @workspace: {} bytes\n", plan.workspace_bytes);
+
   for (const Launch& launch : plan.launches) {
     text +=
         fmt::format("// Launch: --entry {} --grid {} --block {} --shared {}\n//  ", launch.entry,
@@ -35,6 +35,8 @@ std::string launch_comment(const Problem& problem, const Kernel& kernel) {
     for (const Argument& argument : launch.arguments) {
       if (const auto* span = std::get_if<DeviceSpan>(&argument.value)) {
         text += " --arg @" + operands[(span->address >> kAddressShift) - 1].name;
+      } else if (const auto* scratch = std::get_if<WorkspacePointer>(&argument.value)) {
+        text += fmt::format(" --arg @workspace+{}", scratch->offset);
       } else {
         const auto& [type, bits] = std::get<Number>(argument.value);
         text += type == Type::F32

@@ -1,4 +1,4 @@
-#include "cli/gemm_problem.hpp"
+
 
 #include <fmt/core.h>
 
@@ -93,6 +93,7 @@ class GemmProblem final : public Problem {
   Kernel generate(Target target, int processors) const override {
     GemmSpec spec = fit(spec_, call_, processors);
     spec.tile = tile_.value_or(spec.tile);
+    if (tile_) spec.vector_rows = 0;
     return kernels::gemm(spec, target);
   }
 
@@ -159,18 +160,12 @@ std::unique_ptr<Problem> from_options(const KernelOptions& options) {
 
 std::unique_ptr<Problem> from_files(const KernelOptions& options,
                                     const std::vector<InputFile>& files) {
-  if (files.size() != 3 && (files.size() != 2 || options.bias)) {
-    throw ArgumentError(fmt::format("gemm takes the files A.npy B.npy {}, and was given {}",
-                                    options.bias ? "BIAS.npy" : "[BIAS.npy]", files.size()));
-  }
-  const auto refuse = [](const InputFile& one, const InputFile& other, const std::string& reason) {
-    throw ShapeError(fmt::format("{} has shape {} and {} has shape {}: {}", one.path,
-                                 text_of(one.shape), other.path, text_of(other.shape), reason));
-  };
+  require_files(options, files,
+                options.bias || files.size() > 2 ? "A.npy B.npy BIAS.npy" : "A.npy B.npy");
   const Shape& a = files[0].shape;
   const Shape& b = files[1].shape;
   if (a.size() < 2 || a.size() > 3 || b.size() < 2 || b.size() > 3)
-    refuse(files[0], files[1], "each must be a matrix, or a batch of them");
+    refuse_shapes(files[0], files[1], "each must be a matrix, or a batch of them");
   const auto rows = [](const Shape& shape, bool is_transposed) {
     return shape[shape.size() - (is_transposed ? 1 : 2)];
   };
@@ -180,27 +175,30 @@ std::unique_ptr<Problem> from_files(const KernelOptions& options,
   const GemmShape shape{rows(a, options.trans_a), rows(b, !options.trans_b),
                         rows(a, !options.trans_a), batch(a), batch(b)};
   if (rows(b, options.trans_b) != shape.k) {
-    refuse(files[0], files[1],
-           fmt::format("as {} and {}, they give K as both {} and {}",
-                       options.trans_a ? "K x M" : "M x K", options.trans_b ? "N x K" : "K x N",
-                       shape.k, rows(b, options.trans_b)));
+    refuse_shapes(
+        files[0], files[1],
+        fmt::format("as {} and {}, they give K as both {} and {}",
+                    options.trans_a ? "K x M" : "M x K", options.trans_b ? "N x K" : "K x N",
+                    shape.k, rows(b, options.trans_b)));
   }
   if (shape.batch_of_b.value_or(1) != 1 && shape.batch_of_b != shape.batch())
-    refuse(files[0], files[1], "their batches differ");
+    refuse_shapes(files[0], files[1], "their batches differ");
 
   KernelOptions completed = options;
   completed.bias = files.size() == 3;
   if (completed.bias && files[2].shape != Shape{shape.n} && files[2].shape != Shape{1, shape.n}) {
-    refuse(files[1], files[2], fmt::format("the bias must have shape {}", text_of({shape.n})));
+    refuse_shapes(files[1], files[2],
+                  fmt::format("the bias must have shape {}", text_of({shape.n})));
   }
   return std::make_unique<GemmProblem>(completed, shape);
 }
 
 /// Adds the four layouts of one design at one alignment. The epilogue's options take turns.
-void add_layouts(Problems& cases, KernelOptions options, s64 aligned_elements) {
-  // Odd multiples have just that alignment. The sizes span two of the largest tiles, and more
-  // steps than any pipeline has stages.
-  const auto ragged = [&](s64 least) { return (least / aligned_elements | 1) * aligned_elements; };
+void add_layouts(Problems& cases, KernelOptions options, s64 aligned_elements, GemmShape size) {
+  // Odd multiples have just that alignment.
+  const auto ragged = [&](s64 least) {
+    return least < 8 ? least : (least / aligned_elements | 1) * aligned_elements;
+  };
   for (const int layout : {0, 1, 2, 3}) {
     const std::size_t turn = cases.size();
     options.trans_a = (layout & 1) != 0;
@@ -210,12 +208,14 @@ void add_layouts(Problems& cases, KernelOptions options, s64 aligned_elements) {
     const std::optional<s64> batch = turn % 7 == 0 ? std::optional(2) : std::nullopt;
     const bool scales = turn % 11 < 4;
     cases.push_back(std::make_unique<GemmProblem>(
-        options, GemmShape{ragged(136), ragged(264), ragged(280), batch, batch}, scales ? 0.75F : 1,
-        scales ? -0.5F : 0));
+        options, GemmShape{ragged(size.m), ragged(size.n), ragged(size.k), batch, batch},
+        scales ? 0.75F : 1, scales ? -0.5F : 0));
   }
 }
 
 Problems test_cases(Target target) {
+  // More than one of the largest tiles, and more steps than any pipeline has stages.
+  constexpr GemmShape kTiles{136, 264, 280};
   Problems cases;
   KernelOptions options;
   for (const Type type : {Type::F32, Type::F16, Type::BF16}) {
@@ -230,9 +230,16 @@ Problems test_cases(Target target) {
           continue;  // the same as Medium
         options.tile = tile;
         for (s64 elements = 16 / size_of(type); elements >= 1; elements /= 2)
-          add_layouts(cases, options, elements);
+          add_layouts(cases, options, elements, kTiles);
       }
     }
+    // A few rows, and a depth that is split among blocks.
+    options.variant = GemmVariant::Auto;
+    options.tile.reset();
+    add_layouts(cases, options, 8, {1, 200, 296});
+    add_layouts(cases, options, 1, {2, 45, 1100});
+    add_layouts(cases, options, 8, {3, 72, 1100});
+    add_layouts(cases, options, 8, {24, 72, 1100});
   }
   return cases;
 }
@@ -257,6 +264,7 @@ std::vector<KernelOptions> bench_cases(const KernelOptions& options, const Devic
 Family gemm_family() {
   return {"gemm",
           "activation(A x B + bias): on tensor cores for f16 and bf16, register-tiled for f32",
+          "--m --n --k --batch --variant --tile --trans-a --trans-b --bias --activation ",
           from_options,
           from_files,
           test_cases,

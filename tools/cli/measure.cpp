@@ -42,7 +42,11 @@ Measurement measure(const Problem& problem, const Device& device) {
   Measurement result;
   result.name = problem.name();
   result.flops = problem.flops();
-  if (result.flops == 0) throw ArgumentError(result.name + " has no work to time");
+  std::size_t elements = count_of(problem.output().shape);
+  if (elements == 0) throw ArgumentError(result.name + " has no work to time");
+
+  for (const Problem::Operand& input : problem.inputs()) elements += count_of(input.shape);
+  result.bytes = static_cast<double>(elements) * size_of(problem.type());
 
   const auto generate = [&] { return problem.generate(device.target(), device.processors()); };
   std::vector<double> generations(kGenerations);
@@ -68,10 +72,9 @@ Measurement measure(const Problem& problem, const Device& device) {
     if (peer) theirs.push_back(time_round(device, peer->run));
   }
   result.run = median(ours);
-  if (peer) {
-    result.peer_run = median(theirs);
+  if (peer) result.peer_run = median(theirs);
+  if (peer && peer->result)
     result.agreement.emplace(trial.result(), peer->result(), problem.type());
-  }
   return result;
 }
 

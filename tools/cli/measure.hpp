@@ -8,6 +8,7 @@ namespace ptxgen::tools {
 struct Measurement {
   std::string name;
   double flops = 0;
+  double bytes = 0;     ///< of the inputs and the output
   double generate = 0;  ///< from the description to the PTX's text
   double load = 0;
   double run = 0;

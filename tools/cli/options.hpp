@@ -23,6 +23,11 @@ struct KernelOptions {
   bool trans_b = false;
   bool bias = false;
   kernels::Activation activation = kernels::Activation::None;
+  bool causal = false;
+  std::optional<f32> scale;
+  std::optional<f32> eps;
+  /// Every option above that was given, but for the type, with its dashes.
+  std::vector<std::string> given;
 
   /// Throws ArgumentError if the option was not given and has no default.
   s64 size(std::string_view name, std::optional<s64> fallback = {}) const;

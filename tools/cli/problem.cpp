@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "cli/gemm_problem.hpp"
+#include "support/text.hpp"
 
 namespace ptxgen::tools {
 
@@ -13,22 +13,45 @@ s64 KernelOptions::size(std::string_view name, std::optional<s64> fallback) cons
 }
 
 std::span<const Family> all_families() {
-  static const Family families[] = {gemm_family()};
+  static const std::vector<Family> families = [] {
+    std::vector<Family> all = row_families();
+    all.insert(all.begin(), {gemm_family(), attention_family()});
+    return all;
+  }();
   return families;
 }
 
-const Family& family_named(std::string_view name) {
+const Family& family_for(const KernelOptions& options) {
   std::string names;
   for (const Family& family : all_families()) {
-    if (family.name == name) return family;
     names.append(names.empty() ? "" : ", ").append(family.name);
+    if (family.name != options.kernel) continue;
+    for (const std::string& option : options.given) {
+      if (family.options.find(option + ' ') != std::string_view::npos) continue;
+      throw ArgumentError(fmt::format("{} does not take {}; it takes {}and --dtype", family.name,
+                                      option, family.options));
+    }
+    return family;
   }
-  throw ArgumentError(fmt::format("there is no kernel '{}'; the kernels are: {}", name, names));
+  throw ArgumentError(
+      fmt::format("there is no kernel '{}'; the kernels are: {}", options.kernel, names));
+}
+
+void require_files(const KernelOptions& options, const std::vector<InputFile>& files,
+                   std::string_view names) {
+  if (files.size() == split(names, ' ').size()) return;
+  throw ArgumentError(
+      fmt::format("{} takes the files {}, and was given {}", options.kernel, names, files.size()));
+}
+
+void refuse_shapes(const InputFile& one, const InputFile& other, std::string_view reason) {
+  throw ShapeError(fmt::format("{} has shape {} and {} has shape {}: {}", one.path,
+                               text_of(one.shape), other.path, text_of(other.shape), reason));
 }
 
 std::unique_ptr<Problem> problem_from(KernelOptions options) {
   options.dtype = options.dtype.value_or(Type::F32);
-  return family_named(options.kernel).from_options(options);
+  return family_for(options).from_options(options);
 }
 
 }  // namespace ptxgen::tools

@@ -10,11 +10,16 @@
 
 namespace ptxgen::tools {
 
+/// An H100's. Where there is no device to ask, or all devices should run the same variants, this
+/// steers the choice of tiles.
+constexpr int kAssumedProcessors = 132;
+
 /// Another library's version of a problem.
 struct Peer {
   std::string name;
   /// Computes the result once, in order with the device's default stream.
   std::function<void()> run;
+  /// Empty for a peer that only moves as many bytes.
   std::function<std::vector<double>()> result;
 };
 
@@ -36,7 +41,8 @@ class Problem {
   virtual Operand output() const = 0;
   /// Whether the last input is the output's starting value, and not a buffer of its own.
   virtual bool updates_in_place() const { return false; }
-  virtual double flops() const = 0;
+  /// Those of its matrix products.
+  virtual double flops() const { return 0; }
 
   /// For buffers that are aligned as a device's own are.
   virtual Kernel generate(Target target, int processors) const = 0;
@@ -59,6 +65,8 @@ struct InputFile {
 struct Family {
   std::string_view name;
   std::string_view summary;
+  /// Those that it takes, each followed by a space.
+  std::string_view options;
   /// Each throws ArgumentError. The options' dtype is set.
   std::unique_ptr<Problem> (*from_options)(const KernelOptions& options);
   std::unique_ptr<Problem> (*from_files)(const KernelOptions& options,
@@ -69,9 +77,20 @@ struct Family {
   std::vector<KernelOptions> (*bench_cases)(const KernelOptions& options, const Device& device);
 };
 
+Family gemm_family();
+Family attention_family();
+std::vector<Family> row_families();
+
 std::span<const Family> all_families();
-/// Throws ArgumentError.
-const Family& family_named(std::string_view name);
+/// Throws ArgumentError if there is no such kernel, or it does not take one of the options given.
+const Family& family_for(const KernelOptions& options);
+
+/// Throws ArgumentError unless there are as many files as names, which are separated by spaces.
+void require_files(const KernelOptions& options, const std::vector<InputFile>& files,
+                   std::string_view names);
+/// Throws a ShapeError with both files' shapes.
+[[noreturn]] void refuse_shapes(const InputFile& one, const InputFile& other,
+                                std::string_view reason);
 
 /// The problem that the options describe, in f32 unless they say otherwise.
 std::unique_ptr<Problem> problem_from(KernelOptions options);

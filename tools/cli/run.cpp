@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 
 #include "cli/commands.hpp"
 #include "cli/trial.hpp"
@@ -15,6 +17,12 @@ struct Job {
   Element result_element;
 };
 
+bool is_finite(const Array& array) {
+  const std::vector<double> values = array.values();
+  return std::all_of(values.begin(), values.end(),
+                     [](double value) { return std::isfinite(value); });
+}
+
 Job job_from_shape(const Options& options) {
   Job job{problem_from(options.kernel), {}, {}};
   job.inputs = random_inputs(*job.problem, options.seed);
@@ -24,7 +32,7 @@ Job job_from_shape(const Options& options) {
 }
 
 Job job_from_files(const Options& options) {
-  const Family& family = family_named(options.kernel.kernel);
+  const Family& family = family_for(options.kernel);
   if (!options.kernel.sizes.empty()) {
     throw ArgumentError(fmt::format("the files give the shape, so --{} cannot be given too",
                                     options.kernel.sizes.begin()->first));
@@ -66,6 +74,13 @@ Status run(const Options& options) {
   const Array result = trial.result();
   fmt::print(stderr, "{} ran on {} as {} in {:.3f} ms\n", problem.name(), device.label(),
              device.target().name(), time.count());
+
+  if (problem.type() == Type::F16 && !is_finite(result) &&
+      std::all_of(job.inputs.begin(), job.inputs.end(), is_finite)) {
+    fmt::print(
+        stderr,
+        "ptxgen: warning: the result is not finite; it is stored as f16, which ends at 65504\n");
+  }
 
   if (options.check) {
     const Verdict verdict(result, problem.reference(job.inputs), problem.type());

@@ -35,7 +35,7 @@ void dump(const std::filesystem::path& folder, std::string name, const Kernel& k
 
 std::string run_case(const Problem& problem, const Device& device, const Options& options) {
   try {
-    const Kernel kernel = problem.generate(device.target(), device.processors());
+    const Kernel kernel = problem.generate(device.target(), kAssumedProcessors);
     if (options.dump_folder) dump(*options.dump_folder, problem.name(), kernel);
     const std::vector<Array> inputs = random_inputs(problem, 0);
     const Trial trial(problem, device, kernel, inputs);

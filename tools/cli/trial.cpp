@@ -59,7 +59,7 @@ Array Trial::result() const {
 }
 
 Verdict::Verdict(const Array& result, const std::vector<double>& wanted, Type type)
-    : error(reference::relative_error(result.values(), wanted, type)),
+    : error(reference::relative_error(result.values(), wanted)),
       tolerance(reference::tolerance(type)) {}
 
 std::string Verdict::text() const {

@@ -72,6 +72,17 @@ Result cuMemcpyDtoH_v2(void* to, DevicePointer from, std::size_t bytes) {
   });
 }
 
+Result cuMemcpyDtoD_v2(DevicePointer to, DevicePointer from, std::size_t bytes) {
+  return in_context(__func__, [&](OpaqueContext& context) {
+    const auto [source, source_offset] = locate(context, from);
+    const auto [destination, offset] = locate(context, to);
+    require(bytes <= source.bytes());
+    std::vector<std::byte> passing(bytes);
+    source.read(passing, source_offset);
+    destination.write(passing, offset);
+  });
+}
+
 Result cuMemsetD8_v2(DevicePointer to, unsigned char value, std::size_t bytes) {
   return in_context(__func__, [&](OpaqueContext& context) {
     const auto [allocation, offset] = locate(context, to);

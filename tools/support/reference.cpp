@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 
 namespace ptxgen::tools::reference {
 
@@ -38,21 +39,52 @@ double activate(kernels::Activation activation, double x) {
   }
 }
 
-double relative_error(std::span<const double> got, std::span<const double> wanted, Type stored_as) {
+double softmax(std::span<double> row) {
+  double peak = -std::numeric_limits<double>::infinity();
+  for (const double x : row) peak = std::max(peak, x);
+  double sum = 0;
+  for (double& x : row) sum += x = std::exp(x - peak);
+  for (double& x : row) x /= sum;
+  return peak + std::log(sum);
+}
+
+void normalize(std::span<double> row, bool centres, double eps) {
+  const auto count = static_cast<double>(row.size());
+  const double mean = centres ? std::accumulate(row.begin(), row.end(), 0.0) / count : 0;
+  for (double& x : row) x -= mean;
+  const double deviation =
+      std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0) / count + eps);
+  for (double& x : row) x /= deviation;
+}
+
+std::pair<std::vector<double>, double> attend(std::span<const double> query, const Matrix& keys,
+                                              const Matrix& values, s64 begin, s64 end,
+                                              double scale) {
+  const auto first = static_cast<std::size_t>(begin);
+  std::vector<double> weights(static_cast<std::size_t>(std::max<s64>(end - begin, 0)));
+  for (std::size_t j = 0; j < weights.size(); ++j) {
+    for (std::size_t d = 0; d < query.size(); ++d)
+      weights[j] += scale * query[d] * keys.at(first + j, d);
+  }
+  const double log_sum = softmax(weights);
+  std::vector<double> result(query.size());
+  for (std::size_t j = 0; j < weights.size(); ++j) {
+    for (std::size_t d = 0; d < query.size(); ++d)
+      result[d] += weights[j] * values.at(first + j, d);
+  }
+  return {result, log_sum};
+}
+
+double relative_error(std::span<const double> got, std::span<const double> wanted) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (got.size() != wanted.size()) return kInfinity;
-  const auto stored = [stored_as](double value) {
-    return stored_as == Type::F16    ? f32(f16(value))
-           : stored_as == Type::BF16 ? f32(bf16(value))
-                                     : static_cast<f32>(value);
-  };
   double largest = 0;
   double error = 0;
   for (std::size_t i = 0; i < got.size(); ++i) {
     if (std::isfinite(got[i]) && std::isfinite(wanted[i])) {
       largest = std::max(largest, std::abs(wanted[i]));
       error = std::max(error, std::abs(got[i] - wanted[i]));
-    } else if (got[i] != stored(wanted[i]) && !(std::isnan(got[i]) && std::isnan(wanted[i]))) {
+    } else if (got[i] != wanted[i] && !(std::isnan(got[i]) && std::isnan(wanted[i]))) {
       return kInfinity;
     }
   }

@@ -25,9 +25,20 @@ std::vector<double> product(const Matrix& a, const Matrix& b, std::size_t m, std
 
 double activate(kernels::Activation activation, double x);
 
+/// In place. Returns the log of the sum of the exponentials.
+double softmax(std::span<double> row);
+/// In place: to a mean square of 1, after taking away the mean if `centres`.
+void normalize(std::span<double> row, bool centres, double eps);
+
+/// One query's attention to the keys from `begin` up to `end`: the result, which is zeros if there
+/// are none, and the log of the sum of the weights.
+std::pair<std::vector<double>, double> attend(std::span<const double> query, const Matrix& keys,
+                                              const Matrix& values, s64 begin, s64 end,
+                                              double scale);
+
 /// The largest difference, as a fraction of the largest finite value wanted. It is infinite if the
-/// two disagree about a NaN, or about an infinity once `wanted` overflows `stored_as`.
-double relative_error(std::span<const double> got, std::span<const double> wanted, Type stored_as);
+/// two disagree about a NaN or an infinity.
+double relative_error(std::span<const double> got, std::span<const double> wanted);
 
 /// The relative_error() that well-conditioned data stays within.
 double tolerance(Type type);

@@ -1,21 +1,13 @@
 #include "gemm/call.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <numeric>
+
+#include "checks.hpp"
 
 namespace ptxgen::kernels {
 namespace {
 
-constexpr s64 kMaxSize = 0x7fff'ffff;
-constexpr s64 kMaxElements = s64{1} << 60;
 constexpr u64 kMaxGridY = 65535;
-
-void check_range(std::string_view name, s64 value, s64 limit = kMaxSize) {
-  if (value < 0 || value > limit)
-    throw ShapeError(fmt::format("gemm: {} must be from 0 to {}, not {}", name, limit, value));
-}
 
 /// An operand as it lies in memory, with its strides filled in and checked.
 struct Stored {
@@ -59,9 +51,7 @@ struct Stored {
   }
 
   int alignment() const {
-    const u64 bytes =
-        static_cast<u64>(cols | row_stride | batch_stride) * static_cast<u64>(size_of(type));
-    return static_cast<int>(std::gcd(bytes | data.address, u64{16}));
+    return alignment_of(data.address, cols | row_stride | batch_stride, type);
   }
 
   /// Whether no two matrices of the batch share an element: they follow each other, or share out
@@ -80,10 +70,10 @@ struct Operands {
 };
 
 Operands operands_of(const GemmSpec& spec, const GemmCall& call) {
-  check_range("m", call.m);
-  check_range("n", call.n);
-  check_range("k", call.k);
-  check_range("batch", call.batch);
+  check_range("gemm", "m", call.m);
+  check_range("gemm", "n", call.n);
+  check_range("gemm", "k", call.k);
+  check_range("gemm", "batch", call.batch);
   if (!spec.bias && call.bias.address != 0)
     throw ArgumentError("gemm: the call has a bias, but GemmSpec::bias is not set");
   const auto stored = [&](std::string_view name, const GemmOperand& operand, s64 rows, s64 cols,
@@ -97,7 +87,8 @@ Operands operands_of(const GemmSpec& spec, const GemmCall& call) {
           Stored("bias", {call.bias}, output_type(spec), 1, spec.bias ? call.n : 0, 1)};
 }
 
-/// The inverse of arguments().
+}  // namespace
+
 GemmCall read_call(const GemmSpec& spec, const Call& call) {
   const auto operand = [&](std::string_view name, std::string_view row_stride,
                            std::string_view batch_stride) {
@@ -113,14 +104,19 @@ GemmCall read_call(const GemmSpec& spec, const Call& call) {
           call.get<s64>("batch")};
 }
 
-}  // namespace
-
 GemmSpec fit(GemmSpec spec, const GemmCall& call, int processors) {
   const auto [a, b, c, bias] = operands_of(spec, call);
   // A pointer that is not even aligned to its elements is refused at launch.
   spec.input_alignment = std::max(std::min(a.alignment(), b.alignment()), size_of(a.type));
   spec.output_alignment = std::max(std::min(c.alignment(), bias.alignment()), size_of(c.type));
   spec.tile = choose_tile_size(call.m, call.n, call.batch, processors);
+  const bool is_vector = spec.variant == GemmVariant::Auto && call.m <= kMaxVectorRows;
+  spec.vector_rows = is_vector ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(call.m))) : 0;
+  const Extent tile = is_vector ? choose_tiling(spec, Target{}).block : Extent{64, 64};
+  const bool leaves_idle = call.batch < processors &&
+                           ceil_div<s64>(call.m, tile.rows) * ceil_div<s64>(call.n, tile.cols) <=
+                               processors / std::max<s64>(2 * call.batch, 1);
+  spec.split_for = leaves_idle && call.k >= 2 * kLeastSplitDepth ? processors : 0;
   return spec;
 }
 
@@ -134,17 +130,14 @@ Arguments arguments(const GemmSpec& spec, const GemmCall& call) {
   return all;
 }
 
-Dim3 plan_grid(const GemmSpec& spec, const Tiling& tiling, const Call& call) {
+Dim3 plan_grid(const GemmSpec& spec, const Tiling& tiling, const Call& call, s64 splits) {
   const auto [a, b, c, bias] = operands_of(spec, read_call(spec, call));
   if (c.reach() == 0) return {0, 0, 0};
   const auto check = [&](const Stored& operand, int promised) {
     call.require_elements(operand.name, operand.reach());
-    if (operand.alignment() >= promised) return;
-    throw ArgumentError(
-        fmt::format("gemm: this kernel needs the address, strides and rows of {} aligned to {} "
-                    "bytes, and they are aligned to {}; generate one with fit()",
-                    operand.name, promised, operand.alignment()));
+    check_aligned("gemm", operand.name, operand.alignment(), promised);
   };
+  if (spec.vector_rows != 0) check_range("gemm", "for this kernel, m", c.rows, 0, spec.vector_rows);
   check(a, spec.input_alignment);
   check(b, spec.input_alignment);
   check(c, spec.output_alignment);
@@ -153,13 +146,11 @@ Dim3 plan_grid(const GemmSpec& spec, const Tiling& tiling, const Call& call) {
     throw ShapeError(
         fmt::format("gemm: with a batch stride of {}, the matrices of c overlap", c.batch_stride));
 
-  const s64 tiles =
-      ceil_div<s64>(c.rows, tiling.block.rows) * ceil_div<s64>(c.cols, tiling.block.cols);
-  check_range("the number of tiles in c", tiles);
+  const u32 tiles = blocks_in("gemm", {ceil_div<s64>(c.rows, tiling.block.rows),
+                                       ceil_div<s64>(c.cols, tiling.block.cols), splits});
   const auto batch = static_cast<u64>(c.batch);
   const u64 layers = ceil_div(batch, kMaxGridY);
-  return {static_cast<u32>(tiles), static_cast<u32>(ceil_div(batch, layers)),
-          static_cast<u32>(layers)};
+  return {tiles, static_cast<u32>(ceil_div(batch, layers)), static_cast<u32>(layers)};
 }
 
 }  // namespace ptxgen::kernels

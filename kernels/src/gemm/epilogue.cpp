@@ -25,6 +25,22 @@ struct Strip {
 
 }  // namespace
 
+Val<f32> Epilogue::apply(const Val<f32>& sum, const Val<f32>& old,
+                         const std::optional<Val<f32>>& bias_of_column) const {
+  return activate(activation,
+                  fma(alpha, sum, bias_of_column ? fma(beta, old, *bias_of_column) : beta * old));
+}
+
+void Epilogue::write_one(const Val<f32>& sum, const Global<std::byte>& row, const Val<u32>& col,
+                         Type type) const {
+  const Global<std::byte> place = row.advanced(col, size_of(type));
+  const Val<f32> old = load_floats(place, type, 1, beta != 0.0F)[0];
+  const std::optional<Val<f32>> of_column =
+      bias ? std::optional(load_floats(bias->advanced(col, size_of(type)), type, 1)[0])
+           : std::nullopt;
+  store_floats(place, type, {apply(sum, old, of_column)});
+}
+
 void write_out(Builder& k, WarpProduct& product, Extent warp, const Epilogue& epilogue,
                const Window& c, int shared_bytes) {
   const Type type = c.matrix.element;
@@ -68,9 +84,8 @@ void write_out(Builder& k, WarpProduct& product, Extent warp, const Epilogue& ep
         const Vals<f32> old = load_floats(place, type, width, is_in_c & reads_c);
         Vals<f32> results;
         for (std::size_t j = 0; j < sums.size(); ++j) {
-          const Val<f32> addend =
-              epilogue.bias ? fma(epilogue.beta, old[j], strip.bias[j]) : epilogue.beta * old[j];
-          results.push_back(activate(epilogue.activation, fma(epilogue.alpha, sums[j], addend)));
+          results.push_back(epilogue.apply(
+              sums[j], old[j], epilogue.bias ? std::optional(strip.bias[j]) : std::nullopt));
         }
         store_floats(place, type, results, is_in_c);
       }

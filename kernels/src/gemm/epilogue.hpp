@@ -10,6 +10,13 @@ struct Epilogue {
   Val<f32> beta;
   std::optional<Global<std::byte>> bias;
   Activation activation;
+
+  /// `old` is what C held, or 0 if beta is.
+  Val<f32> apply(const Val<f32>& sum, const Val<f32>& old,
+                 const std::optional<Val<f32>>& bias_of_column) const;
+  /// Finishes one element, in a row of C of that type.
+  void write_one(const Val<f32>& sum, const Global<std::byte>& row, const Val<u32>& col,
+                 Type type) const;
 };
 
 /// Writes a warp's sums to the window of C at which its tile begins.

@@ -1,23 +1,9 @@
 #include "gemm/tiling.hpp"
 
-#include <fmt/core.h>
-
-#include <bit>
+#include "checks.hpp"
 
 namespace ptxgen::kernels {
 namespace {
-
-void check_operands(Type type, int alignment) {
-  if (type != Type::F32 && type != Type::F16 && type != Type::BF16) {
-    throw ArgumentError(fmt::format("gemm takes f32, f16 or bf16, not {}", name_of(type)));
-  }
-  if (alignment < size_of(type) || alignment > 16 ||
-      !std::has_single_bit(static_cast<unsigned>(alignment))) {
-    throw ArgumentError(
-        fmt::format("gemm: the alignment of {} is a power of two from {} to 16 bytes, not {}",
-                    name_of(type), size_of(type), alignment));
-  }
-}
 
 Tiling tensor_core_tiling(const GemmSpec& spec, Target target) {
   const bool is_small = spec.tile == TileSize::Small;
@@ -30,8 +16,11 @@ Tiling tensor_core_tiling(const GemmSpec& spec, Target target) {
   const std::size_t shared_kib = target.shared_bytes_per_block() / 1024;
   const bool has_wide_copies = spec.input_alignment == 16;
   if (is_small) return {{64, 64}, has_wide_copies ? 64 : 32, {2, 2}, 3, 1};
+  // The addresses of the narrowest ones would spill beside 128 sums.
+  if (spec.input_alignment == 4) return {{128, 128}, 32, {2, 4}, 3, 1};
+  // On sm_80 it stays within 99 KiB, so that the code runs on sm_86 and sm_89 too.
   if (spec.tile == TileSize::Large) {
-    return has_wide_copies && shared_kib >= 144 ? Tiling{{128, 256}, 64, {2, 4}, 3, 1}
+    return has_wide_copies && shared_kib >= 192 ? Tiling{{128, 256}, 64, {2, 4}, 3, 1}
                                                 : Tiling{{128, 256}, 32, {2, 4}, 4, 1};
   }
   if (has_wide_copies && shared_kib >= 192) return {{128, 128}, 64, {2, 2}, 3, 1};
@@ -45,16 +34,24 @@ Tiling register_tiling(const GemmSpec& spec, Target target) {
   return {{128, 128}, 8, {4, 2}, stages, is_asynchronous ? 2 : 1};
 }
 
+/// Threads run along B's contiguous dimension, each making its widest access.
+Tiling vector_tiling(const GemmSpec& spec) {
+  const int width = spec.input_alignment / size_of(spec.type);
+  const int rows = spec.vector_rows;
+  return spec.trans_b ? Tiling{{rows, 8}, kWarpSize * width, {1, 8}, 1, 1}
+                      : Tiling{{rows, 16 * width}, 16, {1, 8}, 1, 1};
+}
+
 }  // namespace
 
 GemmVariant choose_variant(const GemmSpec& spec, Target target) {
-  check_operands(spec.type, spec.input_alignment);
-  check_operands(output_type(spec), spec.output_alignment);
-  const bool has_tensor_cores =
-      spec.type == Type::F16 || (spec.type == Type::BF16 && target.sm >= 80);
-  if (spec.variant == GemmVariant::Auto)
-    return has_tensor_cores ? GemmVariant::TensorCore : GemmVariant::Tiled;
-  if (spec.variant == GemmVariant::TensorCore && !has_tensor_cores) {
+  check_alignment("gemm", spec.type, spec.input_alignment);
+  check_alignment("gemm", output_type(spec), spec.output_alignment);
+  check_range("gemm", "vector_rows", spec.vector_rows, 0, kMaxVectorRows);
+  check_range("gemm", "split_for", spec.split_for);
+  const bool can = has_tensor_cores(spec.type, target);
+  if (spec.variant == GemmVariant::Auto) return can ? GemmVariant::TensorCore : GemmVariant::Tiled;
+  if (spec.variant == GemmVariant::TensorCore && !can) {
     throw ArgumentError(fmt::format("gemm: {} has no tensor-core variant for {}; use the tiled one",
                                     target.name(), name_of(spec.type)));
   }
@@ -62,8 +59,10 @@ GemmVariant choose_variant(const GemmSpec& spec, Target target) {
 }
 
 Tiling choose_tiling(const GemmSpec& spec, Target target) {
-  return choose_variant(spec, target) == GemmVariant::TensorCore ? tensor_core_tiling(spec, target)
-                                                                 : register_tiling(spec, target);
+  const GemmVariant variant = choose_variant(spec, target);
+  if (spec.vector_rows != 0) return vector_tiling(spec);
+  return variant == GemmVariant::TensorCore ? tensor_core_tiling(spec, target)
+                                            : register_tiling(spec, target);
 }
 
 TileSize choose_tile_size(s64 m, s64 n, s64 batch, int processors) {

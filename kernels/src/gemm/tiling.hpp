@@ -5,6 +5,10 @@
 
 namespace ptxgen::kernels {
 
+constexpr int kMaxVectorRows = 4;
+/// A shallower part of K than this is not worth a block of its own.
+constexpr s64 kLeastSplitDepth = 256;
+
 struct Tiling {
   Extent block;  ///< of C, for one block
   int depth;     ///< of K, for one step

@@ -51,6 +51,9 @@ struct TensorMap {
 
 /// A pointer into a plan's scratch memory.
 struct WorkspacePointer {
+  /// Of the scratch memory as a whole.
+  static constexpr u64 kAlignment = 16;
+
   std::size_t offset = 0;
 };
 

@@ -23,6 +23,9 @@ struct Launch {
 struct Plan {
   std::vector<Launch> launches;
   std::size_t workspace_bytes = 0;  ///< scratch memory, reached through WorkspacePointer
+
+  /// Adds another plan's launches, which share this one's workspace.
+  void append(Plan later);
 };
 
 /// One thing that the caller of a kernel supplies.
@@ -45,7 +48,8 @@ class Call {
     __builtin_memcpy(static_cast<void*>(&value), &bits, sizeof value);
     return value;
   }
-  const DeviceSpan& buffer(std::string_view name) const;
+  /// A WorkspacePointer shows as a span of unknown size, at an address that is aligned as it is.
+  DeviceSpan buffer(std::string_view name) const;
   /// Throws ShapeError if the buffer is null, or is known to hold fewer elements than that.
   void require_elements(std::string_view name, u64 count) const;
 

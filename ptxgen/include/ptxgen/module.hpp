@@ -43,6 +43,9 @@ class Module {
   /// Parses PTX, or throws ParseError. `name` is what messages call the text.
   static Module parse(std::string text, std::string name = "<ptx>");
 
+  /// Joins built modules of one target, whose entries differ in name. Throws ArgumentError.
+  static Module link(const std::vector<Module>& parts);
+
   /// For the library's own use: the IR is not a public interface.
   Module(ir::Module&& ir, std::string text, std::string name);
   const ir::Module& ir() const;

@@ -60,6 +60,8 @@ Shared<std::byte> Builder::shared_bytes(detail::Text name, std::size_t count,
 }
 
 void Builder::shared_scope(const Body& body) {
+  // In a loop, the last turn may still be using the memory for a later array.
+  if (!emitter_->loops().empty()) barrier();
   const u64 top = emitter_->shared_memory().top();
   emitter_->in_block(body);
   const ir::Instruction* last = emitter_->last_instruction();

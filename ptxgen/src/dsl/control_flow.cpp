@@ -10,13 +10,20 @@ using detail::Emitter;
 using detail::Use;
 using detail::Value;
 
-void branch(Emitter& emitter, const ir::Atom& label, const Use& condition, bool when = true) {
+void emit_if(Emitter& emitter, const Use& condition, bool when, isa::Op op,
+             std::vector<ir::Operand> operands = {}) {
   if (condition.value.is_constant() && (condition.value.bits != 0) != when) return;
-  emitter.emit(condition.site, isa::Op::Bra, {}, {label}, emitter.guard(condition, !when));
+  emitter.emit(condition.site, op, {}, std::move(operands), emitter.guard(condition, !when));
+}
+
+void branch(Emitter& emitter, const ir::Atom& label, const Use& condition, bool when = true) {
+  emit_if(emitter, condition, when, isa::Op::Bra, {label});
 }
 
 const Emitter::Loop& innermost_loop(Emitter& emitter, Site site) {
   if (emitter.loops().empty()) emitter.fail(site, "this is not inside for_() or while_()");
+  if (!emitter.loops().back().end)
+    emitter.fail(site, "a pipeline's steps cannot be left early; use if_() to skip work");
   return emitter.loops().back();
 }
 
@@ -84,9 +91,7 @@ void Builder::continue_if(Arg<bool> condition) {
   branch(*emitter_, innermost_loop(*emitter_, condition.site).next, condition);
 }
 
-void Builder::return_if(Arg<bool> condition) {
-  if (condition.value.is_constant() && condition.value.bits == 0) return;
-  emitter_->emit(condition.site, isa::Op::Ret, {}, {}, emitter_->guard(condition));
-}
+void Builder::return_if(Arg<bool> condition) { emit_if(*emitter_, condition, true, isa::Op::Ret); }
+void Builder::trap_if(Arg<bool> condition) { emit_if(*emitter_, condition, true, isa::Op::Trap); }
 
 }  // namespace ptxgen

@@ -35,7 +35,7 @@ class Emitter {
     std::optional<Site> outer_;
   };
 
-  /// Where `break` and `continue` go.
+  /// Where `break` and `continue` go; nowhere, if they are forbidden.
   struct Loop {
     ir::Atom next;
     ir::Atom end;
@@ -94,6 +94,7 @@ class Emitter {
     body();
     block_is_open_[std::exchange(current_block_, outer)] = false;
   }
+  u32 current_block() const { return current_block_; }
   std::vector<Loop>& loops() { return loops_; }
 
   // Declarations.

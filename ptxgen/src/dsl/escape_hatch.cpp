@@ -59,6 +59,7 @@ std::vector<detail::Value> Builder::instruction(detail::Text mnemonic, Type resu
   if (results > 0) all.insert(all.begin(), destination);
 
   std::vector<ir::Operand> operands;
+  operands.reserve(all.size());
   for (const AnyOperand& operand : all) {
     operands.push_back(operand.address     ? emitter.address(*operand.address, site)
                        : operand.is_vector ? emitter.vector(operand.values, site)

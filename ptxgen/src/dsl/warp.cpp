@@ -1,4 +1,5 @@
 #include <bit>
+#include <ptxgen/dsl/builder.hpp>
 #include <ptxgen/dsl/warp.hpp>
 
 #include "dsl/emitter.hpp"
@@ -46,3 +47,26 @@ Value warp_reduce(Reduce operation, const Use& value, int lanes) {
 }
 
 }  // namespace ptxgen::detail
+
+namespace ptxgen {
+
+Val<f32> block_reduce(Builder& k, Reduce operation, Arg<f32> value) {
+  detail::Emitter& emitter = k.emitter();
+  const detail::Emitter::Blame blame(emitter, value.site);
+  const int warps = k.threads() / kWarpSize;
+  if (k.threads() != kWarpSize * static_cast<int>(std::bit_floor(static_cast<unsigned>(warps)))) {
+    emitter.fail(value.site, "a block reduces over 32 threads times a power of two, not {}",
+                 k.threads());
+  }
+  const Val<f32> of_warp = warp_reduce(operation, Val<f32>(value));
+  if (warps == 1) return of_warp;
+  const Shared<f32> partials = k.shared<f32>("partials", static_cast<std::size_t>(warps));
+  // In a loop, slower warps may still be reading the last turn's.
+  if (!emitter.loops().empty()) k.barrier();
+  const Val<bool> is_first_lane = k.lane() == 0;
+  store_if(is_first_lane, partials + k.warp_index(), of_warp);
+  k.barrier();
+  return warp_reduce(operation, load(partials + k.lane() % warps), warps);
+}
+
+}  // namespace ptxgen

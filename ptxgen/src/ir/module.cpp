@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <ptxgen/module.hpp>
+#include <set>
 
 #include "ir/layout.hpp"
 #include "text/parser.hpp"
@@ -48,6 +49,41 @@ Module Module::parse(std::string text, std::string name) {
   text.erase(text.find_last_not_of('\0') + 1);
   ir::Module ir = text::parse(text, name);
   return {std::move(ir), std::move(text), std::move(name)};
+}
+
+Module Module::link(const std::vector<Module>& parts) {
+  if (parts.empty()) throw ArgumentError("there are no modules to link");
+  ir::Module whole{.target = parts.front().target()};
+  std::set<std::string> names;
+  for (const Module& part : parts) {
+    if (part.target() != whole.target)
+      throw ArgumentError("modules for different targets cannot be linked");
+    whole.version = std::max(whole.version, part.version());
+    if (!whole.header.empty()) whole.header.emplace_back();
+    whole.header.insert(whole.header.end(), part.ir().header.begin(), part.ir().header.end());
+    const auto first_item = static_cast<u32>(whole.items.size());
+    const auto renumber = [first_item](ir::Atom& atom) {
+      if (atom.kind == ir::Atom::Kind::ModuleSymbol || atom.kind == ir::Atom::Kind::GenericAddress)
+        atom.index += first_item;
+    };
+    const auto claim = [&](const std::string& name) {
+      if (!names.insert(name).second)
+        throw ArgumentError(fmt::format("the modules to link declare '{}' twice", name));
+    };
+    for (const ir::Item& original : part.ir().items) {
+      ir::Item& item = whole.items.emplace_back(original);
+      if (auto* variable = std::get_if<ir::Variable>(&item)) {
+        claim(variable->name);
+        for (ir::Atom& atom : variable->initializer) renumber(atom);
+      } else if (auto* function = std::get_if<ir::Function>(&item)) {
+        claim(function->name);
+        for (ir::Instruction& instruction : function->instructions())
+          ir::Instruction::for_each_atom(instruction, renumber);
+      }
+    }
+  }
+  std::string text = text::print_and_locate(whole);
+  return {std::move(whole), std::move(text), parts.front().name()};
 }
 
 Module::Module(ir::Module&& ir, std::string text, std::string name) {

@@ -11,6 +11,7 @@ namespace {
 /// Converts the argument to the input's type; false if it cannot stand for that input.
 bool conform(Argument& argument, const Input& input) {
   if (input.is_buffer) {
+    if (std::holds_alternative<WorkspacePointer>(argument.value)) return true;
     const auto* span = std::get_if<DeviceSpan>(&argument.value);
     return span != nullptr && span->element.value_or(input.type) == input.type;
   }
@@ -63,13 +64,16 @@ u64 Call::number(std::string_view name, Type type) const {
                                   describe(argument), name_of(type)));
 }
 
-const DeviceSpan& Call::buffer(std::string_view name) const {
-  return std::get<DeviceSpan>(arguments_[position(name, true)].value);
+DeviceSpan Call::buffer(std::string_view name) const {
+  const Argument& argument = arguments_[position(name, true)];
+  const auto* scratch = std::get_if<WorkspacePointer>(&argument.value);
+  return scratch != nullptr ? DeviceSpan{WorkspacePointer::kAlignment + scratch->offset}
+                            : std::get<DeviceSpan>(argument.value);
 }
 
 void Call::require_elements(std::string_view name, u64 count) const {
   const std::size_t i = position(name, true);
-  const auto& span = std::get<DeviceSpan>(arguments_[i].value);
+  const DeviceSpan span = buffer(name);
   if (span.address != 0 && !span.bytes) return;
   const u64 held = span.bytes.value_or(0) / static_cast<u64>(size_of((*inputs_)[i].type));
   if (held < count) {
@@ -77,6 +81,11 @@ void Call::require_elements(std::string_view name, u64 count) const {
                                  count, name,
                                  span.bytes ? fmt::format("has {}", held) : "is null"));
   }
+}
+
+void Plan::append(Plan later) {
+  for (Launch& launch : later.launches) launches.push_back(std::move(launch));
+  workspace_bytes = std::max(workspace_bytes, later.workspace_bytes);
 }
 
 Kernel::Kernel(Module module, std::vector<Input> inputs, Planner planner)

@@ -17,7 +17,7 @@ using ir::Atom;
 using Kind = Token::Kind;
 
 constexpr u64 kMaxElements = u64{1} << 40;
-constexpr u64 kMaxInitializers = u64{1} << 26;
+
 constexpr u64 kMaxAlignment = u64{1} << 20;
 constexpr std::size_t kMaxRank = 16;
 constexpr u64 kMaxU32 = std::numeric_limits<u32>::max();
@@ -172,6 +172,7 @@ class Parser {
   ir::Variable parse_variable_type() {
     ir::Variable variable{.name = {}, .space = peek_space().value()};
     lexer_.take();
+    if (lexer_.at(".attribute")) variable.attributes = take_through(")").text;
     if (lexer_.accept(".align")) variable.align = parse_alignment();
     if (lexer_.at(".v2") || lexer_.at(".v4")) variable.count = lexer_.take().text == ".v2" ? 2 : 4;
     const Token type = lexer_.peek();
@@ -217,6 +218,7 @@ class Parser {
     return variable;
   }
 
+  /// ptxas leaves no gap after a short row, whatever C would do, and so neither does this.
   void parse_initializer(std::vector<Atom>& values, std::span<const u64> sizes) {
     const Token start = lexer_.peek();
     if (sizes.size() == 1) {
@@ -226,9 +228,6 @@ class Parser {
     const std::size_t first = values.size();
     lexer_.expect("{");
     do {
-      const u64 next = first + round_up<u64>(values.size() - first, std::max<u64>(sizes[1], 1));
-      if (next > kMaxInitializers) lexer_.fail(start, "this initialiser is too large");
-      values.resize(next, Atom::integer(0));
       parse_initializer(values, sizes.subspan(1));
     } while (lexer_.accept(","));
     lexer_.expect("}");

@@ -171,9 +171,11 @@ class Printer {
 
   void write(const ir::Variable& variable) {
     write(variable.linkage, ".", isa::name_of(variable.space), " ");
+    const std::string attributes = variable.attributes.empty() ? "" : variable.attributes + " ";
+    const bool is_parameter = variable.space == Space::Param;
+    if (!is_parameter) write(attributes);
     if (variable.align != 0) write(".align ", variable.align, " ");
-    write(variable.type, " ");
-    if (!variable.attributes.empty()) write(variable.attributes, " ");
+    write(variable.type, " ", is_parameter ? attributes : "");
     write(variable.name);
     if (variable.count)
       write("[", *variable.count == 0 ? "" : fmt::to_string(*variable.count), "]");

@@ -13,6 +13,9 @@ namespace {
 using detail::Emitter;
 using isa::Mod;
 
+/// A larger copy through registers goes in several rounds, lest it crowd out the kernel's own.
+constexpr int kMaxHeldRegisters = 32;
+
 /// How the threads cover a tile: each moves one piece in each pass, and neighbours move
 /// neighbouring pieces, so that their reads coalesce.
 struct Coverage {
@@ -28,7 +31,9 @@ struct Coverage {
     const int tile_alignment = std::gcd(std::gcd(tile.inner, to.padding.value_or(0)) * element, 16);
     piece_bytes = from.layout == to.layout ? std::min(from.alignment, tile_alignment) : element;
     piece_elements = piece_bytes / element;
-    threads_across = std::gcd(tile.inner / piece_elements, threads);
+    // Sixteen of the narrowest pieces fill a sector. Going no wider leaves fewer lines to address.
+    threads_across =
+        std::gcd(tile.inner / piece_elements, piece_bytes == 2 ? std::gcd(threads, 16) : threads);
     pass = {threads / threads_across, threads_across * piece_elements};
   }
 };
@@ -61,19 +66,28 @@ void for_each_piece(const SharedTile& to, const Window& from, const Coverage& co
     const Val<u64> line = mul_wide(at.outer, matrix.stride);
     return line + cast<u64>(at.inner);
   };
-  const Global<std::byte> own_start = matrix.data.advanced(elements_to(own), element);
-  std::vector<Global<std::byte>> lines{own_start.advanced(elements_to(origin), element)};
-  const Val<u64> pass_bytes = mul_wide(matrix.stride, coverage.pass.outer * element);
   const Axes<Val<s32>> left{cast<s32>(size.outer - origin.outer),
                             cast<s32>(size.inner - origin.inner)};
   const Val<s32> lines_left = left.outer - cast<s32>(own.outer);
+
+  std::vector<Global<std::byte>> lines;
+  const auto next_line = [&](int outer) {
+    if (matrix.gather) {
+      const Val<bool> exists = lines_left > outer;
+      const Val<u64> line = matrix.gather(origin.outer + own.outer + outer, exists);
+      return matrix.data.advanced(origin.inner + own.inner, element).advanced(line, element);
+    }
+    if (outer != 0) return lines.back() + mul_wide(matrix.stride, coverage.pass.outer * element);
+    const Global<std::byte> own_start = matrix.data.advanced(elements_to(own), element);
+    return own_start.advanced(elements_to(origin), element);
+  };
 
   for (int inner = 0; inner < coverage.tile.inner; inner += coverage.pass.inner) {
     // Folding the one test into the other leaves a single comparison for each piece.
     const Val<s32> readable = select(cast<s32>(own.inner) < left.inner - inner, lines_left, 0);
     for (int outer = 0; outer < coverage.tile.outer; outer += coverage.pass.outer) {
       const auto pass = static_cast<std::size_t>(outer / coverage.pass.outer);
-      if (pass == lines.size()) lines.push_back(lines.back() + pass_bytes);
+      if (pass == lines.size()) lines.push_back(next_line(outer));
       const int spare = coverage.tile.outer - outer;
       const Val<bool> is_in_tile =
           spare < coverage.pass.outer ? own.outer < spare : constant<bool>(true);
@@ -118,17 +132,22 @@ std::function<void()> start_copy(const SharedTile& to, const Window& from, bool 
     return {};
   }
 
-  std::vector<std::pair<Piece, std::vector<detail::Value>>> held;
-  const Type unit = bytes >= 4 ? Type::U32 : bytes == 2 ? Type::U16 : Type::U8;
-  for_each_piece(to, from, coverage, [&](const Piece& piece) {
-    const Arg<bool> is_read = piece.is_in_matrix & piece.is_in_tile;
-    held.emplace_back(piece, detail::load(piece.from.untyped(), bytes / size_of(unit), is_read,
-                                          {detail::Value::constant(unit, 0), site}));
-  });
-  return [held = std::move(held), site] {
-    for (const auto& [piece, values] : held)
+  using Held = std::vector<std::pair<Piece, std::vector<detail::Value>>>;
+  const auto put_down = [site](const Held& pieces) {
+    for (const auto& [piece, values] : pieces)
       detail::store(piece.to.untyped(), values, Arg<bool>(piece.is_in_tile, site));
   };
+  Held held;
+  const Type unit = bytes >= 4 ? Type::U32 : bytes == 2 ? Type::U16 : Type::U8;
+  const int registers = bytes / size_of(unit);
+  for_each_piece(to, from, coverage, [&](const Piece& piece) {
+    if (static_cast<int>(held.size()) * registers >= kMaxHeldRegisters)
+      put_down(std::exchange(held, {}));
+    const Arg<bool> is_read = piece.is_in_matrix & piece.is_in_tile;
+    held.emplace_back(piece, detail::load(piece.from.untyped(), registers, is_read,
+                                          {detail::Value::constant(unit, 0), site}));
+  });
+  return [held = std::move(held), put_down] { put_down(held); };
 }
 
 void copy(const SharedTile& to, const Window& from, Site site) {

@@ -1,24 +1,13 @@
+#include <ptxgen/dsl/math.hpp>
 #include <ptxgen/tile/fragment.hpp>
 
-#include "dsl/emitter.hpp"
 #include "tile/axes.hpp"
+#include "tile/registers.hpp"
 
 namespace ptxgen {
-namespace {
 
 using detail::Emitter;
 using isa::Mod;
-
-constexpr int kSquare = 16;
-
-bool is_squares(int length) { return length > 0 && length <= 1024 && length % kSquare == 0; }
-
-template <class... Vars>
-ir::Operand registers(Emitter& emitter, Site site, const Vars&... vars) {
-  return ir::Operand::vector({emitter.atom({vars.untyped(), site})...});
-}
-
-}  // namespace
 
 WarpTile WarpTile::of(Builder& k, Extent block, Extent warps, Site site) {
   if (warps.rows < 1 || warps.cols < 1 || s64{warps.rows} * warps.cols * kWarpSize != k.threads()) {
@@ -90,6 +79,19 @@ void Fragment::load(const SharedTile& tile, Arg<u32> row, Arg<u32> col) {
   }
 }
 
+void Fragment::take(Accumulator& sums, int first_col, Site site) {
+  if (side_ != Side::A || length() != sums.extent().rows || first_col % kDepth != 0) {
+    throw BuildError(
+        site, "sums go to an A fragment of as many rows, from a column that is a multiple of 16");
+  }
+  for (std::size_t word = 0; word < words_.size(); ++word) {
+    const auto i = static_cast<int>(word / 4 * 2 + word % 2);
+    const int j = first_col / 4 + static_cast<int>(word & 2);
+    words_[word] = {pack(element_, {sums.own(i, j, site), site}, {sums.own(i, j + 1, site), site}),
+                    site};
+  }
+}
+
 Fragment load_a(const SharedTile& tile, const WarpTile& warp, int depth, Site site) {
   Fragment a(emitter_of(tile.data()), Fragment::Side::A, tile.format().element, warp.extent.rows,
              site);
@@ -102,83 +104,6 @@ Fragment load_b(const SharedTile& tile, const WarpTile& warp, int depth, Site si
              site);
   b.load(tile, {depth, site}, {warp.col, site});
   return b;
-}
-
-Accumulator::Accumulator(Builder& k, Extent extent, Site site) : k_(&k), extent_(extent) {
-  if (!is_squares(extent.rows) || !is_squares(extent.cols)) {
-    throw BuildError(site, fmt::format("an accumulator's sides are multiples of 16, not {}x{}",
-                                       extent.rows, extent.cols));
-  }
-  for (int i = 0; i < own_rows() * own_cols(); ++i)
-    sums_.push_back(k.var<f32>({0.0F, site}, "sum"));
-}
-
-Var<f32>& Accumulator::own(int i, int j, Site site) {
-  if (i < 0 || i >= own_rows() || j < 0 || j >= own_cols()) {
-    throw BuildError(site, fmt::format("a thread holds {}x{} sums, so none is at {},{}", own_rows(),
-                                       own_cols(), i, j));
-  }
-  // The four registers of one mma are consecutive.
-  const int index = (i / 2 * (own_cols() / 2) + j / 2) * 4 + i % 2 * 2 + j % 2;
-  return sums_[static_cast<std::size_t>(index)];
-}
-
-void Accumulator::add_product(const Fragment& a, const Fragment& b, Site site) {
-  Emitter& emitter = k_->emitter();
-  if (a.side() != Fragment::Side::A || b.side() != Fragment::Side::B)
-    emitter.fail(site, "a product takes an A fragment, then a B fragment");
-  if (a.element() != b.element())
-    emitter.fail(site, "cannot multiply {} by {}", name_of(a.element()), name_of(b.element()));
-  if (Extent{a.length(), b.length()} != extent_) {
-    emitter.fail(site, "the product is {}x{} and the accumulator {}x{}", a.length(), b.length(),
-                 extent_.rows, extent_.cols);
-  }
-  const Mod element = isa::modifier_for(a.element());
-  const auto multiply = [&](Mod shape, const ir::Operand& sums, ir::Operand lhs, ir::Operand rhs) {
-    emitter.emit(
-        site, isa::Op::Mma,
-        {Mod::Sync, Mod::Aligned, shape, Mod::Row, Mod::Col, Mod::F32, element, element, Mod::F32},
-        {sums, std::move(lhs), std::move(rhs), sums});
-  };
-  const auto group = [&](const auto&... vars) { return registers(emitter, site, vars...); };
-
-  for (int i = 0; i < own_rows(); i += 2) {
-    for (int j = 0; j < own_cols(); j += 2) {
-      const ir::Operand sums = group(own(i, j), own(i, j + 1), own(i + 1, j), own(i + 1, j + 1));
-      const Var<u32>* lhs = &a.words_[2 * static_cast<std::size_t>(i)];
-      const Var<u32>* rhs = &b.words_[static_cast<std::size_t>(j)];
-      if (emitter.target().sm >= 80) {
-        multiply(Mod::M16n8k16, sums, group(lhs[0], lhs[1], lhs[2], lhs[3]), group(rhs[0], rhs[1]));
-      } else {
-        multiply(Mod::M16n8k8, sums, group(lhs[0], lhs[1]), group(rhs[0]));
-        multiply(Mod::M16n8k8, sums, group(lhs[2], lhs[3]), group(rhs[1]));
-      }
-    }
-  }
-}
-
-void Accumulator::store(const SharedTile& to, int first_row, Site site) {
-  const Emitter::Blame blame(k_->emitter(), site);
-  const TileFormat& format = to.format();
-  const int rows = format.extent.rows;
-  if (format.layout != Layout::RowMajor || format.extent.cols != extent_.cols ||
-      format.padding.value_or(0) % 2 != 0 || first_row < 0 || first_row % 8 != 0 || rows % 8 != 0 ||
-      first_row > extent_.rows - rows) {
-    throw BuildError(site, fmt::format("the tile must be row-major, {} columns wide and evenly "
-                                       "padded, and take whole groups of 8 of the {} rows",
-                                       extent_.cols, extent_.rows));
-  }
-  const Val<u32> lane = k_->lane();
-  const Val<u32> lane_row = lane / 4;
-  SharedTile::Cursor cursor = to.from(lane_row, lane % 4 * 2);
-  for (int row = 0; row < rows; row += 8) {
-    const int i = (first_row + row) / 8;
-    for (int j = 0; j < own_cols(); j += 2) {
-      const Vals<f32> pair{Val<f32>(k_->emitter().pinned(own(i, j).untyped())),
-                           Val<f32>(k_->emitter().pinned(own(i, j + 1).untyped()))};
-      store_floats(cursor.at(row, j * 4), format.element, pair);
-    }
-  }
 }
 
 }  // namespace ptxgen

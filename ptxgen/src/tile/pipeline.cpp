@@ -12,6 +12,14 @@ constexpr int kTileAlignment = 128;
 
 int stage_bytes(const TileFormat& format) { return round_up(format.bytes(), kTileAlignment); }
 
+/// A loop that its body cannot leave early, which would skip the upkeep of the stages.
+void loop(Builder& k, Arg<u32> steps, const Builder::LoopBody& body) {
+  k.for_({0, steps.site}, steps, 1, [&](const Val<u32>& step) {
+    k.emitter().loops().back() = {};
+    body(step);
+  });
+}
+
 }  // namespace
 
 StageTile Ring::operator[](const Stage& stage) const {
@@ -21,8 +29,11 @@ StageTile Ring::operator[](const Stage& stage) const {
 
 void copy_async(const StageTile& to, const Window& from, Site site) {
   Pipeline& pipeline = *to.pipeline_;
-  if (!pipeline.is_filling_)
-    throw BuildError(site, "copy_async() belongs in the fill function of its pipeline");
+  if (pipeline.filling_block_ != emitter_of(to.data()).current_block()) {
+    throw BuildError(site,
+                     "copy_async() belongs in its pipeline's fill function, outside any if_() or "
+                     "loop; shorten the matrix to skip a copy");
+  }
   if (std::function<void()> landing = start_copy(to, from, true, site)) {
     pipeline.landings_.push_back(std::move(landing));
   } else {
@@ -45,9 +56,9 @@ Ring Pipeline::ring(detail::Text name, const TileFormat& format) {
 }
 
 void Pipeline::start(const Fill& fill, const Stage& stage, const Val<u32>& step) {
-  is_filling_ = true;
+  filling_block_ = k_->emitter().current_block();
   fill(stage, step);
-  is_filling_ = false;
+  filling_block_.reset();
   if (is_asynchronous_) k_->op<void>("cp.async.commit_group");
 }
 
@@ -62,7 +73,7 @@ void Pipeline::await(int copies_left) {
 
 void Pipeline::prime(const Fill& fill) {
   k_->comment("Fill all stages but one.");
-  k_->for_(0, stages_ - 1, 1, [&](const Val<u32>& step) {
+  loop(*k_, stages_ - 1, [&](const Val<u32>& step) {
     start(fill, {step}, step);
     land();
   });
@@ -80,13 +91,33 @@ void Pipeline::run(Arg<u32> steps, const Fill& fill, const Compute& compute) {
   auto reading = k_->var<u32>(0, "reading");
   auto writing = k_->var<u32>(stages_ - 1, "writing");
   k_->comment("The main loop.");
-  k_->for_({0, steps.site}, steps, 1, [&](const Val<u32>& step) {
+  loop(*k_, steps, [&](const Val<u32>& step) {
     await(stages_ - 2);
     const Stage free{writing};
     start(fill, free, step + (stages_ - 1));
     compute({reading}, step);
     land();
     advance(reading, writing);
+  });
+  await(0);
+}
+
+void Pipeline::run(Arg<u32> steps, const std::vector<Phase>& phases) {
+  if (static_cast<int>(phases.size()) != stages_) {
+    throw BuildError(steps.site,
+                     fmt::format("{} stages take as many phases, not {}", stages_, phases.size()));
+  }
+  start(phases[0].fill, {constant<u32>(0)}, constant<u32>(0));
+  land();
+  k_->comment("The main loop.");
+  loop(*k_, steps, [&](const Val<u32>& step) {
+    for (std::size_t phase = 0; phase < phases.size(); ++phase) {
+      const std::size_t next = (phase + 1) % phases.size();
+      await(0);
+      start(phases[next].fill, {constant<u32>(next)}, step + (next == 0 ? 1 : 0));
+      phases[phase].compute({constant<u32>(phase)}, step);
+      land();
+    }
   });
   await(0);
 }
@@ -102,7 +133,7 @@ void Pipeline::run(Arg<u32> steps, const Fill& fill, const Slices& slices) {
   auto reading = k_->var<u32>(0, "reading");
   auto writing = k_->var<u32>(stages_ - 1, "writing");
   k_->comment("The main loop.");
-  k_->for_({0, steps.site}, steps, 1, [&](const Val<u32>& step) {
+  loop(*k_, steps, [&](const Val<u32>& step) {
     const Stage current{reading};
     for (int slice = 0; slice < slices.count; ++slice) {
       const int next = (slice + 1) % slices.count;

@@ -88,6 +88,13 @@ class CpuBackend final : public backend::Backend {
 
   u64 allocate(std::size_t bytes) override { return machine_->heap->allocate(bytes).address; }
   void release(u64 address) noexcept override { machine_->heap->release(address); }
+  void borrow(u64 address, std::size_t bytes) override { machine_->heap->borrow(address, bytes); }
+  void give_back(u64 address, std::size_t bytes) noexcept override {
+    machine_->heap->give_back(address, bytes);
+  }
+  void copy(u64 to, u64 from, std::size_t bytes) override {
+    std::memmove(host_pointer(to), host_pointer(from), bytes);
+  }
   void write(u64 address, std::span<const std::byte> source) override {
     std::memcpy(host_pointer(address), source.data(), source.size());
   }

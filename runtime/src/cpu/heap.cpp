@@ -45,13 +45,34 @@ bool Heap::release(u64 address) {
   return blocks_.erase(address) != 0;
 }
 
+void Heap::borrow(u64 address, u64 bytes) {
+  const std::scoped_lock lock(mutex_);
+  borrowed_.emplace(address, bytes);
+  snapshot_.reset();
+}
+
+void Heap::give_back(u64 address, u64 bytes) {
+  const std::scoped_lock lock(mutex_);
+  borrowed_.erase(borrowed_.find({address, bytes}));
+  snapshot_.reset();
+}
+
 std::shared_ptr<const Heap::Snapshot> Heap::snapshot() {
   const std::scoped_lock lock(mutex_);
   if (!snapshot_) {
     auto fresh = std::make_shared<Snapshot>();
+    std::vector<std::pair<u64, u64>> ranges(borrowed_.begin(), borrowed_.end());
     for (const auto& [address, block] : blocks_) {
-      fresh->regions_.push_back(block.region);
+      ranges.emplace_back(address, block.region.bytes);
       fresh->owners_.push_back(block.owner);
+    }
+    std::sort(ranges.begin(), ranges.end());
+    std::vector<Region>& regions = fresh->regions_;
+    for (const auto& [address, bytes] : ranges) {
+      if (regions.empty() || !regions.back().holds(address, 1))
+        regions.push_back({address, 0, host_pointer(address)});
+      regions.back().bytes =
+          std::max(regions.back().bytes, address + bytes - regions.back().address);
     }
     snapshot_ = std::move(fresh);
   }

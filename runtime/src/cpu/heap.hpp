@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <ptxgen/type.hpp>
+#include <set>
 #include <vector>
 
 namespace ptxgen::cpu {
@@ -47,6 +48,9 @@ class Heap {
   Region allocate(std::size_t bytes, std::size_t alignment = 256);
   /// False if no allocation begins there.
   bool release(u64 address);
+  /// Lets kernels reach the host's own memory. Borrowed ranges may overlap anything.
+  void borrow(u64 address, u64 bytes);
+  void give_back(u64 address, u64 bytes);
   std::shared_ptr<const Snapshot> snapshot();
 
  private:
@@ -57,6 +61,7 @@ class Heap {
 
   std::mutex mutex_;
   std::map<u64, Block> blocks_;
+  std::multiset<std::pair<u64, u64>> borrowed_;
   std::shared_ptr<const Snapshot> snapshot_;
 };
 

@@ -124,6 +124,7 @@ struct alignas(128) TensorMapBytes {
   X(cuMemFree_v2, (DevicePointer pointer))                                                        \
   X(cuMemcpyHtoD_v2, (DevicePointer to, const void* from, std::size_t bytes))                     \
   X(cuMemcpyDtoH_v2, (void* to, DevicePointer from, std::size_t bytes))                           \
+  X(cuMemcpyDtoD_v2, (DevicePointer to, DevicePointer from, std::size_t bytes))                   \
   X(cuMemsetD8_v2, (DevicePointer to, unsigned char value, std::size_t bytes))                    \
   X(cuStreamCreate, (StreamHandle* stream, unsigned flags))                                       \
   X(cuStreamDestroy_v2, (StreamHandle stream))                                                    \

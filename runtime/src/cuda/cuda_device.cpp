@@ -82,6 +82,11 @@ class CudaBackend final : public backend::Backend {
     context_->release([address](const Driver& driver) { driver.cuMemFree_v2(address); });
   }
 
+  void copy(u64 to, u64 from, std::size_t bytes) override {
+    const Context::Scope scope(*context_);
+    PTXGEN_CUDA(cuMemcpyDtoD_v2, to, from, bytes);
+  }
+
   // A copy to the device, or a fill, may return before its data lands.
 
   void write(u64 address, std::span<const std::byte> source) override {

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <mutex>
 
-#include "launch/limits.hpp"
-
 namespace ptxgen::cuda {
 namespace {
 
@@ -47,9 +45,15 @@ class CudaExecutable final : public backend::Executable {
         log.data(), reinterpret_cast<void*>(log.size() - 1)};  // NOLINT(performance-no-int-to-ptr)
     const Result result = Driver::instance().cuModuleLoadDataEx(
         &handle_, as_ascii(module_.text()).c_str(), 2, options, values);
-    if (is_fault(result)) check(result, "cuModuleLoadDataEx");
-    if (result != Result::Success)
-      throw JitError(explain(result, device, module_), log.substr(0, log.find('\0')));
+    if (result == Result::JitCompilerNotFound || result == Result::JitCompilationDisabled) {
+      throw NoDevice(fmt::format("{} cannot compile PTX: {}", device.label, describe(result)));
+    }
+    const bool is_refused = result == Result::InvalidPtx || result == Result::InvalidImage ||
+                            result == Result::NoBinaryForGpu ||
+                            result == Result::UnsupportedPtxVersion ||
+                            (result != Result::Success && log.front() != '\0');
+    if (is_refused) throw JitError(explain(result, device, module_), log.substr(0, log.find('\0')));
+    check(result, "cuModuleLoadDataEx");
   }
 
   ~CudaExecutable() override {
@@ -97,12 +101,10 @@ class CudaExecutable final : public backend::Executable {
   }
 
  private:
-  /// A function must opt in to more than 48 KiB. The allowance only grows, so launches from other
-  /// threads stay valid.
+  /// A function must opt in to more than 48 KiB in all, and only the driver knows how it pads the
+  /// static part. The allowance only grows, so launches from other threads stay valid.
   void allow_shared_bytes(const backend::PackedLaunch& launch) {
-    if (module_.entries()[launch.entry].static_shared_bytes + launch.shared_bytes <=
-        kMaxStaticSharedBytes)
-      return;
+    if (launch.shared_bytes == 0) return;
     const std::scoped_lock lock(mutex_);
     std::size_t& allowed = allowed_shared_bytes_[launch.entry];
     if (launch.shared_bytes <= allowed) return;

@@ -26,14 +26,20 @@ struct GemmSpec {
   Activation activation = Activation::None;
   GemmVariant variant = GemmVariant::Auto;
 
-  // fit() sets these three from a call.
+  // fit() sets the rest from a call.
   TileSize tile = TileSize::Medium;
   /// The bytes, a power of two up to 16, that divide the address, the strides and the length of a
   /// stored row of both A and B. A call that breaks the promise is refused.
   int input_alignment = 16;
   int output_alignment = 16;  ///< likewise of C and the bias
 
-  bool operator==(const GemmSpec&) const = default;
+  /// If not 0, a matrix-vector kernel for up to this many rows of C, at most 4, replaces the tiles.
+  int vector_rows = 0;
+  /// If not 0, blocks share out K too, so as to keep this many processors busy. Their sums are
+  /// added in a fixed order, so a call gives the same bits every time.
+  int split_for = 0;
+
+  auto operator<=>(const GemmSpec&) const = default;
 };
 
 /// One row-major operand. Its strides count elements, and are dense if not given.
@@ -63,7 +69,8 @@ GemmSpec fit(GemmSpec spec, const GemmCall& call, int processors);
 /// The variant that gemm() will generate. Throws ArgumentError if there is none.
 GemmVariant choose_variant(const GemmSpec& spec, Target target);
 
-/// Generates the kernel, whose entry is `gemm`. Throws ArgumentError.
+/// Generates the kernel, whose entry is `gemm`, with `gemm_merge` if K is split. Throws
+/// ArgumentError.
 Kernel gemm(const GemmSpec& spec, Target target);
 
 /// The arguments with which to launch a kernel of that spec. Throws ArgumentError.

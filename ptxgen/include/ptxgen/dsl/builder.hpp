@@ -103,6 +103,7 @@ class Builder {
   Shared<std::byte> shared_bytes(detail::Text name, std::size_t count, std::size_t element_bytes,
                                  std::size_t alignment);
   /// Runs `body` and a barrier; later arrays then reuse the memory of those that `body` declared.
+  /// In a loop, those later arrays lose their contents at each turn.
   void shared_scope(const Body& body);
 
   // Control flow. Each body is a block: values made in it end with it.
@@ -116,6 +117,8 @@ class Builder {
   void continue_if(Arg<bool> condition);
   /// Ends the threads for which the condition holds.
   void return_if(Arg<bool> condition);
+  /// Ends the whole launch with a KernelFault if the condition holds for any thread.
+  void trap_if(Arg<bool> condition);
 
   // Synchronisation.
 

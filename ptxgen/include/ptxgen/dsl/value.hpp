@@ -48,6 +48,7 @@ template <Scalar T>
 struct Operators {
   using value_type = T;
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define PTXGEN_BINARY(function, operation, Result, Right, Allowed)   \
   friend auto function(Arg<T> a, Arg<Right> b) requires Allowed<T> { \
     return Val<Result>(apply(Binary::operation, a, b));              \
@@ -76,6 +77,7 @@ struct Operators {
   PTXGEN_BINARY(mul_high,   MulHigh, T, T,  Integer)
   // clang-format on
 #undef PTXGEN_BINARY
+  // NOLINTEND(bugprone-macro-parentheses)
 
   friend Val<T> operator-(Arg<T> a) requires Arithmetic<T> {
     return Val<T>(apply(Unary::Negate, a));
@@ -163,9 +165,16 @@ Val<T> constant(Arg<T> number) {
   return Val<T>(number);
 }
 
-/// Several values of one type, as a vector access yields them.
+/// Several values of one type, as a vector access yields them. Like a Val it cannot be assigned,
+/// since that would emit nothing.
 template <Scalar T>
-using Vals = std::vector<Val<T>>;
+struct Vals : std::vector<Val<T>> {
+  using std::vector<Val<T>>::vector;
+  Vals() = default;
+  Vals(const Vals&) = default;
+  Vals(Vals&&) noexcept = default;
+  Vals& operator=(const Vals&) = delete;
+};
 
 namespace detail {
 

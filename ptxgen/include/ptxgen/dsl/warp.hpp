@@ -1,4 +1,4 @@
-// Exchanges among the lanes of a warp. Every lane of the warp must take part in each.
+// Exchanges among threads. Every lane of a warp must take part in each.
 #pragma once
 
 #include <ptxgen/dsl/value.hpp>
@@ -14,6 +14,12 @@ enum class Shuffle : std::uint8_t {
 };
 
 enum class Reduce : std::uint8_t { Sum, Min, Max };
+
+class Builder;
+
+/// Reduces over the whole block, whose warps must be a power of two in number. Every thread must
+/// take part, and gets the same result. It uses a barrier and a little shared memory.
+Val<f32> block_reduce(Builder& k, Reduce operation, Arg<f32> value);
 
 namespace detail {
 

@@ -16,6 +16,8 @@ struct WarpTile {
   static WarpTile of(Builder& k, Extent block, Extent warps, Site site = Site::current());
 };
 
+class Accumulator;
+
 /// One slice of an f16 or bf16 operand, kDepth deep.
 class Fragment {
  public:
@@ -27,10 +29,17 @@ class Fragment {
 
   /// Declares registers, to be filled by load(). `length` is a multiple of 16.
   Fragment(Builder& k, Side side, Type element, int length, Site site = Site::current());
+  Fragment(Fragment&&) = default;
+  /// It would emit nothing; use load().
+  Fragment& operator=(Fragment&&) = delete;
 
   /// Reads the part of a tile, in either layout, that begins at an element. Both coordinates must
   /// be multiples of 8.
   void load(const SharedTile& tile, Arg<u32> row, Arg<u32> col);
+
+  /// Rounds kDepth columns of sums, from a multiple of that, into an A fragment. No data moves
+  /// between lanes, so one product can feed the next.
+  void take(Accumulator& sums, int first_col, Site site = Site::current());
 
   Side side() const { return side_; }
   Type element() const { return element_; }
@@ -60,16 +69,33 @@ Fragment load_b(const SharedTile& tile, const WarpTile& warp, int depth,
 class Accumulator {
  public:
   Accumulator(Builder& k, Extent extent, Site site = Site::current());
+  Accumulator(Accumulator&&) = default;
+  Accumulator& operator=(Accumulator&&) = delete;
 
   Extent extent() const { return extent_; }
 
+  void clear();
+
   /// Adds a × b, on the tensor cores.
   void add_product(const Fragment& a, const Fragment& b, Site site = Site::current());
+  /// The same for a b that is narrower than the sums, and goes with the columns from `first_col`.
+  void add_product(const Fragment& a, const Fragment& b, int first_col,
+                   Site site = Site::current());
+  /// Adds a × b in f32 arithmetic, on any target. It takes the rows of a from `first_row` and all
+  /// of b. The tiles hold f32, f16 or bf16, and a is row-major.
+  void add_product(const SharedTile& a, Arg<u32> first_row, const SharedTile& b);
 
   // The rows and columns of which this thread holds an element, numbered from 0.
   int own_rows() const { return extent_.rows / 8; }
   int own_cols() const { return extent_.cols / 4; }
   Var<f32>& own(int i, int j, Site site = Site::current());
+  /// Own row i is first_own_row() + row_step(i), and likewise for columns.
+  Val<u32> first_own_row() const { return k_->lane() / 4; }
+  Val<u32> first_own_col() const { return k_->lane() % 4 * 2; }
+  static constexpr int row_step(int i) { return 8 * i; }
+  static constexpr int col_step(int j) { return j / 2 * 8 + j % 2; }
+  /// The consecutive lanes that share a row.
+  static constexpr int kLanesPerRow = 4;
 
   /// Writes as many rows as the tile has, from `first_row`. The tile is row-major and is this
   /// warp's alone.

@@ -16,7 +16,8 @@ struct Stage {
 /// A tile of a ring, which its pipeline can fill in the background.
 class StageTile : public SharedTile {
  public:
-  /// Starts to fill a tile, with every thread of the block. Call it only from a pipeline's `fill`.
+  /// Starts to fill a tile, with every thread of the block. Call it directly from a pipeline's
+  /// `fill`.
   ///
   /// It is `cp.async` where the target has that and at least 4 bytes move at once. Otherwise the
   /// data waits in registers while the current step is computed.
@@ -61,6 +62,13 @@ class Pipeline {
     std::function<void(int buffer)> compute;
   };
 
+  /// One part of a step that has as many parts as there are stages, each with a stage of its own.
+  /// A part is filled while the one before it is computed.
+  struct Phase {
+    Fill fill;
+    Compute compute;
+  };
+
   Pipeline(Builder& k, int stages, Site site = Site::current());
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
@@ -70,6 +78,7 @@ class Pipeline {
   /// Emits the loop. After it no copy is in flight and the rings are free.
   void run(Arg<u32> steps, const Fill& fill, const Compute& compute);
   void run(Arg<u32> steps, const Fill& fill, const Slices& slices);
+  void run(Arg<u32> steps, const std::vector<Phase>& phases);
 
  private:
   friend void copy_async(const StageTile& to, const Window& from, Site site);
@@ -82,7 +91,7 @@ class Pipeline {
 
   Builder* k_;
   int stages_;
-  bool is_filling_ = false;
+  std::optional<u32> filling_block_;
   bool is_asynchronous_ = false;
   /// The second halves of copies that go through registers.
   std::vector<std::function<void()>> landings_;

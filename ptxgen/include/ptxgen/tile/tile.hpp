@@ -28,6 +28,9 @@ struct GlobalMatrix {
   /// A promise, in bytes: this power of two divides the address, the stride and the length of a
   /// row (or column). Up to 16, more is faster.
   int alignment;
+  /// If set, it replaces the stride: the elements from `data` to a row (or column). The row may be
+  /// past the last, in which case `exists` is false and the answer is not used.
+  std::function<Val<u64>(const Val<u32>& row, const Val<bool>& exists)> gather{};
 
   /// The part that begins at an element, as large as the tile that it is copied to.
   Window at(Arg<u32> row, Arg<u32> col) const;

@@ -32,15 +32,19 @@ class Allocation {
   void write(std::span<const std::byte> source, std::size_t offset = 0);
   void read(std::span<std::byte> destination, std::size_t offset = 0) const;
   void fill(std::byte value);
+  /// Queues a copy of all of another allocation of this device, on the default stream.
+  void copy_from(const Allocation& source);
 
  private:
   friend class Device;
   Allocation(std::shared_ptr<backend::Backend> device, std::size_t bytes);
+  Allocation(std::shared_ptr<backend::Backend> device, u64 borrowed_address, std::size_t bytes);
   void swap(Allocation& other) noexcept;
 
   std::shared_ptr<backend::Backend> device_;
   u64 address_ = 0;
   std::size_t bytes_ = 0;
+  bool is_borrowed_ = false;
 };
 
 /// An array in device memory. It moves but does not copy, and may outlive its Device.

@@ -64,6 +64,10 @@ class Device {
     return buffer;
   }
 
+  /// Somebody else's memory, which must outlive the result and is not freed with it. On the CPU it
+  /// is host memory, which kernels may then reach.
+  Allocation borrow(void* data, std::size_t bytes) const;
+
   /// Compiles for this device. Throws JitError or Unsupported.
   Program load(const Kernel& kernel) const;
   Program load(const Module& module) const;

@@ -1,0 +1,74 @@
+// O = softmax(scale × Q × Kᵀ) × V, without the scores ever reaching global memory.
+// docs/kernels.md has the design.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <ptxgen/kernel.hpp>
+
+namespace ptxgen::kernels {
+
+/// What is fixed when attention is generated. Lengths and strides are not.
+struct AttentionSpec {
+  Type type = Type::F32;  ///< F32, F16 or BF16
+  int head_dim = 64;      ///< a multiple of 8, up to 256
+  /// The last query lines up with the last key, and none sees a key after its own. A query that
+  /// sees no key gives zeros.
+  bool causal = false;
+  /// If not 0, K and V are pools of pages of this many keys, reached through a block table.
+  int page_size = 0;
+
+  // fit() sets the rest from a call.
+  int group = 1;  ///< query heads for each key-value head
+  bool window = false;
+  bool key_lengths = false;
+  bool log_sum_exp = false;
+  bool aligned = true;       ///< every row of Q, K, V and O begins at a multiple of 16 bytes
+  bool few_queries = false;  ///< tiles suited to decoding
+  /// If not 0, blocks share out the keys too, so as to keep this many processors busy.
+  int split_for = 0;
+
+  auto operator<=>(const AttentionSpec&) const = default;
+};
+
+/// A [batch, head, position, head_dim] array whose last axis is contiguous. Its strides count
+/// elements, and are dense if not given. For a pool of pages, the first axis counts pages.
+struct AttentionOperand {
+  DeviceSpan data{};
+  std::optional<std::array<s64, 3>> strides{};
+};
+
+struct AttentionCall {
+  AttentionOperand q{};
+  AttentionOperand k{};
+  AttentionOperand v{};
+  AttentionOperand o{};  ///< must not overlap the others, or itself
+  s64 batch = 1;
+  s64 heads = 1;
+  std::optional<s64> kv_heads{};  ///< divides `heads`; equal to it if not given
+  s64 queries = 0;
+  s64 keys = 0;                ///< with `key_lengths`, the most that a sequence may have
+  std::optional<f32> scale{};  ///< 1/√head_dim if not given
+
+  /// If not 0, a causal query sees only this many keys, its own among them.
+  s64 window = 0;
+  /// s32 [batch]: each sequence's keys, read when the kernel runs. One outside 0 to `keys` faults.
+  DeviceSpan key_lengths{};
+  /// s32 [batch, ceil(keys / page_size)]: each sequence's pages. Only the entries for keys that
+  /// some query sees are read, and one that is not below `pages` faults.
+  DeviceSpan block_table{};
+  s64 pages = 0;
+  /// f32 [batch, heads, queries], written: the log of the sum of exp(score), or -∞ with no keys.
+  DeviceSpan log_sum_exp{};
+};
+
+/// The spec that suits a call on a device with that many processors.
+AttentionSpec fit(AttentionSpec spec, const AttentionCall& call, int processors);
+
+/// Generates the kernel, whose entry is `flash_attention` or `flash_attention_causal`. With split
+/// keys there is also `attention_merge`. Throws ArgumentError.
+Kernel attention(const AttentionSpec& spec, Target target);
+
+Arguments arguments(const AttentionSpec& spec, const AttentionCall& call);
+
+}  // namespace ptxgen::kernels

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <ptxgen/dsl.hpp>
+
+namespace ptxgen::kernels {
+
+/// A softmax over rows whose scores arrive a tile at a time, in a warp's accumulators.
+///
+/// Each row keeps its highest score and the sum of its weights so far. The division by that sum,
+/// and the shuffles that gather it, wait until the end.
+class OnlineSoftmax {
+ public:
+  /// The weights are exp(scale × score). The scale must be positive.
+  OnlineSoftmax(Builder& k, int own_rows, Arg<f32> scale);
+
+  /// Turns a tile of scores into weights, and scales what `results` has summed so far to match.
+  void absorb(Accumulator& scores, Accumulator& results);
+
+  struct Total {
+    Val<f32> reciprocal;  ///< of the sum of the weights; 0 if every score was -∞
+    Val<f32> log_sum_exp;
+  };
+  /// For one of the thread's own rows. Every lane of the warp must ask.
+  Total finish(int i);
+
+ private:
+  struct Row {
+    Var<f32> peak;
+    Var<f32> sum;
+  };
+
+  Builder* k_;
+  Val<f32> scale_log2_;
+  std::vector<Row> rows_;
+};
+
+}  // namespace ptxgen::kernels

@@ -1,0 +1,72 @@
+// Softmax and the norms, over each row of a matrix, computed in f32.
+#pragma once
+
+#include <optional>
+#include <ptxgen/kernel.hpp>
+
+namespace ptxgen::kernels {
+
+enum class RowOperation : std::uint8_t {
+  Softmax,
+  LayerNorm,  ///< (x - mean) / √(variance + eps) × gamma + beta
+  RmsNorm,    ///< x / √(mean of x² + eps) × gamma + beta
+};
+
+struct RowSpec {
+  RowOperation operation = RowOperation::Softmax;
+  Type type = Type::F32;  ///< of every operand: F32, F16 or BF16
+
+  // fit() sets the rest from a call.
+  bool gamma = false;
+  bool beta = false;
+  bool residual = false;
+  bool sum = false;
+  /// The bytes, a power of two up to 16, that divide every address, stride and row length.
+  int alignment = 16;
+  /// The longest row, a power of two, which is then read once and held in registers. With 0, a row
+  /// of any length is read twice.
+  int capacity = 0;
+
+  auto operator<=>(const RowSpec&) const = default;
+};
+
+/// Rows of contiguous elements, `stride` elements apart; dense if that is not given.
+struct RowOperand {
+  DeviceSpan data{};
+  std::optional<s64> stride{};
+};
+
+/// An output may be the very same memory as an input. The norms' last four are optional.
+struct RowCall {
+  RowOperand x{};
+  RowOperand y{};
+  s64 rows = 0;
+  s64 cols = 0;
+  f32 eps = 1e-5F;
+  DeviceSpan gamma{};
+  DeviceSpan beta{};
+  RowOperand residual{};  ///< added to x before the norm
+  RowOperand sum{};       ///< receives x + residual
+};
+
+RowSpec fit(RowSpec spec, const RowCall& call);
+
+/// Generates the kernel, whose entry is `softmax`, `layernorm` or `rmsnorm`. Throws ArgumentError.
+Kernel row_kernel(const RowSpec& spec, Target target);
+
+Arguments arguments(const RowSpec& spec, const RowCall& call);
+
+/// Each channel's mean and biased variance, as a batch norm needs them.
+struct MomentsSpec {
+  Type type = Type::F32;
+  /// Reads neighbouring channels together, which suits a `length` of under 8.
+  bool across_channels = false;
+
+  auto operator<=>(const MomentsSpec&) const = default;
+};
+
+/// The entry `channel_moments` takes (x, mean, variance, batch, channels, length): x is a dense
+/// [batch, channels, length], and the two results are f32 [channels].
+Kernel channel_moments(const MomentsSpec& spec, Target target);
+
+}  // namespace ptxgen::kernels

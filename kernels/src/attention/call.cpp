@@ -1,0 +1,165 @@
+#include <cmath>
+
+#include "attention/inputs.hpp"
+#include "checks.hpp"
+
+namespace ptxgen::kernels {
+namespace {
+
+constexpr std::string_view kName = "attention";
+
+/// One of a call's four arrays, with its sizes.
+struct Stored {
+  const char* name;
+  AttentionOperand AttentionCall::*operand;
+  std::array<s64, 3> sizes;
+};
+
+std::array<Stored, 4> arrays_of(const AttentionSpec& spec, const AttentionCall& call) {
+  const std::array<s64, 3> of_queries{call.batch, call.heads, call.queries};
+  const bool is_paged = spec.page_size != 0;
+  const std::array<s64, 3> of_keys{is_paged ? call.pages : call.batch, call.kv_heads.value(),
+                                   is_paged ? spec.page_size : call.keys};
+  return {{{"q", &AttentionCall::q, of_queries},
+           {"k", &AttentionCall::k, of_keys},
+           {"v", &AttentionCall::v, of_keys},
+           {"o", &AttentionCall::o, of_queries}}};
+}
+
+int alignment_of(const AttentionOperand& operand, Type type) {
+  const auto& [batch, head, row] = operand.strides.value();
+  return kernels::alignment_of(operand.data.address, batch | head | row, type);
+}
+
+}  // namespace
+
+CheckedCall::CheckedCall(const AttentionSpec& spec, const AttentionCall& call)
+    : AttentionCall(call) {
+  kv_heads = kv_heads.value_or(heads);
+  scale = scale.value_or(1 / std::sqrt(static_cast<f32>(spec.head_dim)));
+  constexpr s64 kMaxLength = kMaxSize / 2;  // so that a difference of positions fits s32
+  check_range(kName, "batch", batch);
+  check_range(kName, "heads", heads);
+  check_range(kName, "pages", pages);
+  check_range(kName, "keys", keys, 0, kMaxLength);
+  check_range(kName, "window", window, 0, kMaxLength);
+  if (*kv_heads < 0 || (*kv_heads == 0 ? heads != 0 : heads % *kv_heads != 0)) {
+    throw ShapeError(fmt::format("attention: {} heads cannot share {} key-value heads evenly",
+                                 heads, *kv_heads));
+  }
+  check_range(kName, "queries", queries, 0,
+              kMaxLength / std::max<s64>(heads / std::max<s64>(*kv_heads, 1), 1));
+  if (!std::isfinite(*scale))
+    throw ArgumentError(fmt::format("attention: the scale must be finite, not {}", *scale));
+
+  for (const Stored& stored : arrays_of(spec, *this)) {
+    std::optional<std::array<s64, 3>>& strides = (this->*stored.operand).strides;
+    const s64 head = stored.sizes[2] * spec.head_dim;
+    if (!strides)
+      strides = {std::min(stored.sizes[1], kMaxElements / std::max<s64>(head, 1)) * head, head,
+                 spec.head_dim};
+    // A stride that is never taken must not spoil the alignment.
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      if (stored.sizes[axis] <= 1) (*strides)[axis] = 0;
+    }
+    check_range(kName, "a stride between positions", strides->back());
+  }
+}
+
+CheckedCall CheckedCall::read(const AttentionSpec& spec, const Call& call) {
+  const auto operand = [&](const std::string& name) {
+    return AttentionOperand{
+        call.buffer(name),
+        {{call.get<s64>(name + "_batch_stride"), call.get<s64>(name + "_head_stride"),
+          call.get<s64>(name + "_row_stride")}}};
+  };
+  const s64 kv_heads = call.get<s64>("kv_heads");
+  AttentionCall plain{
+      operand("q"),           operand("k"),          operand("v"), operand("o"),
+      call.get<s64>("batch"), kv_heads * spec.group, kv_heads,     call.get<s64>("queries"),
+      call.get<s64>("keys"),  call.get<f32>("scale")};
+  if (spec.window) plain.window = call.get<s64>("window");
+  if (spec.key_lengths) plain.key_lengths = call.buffer("key_lengths");
+  if (spec.page_size != 0) {
+    plain.block_table = call.buffer("block_table");
+    plain.pages = call.get<s64>("pages");
+  }
+  if (spec.log_sum_exp) plain.log_sum_exp = call.buffer("log_sum_exp");
+  const CheckedCall checked(spec, plain);
+  if (checked.is_empty()) return checked;
+
+  for (const auto& [name, member, sizes] : arrays_of(spec, checked)) {
+    const AttentionOperand& stored = checked.*member;
+    const std::array<s64, 3>& strides = stored.strides.value();
+    call.require_elements(name, reach_of(kName, name,
+                                         {{sizes[0], strides[0]},
+                                          {sizes[1], strides[1]},
+                                          {sizes[2], strides[2]},
+                                          {spec.head_dim, 1}}));
+    if (spec.aligned) check_aligned(kName, name, alignment_of(stored, spec.type), 16);
+  }
+  checked.blocks(1);  // which bounds the counts below
+  const auto batch = static_cast<u64>(checked.batch);
+  if (spec.key_lengths) call.require_elements("key_lengths", batch);
+  if (spec.page_size != 0)
+    call.require_elements("block_table",
+                          batch * static_cast<u64>(ceil_div<s64>(checked.keys, spec.page_size)));
+  if (spec.log_sum_exp)
+    call.require_elements("log_sum_exp", batch * static_cast<u64>(checked.heads * checked.queries));
+  return checked;
+}
+
+u32 CheckedCall::blocks(int tile_rows, s64 splits) const {
+  if (is_empty()) return 0;
+  return blocks_in(kName, {ceil_div<s64>(queries * (heads / kv_heads.value()), tile_rows), splits,
+                           kv_heads.value(), batch});
+}
+
+AttentionSpec fit(AttentionSpec spec, const AttentionCall& call, int processors) {
+  const CheckedCall checked(spec, call);
+  spec.group = checked.heads == 0 ? 1 : static_cast<int>(checked.heads / checked.kv_heads.value());
+  spec.window = call.window != 0;
+  spec.key_lengths = call.key_lengths.address != 0;
+  spec.log_sum_exp = call.log_sum_exp.address != 0;
+  spec.aligned = true;
+  for (const Stored& stored : arrays_of(spec, checked))
+    spec.aligned &= alignment_of(checked.*stored.operand, spec.type) == 16;
+  constexpr int kFewRows = 64;
+  spec.few_queries = call.queries * spec.group <= kFewRows;
+  const s64 keys_seen = spec.window ? std::min(call.keys, call.window + call.queries) : call.keys;
+  const bool splits = spec.few_queries && keys_seen >= 2 * kLeastKeysInSplit &&
+                      checked.blocks(kFewRows) < 0.8 * processors;
+  spec.split_for = splits ? processors : 0;
+  return spec;
+}
+
+void append(Arguments& arguments, const Argument& data, const AttentionOperand& operand) {
+  const auto& [batch, head, row] = operand.strides.value();
+  arguments.insert(arguments.end(), {data, batch, head, row});
+}
+
+Arguments arguments(const AttentionSpec& spec, const AttentionCall& call) {
+  const CheckedCall checked(spec, call);
+  const AttentionSpec wanted = fit(spec, call, 1);
+  if (!checked.is_empty() &&
+      (wanted.group != spec.group || wanted.window != spec.window ||
+       wanted.key_lengths != spec.key_lengths || wanted.log_sum_exp != spec.log_sum_exp)) {
+    throw ArgumentError(
+        "attention: the call and the spec differ in their group, window, key lengths or "
+        "log-sum-exp; generate a kernel with fit()");
+  }
+  if (spec.page_size == 0 && call.block_table.address != 0)
+    throw ArgumentError("attention: the call has a block table, but the spec has no page size");
+  Arguments all;
+  for (const Stored& stored : arrays_of(spec, checked))
+    append(all, (checked.*stored.operand).data, checked.*stored.operand);
+  all.insert(all.end(), {call.batch, checked.kv_heads.value(), call.queries, call.keys,
+                         checked.scale.value()});
+  if (spec.window) all.emplace_back(call.window);
+  if (spec.key_lengths) all.emplace_back(call.key_lengths);
+  if (spec.page_size != 0) all.insert(all.end(), {call.block_table, call.pages});
+  if (spec.log_sum_exp) all.emplace_back(call.log_sum_exp);
+  return all;
+}
+
+}  // namespace ptxgen::kernels

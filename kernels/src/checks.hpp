@@ -1,0 +1,92 @@
+// Checks and small sums that the kernels' host sides share. Each check throws ArgumentError.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <bit>
+#include <numeric>
+#include <ptxgen/error.hpp>
+#include <ptxgen/target.hpp>
+#include <ptxgen/type.hpp>
+#include <string_view>
+
+namespace ptxgen::kernels {
+
+/// The most that a size may be, so that a kernel can count it in 32 bits with room to spare.
+constexpr s64 kMaxSize = 0x7fff'ffff;
+/// The most elements that an operand may span.
+constexpr s64 kMaxElements = s64{1} << 60;
+
+inline void check_range(std::string_view kernel, std::string_view name, s64 value, s64 least = 0,
+                        s64 most = kMaxSize) {
+  if (value < least || value > most)
+    throw ShapeError(
+        fmt::format("{}: {} must be from {} to {}, not {}", kernel, name, least, most, value));
+}
+
+inline void check_type(std::string_view kernel, Type type) {
+  if (type != Type::F32 && type != Type::F16 && type != Type::BF16) {
+    throw ArgumentError(fmt::format("{} takes f32, f16 or bf16, not {}", kernel, name_of(type)));
+  }
+}
+
+inline void check_alignment(std::string_view kernel, Type type, int alignment) {
+  check_type(kernel, type);
+  if (alignment < size_of(type) || alignment > 16 ||
+      !std::has_single_bit(static_cast<unsigned>(alignment))) {
+    throw ArgumentError(
+        fmt::format("{}: the alignment of {} is a power of two from {} to 16 bytes, not {}", kernel,
+                    name_of(type), size_of(type), alignment));
+  }
+}
+
+/// The largest power of two, up to 16, that divides an address and the bytes in `elements`.
+/// To ask about several counts of elements, `|` them together.
+inline int alignment_of(u64 address, s64 elements, Type type) {
+  return static_cast<int>(
+      std::gcd(address | static_cast<u64>(elements) * static_cast<u64>(size_of(type)), u64{16}));
+}
+
+inline void check_aligned(std::string_view kernel, std::string_view name, int alignment,
+                          int promised) {
+  if (alignment >= promised) return;
+  throw ArgumentError(
+      fmt::format("{}: this kernel needs the address, strides and rows of {} aligned to {} bytes, "
+                  "and they are aligned to {}; generate one with fit()",
+                  kernel, name, promised, alignment));
+}
+
+inline bool has_tensor_cores(Type type, Target target) {
+  return type == Type::F16 || (type == Type::BF16 && target.sm >= 80);
+}
+
+struct Axis {
+  s64 size;
+  s64 stride;
+};
+
+/// How many elements there are from an operand's first to its last.
+template <class Axes = std::initializer_list<Axis>>
+u64 reach_of(std::string_view kernel, std::string_view name, const Axes& axes) {
+  s64 last = 0;
+  bool is_empty = false;
+  for (const auto& [size, stride] : axes) {
+    if (stride < 0 || stride > kMaxElements / 8 / std::max<s64>(size, 1)) {
+      throw ShapeError(fmt::format("{}: {} cannot have a stride of {}", kernel, name, stride));
+    }
+    last += (size - 1) * stride;
+    is_empty |= size == 0;
+  }
+  return is_empty ? 0 : static_cast<u64>(last + 1);
+}
+
+/// A product of sizes, as a number of blocks along x.
+inline u32 blocks_in(std::string_view kernel, std::initializer_list<s64> factors) {
+  s64 product = 1;
+  for (const s64 factor : factors) product = std::min(product * factor, kMaxSize + 1);
+  if (product > kMaxSize)
+    throw ShapeError(fmt::format("{}: this call needs more than {} blocks", kernel, kMaxSize));
+  return static_cast<u32>(product);
+}
+
+}  // namespace ptxgen::kernels

@@ -1,0 +1,64 @@
+#include "gemm/inputs.hpp"
+
+namespace ptxgen::kernels {
+namespace {
+
+struct Corner {
+  Val<u32> row;
+  Val<u32> col;
+};
+
+/// Where this block's tile of C begins. Blocks run down bands of a few tile rows, so that those
+/// which run together share rows of A and columns of B in the L2 cache.
+Corner block_corner(const Val<u32>& block, const Inputs& in, Extent tile) {
+  constexpr int kBandRows = 8;
+  const Val<u32> band_size = count_pieces(in.n, tile.cols) * kBandRows;
+  const Val<u32> band = block / band_size;
+  const Val<u32> within = block - band * band_size;
+  const Val<u32> first_row = band * kBandRows;
+  const Val<u32> band_rows = min(count_pieces(in.m, tile.rows) - first_row, kBandRows);
+  const Val<u32> col = within / band_rows;
+  const Val<u32> row = first_row + (within - col * band_rows);
+  return {row * tile.rows, col * tile.cols};
+}
+
+}  // namespace
+
+void multiply_tiles(Builder& k, const Inputs& in, const Tiling& tiling) {
+  const GemmSpec& spec = in.spec;
+  const BlockWork work = BlockWork::find(k, in);
+  const GlobalMatrix& a = work.a;
+  const GlobalMatrix& b = work.b;
+  const Corner corner = block_corner(work.tile, in, tiling.block);
+  const WarpTile warp = WarpTile::of(k, tiling.block, tiling.warps);
+
+  const std::unique_ptr<WarpProduct> product = WarpProduct::make(k, spec, warp);
+  const TileFormat a_format =
+      product->format_of_a({spec.type, {tiling.block.rows, tiling.depth}, a.layout});
+  const TileFormat b_format =
+      product->format_of_b({spec.type, {tiling.depth, tiling.block.cols}, b.layout});
+
+  k.shared_scope([&] {
+    Pipeline pipe(k, tiling.stages);
+    const Ring a_tiles = pipe.ring("a_tiles", a_format);
+    const Ring b_tiles = pipe.ring("b_tiles", b_format);
+    const auto fill = [&](const Stage& stage, const Val<u32>& step) {
+      const Val<u32> depth = step * tiling.depth;
+      copy_async(a_tiles[stage], a.at(corner.row, depth));
+      copy_async(b_tiles[stage], b.at(depth, corner.col));
+    };
+    const auto fetch = [&](const Stage& stage, int slice, int buffer) {
+      product->fetch(a_tiles[stage], b_tiles[stage], slice * product->slice_depth(), buffer);
+    };
+    const auto multiply = [&](int buffer) { product->multiply(buffer); };
+    pipe.run(count_pieces(a.cols, tiling.depth), fill,
+             {tiling.depth / product->slice_depth(), fetch, multiply});
+  });
+
+  k.comment("Scale, add, activate and store.");
+  const Val<u32> first_row = corner.row + warp.row;
+  write_out(k, *product, warp.extent, in.epilogue(), work.c.at(first_row, corner.col + warp.col),
+            tiling.stages * (a_format.bytes() + b_format.bytes()));
+}
+
+}  // namespace ptxgen::kernels

@@ -1,0 +1,136 @@
+#include "rows/call.hpp"
+
+#include <algorithm>
+
+#include "checks.hpp"
+
+namespace ptxgen::kernels {
+namespace {
+
+constexpr int kMaxRowThreads = 512;
+
+/// The most elements that a thread holds: fewer if each needs an access and a predicate of its own.
+int most_per_thread(int width) { return std::min(64, 16 * width); }
+
+/// A matrix of a call, if the spec has it.
+struct Named {
+  const char* name;
+  const char* stride_name;
+  RowOperand RowCall::*operand;
+};
+
+std::vector<Named> matrices_of(const RowSpec& spec) {
+  std::vector<Named> all{{"x", "x_stride", &RowCall::x}, {"y", "y_stride", &RowCall::y}};
+  if (spec.residual) all.push_back({"residual", "residual_stride", &RowCall::residual});
+  if (spec.sum) all.push_back({"sum", "sum_stride", &RowCall::sum});
+  return all;
+}
+
+s64 stride_of(const RowOperand& operand, const RowCall& call) {
+  return call.rows > 1 ? operand.stride.value_or(call.cols) : call.cols;
+}
+
+RowSpec with_operands_of(RowSpec spec, const RowCall& call) {
+  check_range(name_of(spec.operation), "rows", call.rows);
+  check_range(name_of(spec.operation), "cols", call.cols);
+  spec.gamma = call.gamma.address != 0;
+  spec.beta = call.beta.address != 0;
+  spec.residual = call.residual.data.address != 0;
+  spec.sum = call.sum.data.address != 0;
+  return spec;
+}
+
+}  // namespace
+
+std::string_view name_of(RowOperation operation) {
+  return operation == RowOperation::Softmax     ? "softmax"
+         : operation == RowOperation::LayerNorm ? "layernorm"
+                                                : "rmsnorm";
+}
+
+RowTiling::RowTiling(const RowSpec& spec) : width(1), row_threads(kMaxRowThreads), accesses(2) {
+  const std::string_view name = name_of(spec.operation);
+  check_alignment(name, spec.type, spec.alignment);
+  if (spec.operation == RowOperation::Softmax &&
+      (spec.gamma || spec.beta || spec.residual || spec.sum)) {
+    throw ArgumentError("softmax takes no gamma, beta or residual");
+  }
+  if (spec.sum && !spec.residual)
+    throw ArgumentError(fmt::format("{}: a sum needs a residual", name));
+  width = spec.alignment / size_of(spec.type);
+  if (spec.capacity == 0) return;
+  const int most = kMaxRowThreads * most_per_thread(width);
+  if (spec.capacity < width || spec.capacity > most ||
+      !std::has_single_bit(static_cast<unsigned>(spec.capacity))) {
+    throw ArgumentError(
+        fmt::format("{}: the capacity is 0, or a power of two from {} to {}, not {}", name, width,
+                    most, spec.capacity));
+  }
+  // Four accesses in flight for each thread, but never less than a sector for each row.
+  const int all = spec.capacity / width;
+  row_threads = std::clamp(all / 4, std::min(all, 8), kMaxRowThreads);
+  accesses = all / row_threads;
+}
+
+RowSpec fit(RowSpec spec, const RowCall& call) {
+  spec = with_operands_of(spec, call);
+  check_type(name_of(spec.operation), spec.type);
+  int alignment = alignment_of(call.gamma.address | call.beta.address, call.cols, spec.type);
+  for (const Named& matrix : matrices_of(spec)) {
+    const RowOperand& operand = call.*matrix.operand;
+    alignment = std::min(alignment,
+                         alignment_of(operand.data.address, stride_of(operand, call), spec.type));
+  }
+  spec.alignment = std::max(alignment, size_of(spec.type));
+  const int width = spec.alignment / size_of(spec.type);
+  const bool fits = call.cols <= s64{kMaxRowThreads} * most_per_thread(width);
+  spec.capacity =
+      fits ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max<s64>(call.cols, width))))
+           : 0;
+  return spec;
+}
+
+Arguments arguments(const RowSpec& spec, const RowCall& call) {
+  if (with_operands_of(spec, call) != spec && call.rows != 0 && call.cols != 0) {
+    throw ArgumentError(fmt::format(
+        "{}: the call and the spec differ in their operands; generate a kernel with fit()",
+        name_of(spec.operation)));
+  }
+  Arguments all{call.rows, call.cols};
+  for (const Named& matrix : matrices_of(spec))
+    all.insert(all.end(), {(call.*matrix.operand).data, stride_of(call.*matrix.operand, call)});
+  if (spec.operation != RowOperation::Softmax) all.emplace_back(call.eps);
+  if (spec.gamma) all.emplace_back(call.gamma);
+  if (spec.beta) all.emplace_back(call.beta);
+  return all;
+}
+
+Dim3 plan_grid(const RowSpec& spec, const RowTiling& tiling, const Call& call) {
+  const std::string_view kernel = name_of(spec.operation);
+  const auto rows = call.get<s64>("rows");
+  const auto cols = call.get<s64>("cols");
+  check_range(kernel, "rows", rows);
+  if (rows == 0 || cols == 0) return {0};
+  check_range(kernel, "for this kernel, cols", cols, 0,
+              spec.capacity != 0 ? spec.capacity : kMaxSize);
+  const auto check = [&](const char* name, s64 count, s64 stride) {
+    call.require_elements(name, reach_of(kernel, name, {{count, stride}, {cols, 1}}));
+    check_aligned(kernel, name, alignment_of(call.buffer(name).address, cols | stride, spec.type),
+                  spec.alignment);
+  };
+  for (const Named& matrix : matrices_of(spec)) {
+    const auto stride = call.get<s64>(matrix.stride_name);
+    if (matrix.operand == &RowCall::y || matrix.operand == &RowCall::sum)
+      check_range(kernel, matrix.stride_name, stride, cols, kMaxElements);
+    check(matrix.name, rows, stride);
+  }
+  if (spec.gamma) check("gamma", 1, 0);
+  if (spec.beta) check("beta", 1, 0);
+  if (spec.operation != RowOperation::Softmax && !(call.get<f32>("eps") >= 0)) {
+    throw ArgumentError(
+        fmt::format("{}: eps must be 0 or more, not {}", kernel, call.get<f32>("eps")));
+  }
+  return {static_cast<u32>(ceil_div<s64>(rows, tiling.rows_per_block()))};
+}
+
+}  // namespace ptxgen::kernels

@@ -1,0 +1,26 @@
+// The host's side of the row kernels.
+#pragma once
+
+#include <ptxgen/kernels/rows.hpp>
+
+namespace ptxgen::kernels {
+
+/// How threads share out a row.
+struct RowTiling {
+  int width;        ///< the elements of one access
+  int row_threads;  ///< up to 32 share a block with other rows
+  int accesses;     ///< by each thread: in all, or if the row is streamed, in each turn
+
+  /// Throws ArgumentError if no kernel has that spec.
+  explicit RowTiling(const RowSpec& spec);
+
+  int threads() const { return row_threads <= kWarpSize ? 128 : row_threads; }
+  int rows_per_block() const { return threads() / row_threads; }
+};
+
+std::string_view name_of(RowOperation operation);
+
+/// Throws ArgumentError if the call is not one that the kernel can take.
+Dim3 plan_grid(const RowSpec& spec, const RowTiling& tiling, const Call& call);
+
+}  // namespace ptxgen::kernels

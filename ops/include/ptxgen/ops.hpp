@@ -1,0 +1,115 @@
+// Tensors in, tensors out. docs/ops.md is the guide.
+//
+// Each op picks a kernel, compiles it once, and queues it. Its tensors are f32, f16 or bf16, all of
+// one type and device, with any strides. A mismatch throws ArgumentError or ShapeError, by name.
+#pragma once
+
+#include <ptxgen/kernels/elementwise.hpp>
+#include <ptxgen/ops/tensor.hpp>
+#include <tuple>
+
+namespace ptxgen::ops {
+
+using kernels::Activation;
+
+/// Where an op's result goes, and when. Each op's options end with one.
+struct Into {
+  /// Else a new tensor. It may be a view, and may overlap the inputs.
+  std::optional<Tensor> out{};
+  std::optional<Stream> stream{};  ///< else the device's default stream
+};
+
+struct MatmulOptions {
+  std::optional<Tensor> bias{};  ///< [n]
+  Activation activation = Activation::None;
+  f32 alpha = 1;
+  Into into{};
+};
+
+/// activation(alpha × a × b + bias), for [..., m, k] and [..., k, n]. Leading axes broadcast, and a
+/// vector stands for one row of a or one column of b, as in NumPy.
+Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options = {});
+
+struct AttentionOptions {
+  /// The last query lines up with the last key. A query that sees no key gives zeros.
+  bool causal = false;
+  std::optional<f32> scale{};  ///< else 1/√head_dim
+  /// If not 0, a causal query sees only this many keys, its own among them.
+  s64 window = 0;
+  /// s32 [batch], read on the device: how many of the keys each sequence has.
+  std::optional<Tensor> key_lengths{};
+  /// s32 [batch, pages of a sequence]. With it, k and v are [pages, kv_heads, page_size, head_dim].
+  std::optional<Tensor> block_table{};
+  /// f32, with the shape of q less its last axis: receives the log of each sum of exp(score).
+  std::optional<Tensor> log_sum_exp{};
+  Into into{};
+};
+
+/// softmax(scale × q × kᵀ) × v, for [batch, heads, positions, head_dim], or without the first one
+/// or two axes. The heads of k and v divide those of q.
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                 const AttentionOptions& options = {});
+
+/// Over the last axis.
+Tensor softmax(const Tensor& x, const Into& into = {});
+
+struct NormOptions {
+  std::optional<Tensor> gamma{};  ///< one value for each position of the normalised axis
+  std::optional<Tensor> beta{};
+  f32 eps = 1e-5F;
+  std::optional<Tensor> residual{};  ///< added to x first
+  std::optional<Tensor> sum{};       ///< receives x + residual; it may be either of them
+  Into into{};
+};
+
+/// Over the last axis.
+Tensor layer_norm(const Tensor& x, const NormOptions& options = {});
+Tensor rms_norm(const Tensor& x, const NormOptions& options = {});
+
+struct BatchNormOptions {
+  std::optional<Tensor> gamma{};  ///< all four are [channels], of any floating-point type
+  std::optional<Tensor> beta{};
+  /// Give both, or neither to use the batch's own mean and biased variance.
+  std::optional<Tensor> mean{};
+  std::optional<Tensor> variance{};
+  f32 eps = 1e-5F;
+  Into into{};
+};
+
+/// Normalises each channel of [batch, channels, ...].
+Tensor batch_norm(const Tensor& x, const BatchNormOptions& options = {});
+
+/// activation(x + bias), where the bias broadcasts to x.
+Tensor bias_activation(const Tensor& x, const Tensor& bias, Activation activation,
+                       const Into& into = {});
+
+/// One fused kernel that applies DSL code to each element of the inputs, which broadcast and may
+/// differ in type. The result has the type of `into.out`, or else of the first input.
+///
+/// The function runs on the host at every call, and a kernel is compiled for each distinct text
+/// that comes of it. So pass a number that varies as a tensor, not as a capture.
+Tensor map(const std::vector<Tensor>& inputs, const kernels::MapFunction& function,
+           const Into& into = {});
+
+/// The same, for a function with one Val<f32> parameter for each input:
+/// `map(std::tuple(x, y), [](auto a, auto b) { return a * b; })`.
+template <std::same_as<Tensor>... Tensors, class Function>
+Tensor map(const std::tuple<Tensors...>& inputs, const Function& function, const Into& into = {}) {
+  return [&]<std::size_t... I>(std::index_sequence<I...>) {
+    return map(
+        std::vector<Tensor>{std::get<I>(inputs)...},
+        [&](const Vals<f32>& values) -> Val<f32> { return function(values[I]...); }, into);
+  }
+  (std::index_sequence_for<Tensors...>());
+}
+
+/// A row-major copy, or into `out`, a copy that broadcasts and converts.
+Tensor copy(const Tensor& x, const Into& into = {});
+/// A row-major copy in another type.
+Tensor convert(const Tensor& x, Type type, const std::optional<Stream>& stream = {});
+
+/// The kernels that ops have compiled and kept, on all devices.
+std::size_t cached_kernels();
+void clear_kernel_cache();
+
+}  // namespace ptxgen::ops

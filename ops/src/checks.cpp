@@ -1,0 +1,66 @@
+#include "checks.hpp"
+
+#include <fmt/core.h>
+
+namespace ptxgen::ops {
+
+Checker::Checker(std::string_view op, std::string_view name, const Tensor& first)
+    : op_(op), first_name_(name), first_(first) {
+  any_float(name, first);
+}
+
+void Checker::same_device(std::string_view name, const Tensor& tensor) const {
+  if (tensor.device() == first_.device()) return;
+  throw ArgumentError(fmt::format("{}: {} is on {}, and {} on {}", op_, first_name_,
+                                  first_.device().label(), name, tensor.device().label()));
+}
+
+void Checker::any_float(std::string_view name, const Tensor& tensor) const {
+  same_device(name, tensor);
+  const Type type = tensor.type();
+  if (type == Type::F32 || type == Type::F16 || type == Type::BF16) return;
+  throw ArgumentError(
+      fmt::format("{}: {} must be f32, f16 or bf16, not {}", op_, name, name_of(type)));
+}
+
+void Checker::alike(std::string_view name, const Tensor& tensor, std::optional<Type> type) const {
+  same_device(name, tensor);
+  if (tensor.type() == type.value_or(first_.type())) return;
+  throw ArgumentError(type ? fmt::format("{}: {} must be {}, not {}", op_, name, name_of(*type),
+                                         name_of(tensor.type()))
+                           : fmt::format("{}: {} is {}, and {} is {}", op_, first_name_,
+                                         name_of(first_.type()), name, name_of(tensor.type())));
+}
+
+void Checker::shaped(std::string_view name, const Tensor& tensor, const Shape& shape) const {
+  if (tensor.shape() != shape)
+    mismatch(name, tensor, fmt::format("{} must have shape {}", name, text_of(shape)));
+}
+
+void Checker::exactly(std::string_view name, const std::optional<Tensor>& tensor,
+                      const Shape& shape, std::optional<Type> type) const {
+  if (!tensor) return;
+  alike(name, *tensor, type);
+  shaped(name, *tensor, shape);
+}
+
+void Checker::mismatch(std::string_view name, const Tensor& tensor, std::string_view reason) const {
+  const std::string other =
+      name == first_name_ ? "" : fmt::format(" and {} has shape {}", name, text_of(tensor.shape()));
+  throw ShapeError(fmt::format("{}: {} has shape {}{}: {}", op_, first_name_,
+                               text_of(first_.shape()), other, reason));
+}
+
+std::optional<Shape> broadcast(const Shape& a, const Shape& b) {
+  Shape result = a.size() >= b.size() ? a : b;
+  const Shape& shorter = a.size() >= b.size() ? b : a;
+  auto size = result.end() - static_cast<std::ptrdiff_t>(shorter.size());
+  for (const s64 other : shorter) {
+    if (*size == 1) *size = other;
+    if (other != 1 && other != *size) return std::nullopt;
+    ++size;
+  }
+  return result;
+}
+
+}  // namespace ptxgen::ops

@@ -1,0 +1,108 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cache.hpp"
+#include "output.hpp"
+
+namespace ptxgen::ops {
+namespace {
+
+using Generate = std::function<Kernel(const kernels::MapSpec&, Target)>;
+
+/// `identity` names the function for the cache.
+Tensor apply(const std::vector<Tensor>& inputs, const Shape& shape, const Into& into,
+             const std::string& identity, const Generate& generate) {
+  const Device& device = inputs.front().device();
+  std::vector<Tensor> spread;
+  spread.reserve(inputs.size());
+  for (const Tensor& input : inputs) spread.push_back(input.broadcast_to(shape));
+  const Output output(device, (into.out ? *into.out : inputs.front()).type(), shape, into,
+                      [&](const Tensor& out) {
+                        return std::all_of(spread.begin(), spread.end(), [&](const Tensor& input) {
+                          return !may_overlap(input, out) || are_same_elements(input, out);
+                        });
+                      });
+  if (count_of(shape) == 0) return output.finish();
+
+  const auto operand = [](const Tensor& tensor) {
+    return kernels::MapOperand{tensor.span(), tensor.type(), tensor.strides()};
+  };
+  kernels::MapCall call{shape, {}, operand(output.target())};
+  for (const Tensor& input : spread) call.inputs.push_back(operand(input));
+  const kernels::MapSpec spec = kernels::fit(call);
+  const Program program = cached_program(device, std::pair(spec, identity),
+                                         [&] { return generate(spec, device.target()); });
+  program.launch(kernels::arguments(spec, call), {into.stream});
+  return output.finish();
+}
+
+/// The shape that the inputs broadcast to, or that of the caller's output.
+Shape checked_shape(std::string_view op, const std::vector<Tensor>& inputs, const Into& into) {
+  if (inputs.empty()) throw ArgumentError(fmt::format("{} needs at least one input", op));
+  const Checker check(op, "input 0", inputs.front());
+  Shape shape;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const std::string name = fmt::format("input {}", i);
+    check.any_float(name, inputs[i]);
+    const std::optional<Shape> both = broadcast(shape, inputs[i].shape());
+    if (!both)
+      check.mismatch(name, inputs[i], fmt::format("it does not broadcast with {}", text_of(shape)));
+    shape = *both;
+  }
+  if (!into.out) return shape;
+  check.any_float("out", *into.out);
+  if (broadcast(shape, into.out->shape()) != into.out->shape())
+    check.mismatch("out", *into.out,
+                   fmt::format("a result of {} does not broadcast to it", text_of(shape)));
+  return into.out->shape();
+}
+
+/// The code that a function emits for one element, which is all that there is to know of it.
+std::string trace(const kernels::MapFunction& function, std::size_t inputs, Target target) {
+  Builder k("trace", target, {1});
+  const Global<f32> data = k.buffer<f32>("data");
+  Vals<f32> values;
+  for (std::size_t i = 0; i < inputs; ++i) values.push_back(load(data + i));
+  store(data, function(values));
+  return k.finish(Dim3{}).ptx();
+}
+
+}  // namespace
+
+Tensor map(const std::vector<Tensor>& inputs, const kernels::MapFunction& function,
+           const Into& into) {
+  const Shape shape = checked_shape("map", inputs, into);
+  return apply(inputs, shape, into,
+               trace(function, inputs.size(), inputs.front().device().target()),
+               [&](const kernels::MapSpec& spec, Target target) {
+                 return kernels::map(spec, function, target);
+               });
+}
+
+Tensor copy(const Tensor& x, const Into& into) {
+  return apply({x}, checked_shape("copy", {x}, into), into, "copy",
+               [](const kernels::MapSpec& spec, Target target) {
+                 return kernels::map(
+                     spec, [](const Vals<f32>& values) { return values[0]; }, target, "copy");
+               });
+}
+
+Tensor convert(const Tensor& x, Type type, const std::optional<Stream>& stream) {
+  return copy(x, {Tensor::empty(x.device(), type, x.shape()), stream});
+}
+
+Tensor bias_activation(const Tensor& x, const Tensor& bias, Activation activation,
+                       const Into& into) {
+  const Checker check("bias_activation", "x", x);
+  check.alike("bias", bias);
+  check.exactly("out", into.out, x.shape());
+  if (broadcast(x.shape(), bias.shape()) != x.shape())
+    check.mismatch("bias", bias, "the bias must broadcast to x");
+  return apply({x, bias}, x.shape(), into, std::string(name_of(activation)),
+               [activation](const kernels::MapSpec& spec, Target target) {
+                 return kernels::bias_activation(spec, activation, target);
+               });
+}
+
+}  // namespace ptxgen::ops

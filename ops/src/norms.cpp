@@ -1,0 +1,128 @@
+// Softmax and the norms.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cache.hpp"
+#include "output.hpp"
+
+namespace ptxgen::ops {
+namespace {
+
+using kernels::RowOperation;
+
+Tensor over_rows(std::string_view op, RowOperation operation, const Tensor& x,
+                 const NormOptions& options) {
+  const Checker check(op, "x", x);
+  if (x.rank() == 0) check.mismatch("x", x, "it must have at least one axis");
+  const s64 cols = x.size(-1);
+  check.exactly("gamma", options.gamma, {cols});
+  check.exactly("beta", options.beta, {cols});
+  check.exactly("residual", options.residual, x.shape());
+  check.exactly("sum", options.sum, x.shape());
+  check.exactly("out", options.into.out, x.shape());
+  if (options.sum && !options.residual)
+    throw ArgumentError(fmt::format("{}: a sum needs a residual", op));
+  if (options.sum && options.into.out && x.count() != 0 &&
+      are_same_elements(*options.sum, *options.into.out)) {
+    throw ArgumentError(fmt::format("{}: sum and out are the same tensor", op));
+  }
+
+  const Shape matrix{cols == 0 ? 0 : x.count() / cols, cols};
+  const auto suits = [&](const Tensor& out) {
+    const auto is_safe_with = [&](const std::optional<Tensor>& input) {
+      return !input || !may_overlap(*input, out) || are_same_elements(*input, out);
+    };
+    return has_rows(out.try_view(matrix)) && is_safe_with(x) && is_safe_with(options.residual) &&
+           is_safe_with(options.gamma) && is_safe_with(options.beta);
+  };
+  const std::optional<Stream>& stream = options.into.stream;
+  const Output output(x.device(), x.type(), x.shape(), options.into, suits);
+  if (x.count() == 0) return output.finish();
+  const std::optional<Output> sum =
+      options.sum
+          ? std::optional(Output(x.device(), x.type(), x.shape(), {options.sum, stream}, suits))
+          : std::nullopt;
+
+  std::vector<Tensor> kept;
+  const auto operand = [&](const std::optional<Tensor>& tensor, const Shape& shape) {
+    if (!tensor) return kernels::RowOperand{};
+    const Tensor& rows = kept.emplace_back(as_rows(*tensor, shape, stream));
+    return kernels::RowOperand{rows.span(), rows.stride(0)};
+  };
+  const kernels::RowCall call{operand(x, matrix),
+                              operand(output.target(), matrix),
+                              matrix[0],
+                              cols,
+                              options.eps,
+                              operand(options.gamma, {cols}).data,
+                              operand(options.beta, {cols}).data,
+                              operand(options.residual, matrix),
+                              operand(sum ? std::optional(sum->target()) : std::nullopt, matrix)};
+  launch(kernels::row_kernel, kernels::fit({operation, x.type()}, call), call, x.device(), stream);
+  if (sum) sum->finish();
+  return output.finish();
+}
+
+/// Each channel's mean and variance, in f32.
+std::pair<Tensor, Tensor> moments_of(const Tensor& x, const std::optional<Stream>& stream) {
+  const Device& device = x.device();
+  const std::pair moments{Tensor::empty(device, Type::F32, {x.size(1)}),
+                          Tensor::empty(device, Type::F32, {x.size(1)})};
+  if (x.count() == 0) return moments;
+  const Tensor dense = x.is_contiguous() ? x : copy(x, {.stream = stream});
+  const s64 length = x.count() / x.size(0) / x.size(1);
+  const kernels::MomentsSpec spec{x.type(), length < 8};
+  const Program program =
+      cached_program(device, spec, [&] { return kernels::channel_moments(spec, device.target()); });
+  program.launch(
+      {dense.span(), moments.first.span(), moments.second.span(), x.size(0), x.size(1), length},
+      {stream});
+  return moments;
+}
+
+}  // namespace
+
+Tensor softmax(const Tensor& x, const Into& into) {
+  return over_rows("softmax", RowOperation::Softmax, x, {.into = into});
+}
+Tensor layer_norm(const Tensor& x, const NormOptions& options) {
+  return over_rows("layer_norm", RowOperation::LayerNorm, x, options);
+}
+Tensor rms_norm(const Tensor& x, const NormOptions& options) {
+  return over_rows("rms_norm", RowOperation::RmsNorm, x, options);
+}
+
+Tensor batch_norm(const Tensor& x, const BatchNormOptions& options) {
+  const Checker check("batch_norm", "x", x);
+  if (x.rank() < 2) check.mismatch("x", x, "it must be [batch, channels, ...]");
+  check.exactly("out", options.into.out, x.shape());
+  for (const auto& [name, tensor] : {std::pair("gamma", &options.gamma),
+                                     {"beta", &options.beta},
+                                     {"mean", &options.mean},
+                                     {"variance", &options.variance}}) {
+    if (!*tensor) continue;
+    check.any_float(name, **tensor);
+    check.shaped(name, **tensor, {x.size(1)});
+  }
+  if (options.mean.has_value() != options.variance.has_value())
+    throw ArgumentError("batch_norm: give both the mean and the variance, or neither");
+  if (!(options.eps >= 0))
+    throw ArgumentError(fmt::format("batch_norm: eps must be 0 or more, not {}", options.eps));
+
+  const auto [mean, variance] = options.mean ? std::pair(*options.mean, options.variance.value())
+                                             : moments_of(x, options.into.stream);
+  Shape by_channel(x.shape().size() - 1, 1);
+  by_channel[0] = x.size(1);
+  std::vector<Tensor> inputs{x, mean.view(by_channel), variance.view(by_channel)};
+  if (options.gamma) inputs.push_back(options.gamma->view(by_channel));
+  if (options.beta) inputs.push_back(options.beta->view(by_channel));
+  const auto normalize = [&](const Vals<f32>& in) {
+    const Val<f32> scale = rsqrt_approx(in[2] + options.eps);
+    const Val<f32> gain = options.gamma ? scale * in[3] : scale;
+    return fma(in[0] - in[1], gain, options.beta ? in.back() : constant<f32>(0.0F));
+  };
+  return map(inputs, normalize, options.into);
+}
+
+}  // namespace ptxgen::ops

@@ -1,0 +1,63 @@
+#include "output.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace ptxgen::ops {
+namespace {
+
+/// Each stride must clear all that the smaller ones reach.
+const Into& checked(const Into& into) {
+  if (!into.out || into.out->count() == 0) return into;
+  std::vector<std::pair<s64, s64>> axes;
+  for (int axis = 0; axis < into.out->rank(); ++axis)
+    axes.emplace_back(into.out->stride(axis), into.out->size(axis));
+  std::sort(axes.begin(), axes.end());
+  s64 last = 0;
+  for (const auto& [stride, size] : axes) {
+    if (size > 1 && stride <= last) {
+      throw ShapeError(fmt::format("an output of shape {} with strides {} may overlap itself",
+                                   text_of(into.out->shape()), text_of(into.out->strides())));
+    }
+    last += (size - 1) * stride;
+  }
+  return into;
+}
+
+}  // namespace
+
+Tensor as_rows(const Tensor& tensor, const Shape& shape, const std::optional<Stream>& stream) {
+  const std::optional<Tensor> viewed = tensor.try_view(shape);
+  return viewed && has_rows(*viewed) ? *viewed : copy(tensor, {.stream = stream}).view(shape);
+}
+
+bool has_rows(const std::optional<Tensor>& tensor) {
+  return tensor && (tensor->size(-1) == 1 || tensor->stride(-1) == 1);
+}
+
+bool may_overlap(const Tensor& a, const Tensor& b) {
+  const DeviceSpan one = a.span();
+  const DeviceSpan other = b.span();
+  return one.address < other.address + other.bytes.value() &&
+         other.address < one.address + one.bytes.value();
+}
+
+bool are_same_elements(const Tensor& a, const Tensor& b) {
+  if (a.span().address != b.span().address || a.type() != b.type() || a.shape() != b.shape())
+    return false;
+  for (int axis = 0; axis < a.rank(); ++axis) {
+    if (a.size(axis) > 1 && a.stride(axis) != b.stride(axis)) return false;
+  }
+  return true;
+}
+
+Output::Output(const Device& device, Type type, const Shape& shape, const Into& into,
+               const std::function<bool(const Tensor&)>& suits)
+    : into_(checked(into)),
+      is_direct_(into.out && suits(*into.out)),
+      target_(is_direct_ ? *into.out : Tensor::empty(device, type, shape)) {}
+
+Tensor Output::finish() const { return into_.out && !is_direct_ ? copy(target_, into_) : target_; }
+
+}  // namespace ptxgen::ops

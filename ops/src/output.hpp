@@ -1,0 +1,35 @@
+// Bridges between the tensors that callers have and the layouts that kernels need.
+#pragma once
+
+#include "checks.hpp"
+
+namespace ptxgen::ops {
+
+/// The tensor as `shape`, with its last axis contiguous: a view if that can be, else of a copy.
+Tensor as_rows(const Tensor& tensor, const Shape& shape, const std::optional<Stream>& stream);
+
+/// Whether there is a tensor, and its last axis is contiguous.
+bool has_rows(const std::optional<Tensor>& tensor);
+/// Whether two tensors might share memory.
+bool may_overlap(const Tensor& a, const Tensor& b);
+/// Whether each element of one is the same memory as that of the other.
+bool are_same_elements(const Tensor& a, const Tensor& b);
+
+/// Where a kernel writes an op's result: straight into the caller's tensor if the kernel can, and
+/// otherwise into a new one that finish() copies over.
+class Output {
+ public:
+  /// Throws if the caller's tensor has elements that share memory.
+  Output(const Device& device, Type type, const Shape& shape, const Into& into,
+         const std::function<bool(const Tensor&)>& suits);
+
+  const Tensor& target() const { return target_; }
+  Tensor finish() const;
+
+ private:
+  Into into_;
+  bool is_direct_;
+  Tensor target_;
+};
+
+}  // namespace ptxgen::ops

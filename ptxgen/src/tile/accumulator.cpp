@@ -1,0 +1,146 @@
+#include <ptxgen/tile/fragment.hpp>
+
+#include "tile/registers.hpp"
+
+namespace ptxgen {
+
+using detail::Emitter;
+using isa::Mod;
+
+Accumulator::Accumulator(Builder& k, Extent extent, Site site) : k_(&k), extent_(extent) {
+  if (!is_squares(extent.rows) || !is_squares(extent.cols)) {
+    throw BuildError(site, fmt::format("an accumulator's sides are multiples of 16, not {}x{}",
+                                       extent.rows, extent.cols));
+  }
+  for (int i = 0; i < own_rows() * own_cols(); ++i)
+    sums_.push_back(k.var<f32>({0.0F, site}, "sum"));
+}
+
+Var<f32>& Accumulator::own(int i, int j, Site site) {
+  if (i < 0 || i >= own_rows() || j < 0 || j >= own_cols()) {
+    throw BuildError(site, fmt::format("a thread holds {}x{} sums, so none is at {},{}", own_rows(),
+                                       own_cols(), i, j));
+  }
+  // The four registers of one mma are consecutive.
+  const int index = (i / 2 * (own_cols() / 2) + j / 2) * 4 + i % 2 * 2 + j % 2;
+  return sums_[static_cast<std::size_t>(index)];
+}
+
+void Accumulator::clear() {
+  for (Var<f32>& sum : sums_) sum = 0.0F;
+}
+
+void Accumulator::add_product(const SharedTile& a, Arg<u32> first_row, const SharedTile& b) {
+  constexpr int kStep = 4;
+  const Emitter::Blame blame(k_->emitter(), first_row.site);
+  const TileFormat& left = a.format();
+  const TileFormat& right = b.format();
+  const int depth = left.extent.cols;
+  if (left.layout != Layout::RowMajor || right.extent != Extent{depth, extent_.cols} ||
+      depth % kStep != 0 || (left.padding.value_or(0) | right.padding.value_or(0)) % kStep != 0) {
+    throw BuildError(
+        first_row.site,
+        fmt::format("the tiles must be row-major by {}x{}, their depth and paddings multiples of 4",
+                    depth, extent_.cols));
+  }
+  const Val<u32> row = first_own_row() + first_row;
+  const Val<u32> col = first_own_col();
+  k_->for_(0, depth, kStep, [&](const Val<u32>& at) {
+    SharedTile::Cursor in_a = a.from(row, at);
+    SharedTile::Cursor in_b = b.from(at, col);
+    std::vector<Vals<f32>> rows;
+    rows.reserve(static_cast<std::size_t>(own_rows()));
+    for (int i = 0; i < own_rows(); ++i)
+      rows.push_back(load_floats(in_a.at(row_step(i), 0), left.element, kStep));
+    const auto add_terms = [&](int j, std::size_t l, const Val<f32>& factor) {
+      for (int i = 0; i < own_rows(); ++i)
+        own(i, j) = fma(rows[static_cast<std::size_t>(i)][l], factor, own(i, j));
+    };
+    // Each read of b runs along whichever dimension is contiguous.
+    if (right.layout == Layout::ColumnMajor) {
+      for (int j = 0; j < own_cols(); ++j) {
+        const Vals<f32> column = load_floats(in_b.at(0, col_step(j)), right.element, kStep);
+        for (std::size_t l = 0; l < kStep; ++l) add_terms(j, l, column[l]);
+      }
+      return;
+    }
+    for (std::size_t l = 0; l < kStep; ++l) {
+      for (int j = 0; j < own_cols(); j += 2) {
+        const Vals<f32> pair =
+            load_floats(in_b.at(static_cast<int>(l), col_step(j)), right.element, 2);
+        add_terms(j, l, pair[0]);
+        add_terms(j + 1, l, pair[1]);
+      }
+    }
+  });
+}
+
+void Accumulator::add_product(const Fragment& a, const Fragment& b, Site site) {
+  if (b.side() == Fragment::Side::B && b.length() != extent_.cols) {
+    throw BuildError(site, fmt::format("the product has {} columns and the accumulator {}",
+                                       b.length(), extent_.cols));
+  }
+  add_product(a, b, 0, site);
+}
+
+void Accumulator::add_product(const Fragment& a, const Fragment& b, int first_col, Site site) {
+  Emitter& emitter = k_->emitter();
+  if (a.side() != Fragment::Side::A || b.side() != Fragment::Side::B)
+    emitter.fail(site, "a product takes an A fragment, then a B fragment");
+  if (a.element() != b.element())
+    emitter.fail(site, "cannot multiply {} by {}", name_of(a.element()), name_of(b.element()));
+  if (a.length() != extent_.rows || first_col < 0 || first_col % 8 != 0 ||
+      first_col > extent_.cols - b.length()) {
+    emitter.fail(site, "a {}x{} product does not fit a {}x{} accumulator at column {}", a.length(),
+                 b.length(), extent_.rows, extent_.cols, first_col);
+  }
+  const Mod element = isa::modifier_for(a.element());
+  const auto multiply = [&](Mod shape, const ir::Operand& sums, ir::Operand lhs, ir::Operand rhs) {
+    emitter.emit(
+        site, isa::Op::Mma,
+        {Mod::Sync, Mod::Aligned, shape, Mod::Row, Mod::Col, Mod::F32, element, element, Mod::F32},
+        {sums, std::move(lhs), std::move(rhs), sums});
+  };
+  const auto group = [&](const auto&... vars) { return registers(emitter, site, vars...); };
+
+  for (int i = 0; i < own_rows(); i += 2) {
+    for (int j = 0; j < b.length() / 4; j += 2) {
+      const int at = first_col / 4 + j;
+      const ir::Operand sums =
+          group(own(i, at), own(i, at + 1), own(i + 1, at), own(i + 1, at + 1));
+      const Var<u32>* lhs = &a.words_[2 * static_cast<std::size_t>(i)];
+      const Var<u32>* rhs = &b.words_[static_cast<std::size_t>(j)];
+      if (emitter.target().sm >= 80) {
+        multiply(Mod::M16n8k16, sums, group(lhs[0], lhs[1], lhs[2], lhs[3]), group(rhs[0], rhs[1]));
+      } else {
+        multiply(Mod::M16n8k8, sums, group(lhs[0], lhs[1]), group(rhs[0]));
+        multiply(Mod::M16n8k8, sums, group(lhs[2], lhs[3]), group(rhs[1]));
+      }
+    }
+  }
+}
+
+void Accumulator::store(const SharedTile& to, int first_row, Site site) {
+  const Emitter::Blame blame(k_->emitter(), site);
+  const TileFormat& format = to.format();
+  const int rows = format.extent.rows;
+  if (format.layout != Layout::RowMajor || format.extent.cols != extent_.cols ||
+      format.padding.value_or(0) % 2 != 0 || first_row < 0 || first_row % 8 != 0 || rows % 8 != 0 ||
+      first_row > extent_.rows - rows) {
+    throw BuildError(site, fmt::format("the tile must be row-major, {} columns wide and evenly "
+                                       "padded, and take whole groups of 8 of the {} rows",
+                                       extent_.cols, extent_.rows));
+  }
+  const Val<u32> lane_row = first_own_row();
+  SharedTile::Cursor cursor = to.from(lane_row, first_own_col());
+  for (int row = 0; row < rows; row += 8) {
+    const int i = (first_row + row) / 8;
+    for (int j = 0; j < own_cols(); j += 2) {
+      const Vals<f32> pair{Val<f32>(k_->emitter().pinned(own(i, j).untyped())),
+                           Val<f32>(k_->emitter().pinned(own(i, j + 1).untyped()))};
+      store_floats(cursor.at(row, j * 4), format.element, pair);
+    }
+  }
+}
+
+}  // namespace ptxgen

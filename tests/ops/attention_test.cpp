@@ -1,0 +1,162 @@
+#include <algorithm>
+#include <random>
+
+#include "testing/tensors.hpp"
+
+namespace ptxgen::test {
+namespace {
+
+struct Wanted {
+  Doubles o;
+  Doubles log_sum_exp;
+};
+
+/// For [batch, heads, positions, head_dim], with each sequence's length.
+Wanted reference_for(const Tensor& q, const Tensor& k, const Tensor& v,
+                     const ops::AttentionOptions& options, const std::vector<s32>& lengths) {
+  const auto width = static_cast<std::size_t>(q.size(3));
+  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<f32>(width)));
+  Wanted wanted;
+  for (s64 head = 0; head < q.size(0) * q.size(1); ++head) {
+    const s64 item = head / q.size(1);
+    const auto of_head = [&](const Tensor& all) {
+      return values_of(all.select(0, item).select(0, head % q.size(1) * all.size(1) / q.size(1)));
+    };
+    const std::array values{of_head(q), of_head(k), of_head(v)};
+    const s64 length = lengths[static_cast<std::size_t>(item)];
+    for (s64 query = 0; query < q.size(2); ++query) {
+      const s64 end = options.causal ? query + 1 + length - q.size(2) : length;
+      const s64 begin = options.window != 0 ? std::max<s64>(end - options.window, 0) : 0;
+      const auto [result, log] = tools::reference::attend(
+          {&values[0][static_cast<std::size_t>(query) * width], width},
+          {values[1].data(), width, 1}, {values[2].data(), width, 1}, begin, end, scale);
+      wanted.o.insert(wanted.o.end(), result.begin(), result.end());
+      wanted.log_sum_exp.push_back(log);
+    }
+  }
+  return wanted;
+}
+
+/// Scatters each sequence's keys over pages in a shuffled order. All the rest is NaN.
+Tensor paged(const Tensor& cache, const std::vector<s32>& lengths, const std::vector<s32>& table,
+             s64 page_size) {
+  const auto pages = static_cast<s64>(table.size());
+  const Tensor pool =
+      nans({pages, page_size, cache.size(1), cache.size(3)}, cache.type(), cache.device())
+          .transpose(1, 2);
+  const s64 each = pages / cache.size(0);
+  for (s64 page = 0; page < pages; ++page) {
+    const s64 first = page % each * page_size;
+    const s64 count = std::min(page_size, lengths[static_cast<std::size_t>(page / each)] - first);
+    if (count <= 0) continue;
+    const Tensor place = pool.select(0, table[static_cast<std::size_t>(page)]).slice(1, 0, count);
+    with_element(cache.type(), [&]<class T>(T) {
+      place.write(cache.select(0, page / each).slice(1, first, first + count).read<T>());
+    });
+  }
+  return pool;
+}
+
+TEST_CASE("attention matches float64 with any mix of its features", "[device][attention]") {
+  const unsigned seed = GENERATE(range(0U, 60U));
+  std::mt19937 engine(seed);
+  const auto below = [&](s64 limit) {
+    return static_cast<s64>(engine() % static_cast<u64>(limit));
+  };
+  // Enough processors that few queries have their keys split.
+  const Target target = targets()[static_cast<std::size_t>(below(4) != 0) % targets().size()];
+  const Device on = Device::open(device().label(), {.threads = 12, .target = target});
+  const Type type = std::array{Type::F32, Type::F16, Type::BF16}[seed % 3];
+  const s64 width = 8 * (1 + below(below(4) == 0 ? 32 : 8));
+  const s64 batch = 1 + below(2);
+  const s64 kv_heads = 1 + below(2);
+  const s64 heads = kv_heads * (1 + below(3));
+  const s64 queries = 1 + below(below(2) == 0 ? 4 : 100);
+  const s64 keys = 1 + below(queries < 5 ? 700 : 150);
+  const s64 skew = below(5) == 0 ? 1 : 0;
+  CAPTURE(seed, target.sm, width, batch, heads, kv_heads, queries, keys, skew);
+
+  // Positions before heads, as a fused projection leaves them.
+  const auto strided = [&](s64 count, s64 positions) {
+    return random({batch, positions, count, width + skew}, type, on)
+        .slice(3, skew, width + skew)
+        .transpose(1, 2);
+  };
+  const Tensor q = strided(heads, queries);
+  const Tensor k = strided(kv_heads, keys);
+  const Tensor v = strided(kv_heads, keys);
+  ops::AttentionOptions options{.causal = below(3) != 0, .into = {nans(q.shape(), type, on)}};
+  if (options.causal && below(3) == 0) options.window = 1 + below(keys);
+  if (below(4) == 0)
+    options.scale = std::array{0.0F, -0.2F, 0.3F}[static_cast<std::size_t>(below(3))];
+  if (below(2) == 0) options.log_sum_exp = nans({batch, heads, queries}, Type::F32, on);
+  std::vector lengths(static_cast<std::size_t>(batch), static_cast<s32>(keys));
+  const s64 cache_kind = below(3);
+  if (cache_kind != 0) {
+    for (s32& length : lengths) length = static_cast<s32>(below(keys + 1));
+    options.key_lengths = Tensor::from(on, lengths, {batch});
+  }
+  const Wanted wanted = reference_for(q, k, v, options, lengths);
+
+  if (cache_kind == 2) {
+    const s64 page_size = std::array<s64, 3>{16, 24, 256}[static_cast<std::size_t>(below(3))];
+    std::vector<s32> table = ramp<s32>(static_cast<std::size_t>(batch * ceil_div(keys, page_size)));
+    std::shuffle(table.begin(), table.end(), engine);
+    options.block_table = Tensor::from(on, table, {batch, ceil_div(keys, page_size)});
+    CHECK(excess(ops::attention(q, paged(k, lengths, table, page_size),
+                                paged(v, lengths, table, page_size), options),
+                 wanted.o) <= 1);
+  } else {
+    for (s64 item = 0; item < batch; ++item)
+      v.select(0, item).slice(1, lengths[static_cast<std::size_t>(item)], keys).fill(NAN);
+    CHECK(excess(ops::attention(q, k, v, options), wanted.o) <= 1);
+  }
+  if (options.log_sum_exp) CHECK(excess(*options.log_sum_exp, wanted.log_sum_exp) <= 1);
+}
+
+TEST_CASE("a query that sees no key gives zeros", "[device][attention]") {
+  const Type type = GENERATE(Type::F32, Type::F16, Type::BF16);
+  Doubles wanted(8, 0);
+  wanted.resize(16, 5);
+  const Tensor o = ops::attention(random({2, 8}, type), random({1, 8}, type),
+                                  tensor_of(Doubles(8, 5), {1, 8}, type), {.causal = true});
+  CHECK(excess(o, wanted) <= 0.05);
+  CHECK(values_of(o.select(0, 0)) == Doubles(8, 0));
+}
+
+TEST_CASE("huge scores pick out one value", "[device][attention]") {
+  const Type type = GENERATE(Type::F32, Type::F16, Type::BF16);
+  const Tensor k = tensor_of(Doubles(1600, -30011), {200, 8}, type);
+  k.select(0, 150).fill(GENERATE(-29000, 30011));
+  const Tensor v = random({200, 8}, type);
+  CHECK(excess(ops::attention(tensor_of(Doubles(8, 60013), {1, 8}, type), k, v),
+               values_of(v.select(0, 150))) <= 0.05);
+}
+
+TEST_CASE("a length or a page out of range is a fault", "[attention]") {
+  const Device cpu = Device::open("cpu");
+  const Tensor x = random({1, 1, 4, 8}, Type::F32, cpu);
+  const s32 wrong = GENERATE(-1, 5);
+  const Tensor number = Tensor::from(cpu, std::array{wrong}, {1});
+  CHECK_FAILS(KernelFault, "trapped", ops::attention(x, x, x, {.key_lengths = number}));
+  CHECK_FAILS(KernelFault, "trapped",
+              ops::attention(x, x, x, {.block_table = number.view({1, 1})}));
+}
+
+TEST_CASE("a growing cache takes two kernels", "[attention]") {
+  const Device cpu = Device::open("cpu", {.threads = 4});
+  const Tensor cache = random({600, 16}, Type::F16, cpu);
+  ops::clear_kernel_cache();
+  for (s64 length = 1; length <= 600; length += 3)
+    ops::attention(cache.slice(0, 0, 1), cache.slice(0, 0, length), cache.slice(0, 0, length),
+                   {.causal = true});
+  CHECK(ops::cached_kernels() == 2);
+}
+
+TEST_CASE("a batch of 65,536 with one key gives V", "[device][attention]") {
+  const Tensor v = random({65536, 1, 1, 8}, Type::F16);
+  CHECK(values_of(ops::attention(random(v.shape(), Type::F16), v, v)) == values_of(v));
+}
+
+}  // namespace
+}  // namespace ptxgen::test

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "cli/problem.hpp"
-
-namespace ptxgen::tools {
-
-Family gemm_family();
-
-}  // namespace ptxgen::tools
