@@ -23,6 +23,13 @@ from pathlib import Path
 
 KIT = Path(__file__).resolve().parent
 PTXGEN = str(KIT / "bin" / "ptxgen")
+# compute-sanitizer is slow, so each tool gets some of selftest's cases.
+SANITIZED = [
+    ("memcheck", "bf16"),
+    ("racecheck", "nn tensor-core medium"),
+    ("racecheck", "x128 heads"),
+    ("racecheck", "layernorm f16"),
+]
 
 
 @dataclass(frozen=True)
@@ -105,19 +112,19 @@ def plan_steps(options: argparse.Namespace, capability: int) -> list[Step]:
         Step(
             "selftest",
             [*selftest, "--timeout", str(options.case_seconds), "--filter", options.filter],
-            200,
+            180,
         ),
         Step("library tests", [str(KIT / "bin" / "unit_tests"), "[device]~[slow]"], 50),
         foreign_step(options.foreign, capability),
         *(
             Step(
-                f"compute-sanitizer {tool}",
+                f"compute-sanitizer {tool}, {cases}",
                 [sanitizer or "", "--tool", tool, "--error-exitcode", "1", *selftest]
                 + ["--timeout", "0", "--filter", cases],
-                30,
+                20,
                 None if sanitizer else "it is not installed",
             )
-            for tool, cases in [("memcheck", "bf16"), ("racecheck", "nn tensor-core medium")]
+            for tool, cases in SANITIZED
         ),
         Step("bench", [PTXGEN, "bench", "--device", "cuda", *options.bench.split()], 70),
     ]

@@ -19,8 +19,10 @@ OnlineSoftmax::OnlineSoftmax(Builder& k, int own_rows, Arg<f32> scale)
 
 void OnlineSoftmax::absorb(Accumulator& scores, Accumulator& results) {
   Vals<f32> bases;
+  Vals<f32> corrections;
   std::vector<Var<f32>> shifts;
   Var<bool> is_large = k_->var<bool>(false);
+  Var<bool> has_risen = k_->var<bool>(false);
   for (int i = 0; i < scores.own_rows(); ++i) {
     Row& row = rows_.at(static_cast<std::size_t>(i));
     Var<f32> highest = k_->var<f32>(row.peak);
@@ -28,14 +30,23 @@ void OnlineSoftmax::absorb(Accumulator& scores, Accumulator& results) {
     const Val<f32> peak = warp_reduce(Reduce::Max, highest, Accumulator::kLanesPerRow);
     // A row with nothing in it yet must give weights of 0, not exp(-∞ + ∞).
     const Val<f32> base = bases.emplace_back(select(peak == -INFINITY, 0.0F, peak));
-    const Val<f32> correction = exp2_approx((row.peak - base) * scale_log2_);
+    const Val<f32> correction =
+        corrections.emplace_back(exp2_approx((row.peak - base) * scale_log2_));
+    has_risen |= peak != row.peak;
     row.peak = peak;
     row.sum *= correction;
-    for (int j = 0; j < results.own_cols(); ++j) results.own(i, j) *= correction;
+
     shifts.push_back(k_->var<f32>(-base * scale_log2_));
     is_large |= abs(shifts.back()) > kLargestShift;
   }
 
+  // The further along a row, the rarer a new peak is.
+  k_->if_(has_risen, [&] {
+    for (std::size_t i = 0; i < rows_.size(); ++i) {
+      for (int j = 0; j < results.own_cols(); ++j)
+        results.own(static_cast<int>(i), j) *= corrections[i];
+    }
+  });
   k_->if_(is_large, [&] {
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       for (int j = 0; j < scores.own_cols(); ++j) scores.own(static_cast<int>(i), j) -= bases[i];
@@ -57,7 +68,7 @@ OnlineSoftmax::Total OnlineSoftmax::finish(int i) {
   const Val<f32> sum = warp_reduce(Reduce::Sum, row.sum, Accumulator::kLanesPerRow);
   const Val<bool> is_empty = sum == 0.0F;
   return {select(is_empty, 0.0F, rcp_approx(sum)),
-          fma(row.peak, scale_log2_, log2_approx(sum)) * std::numbers::ln2_v<f32>};
+          fma(row.peak, scale_log2_, log2_approx(sum)) * std::numbers::ln2_v<f32>, row.peak, sum};
 }
 
 }  // namespace ptxgen::kernels

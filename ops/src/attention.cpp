@@ -41,6 +41,9 @@ void check_shapes(const Checker& check, const Tensor& k, const Tensor& v,
   if (options.block_table) {
     const s64 pages = options.block_table->rank() == 2 ? options.block_table->size(1) : 1;
     check.exactly("block_table", options.block_table, {of_q[0], pages}, Type::S32);
+    if (!has_rows(options.block_table))
+      check.mismatch("block_table", *options.block_table,
+                     "each row of the table must be contiguous");
     if (of_k[2] < 1 || of_k[2] > INT32_MAX)
       check.mismatch("k", k, "a page holds from 1 to 2^31 - 1 keys");
   }
@@ -83,7 +86,8 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
       .scale = options.scale,
       .window = options.window,
       .key_lengths = dense_span("key_lengths", options.key_lengths),
-      .block_table = dense_span("block_table", options.block_table),
+      .block_table = is_paged ? options.block_table->span() : DeviceSpan{},
+      .table_stride = is_paged ? options.block_table->stride(0) : 0,
       .pages = is_paged ? of_k[0] : 0,
       .log_sum_exp = dense_span("log_sum_exp", options.log_sum_exp)};
   const kernels::AttentionSpec spec{q.type(), static_cast<int>(std::min<s64>(of_q[3], INT32_MAX)),

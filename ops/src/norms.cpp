@@ -40,9 +40,11 @@ Tensor over_rows(std::string_view op, RowOperation operation, const Tensor& x,
   const Output output(x.device(), x.type(), x.shape(), options.into, suits);
   if (x.count() == 0) return output.finish();
   const std::optional<Output> sum =
-      options.sum
-          ? std::optional(Output(x.device(), x.type(), x.shape(), {options.sum, stream}, suits))
-          : std::nullopt;
+      options.sum ? std::optional(Output(x.device(), x.type(), x.shape(), {options.sum, stream},
+                                         [&](const Tensor& out) {
+                                           return suits(out) && !may_overlap(out, output.target());
+                                         }))
+                  : std::nullopt;
 
   std::vector<Tensor> kept;
   const auto operand = [&](const std::optional<Tensor>& tensor, const Shape& shape) {

@@ -31,7 +31,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
       write(fmt::format("paged_{}", width), attention(spec, target));
     }
     write("residual_wide",
-          row_kernel({RowOperation::LayerNorm, type, true, true, true, true, 16, 32768}, target));
+          row_kernel({RowOperation::LayerNorm, type, true, true, true, true, 16, 16384}, target));
     write("residual_narrow",
           row_kernel({RowOperation::RmsNorm, type, true, true, true, true, size_of(type), 8192},
                      target));

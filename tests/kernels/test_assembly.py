@@ -64,7 +64,7 @@ def test_no_variant_spills(arch):
     ptxgen("selftest", "--device", "cpu", "--arch", arch, "--dump", ".")
     call(BUILD / "bin" / "serving_variants", arch, ".")
     modules = {path.stem: path.read_text() for path in Path().glob("*.ptx")}
-    assert len(modules) > 130
+    assert len(modules) > 300
     # The heaviest epilogue, while the most sums are live.
     for dtype in ["f32", "f16", "bf16"]:
         for tile in ["medium", "large"]:

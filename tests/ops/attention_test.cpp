@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ptxgen/kernels/attention.hpp>
 #include <random>
 
 #include "testing/tensors.hpp"
@@ -102,7 +103,9 @@ TEST_CASE("attention matches float64 with any mix of its features", "[device][at
     const s64 page_size = std::array<s64, 3>{16, 24, 256}[static_cast<std::size_t>(below(3))];
     std::vector<s32> table = ramp<s32>(static_cast<std::size_t>(batch * ceil_div(keys, page_size)));
     std::shuffle(table.begin(), table.end(), engine);
-    options.block_table = Tensor::from(on, table, {batch, ceil_div(keys, page_size)});
+    options.block_table =
+        Tensor::zeros(on, Type::S32, {batch, 99}).slice(1, 0, ceil_div(keys, page_size));
+    options.block_table->write(table);
     CHECK(excess(ops::attention(q, paged(k, lengths, table, page_size),
                                 paged(v, lengths, table, page_size), options),
                  wanted.o) <= 1);
@@ -131,6 +134,20 @@ TEST_CASE("huge scores pick out one value", "[device][attention]") {
   const Tensor v = random({200, 8}, type);
   CHECK(excess(ops::attention(tensor_of(Doubles(8, 60013), {1, 8}, type), k, v),
                values_of(v.select(0, 150))) <= 0.05);
+}
+
+TEST_CASE("splits are weighed rightly however high their scores", "[attention]") {
+  const Device wide = Device::open("cpu", {.threads = 16});
+  const Tensor k = tensor_of(Doubles(2056, GENERATE(64, 4096)), {257, 8}, Type::F32, wide);
+  const Tensor v = Tensor::zeros(wide, Type::F32, {257, 8});
+  v.slice(0, 160, 257).fill(1);
+  CHECK(excess(ops::attention(k.slice(0, 0, 1), k, v), Doubles(8, 97.0 / 257)) <= 0.1);
+}
+
+TEST_CASE("one query is split however many heads share its keys", "[attention]") {
+  CHECK(kernels::fit({.type = Type::F16}, {.heads = 71, .kv_heads = 1, .queries = 1, .keys = 32768},
+                     132)
+            .split_for == 132);
 }
 
 TEST_CASE("a length or a page out of range is a fault", "[attention]") {

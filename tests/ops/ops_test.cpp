@@ -110,6 +110,23 @@ TEST_CASE("a large offset costs a norm no digits", "[device][ops]") {
   CHECK(excess(ops::layer_norm(tensor_of(x, {cols})), wanted) <= 0.1);
 }
 
+TEST_CASE("an outlier costs the rest of its row no digits", "[device][ops]") {
+  const s64 cols = GENERATE(4096, 50000);
+  const Tensor x = random({cols});
+  x.select(0, 0).fill(1e4);
+  const Doubles wanted = by_rows(
+      values_of(x), cols, [](std::span<double> row) { reference::normalize(row, true, 1e-5); });
+  CHECK(excess(ops::layer_norm(x).slice(0, 1, cols), {wanted.begin() + 1, wanted.end()}) <= 1);
+}
+
+TEST_CASE("batch statistics do not drift over many equal values", "[device][ops]") {
+  Doubles x(200000);
+  for (std::size_t i = 0; i < x.size(); i += 10) x[i] = 1;
+  const Doubles wanted = by_rows(
+      x, 200000, [](std::span<double> channel) { reference::normalize(channel, true, 1e-5); });
+  CHECK(excess(ops::batch_norm(tensor_of(x, {200000, 1})), wanted) <= 0.1);
+}
+
 TEST_CASE("RMSnorm of ones", "[device][ops]") {
   const s64 cols = GENERATE(3584, 16384, 70000);
   CHECK(excess(ops::rms_norm(Tensor::ones(device(), Type::F32, {2, cols})),

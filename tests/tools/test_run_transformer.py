@@ -59,6 +59,12 @@ def test_row_kernels(normal, dtype, shape):
     check("bias-activation", 2, lambda: (x + gamma) / (1 + np.exp(-x - gamma)), "--activation=silu")
 
 
+@pytest.mark.parametrize("shape", [(0, 8), (2, 0), (0, 2, 3, 8)])
+def test_attention_on_nothing_is_empty(shape):
+    x = np.zeros(shape, "f4")
+    assert run("attention", "--check", q=x, k=x, v=x).shape == shape
+
+
 def test_the_header_gives_both_launches_of_a_decode():
     shape = ["--seq", 1, "--seq-kv", 4096, "--head-dim", 64, "--causal", "--dtype", "f16"]
     text = ptxgen("emit", "attention", *shape).stdout

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <ptxgen/kernels/attention.hpp>
+#include <tuple>
 
 #include "cli/problem.hpp"
 #include "support/reference.hpp"
@@ -23,11 +24,13 @@ class AttentionProblem final : public Problem {
               .queries = size(of_q_, 2),
               .keys = size(of_k_, 2),
               .scale = options.scale} {
+    // With rows of no elements there is nothing to launch, and any kernel will do.
+    if (spec_.head_dim == 0) std::tie(spec_.head_dim, call_.batch) = std::pair(8, 0);
     spec_ = fit(spec_, call_, 1);
   }
 
   std::string name() const override {
-    return fmt::format("attention {} {}x{}x{} heads={}x{}/{}{}", name_of(spec_.type), call_.queries,
+    return fmt::format("attention {} {}x{}x{} heads={}x{}:{}{}", name_of(spec_.type), call_.queries,
                        call_.keys, spec_.head_dim, call_.batch, call_.heads, size(of_k_, 3),
                        spec_.causal ? " causal" : "");
   }

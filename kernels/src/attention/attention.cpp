@@ -20,8 +20,9 @@ Kernel merge(const AttentionSpec& spec, Target target) {
   k.describe(fmt::format("Grid: x = ceil(rows * {} / {}), where rows = batch * heads * queries",
                          spec.head_dim, kMergeThreads));
   const Global<f32> parts = k.buffer<f32>("parts");
-  const Global<f32> part_logs = k.buffer<f32>("part_logs");
+  const Global<f32> part_totals = k.buffer<f32>("part_totals");
   const Val<u32> splits = k.scalar<u32>("splits");
+  const Val<f32> scale = k.scalar<f32>("scale");
   const Val<u32> rows = k.scalar<u32>("rows");
   const Val<u32> heads = k.scalar<u32>("heads");
   const Val<u32> queries = k.scalar<u32>("queries");
@@ -34,16 +35,17 @@ Kernel merge(const AttentionSpec& spec, Target target) {
   const Val<u32>& col = element[1];
   k.return_if(row >= rows);
   const Val<u64> first_slot = mul_wide(row, splits);
-  const Global<f32> logs = part_logs + first_slot;
+  const Global<f32> totals = part_totals + first_slot * 2;
   const Global<f32> values = parts + first_slot * spec.head_dim + col;
 
   Var<f32> peak = k.var<f32>(-INFINITY, "peak");
-  k.for_(0, splits, 1, [&](const Val<u32>& split) { peak = max(peak, load(logs + split)); });
+  k.for_(0, splits, 1, [&](const Val<u32>& split) { peak = max(peak, load(totals + split * 2)); });
   const Val<f32> base = select(peak == -INFINITY, 0.0F, peak);
   Var<f32> total = k.var<f32>(0.0F, "total");
   Var<f32> sum = k.var<f32>(0.0F, "sum");
   k.for_(0, splits, 1, [&](const Val<u32>& split) {
-    const Val<f32> weight = exp_approx(load(logs + split) - base);
+    const Vals<f32> peak_and_sum = load_vector(totals + split * 2, 2);
+    const Val<f32> weight = peak_and_sum[1] * exp_approx((peak_and_sum[0] - base) * scale);
     total += weight;
     sum = fma(weight, load(values + split * spec.head_dim), sum);
   });
@@ -54,7 +56,7 @@ Kernel merge(const AttentionSpec& spec, Target target) {
   store_floats(o.at(place[0], place[1], place[2]).advanced(col, size_of(spec.type)), spec.type,
                {result});
   if (log_sum_exp) {
-    const Val<f32> log = fma(log2_approx(total), std::numbers::ln2_v<f32>, base);
+    const Val<f32> log = fma(base, scale, log2_approx(total) * std::numbers::ln2_v<f32>);
     store_if(col == 0, *log_sum_exp + row, log);
   }
   return k.finish([spec](const Call& call) {
@@ -79,16 +81,17 @@ Kernel attention(const AttentionSpec& spec, Target target) {
     const s64 splits =
         std::clamp<s64>(std::min(wanted, checked.keys / kLeastKeysInSplit), 1, kMaxSplits);
     const s64 rows = checked.batch * checked.heads * checked.queries;
-    const std::size_t log_bytes = static_cast<std::size_t>(rows * splits) * sizeof(f32);
+    const std::size_t column_bytes = static_cast<std::size_t>(rows * splits) * sizeof(f32);
     const WorkspacePointer parts{0};
-    const WorkspacePointer logs{log_bytes * static_cast<std::size_t>(spec.head_dim)};
+    const WorkspacePointer totals{column_bytes * static_cast<std::size_t>(spec.head_dim)};
+    const f32 scale = checked.scale >= kLeastDeferredScale ? checked.scale.value() : 1;
 
     Arguments first = call.arguments();
-    first.insert(first.end(), {splits, parts, logs});
-    Arguments second{parts, logs, splits, rows, checked.heads, checked.queries};
+    first.insert(first.end(), {splits, parts, totals});
+    Arguments second{parts, totals, splits, scale, rows, checked.heads, checked.queries};
     append(second, checked.o.data, checked.o);
     if (spec.log_sum_exp) second.emplace_back(checked.log_sum_exp);
-    Plan plan{{}, logs.offset + log_bytes};
+    Plan plan{{}, totals.offset + 2 * column_bytes};
     plan.append(flash.plan(std::move(first)));
     plan.append(merger.plan(std::move(second)));
     return plan;

@@ -35,6 +35,7 @@ int alignment_of(const AttentionOperand& operand, Type type) {
 
 CheckedCall::CheckedCall(const AttentionSpec& spec, const AttentionCall& call)
     : AttentionCall(call) {
+  check_range(kName, "the head dimension", spec.head_dim, 1);
   kv_heads = kv_heads.value_or(heads);
   scale = scale.value_or(1 / std::sqrt(static_cast<f32>(spec.head_dim)));
   constexpr s64 kMaxLength = kMaxSize / 2;  // so that a difference of positions fits s32
@@ -43,6 +44,7 @@ CheckedCall::CheckedCall(const AttentionSpec& spec, const AttentionCall& call)
   check_range(kName, "pages", pages);
   check_range(kName, "keys", keys, 0, kMaxLength);
   check_range(kName, "window", window, 0, kMaxLength);
+  if (spec.page_size > 0) table_stride = table_stride.value_or(ceil_div<s64>(keys, spec.page_size));
   if (*kv_heads < 0 || (*kv_heads == 0 ? heads != 0 : heads % *kv_heads != 0)) {
     throw ShapeError(fmt::format("attention: {} heads cannot share {} key-value heads evenly",
                                  heads, *kv_heads));
@@ -83,6 +85,7 @@ CheckedCall CheckedCall::read(const AttentionSpec& spec, const Call& call) {
   if (spec.page_size != 0) {
     plain.block_table = call.buffer("block_table");
     plain.pages = call.get<s64>("pages");
+    plain.table_stride = call.get<s64>("table_stride");
   }
   if (spec.log_sum_exp) plain.log_sum_exp = call.buffer("log_sum_exp");
   const CheckedCall checked(spec, plain);
@@ -103,7 +106,9 @@ CheckedCall CheckedCall::read(const AttentionSpec& spec, const Call& call) {
   if (spec.key_lengths) call.require_elements("key_lengths", batch);
   if (spec.page_size != 0)
     call.require_elements("block_table",
-                          batch * static_cast<u64>(ceil_div<s64>(checked.keys, spec.page_size)));
+                          reach_of(kName, "block_table",
+                                   {{checked.batch, checked.table_stride.value()},
+                                    {ceil_div<s64>(checked.keys, spec.page_size), 1}}));
   if (spec.log_sum_exp)
     call.require_elements("log_sum_exp", batch * static_cast<u64>(checked.heads * checked.queries));
   return checked;
@@ -125,7 +130,7 @@ AttentionSpec fit(AttentionSpec spec, const AttentionCall& call, int processors)
   for (const Stored& stored : arrays_of(spec, checked))
     spec.aligned &= alignment_of(checked.*stored.operand, spec.type) == 16;
   constexpr int kFewRows = 64;
-  spec.few_queries = call.queries * spec.group <= kFewRows;
+  spec.few_queries = call.queries <= 16 || call.queries * spec.group <= kFewRows;
   const s64 keys_seen = spec.window ? std::min(call.keys, call.window + call.queries) : call.keys;
   const bool splits = spec.few_queries && keys_seen >= 2 * kLeastKeysInSplit &&
                       checked.blocks(kFewRows) < 0.8 * processors;
@@ -157,7 +162,8 @@ Arguments arguments(const AttentionSpec& spec, const AttentionCall& call) {
                          checked.scale.value()});
   if (spec.window) all.emplace_back(call.window);
   if (spec.key_lengths) all.emplace_back(call.key_lengths);
-  if (spec.page_size != 0) all.insert(all.end(), {call.block_table, call.pages});
+  if (spec.page_size != 0)
+    all.insert(all.end(), {call.block_table, checked.table_stride.value(), call.pages});
   if (spec.log_sum_exp) all.emplace_back(call.log_sum_exp);
   return all;
 }

@@ -30,11 +30,12 @@ struct Inputs {
   std::optional<Val<u32>> window = scalar_if<u32>(spec.window, in, "window");
   std::optional<Global<s32>> key_lengths = buffer_if<s32>(spec.key_lengths, in, "key_lengths");
   std::optional<Global<s32>> block_table = buffer_if<s32>(spec.page_size != 0, in, "block_table");
+  std::optional<Val<u32>> table_stride = scalar_if<u32>(spec.page_size != 0, in, "table_stride");
   std::optional<Val<u32>> pages = scalar_if<u32>(spec.page_size != 0, in, "pages");
   std::optional<Global<f32>> log_sum_exp = buffer_if<f32>(spec.log_sum_exp, in, "log_sum_exp");
   std::optional<Val<u32>> splits = scalar_if<u32>(spec.split_for != 0, in, "splits");
   std::optional<Global<f32>> parts = buffer_if<f32>(spec.split_for != 0, in, "parts");
-  std::optional<Global<f32>> part_logs = buffer_if<f32>(spec.split_for != 0, in, "part_logs");
+  std::optional<Global<f32>> part_totals = buffer_if<f32>(spec.split_for != 0, in, "part_totals");
 };
 
 /// The keys from `begin` up to `end`. It may be empty, or inverted.
@@ -130,8 +131,7 @@ GlobalMatrix cache_of(Builder& k, const HeadsInput& cache, const Inputs& in, con
   GlobalMatrix matrix = matrix_of(cache.at(in.block_table ? zero : share.item, share.kv_head, zero),
                                   cast<u32>(share.keys.end), cache.row_stride, in.spec);
   if (!in.block_table) return matrix;
-  const Global<s32> table =
-      *in.block_table + mul_wide(share.item, count_pieces(in.keys, in.spec.page_size));
+  const Global<s32> table = *in.block_table + mul_wide(share.item, in.table_stride.value());
   matrix.gather = [&k, &cache, &in, table, zero](const Val<u32>& key, const Val<bool>& exists) {
     const Val<u32> page = cast<u32>(load_if(exists, table + key / in.spec.page_size, 0));
     k.trap_if(exists & (page >= in.pages.value()));
@@ -216,7 +216,7 @@ void write_out(Accumulator& results, OnlineSoftmax& softmax, const Inputs& in, c
   const int element = size_of(type);
   const Val<u32> own_col = results.first_own_col();
   for (int i = 0; i < results.own_rows(); ++i) {
-    const auto [reciprocal, log_sum_exp] = softmax.finish(i);
+    const OnlineSoftmax::Total total = softmax.finish(i);
     const Val<u32> row = own_row + Accumulator::row_step(i);
     const Val<bool> exists = row < share.rows;
     const Val<u32> head = share.head_of(row);
@@ -224,8 +224,11 @@ void write_out(Accumulator& results, OnlineSoftmax& softmax, const Inputs& in, c
     const Val<u32> rank = (share.item * in.kv_heads * spec.group + head) * in.queries + query;
     const Val<u64> slot =
         in.splits ? mul_wide(rank, *in.splits) + cast<u64>(share.split) : cast<u64>(rank);
-    if (const std::optional<Global<f32>>& logs = in.parts ? in.part_logs : in.log_sum_exp)
-      store_if(exists & (own_col == 0), *logs + slot, log_sum_exp);
+    if (in.part_totals) {
+      store_vector(*in.part_totals + slot * 2, {total.peak, total.sum}, exists & (own_col == 0));
+    } else if (in.log_sum_exp) {
+      store_if(exists & (own_col == 0), *in.log_sum_exp + slot, total.log_sum_exp);
+    }
 
     const Global<std::byte> start =
         in.parts ? in.parts->advanced(slot, spec.head_dim * element).as<std::byte>()
@@ -234,7 +237,7 @@ void write_out(Accumulator& results, OnlineSoftmax& softmax, const Inputs& in, c
     const int together = spec.aligned || in.parts ? 2 : 1;
     for (int j = 0; Accumulator::col_step(j) < spec.head_dim; j += together) {
       Vals<f32> values;
-      for (int l = 0; l < together; ++l) values.push_back(results.own(i, j + l) * reciprocal);
+      for (int l = 0; l < together; ++l) values.push_back(results.own(i, j + l) * total.reciprocal);
       store_floats(own + Accumulator::col_step(j) * element, type, values, exists);
     }
   }
@@ -277,7 +280,7 @@ Kernel flash_attention(const AttentionSpec& spec, const AttentionTiling& tiling,
   Accumulator results(k, {tiling.warp_rows, tiling.width});
   const Val<u32> own_row = share.first_row + warp_row + scores.first_own_row();
   // Only a positive scale can wait until after the maximum. The mask applies any other.
-  const Val<bool> is_positive = in.scale >= 0x1p-100F;
+  const Val<bool> is_positive = in.scale >= kLeastDeferredScale;
   OnlineSoftmax softmax(k, scores.own_rows(), select(is_positive, in.scale, 1.0F));
 
   Pipeline pipe(k, 2);

@@ -43,9 +43,9 @@ AttentionTiling AttentionTiling::choose(const AttentionSpec& spec, Target target
   if (!tiling.has_tensor_cores || !has_cheap_copies) {
     tiling.keys = spec.aligned && tiling.width <= 128 ? 32 : 16;
   } else if (tiling.width > 128) {
-    tiling.keys = 32;
-  } else if (spec.few_queries) {
-    tiling.keys = tiling.width <= 64 ? 128 : 64;
+    tiling.keys = spec.window ? 16 : 32;
+  } else if (spec.few_queries || spec.window) {
+    tiling.keys = tiling.width <= 64 && !spec.window ? 128 : 64;
   } else {
     tiling.warp_rows = 32;
     tiling.keys = tiling.width <= 64 ? 64 : 32;

@@ -9,8 +9,12 @@ namespace {
 
 constexpr int kMaxRowThreads = 512;
 
-/// The most elements that a thread holds: fewer if each needs an access and a predicate of its own.
-int most_per_thread(int width) { return std::min(64, 16 * width); }
+/// The longest row that registers hold. It is shorter if narrow accesses, or a residual's, need
+/// registers of their own.
+int longest_held(const RowSpec& spec) {
+  return kMaxRowThreads *
+         std::min(spec.residual ? 32 : 64, 16 * spec.alignment / size_of(spec.type));
+}
 
 /// A matrix of a call, if the spec has it.
 struct Named {
@@ -48,7 +52,7 @@ std::string_view name_of(RowOperation operation) {
                                                 : "rmsnorm";
 }
 
-RowTiling::RowTiling(const RowSpec& spec) : width(1), row_threads(kMaxRowThreads), accesses(2) {
+RowTiling::RowTiling(const RowSpec& spec) : width(1), row_threads(kMaxRowThreads), accesses(1) {
   const std::string_view name = name_of(spec.operation);
   check_alignment(name, spec.type, spec.alignment);
   if (spec.operation == RowOperation::Softmax &&
@@ -58,8 +62,9 @@ RowTiling::RowTiling(const RowSpec& spec) : width(1), row_threads(kMaxRowThreads
   if (spec.sum && !spec.residual)
     throw ArgumentError(fmt::format("{}: a sum needs a residual", name));
   width = spec.alignment / size_of(spec.type);
+  accesses = 16 / width;
   if (spec.capacity == 0) return;
-  const int most = kMaxRowThreads * most_per_thread(width);
+  const int most = longest_held(spec);
   if (spec.capacity < width || spec.capacity > most ||
       !std::has_single_bit(static_cast<unsigned>(spec.capacity))) {
     throw ArgumentError(
@@ -83,7 +88,7 @@ RowSpec fit(RowSpec spec, const RowCall& call) {
   }
   spec.alignment = std::max(alignment, size_of(spec.type));
   const int width = spec.alignment / size_of(spec.type);
-  const bool fits = call.cols <= s64{kMaxRowThreads} * most_per_thread(width);
+  const bool fits = call.cols <= longest_held(spec);
   spec.capacity =
       fits ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max<s64>(call.cols, width))))
            : 0;

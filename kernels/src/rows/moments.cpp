@@ -36,7 +36,14 @@ Kernel channel_moments(const MomentsSpec& spec, Target target) {
   };
   const auto average = [&](const auto& term) {
     Var<f32> sum = k.var<f32>(0.0F, "sum");
-    k.for_(sharer, count, sharers, [&](const Val<u32>& index) { sum += term(element(index)); });
+    // Kahan's summation: a thread may add millions of terms, whose roundings need not cancel.
+    Var<f32> excess = k.var<f32>(0.0F, "excess");
+    k.for_(sharer, count, sharers, [&](const Val<u32>& index) {
+      const Val<f32> addend = term(element(index)) - excess;
+      const Val<f32> next = sum + addend;
+      excess = next - sum - addend;
+      sum = next;
+    });
     if (spec.across_channels) {
       const Shared<f32> partials = k.shared<f32>("partials", kThreads);
       store(partials + thread, sum);
@@ -50,8 +57,8 @@ Kernel channel_moments(const MomentsSpec& spec, Target target) {
     return sum * rcp_approx(cast<f32>(count));
   };
 
-  // Measured from the channel's first element, so that a large offset costs no digits.
-  const Val<f32> pivot = element(constant<u32>(0));
+  // Measured from a first estimate of the mean, so that a large offset costs no digits.
+  const Val<f32> pivot = average([](const Val<f32>& value) { return value; });
   const Val<f32> mean = average([&](const Val<f32>& value) { return value - pivot; });
   const Val<f32> variance = average([&](const Val<f32>& value) {
     const Val<f32> distance = value - pivot - mean;

@@ -40,22 +40,24 @@ class Row {
   bool is_held() const { return spec_.capacity != 0; }
   Val<f32> length() const { return cast<f32>(cols_); }
 
-  /// The row's first element, in every thread.
-  Val<f32> first() const { return read(constant<u32>(0), 0, 1, own_cols_ != 0)[0]; }
+  /// The thread's chunks of the row's first turn, which for a held row is the only one, and how
+  /// many elements all the threads have there.
+  std::pair<Chunks, Val<f32>> first_turn() {
+    if (is_held() && held_.empty()) read_chunks(own_col()).swap(held_);
+    return {is_held() ? held_ : read_chunks(own_col()), cast<f32>(min(cols_, turn()))};
+  }
 
   /// Calls `visit` with all the thread's chunks, or if the row is streamed, with a few at a time.
   /// What a visit leaves in the chunks of a held row is there for the next.
   void pass(const std::function<void(Chunks&)>& visit) {
-    const Val<u32> own_col = k_.thread_x() % tiling_.row_threads * tiling_.width;
     if (is_held()) {
-      if (held_.empty()) read_chunks(own_col).swap(held_);
+      first_turn();
       return visit(held_);
     }
-    k_.for_(own_col, own_cols_, tiling_.accesses * tiling_.row_threads * tiling_.width,
-            [&](const Val<u32>& col) {
-              Chunks chunks = read_chunks(col);
-              visit(chunks);
-            });
+    k_.for_(own_col(), own_cols_, turn(), [&](const Val<u32>& col) {
+      Chunks chunks = read_chunks(col);
+      visit(chunks);
+    });
   }
 
   Val<f32> reduce(Reduce operation, Arg<f32> value) const {
@@ -78,6 +80,9 @@ class Row {
   }
 
  private:
+  int turn() const { return tiling_.accesses * tiling_.row_threads * tiling_.width; }
+  Val<u32> own_col() const { return k_.thread_x() % tiling_.row_threads * tiling_.width; }
+
   Val<u32> own_row() const {
     const Val<u32> first_row = k_.block_x() * tiling_.rows_per_block();
     return tiling_.rows_per_block() == 1 ? first_row
@@ -94,10 +99,11 @@ class Row {
     return start.advanced(col, size_of(spec_.type)).advanced(offset, size_of(spec_.type));
   }
 
-  Vals<f32> read(const Val<u32>& col, int offset, int count, const Val<bool>& exists) const {
-    Vals<f32> values = load_floats(at(x_, col, offset), spec_.type, count, exists);
+  Vals<f32> read(const Val<u32>& col, int offset, const Val<bool>& exists) const {
+    Vals<f32> values = load_floats(at(x_, col, offset), spec_.type, tiling_.width, exists);
     if (!residual_) return values;
-    const Vals<f32> more = load_floats(at(*residual_, col, offset), spec_.type, count, exists);
+    const Vals<f32> more =
+        load_floats(at(*residual_, col, offset), spec_.type, tiling_.width, exists);
     Vals<f32> sums;
     for (std::size_t i = 0; i < values.size(); ++i) sums.push_back(values[i] + more[i]);
     return sums;
@@ -108,7 +114,7 @@ class Row {
     for (int i = 0; i < tiling_.accesses; ++i) {
       const int offset = i * tiling_.row_threads * tiling_.width;
       const Val<bool> exists = col + offset < own_cols_;
-      chunks.push_back({col, offset, exists, read(col, offset, tiling_.width, exists)});
+      chunks.push_back({col, offset, exists, read(col, offset, exists)});
     }
     return chunks;
   }
@@ -202,9 +208,11 @@ auto squared_distance(const Val<f32>& pivot, const Val<f32>& mean) {
   };
 }
 
-/// Measured from the row's first element, so that a large offset costs no digits.
+/// Measured from a first estimate of the mean, so that a large offset costs no digits.
 Moments centred_moments(Builder& k, Row& row) {
-  const Val<f32> pivot = row.first();
+  const auto [sample, sample_size] = row.first_turn();
+  const Val<f32> sample_sum = row.reduce(Reduce::Sum, fold(Reduce::Sum, sample, itself));
+  const Val<f32> pivot = sample_sum * rcp_approx(sample_size);
   const Val<f32> per_element = rcp_approx(row.length());
   const auto from_pivot = [&](const Val<f32>& x) { return x - pivot; };
   Var<f32> mean = k.var<f32>(0.0F, "mean");

@@ -14,7 +14,7 @@ using detail::Emitter;
 using isa::Mod;
 
 /// A larger copy through registers goes in several rounds, lest it crowd out the kernel's own.
-constexpr int kMaxHeldRegisters = 32;
+constexpr int kMaxHeldRegisters = 16;
 
 /// How the threads cover a tile: each moves one piece in each pass, and neighbours move
 /// neighbouring pieces, so that their reads coalesce.
@@ -82,17 +82,16 @@ void for_each_piece(const SharedTile& to, const Window& from, const Coverage& co
     return own_start.advanced(elements_to(origin), element);
   };
 
-  for (int inner = 0; inner < coverage.tile.inner; inner += coverage.pass.inner) {
-    // Folding the one test into the other leaves a single comparison for each piece.
-    const Val<s32> readable = select(cast<s32>(own.inner) < left.inner - inner, lines_left, 0);
-    for (int outer = 0; outer < coverage.tile.outer; outer += coverage.pass.outer) {
-      const auto pass = static_cast<std::size_t>(outer / coverage.pass.outer);
-      if (pass == lines.size()) lines.push_back(next_line(outer));
-      const int spare = coverage.tile.outer - outer;
-      const Val<bool> is_in_tile =
-          spare < coverage.pass.outer ? own.outer < spare : constant<bool>(true);
+  for (int outer = 0; outer < coverage.tile.outer; outer += coverage.pass.outer) {
+    lines.push_back(next_line(outer));
+    const int spare = coverage.tile.outer - outer;
+    const Val<bool> is_in_tile =
+        spare < coverage.pass.outer ? own.outer < spare : constant<bool>(true);
+    for (int inner = 0; inner < coverage.tile.inner; inner += coverage.pass.inner) {
+      // Folding the one test into the other leaves a single comparison for each piece.
+      const Val<s32> readable = select(cast<s32>(own.inner) < left.inner - inner, lines_left, 0);
       const auto [rows, cols] = as_rows_and_cols(layout, Axes<int>{outer, inner});
-      move(Piece{cursor.at(rows, cols), lines[pass] + inner * element, is_in_tile,
+      move(Piece{cursor.at(rows, cols), lines.back() + inner * element, is_in_tile,
                  readable > outer});
     }
   }

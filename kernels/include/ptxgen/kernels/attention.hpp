@@ -57,6 +57,7 @@ struct AttentionCall {
   /// s32 [batch, ceil(keys / page_size)]: each sequence's pages. Only the entries for keys that
   /// some query sees are read, and one that is not below `pages` faults.
   DeviceSpan block_table{};
+  std::optional<s64> table_stride{};  ///< between its rows, if they are not dense
   s64 pages = 0;
   /// f32 [batch, heads, queries], written: the log of the sum of exp(score), or -∞ with no keys.
   DeviceSpan log_sum_exp{};

@@ -19,6 +19,9 @@ class OnlineSoftmax {
   struct Total {
     Val<f32> reciprocal;  ///< of the sum of the weights; 0 if every score was -∞
     Val<f32> log_sum_exp;
+    /// Its two parts, which lose nothing to a large peak when softmaxes are joined.
+    Val<f32> peak;
+    Val<f32> sum;
   };
   /// For one of the thread's own rows. Every lane of the warp must ask.
   Total finish(int i);
