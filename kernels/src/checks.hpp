@@ -1,7 +1,7 @@
 // Checks and small sums that the kernels' host sides share. Each check throws ArgumentError.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <numeric>

@@ -1,6 +1,6 @@
 #include "checks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace ptxgen::ops {
 

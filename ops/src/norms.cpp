@@ -1,5 +1,5 @@
 // Softmax and the norms.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

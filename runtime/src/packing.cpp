@@ -1,6 +1,6 @@
 #include "packing.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 

@@ -1,6 +1,6 @@
 #include "tensor_map.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <ptxgen/error.hpp>
 

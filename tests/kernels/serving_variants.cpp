@@ -1,6 +1,6 @@
 // serving_variants TARGET FOLDER: writes the PTX of the variants that only the library can select,
 // at the sizes that need the most registers, for test_assembly.py.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 #include <ptxgen/kernels/attention.hpp>

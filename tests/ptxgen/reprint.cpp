@@ -1,6 +1,6 @@
 // reprint FILE.ptx: prints a module in the printer's layout, and fails unless that parses back to
 // the same module and the same text.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <ptxgen/module.hpp>
 

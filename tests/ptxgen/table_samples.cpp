@@ -1,6 +1,6 @@
 // table_samples FOLDER: writes every instruction that the table allows, in modules of the lowest
 // version and target that the table gives it. test_table.py has ptxas assemble them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 #include <map>

@@ -1,5 +1,5 @@
 // PTX that the builder would not write: unstructured control flow, other state spaces, and faults.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cfenv>
 #include <ptxgen/dsl.hpp>

@@ -1,6 +1,6 @@
 #include "testing/samples.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace ptxgen::test {
 namespace {

@@ -85,7 +85,7 @@ def test_selftest_passes_at_each_simd_level(level, cases):
 def test_a_case_that_hangs_or_faults_costs_only_itself(failure, reason):
     # Only the kernels with dynamic shared memory make this call.
     env = stand_in(gpus="8.6", fail=f"cuFuncSetAttribute={failure}")
-    cases = "bf16 136x264x280 tn"
+    cases = "f16 3x391x"
     done = ptxgen("selftest", "--filter", cases, "--timeout", 1, env=env, status=1)
     verdicts = [line.split()[0] for line in done.stdout.splitlines()[1:-1]]
     assert "ok" in verdicts[verdicts.index("FAIL") :]

@@ -1,7 +1,7 @@
 #include "cli/blas.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <cstdlib>

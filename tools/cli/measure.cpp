@@ -7,7 +7,7 @@
 namespace ptxgen::tools {
 namespace {
 
-constexpr int kGenerations = 201;
+constexpr int kGenerationsPerRound = 31;
 constexpr int kRounds = 7;
 constexpr double kRoundSeconds = 0.1;
 
@@ -49,9 +49,6 @@ Measurement measure(const Problem& problem, const Device& device) {
   result.bytes = static_cast<double>(elements) * size_of(problem.type());
 
   const auto generate = [&] { return problem.generate(device.target(), device.processors()); };
-  std::vector<double> generations(kGenerations);
-  for (double& seconds : generations) seconds = host_seconds(generate);
-  result.generate = median(generations);
   const Kernel kernel = generate();
   result.load = host_seconds([&] { device.load(kernel); });
 
@@ -65,12 +62,15 @@ Measurement measure(const Problem& problem, const Device& device) {
     result.peer = error.what();
   }
 
+  std::vector<double> generations;
   std::vector<double> ours;
   std::vector<double> theirs;
   for (int round = 0; round < kRounds; ++round) {
     ours.push_back(time_round(device, [&] { trial.launch(); }));
+    for (int i = 0; i < kGenerationsPerRound; ++i) generations.push_back(host_seconds(generate));
     if (peer) theirs.push_back(time_round(device, peer->run));
   }
+  result.generate = median(generations);
   result.run = median(ours);
   if (peer) result.peer_run = median(theirs);
   if (peer && peer->result)

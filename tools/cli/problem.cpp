@@ -1,6 +1,6 @@
 #include "cli/problem.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/text.hpp"
 

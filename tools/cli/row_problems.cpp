@@ -1,5 +1,5 @@
 // The kernels that take an array and some vectors as long as its last axis, and give its like.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <ptxgen/kernels/elementwise.hpp>
 #include <ptxgen/kernels/rows.hpp>

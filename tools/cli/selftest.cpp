@@ -1,6 +1,6 @@
 // The cases run in a child process. One that hangs, crashes or breaks the GPU's context costs only
 // itself: another child takes up from the next.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

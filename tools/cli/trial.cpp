@@ -1,6 +1,6 @@
 #include "cli/trial.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/host_memory.hpp"
 #include "support/reference.hpp"

@@ -1,5 +1,5 @@
 // Initialisation, devices and contexts.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "driver/state.hpp"
 

@@ -1,5 +1,5 @@
 // Loading modules, and launching their kernels.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

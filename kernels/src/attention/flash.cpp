@@ -2,7 +2,7 @@
 // of Q; scores, weights and results stay in registers.
 #include "attention/flash.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <ptxgen/kernels/online_softmax.hpp>

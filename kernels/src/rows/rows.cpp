@@ -1,6 +1,6 @@
 // Each kernel makes two passes over its row: one for its statistics, and one to write it. A row
 // that fits in registers is read from memory only for the first.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

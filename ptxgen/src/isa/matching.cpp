@@ -1,5 +1,5 @@
 // Holds instructions against the rows of the instruction table.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "text/operands.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

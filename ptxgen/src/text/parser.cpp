@@ -1,7 +1,7 @@
 // The grammar of modules, declarations and statements.
 #include "text/parser.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <charconv>

@@ -1,6 +1,6 @@
 #include "cpu/cpu_device.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 

@@ -1,6 +1,6 @@
 #include "cpu/decoder.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <ptxgen/runtime/errors.hpp>
 

@@ -1,6 +1,6 @@
 // The part of the scheduler that brings a warp's lanes together for a shuffle, a vote, a matrix
 // instruction or a barrier.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "cpu/scheduler.hpp"
 

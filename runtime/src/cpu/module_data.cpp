@@ -1,6 +1,6 @@
 #include "cpu/module_data.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstring>
 #include <ptxgen/runtime/errors.hpp>

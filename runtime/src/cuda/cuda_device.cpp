@@ -1,6 +1,6 @@
 #include "cuda/cuda_device.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 

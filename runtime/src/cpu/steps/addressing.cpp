@@ -1,6 +1,6 @@
 #include "cpu/steps/addressing.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace ptxgen::cpu {
 namespace {

@@ -1,5 +1,5 @@
 // Loads, stores, atomics, fences and asynchronous copies.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <atomic>
