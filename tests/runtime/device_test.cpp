@@ -56,7 +56,7 @@ TEST_CASE("running out of memory says how much was asked and is free", "[device]
   const MemoryInfo memory = device().memory();
   CHECK(memory.free > 0);
   CHECK(memory.free <= memory.total);
-  const std::size_t count = GENERATE_COPY(memory.total, SIZE_MAX / 2);
+  const std::size_t count = GENERATE(false, true) ? SIZE_MAX / 2 : memory.total;
   try {
     device().allocate<f32>(count);
     FAIL("the allocation succeeded");
