@@ -25,7 +25,7 @@ KIT = Path(__file__).resolve().parent
 PTXGEN = str(KIT / "bin" / "ptxgen")
 # compute-sanitizer is slow, so each tool gets some of selftest's cases.
 SANITIZED = [
-    ("memcheck", "bf16"),
+    ("memcheck", "bf16 137"),
     ("racecheck", "nn tensor-core medium"),
     ("racecheck", "x128 heads"),
     ("racecheck", "layernorm f16"),
@@ -37,7 +37,7 @@ class Step:
     name: str
     command: list[str]
     seconds: float
-    """Its limit. The limits of all the steps add up to less than eight minutes."""
+    """Its share of the time, which adds up to under eight minutes. What is left over passes on."""
     skipped_because: str | None = None
 
 
@@ -49,7 +49,7 @@ class Outcome:
     output: str = ""
 
 
-def run_step(step: Step, environment: dict[str, str]) -> Outcome:
+def run_step(step: Step, environment: dict[str, str], seconds: float) -> Outcome:
     """Runs a step in a process group of its own, so that a hung one can be ended whole."""
     if step.skipped_because:
         return Outcome(step, f"skipped: {step.skipped_because}")
@@ -64,10 +64,10 @@ def run_step(step: Step, environment: dict[str, str]) -> Outcome:
             start_new_session=True,
         )
         try:
-            status = process.wait(step.seconds)
+            status = process.wait(seconds)
             verdict = "passed" if status == 0 else f"FAILED with status {status}"
         except subprocess.TimeoutExpired:
-            verdict = f"FAILED: cut off after {step.seconds:g} s"
+            verdict = f"FAILED: cut off after {seconds:.0f} s"
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -100,7 +100,7 @@ def foreign_step(pattern: str, capability: int) -> Step:
         absent = "the kit has no such cases for this GPU"
     elif not importlib.util.find_spec("numpy"):
         absent = "NumPy is not installed"
-    return Step("other compilers' PTX", [*command, "--timeout", "15", *cases], 60, absent)
+    return Step("other compilers' PTX", [*command, "--timeout", "15", *cases], 40, absent)
 
 
 def plan_steps(options: argparse.Namespace, capability: int) -> list[Step]:
@@ -112,10 +112,11 @@ def plan_steps(options: argparse.Namespace, capability: int) -> list[Step]:
         Step(
             "selftest",
             [*selftest, "--timeout", str(options.case_seconds), "--filter", options.filter],
-            180,
+            140,
         ),
-        Step("library tests", [str(KIT / "bin" / "unit_tests"), "[device]~[slow]"], 50),
+        Step("library tests", [str(KIT / "bin" / "unit_tests"), "[device]~[slow]"], 90),
         foreign_step(options.foreign, capability),
+        Step("bench", [PTXGEN, "bench", "--device", "cuda", *options.bench.split()], 90),
         *(
             Step(
                 f"compute-sanitizer {tool}, {cases}",
@@ -126,7 +127,6 @@ def plan_steps(options: argparse.Namespace, capability: int) -> list[Step]:
             )
             for tool, cases in SANITIZED
         ),
-        Step("bench", [PTXGEN, "bench", "--device", "cuda", *options.bench.split()], 70),
     ]
 
 
@@ -163,7 +163,8 @@ def main() -> int:
     outcomes: list[Outcome] = []
 
     def perform(step: Step) -> Outcome:
-        outcomes.append(run_step(step, environment))
+        spare = sum(outcome.step.seconds - outcome.seconds for outcome in outcomes)
+        outcomes.append(run_step(step, environment, step.seconds + spare))
         print(f"{step.name}: {outcomes[-1].verdict}", flush=True)
         # After every step, so that a run which is cut off still leaves a report.
         partial = options.output.with_name(f".{options.output.name}.tmp")

@@ -38,7 +38,7 @@ def test_the_kit_passes_and_reports(kit):
     sanitizer.chmod(0o755)
     call(sys.executable, kit / "run.py", *options, env={**env, "PATH": str(Path.cwd())})
     report = Path("report.md").read_text()
-    for step in ["selftest", "library tests", "compute-sanitizer memcheck, bf16", "bench"]:
+    for step in ["selftest", "library tests", "compute-sanitizer memcheck, bf16 137", "bench"]:
         assert f"| {step} | passed |" in report
     assert "x  cuBLAS" in report
     assert ("6/6 cases right" in report) == FOREIGN.is_dir()

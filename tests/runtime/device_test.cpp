@@ -184,7 +184,7 @@ TEST_CASE("events order streams and time them", "[device][runtime]") {
 }
 
 TEST_CASE("threads may generate, load and launch at once", "[device][runtime]") {
-  const Device shared = device();
+  const Device& shared = device();
   const Program common = shared.load(scale(shared.target()));
   std::vector<std::vector<f32>> results(6);
   std::vector<std::thread> threads;

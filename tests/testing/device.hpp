@@ -7,9 +7,11 @@
 namespace ptxgen::test {
 
 /// Where the tests tagged [device] run: on PTXGEN_TEST_DEVICE, or else the CPU.
-inline Device device() {
+/// It stays open, since a GPU's context is slow to make anew.
+inline const Device& device() {
   const char* name = std::getenv("PTXGEN_TEST_DEVICE");
-  return Device::open(name != nullptr ? name : "cpu");
+  static const Device opened = Device::open(name != nullptr ? name : "cpu");
+  return opened;
 }
 
 /// One target without cp.async, and one with it if the device can run that.
