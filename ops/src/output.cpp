@@ -11,6 +11,7 @@ namespace {
 const Into& checked(const Into& into) {
   if (!into.out || into.out->count() == 0) return into;
   std::vector<std::pair<s64, s64>> axes;
+  axes.reserve(into.out->shape().size());
   for (int axis = 0; axis < into.out->rank(); ++axis)
     axes.emplace_back(into.out->stride(axis), into.out->size(axis));
   std::sort(axes.begin(), axes.end());

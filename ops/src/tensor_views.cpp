@@ -52,7 +52,7 @@ std::optional<Tensor> Tensor::try_view(Shape wanted) const {
   return restrided(std::move(wanted), std::move(new_strides));
 }
 
-Tensor Tensor::view(Shape wanted) const {
+Tensor Tensor::view(const Shape& wanted) const {
   if (std::optional<Tensor> viewed = try_view(wanted)) return *viewed;
   throw ShapeError(
       fmt::format("with strides {}, a tensor of shape {} cannot be seen as {}; copy it first",

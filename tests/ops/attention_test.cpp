@@ -42,9 +42,8 @@ Wanted reference_for(const Tensor& q, const Tensor& k, const Tensor& v,
 Tensor paged(const Tensor& cache, const std::vector<s32>& lengths, const std::vector<s32>& table,
              s64 page_size) {
   const auto pages = static_cast<s64>(table.size());
-  const Tensor pool =
-      nans({pages, page_size, cache.size(1), cache.size(3)}, cache.type(), cache.device())
-          .transpose(1, 2);
+  Tensor pool = nans({pages, page_size, cache.size(1), cache.size(3)}, cache.type(), cache.device())
+                    .transpose(1, 2);
   const s64 each = pages / cache.size(0);
   for (s64 page = 0; page < pages; ++page) {
     const s64 first = page % each * page_size;

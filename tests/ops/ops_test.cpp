@@ -88,7 +88,7 @@ TEST_CASE("row ops match float64 on ragged, strided, unaligned rows", "[device][
 TEST_CASE("softmax of -inf and then 0 is zeros and then 1", "[device][ops]") {
   const Type type = GENERATE(types());
   const s64 cols = GENERATE(2, 4096, 100001);
-  Doubles x(static_cast<std::size_t>(cols), -INFINITY);
+  Doubles x(static_cast<std::size_t>(cols), -HUGE_VAL);
   CHECK(std::isnan(values_of(ops::softmax(tensor_of(x, {cols}, type)))[0]));
   x.back() = 0;
   Doubles wanted(x.size());

@@ -25,10 +25,10 @@ class Tensor {
   static Tensor ones(const Device& device, Type type, Shape shape, Order order = Order::RowMajor);
   /// A copy of a vector, an array or a span, of its element type.
   template <class Values>
-  static Tensor from(const Device& device, const Values& values, Shape shape,
+  static Tensor from(const Device& device, const Values& values, const Shape& shape,
                      Order order = Order::RowMajor) {
-    Tensor tensor = empty(device, type_of<std::remove_cvref_t<decltype(*std::data(values))>>(),
-                          std::move(shape), order);
+    Tensor tensor =
+        empty(device, type_of<std::remove_cvref_t<decltype(*std::data(values))>>(), shape, order);
     tensor.write(values);
     return tensor;
   }
@@ -68,22 +68,22 @@ class Tensor {
   /// Sets every element. The value must fit the type.
   void fill(double value) const;
   /// This tensor if it is there already, and otherwise a row-major copy, with its gradient.
-  Tensor to(const Device& device) const;
+  Tensor to(const Device& other) const;
 
   // Views, which copy nothing and have no gradient.
 
   /// Another shape for the same elements in the same order; one size may be -1. Throws if the
   /// strides do not allow it.
-  Tensor view(Shape shape) const;
+  Tensor view(const Shape& wanted) const;
   /// The same, or nothing where view() would refuse the strides.
-  std::optional<Tensor> try_view(Shape shape) const;
+  std::optional<Tensor> try_view(Shape wanted) const;
   Tensor transpose(int axis = -2, int other = -1) const;
   /// The positions from `begin` up to `end` along an axis.
   Tensor slice(int axis, s64 begin, s64 end) const;
   /// One position, without its axis.
   Tensor select(int axis, s64 index) const;
   /// Repeats along new leading axes and axes of size 1, as NumPy does.
-  Tensor broadcast_to(const Shape& shape) const;
+  Tensor broadcast_to(const Shape& wanted) const;
 
   // A place for a gradient. Nothing computes one.
 
@@ -98,8 +98,8 @@ class Tensor {
   explicit Tensor(State state);
   Tensor restrided(Shape shape, Shape strides, s64 skipped = 0) const;
   std::size_t index_of(int axis) const;
-  void read_bytes(Type type, std::span<std::byte> bytes) const;
-  void write_bytes(Type type, std::span<const std::byte> bytes) const;
+  void read_bytes(Type wanted, std::span<std::byte> bytes) const;
+  void write_bytes(Type given, std::span<const std::byte> bytes) const;
 
   std::shared_ptr<State> state_;
 };
