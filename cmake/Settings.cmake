@@ -32,10 +32,11 @@ function(ptxgen_settings target)
   target_link_libraries(${target} PRIVATE fmt::fmt)
 endfunction()
 
-# Makes a folder's library. ptxgen::NAME gives the headers under include/, which are public, and
-# ptxgen_NAME_internal also those under src/. A folder sees only the folders that it links.
+# Makes a library of a folder's src/. ptxgen::NAME gives the headers under include/, which are
+# public, and ptxgen_NAME_internal also those under src/. A folder sees only those that it links.
 function(ptxgen_library name)
-  add_library(ptxgen_${name} STATIC ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+  add_library(ptxgen_${name} STATIC ${sources})
   add_library(ptxgen::${name} ALIAS ptxgen_${name})
   ptxgen_settings(ptxgen_${name})
   target_compile_features(ptxgen_${name} PUBLIC cxx_std_20)

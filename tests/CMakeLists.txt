@@ -15,19 +15,9 @@ endif()
 # Catch2's macros are slow to optimise, and the time goes in the library.
 target_compile_options(ptxgen_testing PUBLIC -O0)
 
-ptxgen_executable(unit_tests
-  kernels/gemm_test.cpp
-  ops/attention_test.cpp
-  ops/ops_test.cpp
-  ops/tensor_test.cpp
-  ptxgen/dsl_test.cpp
-  ptxgen/misuse_test.cpp
-  ptxgen/semantics_test.cpp
-  ptxgen/text_test.cpp
-  ptxgen/tile_test.cpp
-  runtime/device_test.cpp
-  runtime/interpreter_test.cpp
-  runtime/simd_test.cpp)
+file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
+list(FILTER unit_sources EXCLUDE REGEX "/cuda_[^/]*$")
+ptxgen_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE ptxgen_testing)
 
 ptxgen_executable(cuda_tests runtime/cuda_test.cpp)

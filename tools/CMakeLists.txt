@@ -8,24 +8,8 @@ ptxgen_settings(ptxgen_support)
 target_include_directories(ptxgen_support PUBLIC .)
 target_link_libraries(ptxgen_support PUBLIC ptxgen::ptxgen)
 
-ptxgen_executable(ptxgen_cli
-  cli/attention_problem.cpp
-  cli/bench.cpp
-  cli/blas.cpp
-  cli/child.cpp
-  cli/command_line.cpp
-  cli/emit.cpp
-  cli/exec.cpp
-  cli/exec_values.cpp
-  cli/gemm_problem.cpp
-  cli/listings.cpp
-  cli/main.cpp
-  cli/measure.cpp
-  cli/problem.cpp
-  cli/row_problems.cpp
-  cli/run.cpp
-  cli/selftest.cpp
-  cli/trial.cpp)
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+ptxgen_executable(ptxgen_cli ${cli_sources})
 set_target_properties(ptxgen_cli PROPERTIES OUTPUT_NAME ptxgen)
 set_source_files_properties(cli/command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
