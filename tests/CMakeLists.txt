@@ -1,6 +1,7 @@
 set(skipped 77)
 
-add_library(ptxgen_samples STATIC testing/samples.cpp)
+file(GLOB sample_sources CONFIGURE_DEPENDS testing/sample*.cpp)
+add_library(ptxgen_samples STATIC ${sample_sources})
 ptxgen_settings(ptxgen_samples)
 target_include_directories(ptxgen_samples PUBLIC .)
 target_link_libraries(ptxgen_samples PUBLIC ptxgen_language_internal)
@@ -73,12 +74,12 @@ foreach(page README.md docs/dsl.md docs/kernels.md docs/ops.md)
   ptxgen_test_programs_in(${page})
 endforeach()
 
-# For the Python tests.
-ptxgen_executable(table_samples ptxgen/table_samples.cpp)
-target_link_libraries(table_samples PRIVATE ptxgen_samples)
-ptxgen_executable(serving_variants kernels/serving_variants.cpp)
-target_link_libraries(serving_variants PRIVATE ptxgen::kernels)
-ptxgen_executable(reprint ptxgen/reprint.cpp)
-target_link_libraries(reprint PRIVATE ptxgen_support)
+# For the Python tests and the GPU kit.
+file(GLOB program_sources CONFIGURE_DEPENDS programs/*.cpp)
+foreach(source ${program_sources})
+  cmake_path(GET source STEM name)
+  ptxgen_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ptxgen_samples ptxgen_support ptxgen_runtime_internal)
+endforeach()
 add_library(fake_cublas MODULE tools/fake_cublas.cpp)
 ptxgen_settings(fake_cublas)
