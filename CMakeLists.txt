@@ -10,6 +10,7 @@ include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(ptxgen)
+add_subdirectory(validator)
 add_subdirectory(kernels)
 add_subdirectory(runtime)
 add_subdirectory(ops)

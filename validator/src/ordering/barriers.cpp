@@ -1,0 +1,111 @@
+#include "ordering/barriers.hpp"
+
+#include <utility>
+
+namespace ptxgen::validator {
+
+u32 Barriers::expected_warps(u32 barrier) const {
+  const u32 expected = states_[barrier].expected;
+  return expected == warps_ ? live_warps_ : expected;
+}
+
+void Barriers::arrive(u32 barrier, const Arrival& arrival) {
+  State& state = states_[barrier];
+  state.expected = arrival.warps.value_or(warps_);
+  ++state.arrived;
+  state.current.threads += count_lanes(arrival.lanes.mask);
+  state.current.ayes += count_lanes(arrival.ayes);
+  if (order_ != nullptr) {
+    order_->release(arrival.lanes, state.clock);
+    if (arrival.waits) state.waiting.push_back(arrival.lanes);
+  }
+  open_if_full(barrier);
+}
+
+void Barriers::retire(Lanes lanes, bool is_last_of_warp) {
+  if (order_ != nullptr) order_->release(lanes, departed_);
+  if (!is_last_of_warp) return;
+  --live_warps_;
+  for (u32 barrier = 0; barrier < kCount; ++barrier) open_if_full(barrier);
+}
+
+void Barriers::open_if_full(u32 barrier) {
+  State& state = states_[barrier];
+  if (state.arrived == 0 || state.arrived < expected_warps(barrier)) return;
+  state.arrived = 0;
+  state.last = std::exchange(state.current, {});
+  ++state.phase;
+  if (order_ == nullptr) return;
+  if (state.expected == warps_) state.clock.join(departed_);
+  for (const Lanes lanes : state.waiting) order_->acquire(lanes, state.clock);
+  state.waiting.clear();
+  state.clock.clear();
+}
+
+void ClusterBarrier::arrive(Lanes lanes) {
+  if (order_ != nullptr) order_->release(lanes, arriving_);
+  count_ += count_lanes(lanes.mask & ~arrived_[lanes.warp]);
+  arrived_[lanes.warp] |= lanes.mask;
+  open_if_full();
+}
+
+bool ClusterBarrier::try_wait(Lanes lanes) {
+  if ((arrived_[lanes.warp] & lanes.mask) != 0) return false;
+  if (order_ != nullptr) order_->acquire(lanes, completed_);
+  return true;
+}
+
+void ClusterBarrier::retire(Lanes lanes) {
+  if (order_ != nullptr) order_->release(lanes, arriving_);
+  live_ -= count_lanes(lanes.mask);
+  count_ -= count_lanes(lanes.mask & arrived_[lanes.warp]);
+  arrived_[lanes.warp] &= ~lanes.mask;
+  open_if_full();
+}
+
+void ClusterBarrier::open_if_full() {
+  if (count_ == 0 || count_ < live_) return;
+  count_ = 0;
+  std::fill(arrived_.begin(), arrived_.end(), 0);
+  completed_ = arriving_;
+}
+
+Mbarrier::Mbarrier(u32 count, Order* order)
+    : order_(order),
+      agent_(order != nullptr ? order->add_agent() : 0),
+      count_(count),
+      arrivals_(count) {}
+
+void Mbarrier::release(Lanes lanes) {
+  if (order_ != nullptr) order_->release(lanes, arriving_);
+}
+
+void Mbarrier::release_copies(Lanes lanes) {
+  if (order_ != nullptr) order_->release_copies(lanes, arriving_);
+}
+
+void Mbarrier::acquire(Lanes lanes) const {
+  if (order_ != nullptr) order_->acquire(lanes, completed_);
+}
+
+void Mbarrier::arrive(u32 arrivals) {
+  arrivals_ -= arrivals;
+  advance_if_done();
+}
+
+void Mbarrier::expect_bytes(s64 bytes) {
+  bytes_ += bytes;
+  advance_if_done();
+}
+
+void Mbarrier::advance_if_done() {
+  if (arrivals_ != 0 || bytes_ != 0) return;
+  if (order_ != nullptr) {
+    arriving_.seen.raise(agent_, transfer().time);
+    completed_ = arriving_;
+  }
+  arrivals_ = count_;
+  ++phase_;
+}
+
+}  // namespace ptxgen::validator

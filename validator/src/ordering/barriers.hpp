@@ -1,0 +1,134 @@
+// Block barriers, the cluster barrier and mbarriers: when each opens, and what that orders.
+//
+// Each works without an Order too, and then only counts.
+#pragma once
+
+#include <optional>
+
+#include "ordering/order.hpp"
+
+namespace ptxgen::validator {
+
+/// The numbered barriers of one block. They count warps, as a GPU's do.
+class Barriers {
+ public:
+  static constexpr u32 kCount = 16;
+
+  struct Arrival {
+    Lanes lanes;                 ///< all the live lanes of a warp
+    std::optional<u32> warps{};  ///< how many open the barrier; without it, all that live
+    bool waits = true;           ///< `.sync` or `.red`, not `.arrive`
+    u32 ayes = 0;                ///< the lanes whose predicate in a `.red` is true
+  };
+  struct Tally {
+    u32 threads = 0;
+    u32 ayes = 0;
+  };
+
+  explicit Barriers(u32 warps = 0, Order* order = nullptr)
+      : order_(order), warps_(warps), live_warps_(warps) {}
+
+  /// How often the barrier has opened. Whoever waits, waits for this to change.
+  u64 phase(u32 barrier) const { return states_[barrier].phase; }
+  /// The votes of the phase that ended last.
+  Tally tally(u32 barrier) const { return states_[barrier].last; }
+  u32 arrived_warps(u32 barrier) const { return states_[barrier].arrived; }
+  u32 expected_warps(u32 barrier) const;
+
+  void arrive(u32 barrier, const Arrival& arrival);
+  /// Lanes exit. What they did precedes every later barrier that is for the whole block.
+  void retire(Lanes lanes, bool is_last_of_warp);
+
+ private:
+  struct State {
+    u32 arrived = 0;
+    u32 expected = 0;
+    u64 phase = 0;
+    Tally current;
+    Tally last;
+    Clock clock;
+    std::vector<Lanes> waiting;
+  };
+
+  void open_if_full(u32 barrier);
+
+  Order* order_;
+  u32 warps_;
+  u32 live_warps_;
+  Clock departed_;
+  std::array<State, kCount> states_{};
+};
+
+/// `barrier.cluster`, which counts the cluster's live threads.
+class ClusterBarrier {
+ public:
+  ClusterBarrier(u32 warps, u32 threads, Order* order)
+      : order_(order), live_(threads), arrived_(warps) {}
+
+  /// A `.relaxed` arrival counts as a release too: it comes after a fence wherever that matters.
+  void arrive(Lanes lanes);
+  /// True, and the lanes acquire, if the phase in which they last arrived is over.
+  bool try_wait(Lanes lanes);
+  void retire(Lanes lanes);
+  u32 missing_threads() const { return live_ - count_; }
+
+ private:
+  void open_if_full();
+
+  Order* order_;
+  u32 live_;
+  u32 count_ = 0;
+  std::vector<u32> arrived_;  ///< each warp's lanes that have arrived in this phase
+  Clock arriving_;
+  Clock completed_;
+};
+
+/// An mbarrier object. A phase ends when no arrival and no byte is pending.
+class Mbarrier {
+ public:
+  /// The most arrivals, or bytes, that a phase can await.
+  static constexpr u32 kMaxCount = (1U << 20) - 1;
+
+  Mbarrier(u32 count, Order* order);
+
+  /// How many phases are over. An arrival's token is the phase that it saw.
+  u64 phase() const { return phase_; }
+  bool has_passed_parity(u64 parity) const { return ((phase_ ^ parity) & 1) != 0; }
+  u32 count() const { return count_; }
+  s64 pending_arrivals() const { return arrivals_; }
+  /// Negative while bytes have landed that nobody has announced.
+  s64 pending_bytes() const { return bytes_; }
+
+  // Ordering. A release comes before its arrival, an acquire after a wait that succeeded.
+
+  void release(Lanes lanes);
+  /// For `cp.async.mbarrier.arrive`: the lanes' copies so far are over when this phase is.
+  void release_copies(Lanes lanes);
+  void acquire(Lanes lanes) const;
+  /// The deed of a bulk copy that is over when this phase is.
+  Deed transfer() const { return {agent_, static_cast<Time>(phase_ + 1), false}; }
+
+  // Counting.
+
+  void arrive(u32 arrivals = 1);
+  /// Awaits more arrivals in this phase.
+  void raise_pending(u32 arrivals) { arrivals_ += arrivals; }
+  /// Awaits fewer arrivals in every later phase.
+  void drop(u32 arrivals) { count_ -= std::min(count_, arrivals); }
+  void expect_bytes(s64 bytes);
+  void complete_bytes(s64 bytes) { expect_bytes(-bytes); }
+
+ private:
+  void advance_if_done();
+
+  Order* order_;
+  Agent agent_;
+  u32 count_;
+  s64 arrivals_;
+  s64 bytes_ = 0;
+  u64 phase_ = 0;
+  Clock arriving_;
+  Clock completed_;
+};
+
+}  // namespace ptxgen::validator

@@ -1,0 +1,32 @@
+#include "report/locator.hpp"
+
+namespace ptxgen::validator {
+namespace {
+
+/// Some generators write a whole kernel on one line.
+constexpr std::size_t kLongestQuotation = 240;
+
+}  // namespace
+
+const std::vector<std::string_view>& Locator::lines() const {
+  if (!lines_.empty()) return lines_;
+  std::size_t start = 0;
+  for (std::size_t i = 0; i < text_.size(); ++i) {
+    if (text_[i] != '\n' && text_[i] != '\r') continue;
+    lines_.push_back(text_.substr(start, i - start));
+    if (text_.substr(i, 2) == "\r\n") ++i;
+    start = i + 1;
+  }
+  lines_.push_back(text_.substr(start));
+  return lines_;
+}
+
+Location Locator::locate(const ir::Origin& origin) const {
+  Location location{{name_, origin.line, origin.column}};
+  if (const auto index = static_cast<std::size_t>(origin.line) - 1; index < lines().size())
+    location.text = lines()[index].substr(0, kLongestQuotation);
+  if (origin.site.file != nullptr) location.source = {origin.site.file, origin.site.line};
+  return location;
+}
+
+}  // namespace ptxgen::validator

@@ -1,0 +1,312 @@
+// What each rule means, with an example. A test lints both sides of every example.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ptxgen/error.hpp>
+#include <ptxgen/validator/rules.hpp>
+
+#include "rules/names.hpp"
+
+namespace ptxgen {
+namespace {
+
+namespace rule = validator::rule;
+
+struct Description {
+  std::string_view name;
+  Severity severity;
+  std::string_view summary;
+  std::string_view explanation;
+  /// Lines that begin with `-` are only in the faulty example, and with `+` in the corrected one.
+  /// Unless it has a `.version`, it is the body of kFrame.
+  std::string_view example;
+};
+
+constexpr std::string_view kFrame = R"(.version 8.0
+.target sm_90a
+.address_size 64
+.visible .entry example(.param .u64 data) .reqntid 128
+{{
+  .reg .pred %p;
+  .reg .b32 %t, %own, %at, %x;
+  .reg .b64 %data;
+  .shared .align 16 .b32 tile[128];
+  ld.param.u64 %data, [data];
+  mov.u32 %t, %tid.x;
+  mov.u32 %own, tile;
+  mad.lo.u32 %own, %t, 4, %own;  // the address of tile[t]
+
+{}  ret;
+}}
+)";
+
+using enum Severity;
+
+constexpr Description kDescriptions[] = {
+    {rule::kSyntax, Error, "text that is not PTX",
+     "Parsing resumes at the next statement, so one run shows every mistake. A function that has "
+     "one is not analysed further.",
+     R"(
+- add.u32 %x, %t, 1
++ add.u32 %x, %t, 1;
+)"},
+    {rule::kUndeclaredName, Error, "a register, variable or label that is not declared",
+     "The range %r<4> declares %r0 to %r3. A name declared within braces ends with them.", R"(
+- add.u32 %y, %t, 1;
++ add.u32 %x, %t, 1;
+)"},
+    {rule::kInvalidOperand, Error, "an operand of the wrong type, shape or number",
+     "A register must have the size of the instruction's type, and be of its kind or untyped.", R"(
+- add.u64 %data, %data, %t;
++ mad.wide.u32 %data, %t, 1, %data;
+)"},
+    {rule::kInvalidInstruction, Error,
+     "a misspelt instruction, or modifiers that do not go together",
+     "An opcode or modifier that is one or two letters from a known one is taken for a slip.", R"(
+- ld.shard.u32 %x, [%own];
++ ld.shared.u32 %x, [%own];
+)"},
+    {rule::kUnavailableInstruction, Error, "an instruction that the .target or .version lacks",
+     "Raise the directive that the message names, or use an older instruction.", R"(
+.version 7.0
+-.target sm_75
++.target sm_80
+.address_size 64
+.visible .entry example()
+{
+  cp.async.wait_all;
+  ret;
+}
+)"},
+    {rule::kInvalidDeclaration, Error, "a directive or declaration that ptxas refuses",
+     "This covers the module's header, variables, and the signatures of functions.", R"(
+-.version 7.0
++.version 7.8
+.target sm_90
+.address_size 64
+.visible .entry example() { ret; }
+)"},
+    {rule::kSharedMemoryLimit, Error, "more shared memory than the target allows",
+     "Static arrays may take 48 KiB on most targets. Beyond that, use dynamic shared memory, which "
+     "--shared adds to the count.",
+     R"(
+- .shared .b32 table[65536];
++ .shared .b32 table[4096];
+  st.shared.u32 [table], 0;
+)"},
+    {rule::kMissingEntryPoint, Error, "a module with no .entry",
+     "Nothing in it can be launched. Disable this rule for a library of device functions.", R"(
+.version 8.0
+.target sm_80
+.address_size 64
+-.visible .func example() { ret; }
++.visible .entry example() { ret; }
+)"},
+    {rule::kUninitializedRegister, Error, "a register read that no write reaches",
+     "The value is followed through moves, which compilers make of undefined values, to where it "
+     "is used. A write on any one path, under any predicate, satisfies the rule.",
+     R"(
++ mov.u32 %x, 0;
+  st.shared.u32 [%own], %x;
+)"},
+    {rule::kSharedU64Address, Error, "a .shared access through a 64-bit register",
+     "A .shared access takes an offset into the block's shared memory. A generic address, from "
+     "cvta.shared or a pointer parameter, is an error there. A true offset in a 64-bit register "
+     "works but wastes a register, and is a warning.",
+     R"(
+- cvta.shared.u64 %data, tile;
+- ld.shared.u32 %x, [%data];
++ ld.shared.u32 %x, [tile];
+)"},
+    {rule::kWrongAddressSpace, Error, "an address of one state space used in another",
+     "The address of a .shared, .local, .const or .param variable is an offset into that space. "
+     "cvta makes a generic address of it, and cvta.to turns it back.",
+     R"(
+  mov.u64 %data, tile;
++ cvta.shared.u64 %data, %data;
+  ld.u32 %x, [%data];
+)"},
+    {rule::kMissingBarrier, Error, "two threads touch the same shared memory with nothing between",
+     "One of the two writes, and no block, named or warp barrier and no mbarrier orders them. The "
+     "lanes of a warp race like any other threads, and neither a shuffle nor .volatile orders "
+     "them. "
+     "Two atomics, or two stores of the same value, are no race.",
+     R"(
+  st.shared.u32 [%own], %t;
++ bar.sync 0;
+  ld.shared.u32 %x, [tile];
+)"},
+    {rule::kDivergentBarrier, Error, "a block barrier that only some live threads reach",
+     "bar.sync without a thread count must be reached by the whole block at the same instruction. "
+     "Threads that have exited are excused, but those that skip the barrier and go on working are "
+     "not.",
+     R"(
+  setp.ge.u32 %p, %t, 64;
++ bar.sync 0;
+  @%p bra rejoin;
+- bar.sync 0;
+  st.shared.u32 [%own], %t;
+rejoin:
+  bar.sync 0;
+)"},
+    {rule::kBarrierDeadlock, Error, "a barrier or mbarrier that can never complete",
+     "Every live thread waits, and none can go on: a count is wrong, an arrival is missing, or the "
+     "bytes that an mbarrier expects are not those that are copied.",
+     R"(
+  .shared .b64 ready;
+  setp.eq.u32 %p, %t, 0;
+- @%p mbarrier.init.shared.b64 [ready], 256;
++ @%p mbarrier.init.shared.b64 [ready], 128;
+  bar.sync 0;
+  mbarrier.arrive.shared.b64 _, [ready];
+wait:
+  mbarrier.try_wait.parity.shared.b64 %p, [ready], 0;
+  @!%p bra wait;
+)"},
+    {rule::kMissingAsyncWait, Error, "asynchronous work whose memory or result is used too soon",
+     "What cp.async, a bulk copy or wgmma writes may not be touched, and what it reads may not be "
+     "overwritten, until a wait has covered it. A block barrier is no such wait.",
+     R"(
+  mad.wide.u32 %data, %t, 4, %data;
+  cp.async.ca.shared.global [%own], [%data], 4;
+  cp.async.commit_group;
++ cp.async.wait_group 0;
+  ld.shared.u32 %x, [%own];
+)"},
+    {rule::kMissingProxyFence, Error, "a bulk copy of ordinary stores with no fence.proxy.async",
+     "Bulk copies read shared memory by another path than st and stmatrix write it, so a barrier "
+     "alone does not show them the data.",
+     R"(
+  st.shared.u32 [%own], %t;
++ fence.proxy.async;
+  bar.sync 0;
+  setp.eq.u32 %p, %t, 0;
+  @%p cp.async.bulk.global.shared::cta.bulk_group [%data], [tile], 512;
+  cp.async.bulk.commit_group;
+  cp.async.bulk.wait_group 0;
+)"},
+    {rule::kRegisterBudget, Error, "setmaxnreg asks for more registers than the block has",
+     "A block starts with what .maxnreg gives each thread, or else its share of 65,536. "
+     "setmaxnreg.inc waits until other warps have given back enough, which may be for ever. ptxas "
+     "does not add the numbers up.",
+     R"(
+.version 8.0
+.target sm_90a
+.address_size 64
+.visible .entry example() .reqntid 384 .minnctapersm 1
+{
+  .reg .pred %is_producer;
+  .reg .b32 %t;
+  mov.u32 %t, %tid.x;
+  setp.lt.u32 %is_producer, %t, 128;
+  @%is_producer bra produce;
+- setmaxnreg.inc.sync.aligned.u32 248;
++ setmaxnreg.inc.sync.aligned.u32 240;
+  ret;
+produce:
+  setmaxnreg.dec.sync.aligned.u32 24;
+  ret;
+}
+)"},
+    {rule::kSharedOutOfBounds, Error, "a shared access provably outside its array",
+     "An index that comes from a parameter or from data is the caller's business, and is not "
+     "reported. Dynamic shared memory ends where --shared says, or else at the target's limit.",
+     R"(
+  setp.lt.u32 %p, %t, 127;
+- ld.shared.u32 %x, [%own+4];
++ @%p ld.shared.u32 %x, [%own+4];
+)"},
+    {rule::kMisalignedAccess, Error, "an access provably not aligned to its size",
+     "A vector must be aligned to its whole size. A global access is reported only if no value of "
+     "the pointer could make all its uses aligned.",
+     R"(
+- mad.wide.u32 %data, %t, 12, %data;
++ mad.wide.u32 %data, %t, 8, %data;
+  st.global.v2.u32 [%data], {%t, %t};
+)"},
+    {rule::kBankConflict, Note, "lanes of a warp queue for one bank of shared memory",
+     "Words that are a multiple of 128 bytes apart share a bank, which serves one at a time. Pad "
+     "the rows, or swizzle them.",
+     R"(
+  .shared .b32 rows[4224];
+  mov.u32 %at, rows;
+- mad.lo.u32 %at, %t, 128, %at;
++ mad.lo.u32 %at, %t, 132, %at;
+  st.shared.u32 [%at], %t;
+)"},
+    {rule::kUncoalescedAccess, Note, "a global access that uses little of what it moves",
+     "Global memory moves in 32-byte sectors. The note is for a warp that uses a quarter of them "
+     "or less, although the cache may keep the rest for its next instructions.",
+     R"(
+- mad.wide.u32 %data, %t, 128, %data;
++ mad.wide.u32 %data, %t, 4, %data;
+  st.global.u32 [%data], %t;
+)"},
+    {rule::kLocalMemory, Note, "a function that keeps data in local memory",
+     "Local memory is as slow as global memory. Compilers put an array there when its index is not "
+     "a constant.",
+     R"(
+- .local .b32 saved;
+- st.local.u32 [saved], %t;
++ mov.u32 %x, %t;
+)"},
+    {rule::kUnknownInstruction, Note, "an instruction that the table lacks",
+     "It may well be valid. Its results count as unknown data, and if it may synchronise, no race "
+     "or deadlock is reported in its kernel.",
+     R"(
+- vadd.u32.u32.u32 %x, %t, %t;
++ add.u32 %x, %t, %t;
+)"},
+    {rule::kIncompleteAnalysis, Note, "the simulation did not see all of a kernel",
+     "It ran out of budget, met a call that it could not follow, or found no parameters that lead "
+     "to some shared access or barrier. Silence about that code means nothing.",
+     R"(
+  mov.u32 %x, 0;
+again:
+  add.u32 %x, %x, 1;
+- setp.lt.u32 %p, %x, 1000000000;
++ setp.lt.u32 %p, %x, 10;
+  @%p bra again;
+  st.shared.u32 [%own], %x;
+)"},
+};
+
+/// One side of an example: that whose own lines begin with `mark`.
+std::string side_of(std::string_view example, char mark) {
+  const bool is_whole = example.find(".version") != std::string_view::npos;
+  std::string text;
+  for (example.remove_prefix(1); !example.empty();) {
+    const std::string_view line = example.substr(0, example.find('\n') + 1);
+    example.remove_prefix(line.size());
+    if (line[0] == mark) {
+      text += fmt::format("{}{}", line[1] == ' ' ? " " : "", line.substr(1));
+    } else if (line[0] != '+' && line[0] != '-') {
+      text += line;
+    }
+  }
+  return is_whole ? text : fmt::format(kFrame, text);
+}
+
+}  // namespace
+
+std::span<const Rule> all_rules() {
+  static const std::vector<Rule> rules = [] {
+    std::vector<Rule> all;
+    all.reserve(std::size(kDescriptions));
+    for (const auto& [name, severity, summary, explanation, example] : kDescriptions) {
+      all.push_back(
+          {name, severity, summary, explanation, side_of(example, '-'), side_of(example, '+')});
+    }
+    return all;
+  }();
+  return rules;
+}
+
+const Rule& rule_named(std::string_view name) {
+  for (const Rule& rule : all_rules()) {
+    if (rule.name == name) return rule;
+  }
+  throw ArgumentError(fmt::format("there is no rule '{}'; ptx-lint --list-rules names them", name));
+}
+
+}  // namespace ptxgen

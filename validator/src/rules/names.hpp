@@ -1,0 +1,33 @@
+// The names of the rules. catalogue.cpp says what each one means.
+#pragma once
+
+#include <string_view>
+
+namespace ptxgen::validator::rule {
+
+constexpr std::string_view kSyntax = "syntax";
+constexpr std::string_view kUndeclaredName = "undeclared-name";
+constexpr std::string_view kInvalidOperand = "invalid-operand";
+constexpr std::string_view kInvalidInstruction = "invalid-instruction";
+constexpr std::string_view kUnavailableInstruction = "unavailable-instruction";
+constexpr std::string_view kInvalidDeclaration = "invalid-declaration";
+constexpr std::string_view kSharedMemoryLimit = "shared-memory-limit";
+constexpr std::string_view kMissingEntryPoint = "missing-entry-point";
+constexpr std::string_view kUninitializedRegister = "uninitialized-register";
+constexpr std::string_view kSharedU64Address = "shared-u64-address";
+constexpr std::string_view kWrongAddressSpace = "wrong-address-space";
+constexpr std::string_view kMissingBarrier = "missing-barrier";
+constexpr std::string_view kDivergentBarrier = "divergent-barrier";
+constexpr std::string_view kBarrierDeadlock = "barrier-deadlock";
+constexpr std::string_view kMissingAsyncWait = "missing-async-wait";
+constexpr std::string_view kMissingProxyFence = "missing-proxy-fence";
+constexpr std::string_view kRegisterBudget = "register-budget";
+constexpr std::string_view kSharedOutOfBounds = "shared-out-of-bounds";
+constexpr std::string_view kMisalignedAccess = "misaligned-access";
+constexpr std::string_view kBankConflict = "bank-conflict";
+constexpr std::string_view kUncoalescedAccess = "uncoalesced-access";
+constexpr std::string_view kLocalMemory = "local-memory";
+constexpr std::string_view kUnknownInstruction = "unknown-instruction";
+constexpr std::string_view kIncompleteAnalysis = "incomplete-analysis";
+
+}  // namespace ptxgen::validator::rule
