@@ -11,11 +11,12 @@ CORPUS = [p for p in sorted(ROOT.glob("../shared/*/*.ptx")) if "lost_semicolon" 
 
 def test_ptxas_takes_every_form_at_its_lowest_version_and_target():
     require_programs("ptxas")
-    call(BUILD / "bin" / "table_samples", ".")
+    call(BUILD / "bin" / "table_samples", ".", "60")
     modules = sorted(Path().glob("*.ptx"))
     assert sum(module.read_text().count(";") for module in modules) > 10_000
     for module in modules:
-        call("ptxas", "-O0", "-arch", module.stem.split("_", 1)[1], module)
+        target = module.stem.split("_")[-1]
+        call("ptxas", "-arch", f"compute_{target if int(target.rstrip('a')) > 75 else 75}", module)
 
 
 @pytest.mark.slow

@@ -10,6 +10,8 @@ namespace ptxgen::test {
 
 /// Every way to fill a form's slots.
 std::vector<isa::Modifiers> all_modifiers(const isa::Form& form);
+/// A fixed choice of about `limit` of those, with each modifier in it at least once.
+std::vector<isa::Modifiers> some_modifiers(const isa::Form& form, std::size_t limit);
 
 /// An instruction as text, whose nth operand is made of the registers `%<type><8n>` and on.
 struct Sample {
@@ -18,7 +20,7 @@ struct Sample {
   isa::Needs needs;
 };
 
-/// Nothing if the modifiers, though each fits, cannot go together.
+/// Nothing if the modifiers, though each fits, cannot go together; or for a call.
 std::optional<Sample> sample_of(const isa::Form& form, const isa::Modifiers& modifiers);
 
 /// The name of the register in an operand.
@@ -26,5 +28,6 @@ std::string register_name(Type type, std::size_t operand, std::size_t element = 
 
 /// A module around a body that may use any such register, the parameter `data` and the label `end`.
 std::string module_around(const std::string& body, Version version, int sm);
+std::string module_around(const std::string& body, Version version, Target target);
 
 }  // namespace ptxgen::test

@@ -28,9 +28,12 @@ struct Parameter {
 struct Entry {
   std::string name;
   std::vector<Parameter> parameters;
-  std::optional<Dim3> required_block;  ///< `.reqntid`
-  std::optional<u64> max_threads;      ///< `.maxntid`
-  std::size_t static_shared_bytes = 0;
+  std::optional<Dim3> required_block;     ///< `.reqntid`
+  std::optional<u64> max_threads;         ///< `.maxntid`
+  std::size_t static_shared_bytes = 0;    ///< with that of the functions that it may call
+  std::optional<Dim3> required_cluster;   ///< `.reqnctapercluster`
+  bool needs_cluster = false;             ///< `.explicitcluster`
+  std::optional<u32> max_cluster_blocks;  ///< `.maxclusterrank`
 
   std::size_t parameter_bytes() const {
     return parameters.empty() ? 0 : parameters.back().offset + parameters.back().bytes;

@@ -192,7 +192,7 @@ Value Emitter::thread_index() {
 void Emitter::emit(Site site, Op op, const isa::Modifiers& modifiers,
                    std::vector<ir::Operand> operands, Atom guard) {
   check_open(site);
-  const isa::Form* form = isa::find_form(op, modifiers, operands);
+  const isa::Form* form = isa::find_form(op, modifiers, operands, function_);
   if (form == nullptr) {
     std::string mnemonic;
     isa::append_mnemonic(mnemonic, op, modifiers);
@@ -210,7 +210,9 @@ void Emitter::emit(Site site, Op op, const isa::Modifiers& modifiers,
     fail(site, "{} needs sm_{}, and the target is {}", instruction.mnemonic(), needs.sm,
          target_.name());
   }
-  version_ = std::max(version_, needs.ptx);
+  version_ = std::max(version_, needs.version_on(target_));
+  if (const auto lack = needs.find_lack(version_, target_))
+    fail(site, "{} {}, and the target is {}", instruction.mnemonic(), *lack, target_.name());
   function_.body.emplace_back(std::move(instruction));
 }
 

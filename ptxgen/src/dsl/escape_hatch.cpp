@@ -14,11 +14,10 @@ using Role = isa::OperandRule::Role;
 /// those of integers are untyped.
 void check_types(const Emitter& emitter, const ir::Instruction& instruction,
                  const std::vector<AnyOperand>& operands, Site site) {
-  int addresses = 0;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const AnyOperand& operand = operands[i];
     if (operand.address) {
-      const Space wanted = instruction.modifiers.space(addresses++);
+      const Space wanted = isa::operand_space(instruction, i);
       // A global address is also a generic one.
       if (operand.address->space != (wanted == Space::Generic ? Space::Global : wanted)) {
         emitter.fail(site, "{}: operand {} must be a {} address, not a {} one",

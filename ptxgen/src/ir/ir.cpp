@@ -1,5 +1,7 @@
 #include "ir/ir.hpp"
 
+#include <algorithm>
+
 #include "isa/table.hpp"
 
 namespace ptxgen::ir {
@@ -59,10 +61,12 @@ Comment Comment::from(std::string_view text) {
 }
 
 Tuning Tuning::named(std::string_view name, std::vector<u32> values) {
-  const Kind kind = name == ".reqntid"        ? Kind::RequiredBlock
-                    : name == ".maxntid"      ? Kind::MaxBlock
-                    : name == ".minnctapersm" ? Kind::MinBlocksPerSm
-                                              : Kind::Other;
+  constexpr std::string_view kNames[] = {
+      ".reqntid",         ".maxntid",        ".minnctapersm",      ".maxnreg", ".reqnctapercluster",
+      ".explicitcluster", ".maxclusterrank", ".blocksareclusters", ".noreturn"};
+  static_assert(std::size(kNames) == static_cast<std::size_t>(Kind::Other));
+  const auto kind =
+      static_cast<Kind>(std::find(std::begin(kNames), std::end(kNames), name) - kNames);
   return {kind, std::string(name), std::move(values)};
 }
 
@@ -77,6 +81,14 @@ std::vector<std::reference_wrapper<const Instruction>> Function::instructions() 
 const Variable* Module::variable(const Function& scope, const Atom& symbol) const {
   if (symbol.kind == Atom::Kind::LocalSymbol) return &scope.variables[symbol.index];
   return std::get_if<Variable>(&items[symbol.index]);
+}
+
+const Function* Module::function(const Atom& symbol) const {
+  if (symbol.kind != Atom::Kind::ModuleSymbol && symbol.kind != Atom::Kind::GenericAddress)
+    return nullptr;
+  const auto* named = std::get_if<Function>(&items[symbol.index]);
+  if (named == nullptr || !named->definition) return named;
+  return &std::get<Function>(items[*named->definition]);
 }
 
 }  // namespace ptxgen::ir

@@ -4,8 +4,10 @@
 // compares the program and ignores where it came from.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <ptxgen/error.hpp>
 #include <ptxgen/target.hpp>
@@ -37,10 +39,11 @@ struct Atom {
     ModuleSymbol,    ///< the address of Module::items[index], plus `value` bytes
     GenericAddress,  ///< `generic(name)` in an initialiser, as for ModuleSymbol
     Sink,            ///< `_`
+    Targets,         ///< Function::target_lists[index]
   };
 
   Kind kind = Kind::None;
-  bool negated = false;  ///< `!p`
+  bool negated = false;  ///< `!p`, or in a video instruction, `-r`
   u32 index = 0;
   u64 value = 0;
 
@@ -60,9 +63,12 @@ struct Operand {
     Address,  ///< `[atom+offset]`, or `[atom, {elements}]` with coordinates
     Vector,   ///< `{elements}`
     List,     ///< `(elements)`, in a call
+    Element,  ///< `atom[second+offset]`, counting elements; only in an opaque instruction
   };
 
   Shape shape = Shape::Scalar;
+  /// What follows a dot, padded with zeros: a video selector such as `b0`, or `unified`.
+  std::array<char, 7> suffix{};
   Atom atom{};
   Atom second{};  ///< `atom|second` or `{elements}|second`; in an address, a sampler
   s64 offset = 0;
@@ -79,11 +85,22 @@ struct Operand {
   bool operator==(const Operand&) const = default;
 };
 
+/// A place in the program that the PTX was compiled from.
+struct SourceLocation {
+  u32 file = 0;  ///< a key of Module::source_files
+  u32 line = 0;  ///< 0 if the place is not known
+  u32 column = 0;
+
+  auto operator<=>(const SourceLocation&) const = default;
+};
+
 /// Where a piece of IR stands in its module's text, and which C++ line built it, if any did.
 struct Origin {
   int line = 0;
   int column = 0;
   Site site{};
+  SourceLocation source{};      ///< of an instruction, by the `.loc` in force
+  SourceLocation inlined_at{};  ///< the outermost call, if `source` is in an inlined function
 
   bool operator==(const Origin& /*other*/) const { return true; }
 };
@@ -132,7 +149,7 @@ struct Comment {
 };
 
 /// A directive that is kept as text because it does not change what a program computes:
-/// `.loc`, `.pragma`, `.file`, `.section`, and the signature or targets of an indirect jump.
+/// `.loc`, `.pragma`, `.file`, `.section` and `.alias`. What they say is also decoded.
 struct Directive {
   std::string text;
   bool operator==(const Directive&) const = default;
@@ -141,15 +158,20 @@ struct Directive {
 using Statement = std::variant<Instruction, Label, Comment, Directive>;
 
 /// `.reg .type name`, or with a count, the range `name<count>`.
+/// The parser splits a vector register into one of these for each element.
 struct Registers {
   std::string name;
   Type type = Type::B32;
   std::optional<u32> count{};
+  Origin origin{};
 
   bool operator==(const Registers&) const = default;
 };
 
 enum class Linkage : std::uint8_t { Internal, Visible, Extern, Weak, Common };
+
+/// What a variable of an opaque type stands for. Its `type` is B64.
+enum class Handle : std::uint8_t { None, Texture, Sampler, Surface };
 
 /// A named piece of memory, or a parameter.
 struct Variable {
@@ -162,6 +184,10 @@ struct Variable {
   std::string attributes{};    ///< `.ptr .global .align 16` and the like
   std::vector<Atom> initializer{};
   Origin origin{};
+  /// `0xFF00(name)`: initializer[key] stands for just this byte of its address, 0 being the lowest.
+  std::map<std::size_t, int> address_bytes{};
+  Handle handle = Handle::None;
+  std::string handle_fields{};  ///< a handle's initialiser, as text
 
   u64 bytes() const { return count.value_or(1) * static_cast<u64>(size_of(type)); }
   u64 alignment() const { return align != 0 ? align : static_cast<u64>(size_of(type)); }
@@ -173,14 +199,46 @@ struct Variable {
 
 /// A directive between a function's signature and its body: `.reqntid 128`.
 struct Tuning {
-  enum class Kind : std::uint8_t { RequiredBlock, MaxBlock, MinBlocksPerSm, Other };
+  enum class Kind : std::uint8_t {
+    RequiredBlock,      ///< `.reqntid`
+    MaxBlock,           ///< `.maxntid`
+    MinBlocksPerSm,     ///< `.minnctapersm`
+    MaxRegisters,       ///< `.maxnreg`
+    RequiredCluster,    ///< `.reqnctapercluster`
+    ExplicitCluster,    ///< `.explicitcluster`
+    MaxClusterRank,     ///< `.maxclusterrank`
+    BlocksAreClusters,  ///< `.blocksareclusters`
+    NoReturn,           ///< `.noreturn`
+    Other,
+  };
 
   Kind kind = Kind::Other;
   std::string name;
   std::vector<u32> values;
+  Origin origin{};
 
   static Tuning named(std::string_view name, std::vector<u32> values);
   bool operator==(const Tuning&) const = default;
+};
+
+/// Where a `brx.idx` or an indirect call may go.
+struct TargetList {
+  enum class Kind : std::uint8_t {
+    Branches,   ///< `.branchtargets`: `targets` are labels
+    Calls,      ///< `.calltargets`: `targets` are functions
+    Prototype,  ///< `.callprototype`: any function with these results and parameters
+  };
+
+  std::string name;
+  Kind kind = Kind::Branches;
+  std::vector<Atom> targets{};
+  /// A `.reg` formal has the space Generic.
+  std::vector<Variable> results{};
+  std::vector<Variable> parameters{};
+  std::vector<Tuning> tuning{};
+  Origin origin{};
+
+  bool operator==(const TargetList&) const = default;
 };
 
 struct Function {
@@ -196,6 +254,13 @@ struct Function {
   std::vector<Variable> variables{};
   std::vector<std::string> labels{};
   std::vector<Statement> body{};
+  std::vector<TargetList> target_lists{};
+  std::string attributes{};  ///< `.attribute(...)`
+  /// For a declaration, the item that gives it a body later on, or that `.alias` names.
+  std::optional<u32> definition{};
+  /// The lenient parser had to leave something out, so no analysis can be trusted.
+  bool is_damaged = false;
+  Origin origin{};
 
   /// The statements of the body that are instructions.
   std::vector<std::reference_wrapper<Instruction>> instructions();
@@ -214,9 +279,14 @@ struct Module {
   std::vector<std::string> target_options{};  ///< `debug` and the like
   u32 address_size = 64;
   std::vector<Item> items{};
+  std::map<u32, std::string> source_files{};  ///< by `.file`
+  Origin version_origin{};
+  Origin target_origin{};
 
   /// The variable that a symbol names, or null if it names a function.
   const Variable* variable(const Function& scope, const Atom& symbol) const;
+  /// The function that an atom names, or null. It is the definition, if the module has one.
+  const Function* function(const Atom& symbol) const;
 
   bool operator==(const Module&) const = default;
 };

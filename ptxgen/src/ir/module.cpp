@@ -29,6 +29,11 @@ Entry describe(const ir::Module& module, const ir::Function& function) {
       entry.required_block = to_dim3(tuning.values);
     if (tuning.kind == ir::Tuning::Kind::MaxBlock)
       entry.max_threads = to_dim3(tuning.values).volume();
+    if (tuning.kind == ir::Tuning::Kind::RequiredCluster)
+      entry.required_cluster = to_dim3(tuning.values);
+    if (tuning.kind == ir::Tuning::Kind::ExplicitCluster) entry.needs_cluster = true;
+    if (tuning.kind == ir::Tuning::Kind::MaxClusterRank)
+      entry.max_cluster_blocks = to_dim3(tuning.values).x;
   }
   entry.static_shared_bytes = ir::frame_layout(module, function, Space::Shared).bytes;
   return entry;
@@ -44,9 +49,9 @@ struct Module::Contents {
 };
 
 Module Module::parse(std::string text, std::string name) {
-  // What editors and C strings add around the text is no part of it, and the driver refuses it.
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-  text.erase(text.find_last_not_of('\0') + 1);
+  // The driver refuses the wrapping.
+  if (const std::string_view bare = text::without_wrapping(text); bare.size() != text.size())
+    text = std::string(bare);
   ir::Module ir = text::parse(text, name);
   return {std::move(ir), std::move(text), std::move(name)};
 }
@@ -79,6 +84,13 @@ Module Module::link(const std::vector<Module>& parts) {
         claim(function->name);
         for (ir::Instruction& instruction : function->instructions())
           ir::Instruction::for_each_atom(instruction, renumber);
+        for (ir::Variable& own : function->variables) {
+          for (ir::Atom& atom : own.initializer) renumber(atom);
+        }
+        for (ir::TargetList& list : function->target_lists) {
+          for (ir::Atom& atom : list.targets) renumber(atom);
+        }
+        if (function->definition) *function->definition += first_item;
       }
     }
   }

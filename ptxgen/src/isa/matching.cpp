@@ -1,6 +1,4 @@
-// Holds instructions against the rows of the instruction table.
-#include <fmt/format.h>
-
+// Finds the row of the instruction table that an instruction belongs to, and reads facts from it.
 #include <algorithm>
 
 #include "isa/table.hpp"
@@ -13,23 +11,15 @@ using ir::Operand;
 using Role = OperandRule::Role;
 using Shape = Operand::Shape;
 
-const std::vector<const Form*>& forms_of(Op op) {
-  static const auto by_opcode = [] {
-    std::array<std::vector<const Form*>, static_cast<std::size_t>(Op::Unknown) + 1> index;
-    for (const Form& form : all_forms()) index[static_cast<std::size_t>(form.op)].push_back(&form);
-    return index;
-  }();
-  return by_opcode[static_cast<std::size_t>(op)];
-}
-
-/// Modifiers may come in any order, except among types, among spaces and among layouts.
-bool modifiers_fit(const Form& form, const Modifiers& modifiers) {
+/// Gives each modifier a slot, telling `visit`. Returns whether that fills the row.
+template <class Visit>
+bool fill_slots(const Form& form, const Modifiers& modifiers, Visit visit) {
   const std::vector<Slot>& slots = slots_of(form);
   std::bitset<Modifiers::kCapacity> filled;
   std::array<std::size_t, 3> next_in_group{};
   for (const Mod mod : modifiers.all()) {
     std::size_t anywhere = 0;
-    std::size_t& first = is_positional(mod) ? next_in_group[is_type(mod)    ? 0
+    std::size_t& first = is_positional(mod) ? next_in_group[is_format(mod)  ? 0
                                                             : space_of(mod) ? 1
                                                                             : 2]
                                             : anywhere;
@@ -38,6 +28,7 @@ bool modifiers_fit(const Form& form, const Modifiers& modifiers) {
     if (i == slots.size()) return false;
     filled[i] = true;
     first = i + 1;
+    visit(mod, slots[i]);
   }
   for (std::size_t i = 0; i < slots.size(); ++i) {
     if (!filled[i] && !slots[i].optional) return false;
@@ -45,10 +36,26 @@ bool modifiers_fit(const Form& form, const Modifiers& modifiers) {
   return true;
 }
 
+bool is_wmma(Op op) { return op >= Op::WmmaLoadA && op <= Op::WmmaStore; }
+
+Needs work_out_needs(const Form& form, const Modifiers& modifiers) {
+  Needs needs = form.needs;
+  fill_slots(form, modifiers, [&](Mod mod, const Slot& slot) {
+    needs.include(needs_of(mod));
+    for (const auto& [choice, floor] : slot.floors) {
+      if (choice == mod) needs.include(floor);
+    }
+  });
+  if (modifiers.has(Mod::B128) && modifiers.has(Mod::Sys)) needs.include(since(84, 0));
+  if (is_wmma(form.op) && !modifiers.has(Mod::Aligned)) needs.limit = Needs::Limit::BeforeIsa6_3;
+  return needs;
+}
+
 /// Remembers the last form that each of a few mnemonics came to, since code repeats itself.
 struct Recent {
   Modifiers modifiers;
   const Form* form = nullptr;
+  Needs needs;
 
   static Recent& slot_for(Op op, const Modifiers& modifiers) {
     thread_local std::array<Recent, 128> slots;
@@ -56,87 +63,73 @@ struct Recent {
     for (const Mod mod : modifiers.all()) hash = hash * 29 + static_cast<std::size_t>(mod);
     return slots[hash % slots.size()];
   }
+
+  void remember(const Form& found, const Modifiers& with) {
+    *this = {with, &found, work_out_needs(found, with)};
+  }
 };
 
-bool shape_fits(const OperandRule& rule, const Modifiers& modifiers, const Operand& operand) {
-  if (operand.second && !rule.takes_predicate) return false;
-  if (rule.role == Role::Address)
-    return operand.shape == Shape::Address && operand.elements.empty();
-  if (operand.shape != Shape::Scalar && operand.shape != Shape::Vector) return false;
-  const auto count = static_cast<int>(operand.atoms().size());
-  if (rule.count == OperandRule::kPerModifier) return count == modifiers.width();
-  if (rule.count == OperandRule::kParts) {
-    return (count == 2 || count == 4) && count <= size_of(rule.type.resolve(modifiers));
-  }
-  // One element may stand with or without braces.
-  return count == std::max(rule.count, 1);
+bool is_matrix(const OperandRule& rule) { return rule.count <= OperandRule::kMatrixA; }
+
+Mod format_of_matrix(Op op, const Modifiers& modifiers, int matrix) {
+  const MatrixFormats formats = matrix_formats(op, modifiers);
+  return matrix == OperandRule::kMatrixA   ? formats.a
+         : matrix == OperandRule::kMatrixB ? formats.b
+         : matrix == OperandRule::kMatrixC ? formats.c
+                                           : formats.d;
 }
 
-bool shapes_fit(const Form& form, const Modifiers& modifiers, std::span<const Operand> operands) {
+int registers_of_matrix(Op op, const Modifiers& modifiers, int matrix) {
+  const MatrixShape shape = modifiers.shape();
+  const Mod format = format_of_matrix(op, modifiers, matrix);
+  const bool is_factor = matrix == OperandRule::kMatrixA || matrix == OperandRule::kMatrixB;
+  // wmma's f16 factors hold some elements several times over.
+  if (is_wmma(op) && is_factor && format == Mod::F16) return 8;
+  // Each eight threads do an f16 mma.m8n8k4 of their own.
+  const bool by_octets = op == Op::Mma && shape.m == 8 && modifiers.format(1) == Mod::F16;
+  const int threads = op == Op::Wgmma ? 4 * kWarpSize : by_octets ? 8 : kWarpSize;
+  const int elements = (matrix == OperandRule::kMatrixB ? shape.k : shape.m) *
+                       (matrix == OperandRule::kMatrixA ? shape.k : shape.n);
+  return elements * std::min(bits_in(format), 32) / 32 / threads;
+}
+
+bool operand_fits(const Form& form, const Modifiers& modifiers, std::size_t index,
+                  const Operand& operand, const ir::Function& function) {
+  const OperandRule& rule = form.operands[index];
+  if (operand.second ? !rule.takes_predicate : rule.needs_predicate) return false;
+  if (rule.role == Role::Results || rule.role == Role::Arguments)
+    return operand.shape == Shape::List;
+  const int wanted = rule.count == 0 ? 0 : element_count(form, modifiers, index);
+  if (rule.role == Role::Address)
+    return operand.shape == Shape::Address && std::ssize(operand.elements) == wanted;
+  if (operand.shape != Shape::Scalar && operand.shape != Shape::Vector) return false;
+  if (rule.purpose == Purpose::SourceSize || rule.purpose == Purpose::IgnoreSource) {
+    const bool is_predicate =
+        operand.atom.is_register() && function.type_of(operand.atom) == Type::Pred;
+    if (is_predicate != (rule.purpose == Purpose::IgnoreSource)) return false;
+  }
+  const int count = operand.shape == Shape::Scalar ? 1 : static_cast<int>(operand.elements.size());
+  if (wanted == OperandRule::kParts)
+    return (count == 2 || count == 4) && count <= size_of(rule.type.resolve(modifiers));
+  // One element may stand with or without braces.
+  return count == std::max(wanted, 1);
+}
+
+bool operands_fit(const Form& form, const Modifiers& modifiers, std::span<const Operand> operands,
+                  const ir::Function& function) {
   const std::vector<OperandRule>& rules = form.operands;
   if (operands.size() > rules.size()) return false;
   if (operands.size() < rules.size() && !rules[operands.size()].optional) return false;
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (!shape_fits(rules[i], modifiers, operands[i])) return false;
+    if (!operand_fits(form, modifiers, i, operands[i], function)) return false;
   }
   return true;
 }
 
-/// The manual's "Operand Type Information", with "Operand Size Exceeding Instruction-Type Size".
-bool register_fits(Type have, Type want, bool may_be_wider) {
-  if (have == want) return true;
-  if (have == Type::Pred || want == Type::Pred || have == Type::B128) return false;
-  const bool kinds_agree =
-      is_untyped(have) || is_untyped(want) || (is_integer(have) && is_integer(want));
-  return kinds_agree &&
-         (may_be_wider ? size_of(have) >= size_of(want) : size_of(have) == size_of(want));
-}
-
-std::optional<std::string> find_address_fault(const Atom& base, const ir::Function& function) {
-  if (base.is_symbol() || base.kind == Atom::Kind::Integer) return std::nullopt;
-  if (base.is_register()) {
-    const Type type = function.type_of(base);
-    if (register_fits(type, Type::U32, false) || register_fits(type, Type::U64, false))
-      return std::nullopt;
-  }
-  return "must be addressed by a variable or a 32- or 64-bit integer";
-}
-
-std::optional<std::string> find_atom_fault(const Atom& atom, const OperandRule& rule, Type want,
-                                           const ir::Function& function) {
-  using Kind = Atom::Kind;
-  if (rule.role == Role::Address) return find_address_fault(atom, function);
-  if (rule.role == Role::Label || rule.role == Role::Literal) {
-    if (atom.kind == (rule.role == Role::Label ? Kind::Label : Kind::Integer)) return std::nullopt;
-    return rule.role == Role::Label ? "must be a label" : "must be an integer constant";
-  }
-  if (atom.negated && (want != Type::Pred || rule.role == Role::Out)) return "cannot be negated";
-  if (atom.is_register()) {
-    const Type have = function.type_of(atom);
-    if (register_fits(have, want, rule.may_be_wider)) return std::nullopt;
-    return fmt::format("must be .{}, not .{}", ptxgen::name_of(want), ptxgen::name_of(have));
-  }
-  if (rule.role == Role::Out) {
-    if (atom.kind == Kind::Sink) return std::nullopt;
-    return "must be a register";
-  }
-  if (atom.is_literal()) {
-    const bool takes_floats =
-        want == Type::F32 || want == Type::F64 || (is_untyped(want) && size_of(want) >= 4);
-    if (atom.kind == Kind::Integer ? !is_float(want) : takes_floats) return std::nullopt;
-    return fmt::format("must be .{}, not {} constant", ptxgen::name_of(want),
-                       atom.kind == Kind::Integer ? "an integer" : "a floating-point");
-  }
-  if (rule.may_be_symbol && !is_float(want) && (atom.is_symbol() || atom.kind == Kind::Special))
-    return std::nullopt;
-  return "must be a register or a constant";
-}
-
-std::optional<std::string> find_copy_size_fault(const ir::Instruction& copy) {
-  const u64 bytes = copy.operands[2].atoms()[0].value;
-  if (bytes == 16 || (copy.modifiers.has(Mod::Ca) && (bytes == 4 || bytes == 8)))
-    return std::nullopt;
-  return "the size must be 16 bytes, or with .ca, 4 or 8";
+Mod space_modifier_of(const ir::Instruction& instruction, std::size_t operand) {
+  const std::int8_t space = instruction.form->operands[operand].space;
+  return space == OperandRule::kAlwaysGeneric ? Mod::None
+                                              : instruction.modifiers.space_modifier(space);
 }
 
 }  // namespace
@@ -147,14 +140,21 @@ Type TypeRule::resolve(const Modifiers& modifiers) const {
   return from == From::TwiceFirst ? twice_as_wide(type) : type;
 }
 
-const Form* find_form(Op op, const Modifiers& modifiers, std::span<const Operand> operands) {
+bool modifiers_fit(const Form& form, const Modifiers& modifiers) {
+  return fill_slots(form, modifiers, [](Mod, const Slot&) {});
+}
+
+const Form* find_form(Op op, const Modifiers& modifiers, std::span<const Operand> operands,
+                      const ir::Function& function) {
   Recent& recent = Recent::slot_for(op, modifiers);
   if (recent.form != nullptr && recent.form->op == op && recent.modifiers == modifiers &&
-      shapes_fit(*recent.form, modifiers, operands))
+      operands_fit(*recent.form, modifiers, operands, function))
     return recent.form;
   for (const Form* form : forms_of(op)) {
-    if (modifiers_fit(*form, modifiers) && shapes_fit(*form, modifiers, operands))
-      return (recent = {modifiers, form}).form;
+    if (modifiers_fit(*form, modifiers) && operands_fit(*form, modifiers, operands, function)) {
+      recent.remember(*form, modifiers);
+      return form;
+    }
   }
   return nullptr;
 }
@@ -167,56 +167,80 @@ const Form* find_form(Op op, const Modifiers& modifiers) {
 }
 
 Needs needs_of(const ir::Instruction& instruction) {
-  Needs needs = instruction.form->needs;
-  for (const Mod mod : instruction.modifiers.all()) needs.include(needs_of(mod));
+  const Recent& recent = Recent::slot_for(instruction.form->op, instruction.modifiers);
+  Needs needs = recent.form == instruction.form && recent.modifiers == instruction.modifiers
+                    ? recent.needs
+                    : work_out_needs(*instruction.form, instruction.modifiers);
+  for (const Operand& operand : instruction.operands) {
+    if (operand.atom.kind == Atom::Kind::Special)
+      needs.include(info_of(static_cast<Special>(operand.atom.index)).needs);
+  }
   return needs;
 }
 
+Type operand_type(const Form& form, const Modifiers& modifiers, std::size_t operand) {
+  const OperandRule& rule = form.operands[operand];
+  if (!is_matrix(rule)) return rule.type.resolve(modifiers);
+  const Mod format = format_of_matrix(form.op, modifiers, rule.count);
+  const bool is_whole = format == Mod::F32 || format == Mod::F64 || format == Mod::S32;
+  return is_whole ? type_holding(format) : Type::B32;
+}
+
 Type operand_type(const ir::Instruction& instruction, std::size_t operand) {
-  const OperandRule& rule = instruction.form->operands[operand];
-  const Type type = rule.type.resolve(instruction.modifiers);
-  if (rule.count != OperandRule::kParts) return type;
+  const Type type = operand_type(*instruction.form, instruction.modifiers, operand);
+  if (instruction.form->operands[operand].count != OperandRule::kParts) return type;
   return untyped_of_size(size_of(type) /
                          static_cast<int>(instruction.operands[operand].elements.size()));
 }
 
-std::optional<std::string> find_modifier_fault(Op op, const Modifiers& modifiers) {
-  if ((op == Op::Ld || op == Op::St) &&
-      modifiers.width() * size_of(modifiers.type().value()) > 16) {
-    return "a vector holds at most 16 bytes";
+int element_count(const Form& form, const Modifiers& modifiers, std::size_t operand) {
+  const OperandRule& rule = form.operands[operand];
+  if (is_matrix(rule)) return registers_of_matrix(form.op, modifiers, rule.count);
+  switch (rule.count) {
+    case OperandRule::kPerModifier: return modifiers.width();
+    case OperandRule::kPerRank: return modifiers.rank();
+    case OperandRule::kPerInnerRank: return modifiers.rank() - 2;
+    default: return rule.count;
   }
-  if (op == Op::Cvt && modifiers.has(Mod::Sat)) {
-    const Type to = modifiers.type(0).value();
-    const Type from = modifiers.type(1).value();
-    const bool holds_all = is_signed(to) == is_signed(from)
-                               ? size_of(to) >= size_of(from)
-                               : is_signed(to) && size_of(to) > size_of(from);
-    if (is_integer(to) && is_integer(from) && holds_all) return "there is nothing for .sat to do";
+}
+
+std::optional<std::size_t> find_operand(const ir::Instruction& instruction, Purpose purpose) {
+  for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
+    if (instruction.form->operands[i].purpose == purpose) return i;
   }
   return std::nullopt;
 }
 
-std::optional<std::string> find_operand_fault(const ir::Instruction& instruction,
-                                              const ir::Function& function) {
-  const auto is_predicate = [&](const Atom& atom) {
-    return atom.is_register() && function.type_of(atom) == Type::Pred;
-  };
-  if (instruction.guard && !is_predicate(instruction.guard)) return "the guard must be a predicate";
-  for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
-    const Operand& operand = instruction.operands[i];
-    const Type want = operand_type(instruction, i);
-    for (const Atom& atom : operand.atoms()) {
-      if (const auto fault = find_atom_fault(atom, instruction.form->operands[i], want, function)) {
-        return fmt::format("operand {} {}", i + 1, *fault);
-      }
-    }
-    if (operand.second && operand.second.kind != Atom::Kind::Sink &&
-        !is_predicate(operand.second)) {
-      return "the operand after '|' must be a predicate";
+Space operand_space(const ir::Instruction& instruction, std::size_t operand) {
+  return space_of(space_modifier_of(instruction, operand)).value_or(Space::Generic);
+}
+
+bool is_cluster_address(const ir::Instruction& instruction, std::size_t operand) {
+  return space_modifier_of(instruction, operand) == Mod::SharedCluster;
+}
+
+MatrixFormats matrix_formats(Op op, const Modifiers& modifiers) {
+  const Mod first = modifiers.format(0);
+  const Mod second = modifiers.format(1);
+  const Mod third = modifiers.format(2);
+  if (second == Mod::None) return {first, first, first, first};
+  // wmma.mma does not name factors that are f16.
+  if (third == Mod::None) return {first, Mod::F16, Mod::F16, second};
+  return {first, second, third, op == Op::Wgmma ? first : modifiers.format(3)};
+}
+
+Call parts_of_call(const ir::Instruction& call) {
+  Call parts;
+  for (std::size_t i = 0; i < call.operands.size(); ++i) {
+    const std::span<const Atom> atoms = call.operands[i].atoms();
+    switch (call.form->operands[i].role) {
+      case Role::Results: parts.results = atoms; break;
+      case Role::Arguments: parts.arguments = atoms; break;
+      case Role::Targets: parts.targets = atoms[0]; break;
+      default: parts.callee = atoms[0];
     }
   }
-  if (instruction.op() == Op::CpAsync) return find_copy_size_fault(instruction);
-  return find_modifier_fault(instruction.op(), instruction.modifiers);
+  return parts;
 }
 
 }  // namespace ptxgen::isa

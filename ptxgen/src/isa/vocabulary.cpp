@@ -1,6 +1,10 @@
 #include "isa/vocabulary.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <bit>
+#include <charconv>
 
 namespace ptxgen::isa {
 namespace {
@@ -17,11 +21,12 @@ struct ModifierInfo {
 };
 
 constexpr ModifierInfo kModifiers[] = {
-#define PTXGEN_MODIFIER(name, spelling, version, sm) \
-  {spelling, {{(version) / 10, (version) % 10}, sm}},
+#define PTXGEN_MODIFIER(name, spelling, version, sm) {spelling, since(version, sm)},
 #include "isa/modifiers.def"
 #undef PTXGEN_MODIFIER
 };
+
+constexpr Needs kClusters = since(78, 90);
 
 constexpr SpecialInfo kSpecials[] = {
     {"%tid", Type::U32, true},
@@ -40,53 +45,98 @@ constexpr SpecialInfo kSpecials[] = {
     {"%lanemask_ge"},
     {"%lanemask_gt"},
     {"%clock"},
-    {"%clock_hi"},
+    {"%clock_hi", Type::U32, false, since(50, 20)},
     {"%clock64", Type::U64},
-    {"%globaltimer", Type::U64},
-    {"%globaltimer_lo"},
-    {"%globaltimer_hi"},
-    {"%dynamic_smem_size"},
-    {"%total_smem_size"},
-    {"%aggr_smem_size"},
-    {"%clusterid", Type::U32, true},
-    {"%nclusterid", Type::U32, true},
-    {"%cluster_ctaid", Type::U32, true},
-    {"%cluster_nctaid", Type::U32, true},
-    {"%cluster_ctarank"},
-    {"%cluster_nctarank"},
-    {"%is_explicit_cluster", Type::Pred},
-    {"%envreg"},
+    {"%globaltimer", Type::U64, false, since(31, 30)},
+    {"%globaltimer_lo", Type::U32, false, since(31, 30)},
+    {"%globaltimer_hi", Type::U32, false, since(31, 30)},
+    {"%dynamic_smem_size", Type::U32, false, since(41, 20)},
+    {"%total_smem_size", Type::U32, false, since(41, 20)},
+    {"%aggr_smem_size", Type::U32, false, since(81, 90)},
+    {"%clusterid", Type::U32, true, kClusters},
+    {"%nclusterid", Type::U32, true, kClusters},
+    {"%cluster_ctaid", Type::U32, true, kClusters},
+    {"%cluster_nctaid", Type::U32, true, kClusters},
+    {"%cluster_ctarank", Type::U32, false, kClusters},
+    {"%cluster_nctarank", Type::U32, false, kClusters},
+    {"%is_explicit_cluster", Type::Pred, false, kClusters},
+    {"%envreg", Type::B32, false, {}, 32},
+    {"%pm", Type::U32, false, {}, 8},
+    {"%pm", Type::U64, false, since(40, 50), 8, "_64"},
+    {"%reserved_smem_offset_begin", Type::B32, false, since(76, 80)},
+    {"%reserved_smem_offset_end", Type::B32, false, since(76, 80)},
+    {"%reserved_smem_offset_cap", Type::B32, false, since(76, 80)},
+    {"%reserved_smem_offset_", Type::B32, false, since(76, 80), 2},
+    {"%current_graph_exec", Type::U64, false, since(80, 50)},
 };
-static_assert(std::size(kSpecials) == static_cast<std::size_t>(Special::Envreg) + 1);
+static_assert(std::size(kSpecials) == static_cast<std::size_t>(Special::CurrentGraphExec) + 1);
 
-/// The enumerator whose row in `rows` has that name.
-template <class Enum, class Rows>
-std::optional<Enum> find_named(const Rows& rows, std::string_view name) {
-  for (std::size_t i = 0; i < std::size(rows); ++i) {
-    if (rows[i].name == name) return static_cast<Enum>(i);
-  }
-  return std::nullopt;
-}
+/// A hash table from spellings to the enumerators before `End`, filled by the compiler.
+template <auto End>
+class Dictionary {
+ public:
+  using Word = decltype(End);
 
-/// The longest opcode that the text begins with: "cp.async.wait_all" is not a "cp.async".
-Op leading_opcode(std::string_view text) {
-  Op best = Op::Unknown;
-  std::size_t longest = 0;
-  for (std::size_t i = 0; i < std::size(kOpcodes); ++i) {
-    const std::string_view name = kOpcodes[i];
-    if (name.size() <= longest || !text.starts_with(name)) continue;
-    if (text.size() > name.size() && text[name.size()] != '.') continue;
-    best = static_cast<Op>(i);
-    longest = name.size();
+  template <class Spell>
+  constexpr explicit Dictionary(Spell spell) {
+    for (std::size_t i = 0; i < static_cast<std::size_t>(End); ++i) {
+      std::size_t place = hash(spell(i));
+      while (words_[place] != 0) place = (place + 1) % kSize;
+      words_[place] = static_cast<u16>(i + 1);
+    }
   }
-  return best;
-}
+
+  std::optional<Word> find(std::string_view name) const {
+    for (std::size_t place = hash(name); words_[place] != 0; place = (place + 1) % kSize) {
+      const auto word = static_cast<Word>(words_[place] - 1);
+      if (name_of(word) == name) return word;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  static constexpr std::size_t kSize = 4 * std::bit_ceil(static_cast<std::size_t>(End));
+
+  static constexpr std::size_t hash(std::string_view name) {
+    std::size_t sum = 0;
+    for (const char c : name) sum = sum * 131 + static_cast<u8>(c);
+    return sum % kSize;
+  }
+
+  std::array<u16, kSize> words_{};  ///< one more than the enumerator, or 0
+};
+
+constexpr Dictionary<Op::Unknown> kOpcodesByName([](std::size_t i) { return kOpcodes[i]; });
+constexpr Dictionary<Mod::None> kModifiersByName([](std::size_t i) { return kModifiers[i].name; });
 
 }  // namespace
 
 void Needs::include(const Needs& other) {
   ptx = std::max(ptx, other.ptx);
   sm = std::max(sm, other.sm);
+  limit = std::max(limit, other.limit);
+}
+
+Version Needs::version_on(Target target) const {
+  // What sm_89 shares with sm_90 came to it later.
+  return sm == 89 && target.sm == 89 ? std::max(ptx, Version{8, 1}) : ptx;
+}
+
+std::optional<std::string> Needs::find_lack(Version version, Target target) const {
+  const bool is_specific = target.reach != Target::Reach::Forward;
+  if (limit == Limit::Hopper && !(is_specific && target.sm == 90)) return "needs .target sm_90a";
+  if (limit == Limit::Specific && !(is_specific && target.sm >= sm))
+    return fmt::format("needs .target sm_{}a, or a later one that ends in 'a' or 'f'", sm);
+  if (limit == Limit::BeforeVolta && target.sm >= 70 && version >= Version{6, 4})
+    return "needs .sync on sm_70 and later";
+  if (limit == Limit::BeforeIsa3_2 && target.sm >= 20 && version >= Version{3, 2})
+    return "needs a rounding modifier from .version 3.2 on";
+  if (limit == Limit::BeforeIsa6_3 && version >= Version{6, 3})
+    return "needs .aligned from .version 6.3 on";
+  if (target.sm < sm) return fmt::format("needs .target sm_{}", sm);
+  if (version < version_on(target))
+    return fmt::format("needs .version {}", version_on(target).text());
+  return std::nullopt;
 }
 
 std::string_view name_of(Op op) { return kOpcodes[static_cast<std::size_t>(op)]; }
@@ -94,9 +144,7 @@ std::string_view name_of(Mod mod) { return kModifiers[static_cast<std::size_t>(m
 std::string_view name_of(Space space) {
   return space == Space::Generic ? "generic" : name_of(modifier_for(space));
 }
-std::optional<Mod> modifier_named(std::string_view name) {
-  return find_named<Mod>(kModifiers, name);
-}
+std::optional<Mod> modifier_named(std::string_view name) { return kModifiersByName.find(name); }
 Needs needs_of(Mod mod) { return kModifiers[static_cast<std::size_t>(mod)].needs; }
 
 Mod modifier_for(Space space) {
@@ -109,12 +157,50 @@ std::optional<Space> space_of(Mod mod) {
   switch (mod) {
     case Mod::Global: return Space::Global;
     case Mod::Shared:
-    case Mod::SharedCta: return Space::Shared;
+    case Mod::SharedCta:
+    case Mod::SharedCluster: return Space::Shared;
     case Mod::Local: return Space::Local;
     case Mod::Const: return Space::Const;
-    case Mod::Param: return Space::Param;
+    case Mod::Param:
+    case Mod::ParamEntry:
+    case Mod::ParamFunc: return Space::Param;
     default: return std::nullopt;
   }
+}
+
+int bits_in(Mod format) {
+  switch (format) {
+    case Mod::B1: return 1;
+    case Mod::U2:
+    case Mod::S2: return 2;
+    case Mod::U4:
+    case Mod::S4: return 4;
+    case Mod::E4m3:
+    case Mod::E5m2: return 8;
+    case Mod::E4m3x2:
+    case Mod::E5m2x2: return 16;
+    case Mod::U16x2:
+    case Mod::S16x2: return 32;
+    default: return 8 * size_of(static_cast<Type>(format));
+  }
+}
+
+Type type_holding(Mod format) {
+  return is_type(format) ? static_cast<Type>(format)
+                         : untyped_of_size(ceil_div(bits_in(format), 8));
+}
+
+MatrixShape shape_of(Mod shape) {
+  MatrixShape numbers;
+  int* number = &numbers.m;
+  for (const char c : name_of(shape).substr(1)) {
+    if (c == 'n' || c == 'k') {
+      number = c == 'n' ? &numbers.n : &numbers.k;
+    } else {
+      *number = 10 * *number + (c - '0');
+    }
+  }
+  return numbers;
 }
 
 Modifiers::Modifiers(std::initializer_list<Mod> mods) {
@@ -139,26 +225,55 @@ Mod Modifiers::pick(std::initializer_list<Mod> choices) const {
   return Mod::None;
 }
 
-std::optional<Type> Modifiers::type(int n) const {
+Mod Modifiers::format(int n) const {
   for (const Mod mod : all()) {
-    if (is_type(mod) && n-- == 0) return static_cast<Type>(mod);
+    if (is_format(mod) && n-- == 0) return mod;
   }
-  return std::nullopt;
+  return Mod::None;
 }
 
-Space Modifiers::space(int n) const {
+std::optional<Type> Modifiers::type(int n) const {
+  const Mod mod = format(n);
+  return mod == Mod::None ? std::nullopt : std::optional(type_holding(mod));
+}
+
+Space Modifiers::space(int n) const { return space_of(space_modifier(n)).value_or(Space::Generic); }
+
+Mod Modifiers::space_modifier(int n) const {
   for (const Mod mod : all()) {
-    if (const auto space = space_of(mod); space && n-- == 0) return *space;
+    if (space_of(mod) && n-- == 0) return mod;
   }
-  return Space::Generic;
+  return Mod::None;
+}
+
+MatrixShape Modifiers::shape() const {
+  for (const Mod mod : all()) {
+    if (is_shape(mod)) return shape_of(mod);
+  }
+  return {};
+}
+
+int Modifiers::rank() const {
+  const Mod mod = pick({Mod::Rank1, Mod::Rank2, Mod::Rank3, Mod::Rank4, Mod::Rank5});
+  return mod == Mod::None ? 0 : static_cast<int>(mod) - static_cast<int>(Mod::Rank1) + 1;
 }
 
 int Modifiers::width() const {
   for (const Mod mod : all()) {
     if (mod == Mod::V2 || mod == Mod::X2) return 2;
     if (mod == Mod::V4 || mod == Mod::X4) return 4;
+    if (mod == Mod::V8) return 8;
   }
   return 1;
+}
+
+Op leading_opcode(std::string_view mnemonic) {
+  while (true) {
+    if (const std::optional<Op> op = kOpcodesByName.find(mnemonic)) return *op;
+    const std::size_t dot = mnemonic.rfind('.');
+    if (dot == std::string_view::npos) return Op::Unknown;
+    mnemonic = mnemonic.substr(0, dot);
+  }
 }
 
 std::optional<Mnemonic> read_mnemonic(std::string_view text) {
@@ -183,8 +298,20 @@ void append_mnemonic(std::string& out, Op op, const Modifiers& modifiers) {
 }
 
 const SpecialInfo& info_of(Special special) { return kSpecials[static_cast<std::size_t>(special)]; }
-std::optional<Special> special_named(std::string_view name) {
-  return find_named<Special>(kSpecials, name);
+
+std::optional<SpecialName> special_named(std::string_view name) {
+  for (const SpecialInfo& info : kSpecials) {
+    if (!name.starts_with(info.name)) continue;
+    SpecialName found{static_cast<Special>(&info - kSpecials)};
+    std::string_view rest = name.substr(info.name.size());
+    if (info.count != 0) {
+      const auto [end, error] = std::from_chars(rest.begin(), rest.end(), found.detail);
+      if (error != std::errc{} || found.detail >= info.count) continue;
+      rest = {end, rest.end()};
+    }
+    if (rest == info.suffix) return found;
+  }
+  return std::nullopt;
 }
 
 }  // namespace ptxgen::isa

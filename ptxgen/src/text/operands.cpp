@@ -13,23 +13,16 @@ using ir::Atom;
 using ir::Operand;
 
 std::optional<Atom> find_special(std::string_view name) {
-  Atom atom{Atom::Kind::Special};
-  const std::string_view numbered = isa::info_of(isa::Special::Envreg).name;
   const std::size_t dot = name.find('.');
+  const std::optional<isa::SpecialName> found = isa::special_named(name.substr(0, dot));
+  if (!found || isa::info_of(found->special).has_axes != (dot != std::string_view::npos))
+    return std::nullopt;
+  Atom atom{Atom::Kind::Special, false, static_cast<u32>(found->special),
+            static_cast<u64>(found->detail)};
   if (dot != std::string_view::npos) {
     atom.value = std::string_view("xyz").find(name.back());
     if (dot + 2 != name.size() || atom.value > 2) return std::nullopt;
-    name = name.substr(0, dot);
-  } else if (name.starts_with(numbered)) {
-    const char* end = name.data() + name.size();
-    if (std::from_chars(name.data() + numbered.size(), end, atom.value).ptr != end)
-      return std::nullopt;
-    name = numbered;
   }
-  const std::optional<isa::Special> special = isa::special_named(name);
-  if (!special || isa::info_of(*special).has_axes != (dot != std::string_view::npos))
-    return std::nullopt;
-  atom.index = static_cast<u32>(*special);
   return atom;
 }
 
@@ -105,7 +98,8 @@ Atom parse_atom(Lexer& lexer, Scopes& scopes) {
   return atom;
 }
 
-ir::Instruction parse_instruction(Lexer& lexer, Scopes& scopes, Atom guard, const Token& mnemonic) {
+ir::Instruction parse_instruction(Lexer& lexer, Scopes& scopes, const ir::Function& function,
+                                  Atom guard, const Token& mnemonic) {
   ir::Instruction instruction{.guard = guard, .origin = mnemonic.origin()};
   if (!lexer.at(";")) {
     do {
@@ -115,7 +109,7 @@ ir::Instruction parse_instruction(Lexer& lexer, Scopes& scopes, Atom guard, cons
   lexer.expect(";");
 
   if (const auto words = isa::read_mnemonic(mnemonic.text)) {
-    instruction.form = isa::find_form(words->op, words->modifiers, instruction.operands);
+    instruction.form = isa::find_form(words->op, words->modifiers, instruction.operands, function);
     if (instruction.form != nullptr) instruction.modifiers = words->modifiers;
   }
   if (instruction.form == nullptr) instruction.spelling = mnemonic.text;

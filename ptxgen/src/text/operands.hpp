@@ -11,7 +11,7 @@ namespace ptxgen::text {
 ir::Atom parse_atom(Lexer& lexer, Scopes& scopes);
 
 /// The rest of an instruction, through its semicolon, after its guard and its mnemonic.
-ir::Instruction parse_instruction(Lexer& lexer, Scopes& scopes, ir::Atom guard,
-                                  const Token& mnemonic);
+ir::Instruction parse_instruction(Lexer& lexer, Scopes& scopes, const ir::Function& function,
+                                  ir::Atom guard, const Token& mnemonic);
 
 }  // namespace ptxgen::text

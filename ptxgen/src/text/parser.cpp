@@ -348,7 +348,7 @@ class Parser {
       function.labels.push_back(scopes_.declare(word, {Atom::Kind::Label, false, index}));
       function.body.emplace_back(ir::Label{index});
     } else {
-      function.body.emplace_back(parse_instruction(lexer_, scopes_, guard, word));
+      function.body.emplace_back(parse_instruction(lexer_, scopes_, function, guard, word));
     }
   }
 
@@ -380,6 +380,11 @@ class Parser {
 };
 
 }  // namespace
+
+std::string_view without_wrapping(std::string_view source) {
+  if (source.starts_with("\xEF\xBB\xBF")) source.remove_prefix(3);
+  return source.substr(0, source.find_last_not_of('\0') + 1);
+}
 
 ir::Module parse(std::string_view source, const std::string& name) {
   return Parser(source, name).parse();

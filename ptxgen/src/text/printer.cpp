@@ -96,6 +96,7 @@ class Printer {
       case Atom::Kind::LocalSymbol: write(function_->variables[atom.index].name); break;
       case Atom::Kind::ModuleSymbol: write(item_name(atom.index)); break;
       case Atom::Kind::GenericAddress: write("generic(", item_name(atom.index), ")"); break;
+      case Atom::Kind::Targets: return write(function_->target_lists[atom.index].name);
       case Atom::Kind::Sink: return write("_");
       case Atom::Kind::None: return;
     }
@@ -106,7 +107,7 @@ class Printer {
     const isa::SpecialInfo& info = isa::info_of(special);
     write(info.name);
     if (info.has_axes) write(".", std::string_view("xyz").substr(detail, 1));
-    if (special == isa::Special::Envreg) write(detail);
+    if (info.count != 0) write(detail, info.suffix);
   }
 
   void write_elements(std::string_view opener, const std::vector<Atom>& elements,
@@ -121,6 +122,10 @@ class Printer {
       case Operand::Shape::Scalar: write(operand.atom); break;
       case Operand::Shape::Vector: write_elements("{", operand.elements, "}"); break;
       case Operand::Shape::List: return write_elements("(", operand.elements, ")");
+      case Operand::Shape::Element:
+        write(operand.atom, "[", operand.second);
+        write_offset(operand.offset);
+        return write("]");
       case Operand::Shape::Address:
         write("[", operand.atom);
         write_offset(operand.offset);
