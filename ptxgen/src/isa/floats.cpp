@@ -8,24 +8,30 @@
 namespace ptxgen::isa {
 namespace {
 
-struct Format {
+struct Fields {
   int exponent_bits;
   int fraction_bits;
   int unused_bits = 0;  ///< below the fraction
+  bool has_infinity = true;
 
   int bias() const { return (1 << (exponent_bits - 1)) - 1; }
   /// The weight of a subnormal's last place, as a power of two.
   int least_exponent() const { return 1 - bias() - fraction_bits; }
   u64 sign() const { return u64{1} << (exponent_bits + fraction_bits); }
-  u64 infinity() const { return ((u64{1} << exponent_bits) - 1) << fraction_bits; }
+  u64 exponent_mask() const { return ((u64{1} << exponent_bits) - 1) << fraction_bits; }
+  u64 canonical_nan() const { return sign() - 1; }
+  /// The first code that is not a finite number.
+  u64 beyond_finite() const { return has_infinity ? exponent_mask() : canonical_nan(); }
 };
 
-Format format_of(Type type) {
-  switch (type) {
-    case Type::F16: return {5, 10};
-    case Type::BF16: return {8, 7};
-    case Type::TF32: return {8, 10, 13};
-    case Type::F32: return {8, 23};
+Fields fields_of(FloatFormat format) {
+  switch (format.name) {
+    case Mod::E4m3: return {4, 3, 0, false};
+    case Mod::E5m2: return {5, 2};
+    case Mod::F16: return {5, 10};
+    case Mod::BF16: return {8, 7};
+    case Mod::TF32: return {8, 10, 13};
+    case Mod::F32: return {8, 23};
     default: return {11, 52};
   }
 }
@@ -36,11 +42,11 @@ struct Finite {
   int exponent;
 };
 
-Finite split(u64 unsigned_bits, const Format& format) {
-  const u64 hidden = u64{1} << format.fraction_bits;
-  const auto biased = static_cast<int>(unsigned_bits >> format.fraction_bits);
-  if (biased == 0) return {unsigned_bits, format.least_exponent()};
-  return {hidden | (unsigned_bits & (hidden - 1)), format.least_exponent() + biased - 1};
+Finite split(u64 unsigned_bits, const Fields& fields) {
+  const u64 hidden = u64{1} << fields.fraction_bits;
+  const auto biased = static_cast<int>(unsigned_bits >> fields.fraction_bits);
+  if (biased == 0) return {unsigned_bits, fields.least_exponent()};
+  return {hidden | (unsigned_bits & (hidden - 1)), fields.least_exponent() + biased - 1};
 }
 
 bool rounds_away(Rounding rounding, bool negative) {
@@ -62,55 +68,86 @@ u64 shift_right(u64 magnitude, int shift, bool negative, Rounding rounding) {
 
 }  // namespace
 
-double decode_float(u64 bits, Type type) {
-  if (type == Type::F64) return std::bit_cast<double>(bits);
-  const Format format = format_of(type);
-  bits >>= format.unused_bits;
-  const u64 unsigned_bits = bits & (format.sign() - 1);
-  double size = std::numeric_limits<double>::infinity();
-  if (unsigned_bits > format.infinity()) size = std::numeric_limits<double>::quiet_NaN();
-  if (unsigned_bits < format.infinity()) {
-    const Finite finite = split(unsigned_bits, format);
+double decode_float(u64 bits, FloatFormat format) {
+  if (format.name == Mod::F64) return std::bit_cast<double>(bits);
+  const Fields fields = fields_of(format);
+  bits >>= fields.unused_bits;
+  const u64 unsigned_bits = bits & (fields.sign() - 1);
+  double size = fields.has_infinity && unsigned_bits == fields.beyond_finite()
+                    ? std::numeric_limits<double>::infinity()
+                    : std::numeric_limits<double>::quiet_NaN();
+  if (unsigned_bits < fields.beyond_finite()) {
+    const Finite finite = split(unsigned_bits, fields);
     const auto power_of_two = std::bit_cast<double>(static_cast<u64>(finite.exponent + 1023) << 52);
     size = static_cast<double>(static_cast<s64>(finite.magnitude)) * power_of_two;
   }
-  return (bits & format.sign()) != 0 ? -size : size;
+  return (bits & fields.sign()) != 0 ? -size : size;
 }
 
-u64 encode_float(bool negative, u64 magnitude, int exponent, Type type, Rounding rounding) {
-  const Format format = format_of(type);
+u64 encode_float(bool negative, u64 magnitude, int exponent, FloatFormat format,
+                 Rounding rounding) {
+  const Fields fields = fields_of(format);
   u64 bits = 0;
   if (magnitude != 0) {
     const int leading = 63 - std::countl_zero(magnitude) + exponent;
-    const int last_place = std::max(leading - format.fraction_bits, format.least_exponent());
+    const int last_place = std::max(leading - fields.fraction_bits, fields.least_exponent());
     const int shift = last_place - exponent;
     const u64 digits =
         shift > 0 ? shift_right(magnitude, shift, negative, rounding) : magnitude << -shift;
     // The hidden bit, and a carry out of the fraction, each add one to the exponent field.
     bits =
-        (static_cast<u64>(last_place - format.least_exponent()) << format.fraction_bits) + digits;
+        (static_cast<u64>(last_place - fields.least_exponent()) << fields.fraction_bits) + digits;
   }
-  if (bits >= format.infinity()) {
+  if (bits >= fields.beyond_finite()) {
     const bool overflows = rounding <= Rounding::NearestAway || rounds_away(rounding, negative);
-    bits = format.infinity() - (overflows ? 0 : 1);
+    bits = fields.beyond_finite() - (overflows ? 0 : 1);
   }
-  return (bits | (negative ? format.sign() : 0)) << format.unused_bits;
+  return (bits | (negative ? fields.sign() : 0)) << fields.unused_bits;
 }
 
-u64 encode_float(double value, Type type, Rounding rounding) {
-  const Format format = format_of(type);
-  if (std::isnan(value)) return (format.sign() - 1) << format.unused_bits;
+u64 encode_float(double value, FloatFormat format, Rounding rounding) {
+  const Fields fields = fields_of(format);
+  if (std::isnan(value)) return fields.canonical_nan() << fields.unused_bits;
   const bool negative = std::signbit(value);
   if (std::isinf(value))
-    return (format.infinity() | (negative ? format.sign() : 0)) << format.unused_bits;
-  const Finite finite = split(std::bit_cast<u64>(std::fabs(value)), format_of(Type::F64));
-  return encode_float(negative, finite.magnitude, finite.exponent, type, rounding);
+    return (fields.beyond_finite() | (negative ? fields.sign() : 0)) << fields.unused_bits;
+  const Finite finite = split(std::bit_cast<u64>(std::fabs(value)), fields_of(Type::F64));
+  return encode_float(negative, finite.magnitude, finite.exponent, format, rounding);
 }
 
-u64 flush_subnormal(u64 bits, Type type) {
-  const Format format = format_of(type);
-  const bool is_small = (bits & (format.infinity() << format.unused_bits)) == 0;
-  return is_small ? bits & (format.sign() << format.unused_bits) : bits;
+u64 flush_subnormal(u64 bits, FloatFormat format) {
+  const Fields fields = fields_of(format);
+  const bool is_small = (bits & (fields.exponent_mask() << fields.unused_bits)) == 0;
+  return is_small ? bits & (fields.sign() << fields.unused_bits) : bits;
+}
+
+double largest_finite(FloatFormat format) {
+  const Fields fields = fields_of(format);
+  return decode_float((fields.beyond_finite() - 1) << fields.unused_bits, format);
+}
+
+Mod element_of(Mod format) {
+  switch (format) {
+    case Mod::E4m3x2: return Mod::E4m3;
+    case Mod::E5m2x2: return Mod::E5m2;
+    case Mod::F16x2: return Mod::F16;
+    case Mod::BF16x2: return Mod::BF16;
+    case Mod::U16x2: return Mod::U16;
+    case Mod::S16x2: return Mod::S16;
+    default: return format;
+  }
+}
+
+double decode_element(u64 bits, Mod format) {
+  switch (format) {
+    case Mod::B1: return static_cast<double>(bits & 1);
+    case Mod::U4: return static_cast<double>(bits & 15);
+    case Mod::S4: return static_cast<double>(bits & 7) - static_cast<double>(bits & 8);
+    case Mod::U8: return static_cast<u8>(bits);
+    case Mod::S8: return static_cast<s8>(bits);
+    case Mod::S32: return static_cast<s32>(bits);
+    default: return decode_float(bits, format);
+  }
 }
 
 }  // namespace ptxgen::isa

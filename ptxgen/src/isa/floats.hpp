@@ -1,22 +1,41 @@
-// PTX's floating-point formats, as bits. Nothing here depends on the host's rounding mode.
+// PTX's number formats, as bits. Nothing here depends on the host's rounding mode.
 #pragma once
 
 #include <ptxgen/type.hpp>
+
+#include "isa/vocabulary.hpp"
 
 namespace ptxgen::isa {
 
 enum class Rounding : std::uint8_t { NearestEven, NearestAway, Zero, Down, Up };
 
-/// The value of an f16, bf16, tf32, f32 or f64. Exact.
-double decode_float(u64 bits, Type type);
+/// One of e4m3, e5m2, f16, bf16, tf32, f32 and f64, by either kind of name.
+struct FloatFormat {
+  Mod name;
 
-/// Rounds to a format. Any NaN becomes the format's canonical one.
-u64 encode_float(double value, Type type, Rounding rounding = Rounding::NearestEven);
+  constexpr FloatFormat(Mod format) : name(format) {}
+  constexpr FloatFormat(Type type) : name(modifier_for(type)) {}
+};
+
+/// The value of the low bits. Exact.
+double decode_float(u64 bits, FloatFormat format);
+
+/// Rounds to a format. Any NaN becomes the format's canonical one. In e4m3, which has no infinity,
+/// a NaN stands for that too.
+u64 encode_float(double value, FloatFormat format, Rounding rounding = Rounding::NearestEven);
 
 /// Rounds ±magnitude × 2^exponent to a format.
-u64 encode_float(bool negative, u64 magnitude, int exponent, Type type, Rounding rounding);
+u64 encode_float(bool negative, u64 magnitude, int exponent, FloatFormat format, Rounding rounding);
 
 /// Replaces a subnormal with the zero of the same sign.
-u64 flush_subnormal(u64 bits, Type type);
+u64 flush_subnormal(u64 bits, FloatFormat format);
+
+double largest_finite(FloatFormat format);
+
+/// The format of each half of a pair such as .f16x2 or .s16x2; any other format itself.
+Mod element_of(Mod format);
+
+/// The value of the low bits in any format of a matrix's elements, from .b1 to .f64. Exact.
+double decode_element(u64 bits, Mod format);
 
 }  // namespace ptxgen::isa

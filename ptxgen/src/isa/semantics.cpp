@@ -1,66 +1,17 @@
 #include "isa/semantics.hpp"
 
-#include <compare>
+#include "isa/semantics_parts.hpp"
 
 namespace ptxgen::isa {
-namespace {
-
-std::partial_ordering order(const Operation& operation, u64 a, u64 b) {
-  const Type type = operation.type;
-  if (is_float(type)) {
-    const auto value = [&](u64 bits) {
-      return decode_float(operation.flush ? flush_subnormal(bits, type) : bits, type);
-    };
-    return value(a) <=> value(b);
-  }
-  a = extend(a, type);
-  b = extend(b, type);
-  return is_signed(type) ? static_cast<s64>(a) <=> static_cast<s64>(b) : a <=> b;
-}
-
-bool holds(Mod comparison, std::partial_ordering order) {
-  const bool less = std::is_lt(order);
-  const bool equal = std::is_eq(order);
-  const bool greater = std::is_gt(order);
-  switch (comparison) {
-    case Mod::Eq: return equal;
-    case Mod::Ne: return less || greater;
-    case Mod::Lt:
-    case Mod::Lo: return less;
-    case Mod::Le:
-    case Mod::Ls: return less || equal;
-    case Mod::Gt:
-    case Mod::Hi: return greater;
-    case Mod::Ge:
-    case Mod::Hs: return greater || equal;
-    case Mod::Equ: return !less && !greater;
-    case Mod::Neu: return !equal;
-    case Mod::Ltu: return !greater && !equal;
-    case Mod::Leu: return !greater;
-    case Mod::Gtu: return !less && !equal;
-    case Mod::Geu: return !less;
-    case Mod::Num: return less || equal || greater;
-    default: return !less && !equal && !greater;
-  }
-}
-
-u64 compare(const Operation& operation, const Sources& sources) {
-  const bool result = holds(operation.variant, order(operation, sources[0], sources[1]));
-  const bool other = (sources[2] & 1) != 0;
-  const auto combine = [&](bool bit) -> u64 {
-    if (operation.combine == Mod::And) return u64{bit && other};
-    if (operation.combine == Mod::Or) return u64{bit || other};
-    return u64{operation.combine == Mod::Xor ? bit != other : bit};
-  };
-  return combine(result) | combine(!result) << 1;
-}
-
-}  // namespace
 
 Operation::Operation(Op opcode, const Modifiers& modifiers)
     : op(opcode),
-      type(modifiers.type().value_or(Type::B32)),
-      source(modifiers.type(1).value_or(type)) {
+      format(modifiers.format() != Mod::None ? modifiers.format() : Mod::B32),
+      source_format(modifiers.format(1) != Mod::None ? modifiers.format(1) : format),
+      type(type_holding(format)),
+      source(type_holding(source_format)),
+      reads_carry(op == Op::Addc || op == Op::Subc || op == Op::Madc) {
+  const bool may_combine = op == Op::Setp || op == Op::Set || op == Op::Lop3;
   for (const Mod mod : modifiers.all()) {
     switch (mod) {
       case Mod::Rna: rounding = Rounding::NearestAway; break;
@@ -73,11 +24,15 @@ Operation::Operation(Op opcode, const Modifiers& modifiers)
       case Mod::Ftz: flush = true; break;
       case Mod::Sat:
       case Mod::Clamp: saturate = true; break;
+      case Mod::Satfinite: stays_finite = true; break;
+      case Mod::Xorsign: of_magnitudes = true; break;
+      case Mod::Oob: drops_out_of_bounds = true; break;
+      case Mod::Cc: writes_carry = true; break;
       case Mod::Relu: relu = true; break;
       case Mod::NaN: keeps_nan = true; break;
       case Mod::And:
       case Mod::Or:
-      case Mod::Xor: (op == Op::Setp ? combine : variant) = mod; break;
+      case Mod::Xor: (may_combine ? combine : variant) = mod; break;
       default:
         if (is_variant(mod)) variant = mod;
     }
@@ -87,10 +42,15 @@ Operation::Operation(Op opcode, const Modifiers& modifiers)
 
 u64 evaluate(const Operation& operation, const Sources& sources) {
   switch (operation.op) {
+    case Op::Cvta:
     case Op::Mov: return extend(sources[0], operation.type);
     case Op::Selp: return extend(sources[(sources[2] & 1) != 0 ? 0 : 1], operation.type);
-    case Op::Setp: return compare(operation, sources);
-    case Op::Cvt: return evaluate_conversion(operation, sources);
+    case Op::Set:
+    case Op::Setp:
+    case Op::Slct:
+    case Op::Testp: return evaluate_comparison(operation, sources);
+    case Op::Cvt:
+    case Op::CvtPack: return evaluate_conversion(operation, sources);
     default:
       return is_float(operation.type) ? evaluate_float(operation, sources)
                                       : evaluate_integer(operation, sources);

@@ -13,33 +13,48 @@ namespace ptxgen::isa {
 /// An opcode with its modifiers decoded.
 struct Operation {
   Op op = Op::Mov;
-  Type type = Type::B32;    ///< the first type modifier
-  Type source = Type::B32;  ///< the second, or else the first
-  Mod variant = Mod::None;  ///< `.lo`, `.lt`, `.l`, `.approx`, `.add`, `.bfly` and the like
-  Mod combine = Mod::None;  ///< `.and`, `.or` or `.xor` after a comparison
+  Mod format = Mod::B32;         ///< the first type modifier, which may be no Type
+  Mod source_format = Mod::B32;  ///< the second, or else the first
+  Type type = Type::B32;         ///< holds `format`
+  Type source = Type::B32;       ///< holds `source_format`
+  Mod variant = Mod::None;       ///< `.lo`, `.lt`, `.l`, `.approx`, `.add`, `.bfly` and the like
+  Mod combine = Mod::None;       ///< `.and`, `.or` or `.xor` with a predicate operand
   Rounding rounding = Rounding::NearestEven;
-  bool to_integral = false;  ///< `.rni` and its kin
-  bool flush = false;        ///< `.ftz`
-  bool saturate = false;     ///< `.sat`, or `.clamp` on a bit count
+  bool to_integral = false;   ///< `.rni` and its kin
+  bool flush = false;         ///< `.ftz`
+  bool saturate = false;      ///< `.sat`, or `.clamp` on a bit count
+  bool stays_finite = false;  ///< `.satfinite`
   bool relu = false;
-  bool keeps_nan = false;  ///< `.NaN`
+  bool keeps_nan = false;            ///< `.NaN`
+  bool of_magnitudes = false;        ///< `.xorsign.abs`
+  bool drops_out_of_bounds = false;  ///< `.oob`
+  bool reads_carry = false;          ///< addc, subc and madc
+  bool writes_carry = false;         ///< `.cc`
 
   Operation() = default;
   Operation(Op opcode, const Modifiers& modifiers);
 };
 
-/// Source operands, in order. Bits beyond an operand's type are ignored.
-using Sources = std::array<u64, 4>;
+/// Source operands, in order, and after them the carry flag if it is read. Bits beyond an operand's
+/// type are ignored.
+using Sources = std::array<u64, 5>;
 
-/// The result of an instruction whose form has no effects. A signed result is extended by its
-/// sign and any other by zeros, so it fits a register of any width. `setp p|q` gives `p` in bit 0
-/// and `q` in bit 1.
+/// The result of an instruction whose form has no effects, or none but on the carry flag. A signed
+/// result is extended by its sign and any other by zeros, so it fits a register of any width. The
+/// second result of `d|p` is the bit just above the first: bit 1 of setp, and bit 32 of lop3. A
+/// `mov` of parts is taken as a whole, and one of a vector an element at a time. `cvta` changes
+/// nothing, which is true of `.global`; a caller that has windows for other spaces must add their
+/// starts.
 ///
 /// Approximate instructions give the correctly rounded value, or nearly: well within the manual's
-/// bounds, but not a GPU's very bits. A NaN result is the canonical NaN.
+/// bounds, but not a GPU's very bits. A NaN result is the canonical NaN, except that copysign and
+/// f64 arithmetic pass on an operand's payload.
 u64 evaluate(const Operation& operation, const Sources& sources);
 
-/// The value that `atom` or `red` leaves in memory.
+/// The flag that an instruction with `.cc` leaves: a carry, or after a subtraction a borrow.
+bool carry_out(const Operation& operation, const Sources& sources);
+
+/// The value that `atom` or `red` leaves in one element of memory, of at most 64 bits.
 u64 evaluate_atomic(const Operation& operation, Space space, u64 old, u64 b, u64 c);
 
 /// The low bits that belong to `type`, extended as evaluate() extends a result.
@@ -53,10 +68,5 @@ constexpr u64 extend(u64 bits, Type type) {
 
 /// The bits that a literal stands for in an operand of `type`.
 u64 literal_bits(const ir::Atom& literal, Type type);
-
-// The parts of evaluate().
-u64 evaluate_integer(const Operation& operation, const Sources& sources);
-u64 evaluate_float(const Operation& operation, const Sources& sources);
-u64 evaluate_conversion(const Operation& operation, const Sources& sources);
 
 }  // namespace ptxgen::isa

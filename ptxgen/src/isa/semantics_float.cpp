@@ -1,17 +1,15 @@
-#include <algorithm>
 #include <bit>
 #include <cfenv>
 #include <cmath>
 
-#include "isa/semantics.hpp"
+#include "isa/semantics_parts.hpp"
 
 namespace ptxgen::isa {
 namespace {
 
-bool is_pair(Type type) { return type == Type::F16x2 || type == Type::BF16x2; }
-Type element_of(Type type) {
-  return type == Type::F16x2 ? Type::F16 : type == Type::BF16x2 ? Type::BF16 : type;
-}
+/// What a tensor copy fills with when it is asked for NaNs. The manual does not give its bits;
+/// these are a NaN in every format.
+constexpr u64 kOutOfBoundsNaN = 0x7ff7;
 
 /// Sets the host's rounding mode for as long as it lives.
 class RoundingScope {
@@ -71,13 +69,22 @@ double extreme(const Operation& operation, double a, double b) {
   return a_is_less == (operation.op == Op::Min) ? a : b;
 }
 
-double compute(const Operation& operation, Type type, double a, double b, double c) {
+double extreme_magnitude(const Operation& operation, double a, double b) {
+  const double size = extreme(operation, std::fabs(a), std::fabs(b));
+  return std::signbit(a) != std::signbit(b) ? -size : size;
+}
+
+double compute(const Operation& operation, Mod format, double a, double b, double c) {
   switch (operation.op) {
     case Op::Min:
-    case Op::Max: return extreme(operation, a, b);
+    case Op::Max: return (operation.of_magnitudes ? extreme_magnitude : extreme)(operation, a, b);
+    case Op::Div:
+      // It multiplies by the reciprocal, which it flushes.
+      if (operation.variant == Mod::Approx && std::fabs(b) > 0x1p126)
+        return a * std::copysign(0.0, b);
+      break;
     case Op::Abs: return std::fabs(a);
     case Op::Neg: return -a;
-    case Op::Copysign: return std::copysign(b, a);
     case Op::Rsqrt: return 1 / std::sqrt(a);
     case Op::Sin: return std::sin(a);
     case Op::Cos: return std::cos(a);
@@ -86,87 +93,55 @@ double compute(const Operation& operation, Type type, double a, double b, double
     case Op::Tanh: return std::tanh(a);
     default: break;
   }
-  if (type == Type::F32) return round_in<float>(operation, a, b, c);
-  if (type != Type::F64 && operation.op == Op::Fma) return narrow_fma(a, b, c);
+  if (format == Mod::F32) return round_in<float>(operation, a, b, c);
+  if (format != Mod::F64 && operation.op == Op::Fma) return narrow_fma(a, b, c);
   // A double has over twice the digits of a 16-bit float, so rounding twice does no harm.
   return round_in<double>(operation, a, b, c);
 }
 
-double read(const Operation& operation, u64 bits, Type type) {
-  bits = extend(bits, type);
-  return decode_float(operation.flush ? flush_subnormal(bits, type) : bits, type);
+/// Computes on the low element of each source.
+u64 compute_element(const Operation& operation, Mod format, u64 a, u64 b, u64 c) {
+  const auto is_out_of_bounds = [](u64 bits) { return (bits & 0x7fff) == kOutOfBoundsNaN; };
+  if (operation.drops_out_of_bounds && (is_out_of_bounds(a) || is_out_of_bounds(b))) return 0;
+  const auto read = [&](u64 bits) { return read_float(bits, format, operation.flush); };
+  const double value = compute(operation, format, read(a), read(b), read(c));
+  const u64 bits = encode_float(clamped(operation, value), format);
+  return operation.flush ? flush_subnormal(bits, format) : bits;
 }
 
-double clamped(const Operation& operation, double value) {
-  if (operation.saturate) return value > 0 ? std::min(value, 1.0) : 0.0;
-  return operation.relu && value <= 0 ? 0.0 : value;
-}
+bool is_nan(u64 double_bits) { return std::isnan(std::bit_cast<double>(double_bits)); }
 
-double integral(double value, Rounding rounding) {
-  switch (rounding) {
-    case Rounding::Zero: return std::trunc(value);
-    case Rounding::Down: return std::floor(value);
-    case Rounding::Up: return std::ceil(value);
-    default: return std::nearbyint(value);
+u64 compute_double(const Operation& operation, u64 a, u64 b, u64 c) {
+  // rcp.approx.ftz and rsqrt.approx.ftz read and write only the upper word.
+  constexpr u64 kUpperWord = ~low_bits(32);
+  if (operation.flush)
+    return compute_element(operation, Mod::F64, is_nan(a) ? a : a & kUpperWord, 0, 0) & kUpperWord;
+
+  constexpr u64 kQuiet = u64{1} << 51;
+  const u64 result = compute_element(operation, Mod::F64, a, b, c);
+  if (!is_nan(result)) return result;
+  if (operation.op == Op::Abs) return a;
+  for (const u64 source : {a, b, c}) {
+    if (is_nan(source)) return source | kQuiet;
   }
-}
-
-u64 largest_of(Type integer) {
-  return ~u64{0} >> (64 - 8 * size_of(integer) + (is_signed(integer) ? 1 : 0));
-}
-u64 least_of(Type integer) { return is_signed(integer) ? ~largest_of(integer) : 0; }
-
-u64 float_to_integer(double value, Type from, Type to) {
-  if (std::isnan(value)) {
-    return from == Type::F64 || size_of(to) == 8 ? extend(u64{1} << (8 * size_of(to) - 1), to) : 0;
-  }
-  if (value >= static_cast<double>(largest_of(to))) return largest_of(to);
-  if (value <= static_cast<double>(static_cast<s64>(least_of(to)))) return least_of(to);
-  return value < 0 ? static_cast<u64>(static_cast<s64>(value)) : static_cast<u64>(value);
-}
-
-u64 convert_integer(const Operation& operation, u64 bits) {
-  const Type to = operation.type;
-  const u64 value = extend(bits, operation.source);
-  const bool negative = is_signed(operation.source) && static_cast<s64>(value) < 0;
-  if (is_float(to)) {
-    if (operation.saturate) return encode_float(negative || value == 0 ? 0.0 : 1.0, to);
-    return encode_float(negative, negative ? 0 - value : value, 0, to, operation.rounding);
-  }
-  if (!operation.saturate) return extend(value, to);
-  if (!negative) return std::min(value, largest_of(to));
-  return is_signed(to) ? std::max(value, least_of(to)) : 0;
-}
-
-u64 convert_float(const Operation& operation, u64 bits, Type to) {
-  // In a conversion, .ftz touches only the f32 side.
-  const Type from = operation.source;
-  double value =
-      from == Type::F32 ? read(operation, bits, from) : decode_float(extend(bits, from), from);
-  if (operation.to_integral) value = integral(value, operation.rounding);
-  if (is_integer(to)) return float_to_integer(value, from, to);
-  const u64 result = encode_float(clamped(operation, value), to, operation.rounding);
-  return operation.flush && to == Type::F32 ? flush_subnormal(result, to) : result;
+  return result;
 }
 
 }  // namespace
 
 u64 evaluate_float(const Operation& operation, const Sources& sources) {
-  const Type type = element_of(operation.type);
+  if (operation.op == Op::Copysign) {
+    const u64 magnitude = low_bits(8 * static_cast<u64>(size_of(operation.type)) - 1);
+    return (sources[0] & (magnitude + 1)) | (sources[1] & magnitude);
+  }
+  if (operation.type == Type::F64)
+    return compute_double(operation, sources[0], sources[1], sources[2]);
+  const Mod format = element_of(operation.format);
   const auto element = [&](int shift) {
-    const auto source = [&](std::size_t i) { return read(operation, sources[i] >> shift, type); };
-    const double value = compute(operation, type, source(0), source(1), source(2));
-    const u64 bits = encode_float(clamped(operation, value), type);
-    return operation.flush ? flush_subnormal(bits, type) : bits;
+    return compute_element(operation, format, sources[0] >> shift, sources[1] >> shift,
+                           sources[2] >> shift);
   };
-  return is_pair(operation.type) ? element(0) | element(16) << 16 : element(0);
-}
-
-u64 evaluate_conversion(const Operation& operation, const Sources& sources) {
-  if (is_integer(operation.source)) return convert_integer(operation, sources[0]);
-  const Type to = element_of(operation.type);
-  const u64 first = convert_float(operation, sources[0], to);
-  return is_pair(operation.type) ? first << 16 | convert_float(operation, sources[1], to) : first;
+  return format != operation.format ? element(0) | element(16) << 16 : element(0);
 }
 
 }  // namespace ptxgen::isa

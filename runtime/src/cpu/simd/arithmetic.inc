@@ -227,6 +227,12 @@ HWY_INLINE Floats extreme(Floats a, Floats b) {
   return canonical(hn::IfThenElse(hn::Eq(a, b), tie, hn::IfThenElse(takes_a, a, b)));
 }
 
+/// `div.approx`, for which a huge divisor's reciprocal is zero.
+HWY_INLINE Floats divide_roughly(Floats a, Floats b) {
+  return hn::IfThenElse(hn::Gt(hn::Abs(b), splat(0x1p126F)), hn::Mul(a, hn::And(b, splat(-0.0F))),
+                        hn::Div(a, b));
+}
+
 HWY_INLINE Floats power_of_two(Floats x) {
   const Floats bounded = hn::Min(hn::Max(x, splat(-160.0F)), splat(130.0F));
   const Vec<s32> whole = hn::NearestInt(bounded);
@@ -267,7 +273,9 @@ LaneKernel float_kernel(const isa::Operation& operation) {
     case Op::Add: return PTXGEN_BINARY(f32, canonical(hn::Add(a, b)));
     case Op::Sub: return PTXGEN_BINARY(f32, canonical(hn::Sub(a, b)));
     case Op::Mul: return PTXGEN_BINARY(f32, canonical(hn::Mul(a, b)));
-    case Op::Div: return PTXGEN_BINARY(f32, canonical(hn::Div(a, b)));
+    case Op::Div:
+      return operation.variant == Mod::Approx ? PTXGEN_BINARY(f32, canonical(divide_roughly(a, b)))
+                                              : PTXGEN_BINARY(f32, canonical(hn::Div(a, b)));
     case Op::Fma:
     case Op::Mad:
       return HWY_NATIVE_FMA != 0 ? PTXGEN_TERNARY(f32, canonical(hn::MulAdd(a, b, c))) : nullptr;
@@ -330,11 +338,17 @@ LaneKernel conversion_kernel(const isa::Operation& operation) {
                                                 : nullptr;
 }
 
+/// Whether an operation is on ordinary types and has no modifier that the kernels lack.
+bool is_ordinary(const isa::Operation& operation) {
+  return isa::is_type(operation.format) && isa::is_type(operation.source_format) &&
+         !operation.saturate && !operation.stays_finite && !operation.relu &&
+         !operation.keeps_nan && !operation.of_magnitudes && !operation.to_integral &&
+         !operation.writes_carry && operation.combine == Mod::None &&
+         operation.rounding == isa::Rounding::NearestEven;
+}
+
 LaneKernel find_kernel(const isa::Operation& operation) {
-  if (operation.saturate || operation.relu || operation.keeps_nan || operation.to_integral ||
-      operation.combine != Mod::None || operation.rounding != isa::Rounding::NearestEven) {
-    return nullptr;
-  }
+  if (!is_ordinary(operation)) return nullptr;
   const int bytes = size_of(operation.type);
   if (operation.op == Op::Mov) return move_kernel(bytes);
   if (operation.op == Op::Selp) return bytes == 8 ? select<u64> : select<u32>;

@@ -16,7 +16,11 @@ void evaluate_each_lane(const Step& step, Group& group, LaneMask lanes) {
     for (std::size_t i = 0; i < step.in.size(); ++i) sources[i] = group.get(step.in[i], lane);
     const u64 result = isa::evaluate(step.operation, sources);
     group.set(step.out[0], lane, result);
-    if (step.out.size() > 1) group.set(step.out[1], lane, result >> 1);
+    if (step.operation.writes_carry) {
+      group.set(step.out[1], lane, u64{isa::carry_out(step.operation, sources)});
+    } else if (step.out.size() > 1) {
+      group.set(step.out[1], lane, result >> step.out[0].bits);
+    }
   }
 }
 
@@ -49,6 +53,15 @@ void combine_predicates(const Step& step, Group& group, LaneMask lanes) {
                           : op == Op::Not ? ~a
                                           : a & b;  // a move is a & a
   group.set_predicate(step.out[0], lanes, result);
+}
+
+/// `mov.v2` and `mov.v4`, whose results may be among their sources.
+void move_vector(const Step& step, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes) {
+    std::array<u64, 4> values{};
+    for (std::size_t i = 0; i < step.in.size(); ++i) values[i] = group.get(step.in[i], lane);
+    for (std::size_t i = 0; i < step.out.size(); ++i) group.set(step.out[i], lane, values[i]);
+  }
 }
 
 void join_parts(const Step& step, Group& group, LaneMask lanes) {
@@ -84,7 +97,7 @@ void split_halves(const Step& step, Group& group, LaneMask lanes) {
 /// Whether each operand is stored just as its type says, which the vector kernels rely on.
 bool is_plain(const Step& step) {
   const ir::Instruction& instruction = *step.instruction;
-  if (step.out.size() != 1 || step.in.size() > 3) return false;
+  if (step.out.size() != 1 || step.in.size() > 3 || step.operation.reads_carry) return false;
   for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
     const Slot slot = i == 0 ? step.out[0] : step.in[i - 1];
     if (slot.negated || slot.bits != std::max(8 * size_of(isa::operand_type(instruction, i)), 1))
@@ -100,7 +113,7 @@ void implement_arithmetic(Step& step, const Simd& simd) {
   if (operation.type == Type::Pred) {
     step.action = combine_predicates;
   } else if (operation.op == Op::Mov && step.in.size() > 1) {
-    step.action = join_parts;
+    step.action = step.out.size() > 1 ? move_vector : join_parts;
   } else if (operation.op == Op::Mov && step.out.size() > 1) {
     step.action = step.in[0].bits == 32 && !step.in[0].uniform && step.out.size() == 2
                       ? split_halves
