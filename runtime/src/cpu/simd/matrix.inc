@@ -103,7 +103,7 @@ void multiply(const MmaRegisters& registers) {
 }
 
 MmaKernel find_mma(Type element, std::size_t halves) {
-  if (element == Type::TF32) return multiply<Type::TF32, 2>;
+  if (element == Type::TF32) return halves == 2 ? multiply<Type::TF32, 2> : multiply<Type::TF32, 1>;
   if (element == Type::F16) return halves == 2 ? multiply<Type::F16, 2> : multiply<Type::F16, 1>;
   return halves == 2 ? multiply<Type::BF16, 2> : multiply<Type::BF16, 1>;
 }

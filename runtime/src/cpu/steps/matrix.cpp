@@ -1,15 +1,18 @@
-// ldmatrix and mma. The layouts here come from the PTX manual, and share nothing with the
-// generator's, so that a mistake on one side cannot hide one on the other.
-//
-// Across a warp, one register is an 8×8 tile of 16-bit elements, row after row, or 8×4 of tf32.
+// The warp's matrix instructions. Here are those that move 8×8 tiles of 16-bit elements, of which
+// one register holds one across a warp, row after row.
 #include "cpu/steps/addressing.hpp"
+#include "cpu/steps/fragments.hpp"
 #include "cpu/steps/steps.hpp"
 
 namespace ptxgen::cpu {
 namespace {
 
+using isa::Op;
+
 constexpr unsigned kTileRows = 8;
 constexpr unsigned kRowBytes = 16;
+
+using CopyTile = void (*)(u32* to, const std::byte* const* rows);
 
 void copy_tile(u32* to, const std::byte* const* rows) {
   for (std::size_t row = 0; row < kTileRows; ++row) std::memcpy(to + 4 * row, rows[row], kRowBytes);
@@ -23,69 +26,86 @@ void transpose_tile(u32* to, const std::byte* const* rows) {
   }
 }
 
+CopyTile transposer(const Group& group) {
+  return group.simd().transpose_tile != nullptr ? group.simd().transpose_tile : transpose_tile;
+}
+
+/// A warp's part of a register or constant, copied or transposed.
+struct alignas(64) Tile {
+  std::array<u32, kWarpLanes> words;
+
+  Tile(const Group& group, Slot slot, unsigned warp, CopyTile copy) {
+    const Row source = group.row(slot);
+    std::array<const std::byte*, kTileRows> rows{};
+    for (std::size_t row = 0; row < kTileRows; ++row)
+      rows[row] =
+          source.data + 4 * ((std::size_t{warp} * kWarpLanes + 4 * row) & source.index_mask);
+    copy(words.data(), rows.data());
+  }
+};
+
+/// Finds the rows of the tiles, whose addresses the first lanes of each warp give.
+void locate_rows(const Step& step, Group& group, LaneMask lanes, std::size_t tiles, Access access,
+                 PerLane<std::byte*>& rows) {
+  const u32 addressing = LaneMask::first(static_cast<unsigned>(tiles) * kTileRows).warp(0);
+  for (unsigned warp = 0; warp < kWarps; ++warp) lanes -= LaneMask::of_warp(warp, ~addressing);
+  const Address& address = step.addresses[0];
+  if (address.space == Space::Generic) {
+    for (const unsigned lane : lanes) {
+      if (space_of(address, group, lane) != Space::Shared)
+        group.fault(step, lane, "the address is not in shared memory");
+    }
+  }
+  locate(step, address, group, lanes, kRowBytes, access, rows);
+}
+
 template <bool Transposes>
 void load_matrices(const Step& step, Group& group, LaneMask lanes) {
-  const auto tiles = static_cast<unsigned>(step.out.size());
-  LaneMask addressing;
-  for (unsigned warp = 0; warp < kWarps; ++warp)
-    addressing |= LaneMask::of_warp(warp, LaneMask::first(tiles * kTileRows).warp(0));
+  const std::size_t tiles = step.out.size();
   PerLane<std::byte*> rows;
-  locate(step, step.addresses[0], group, lanes & addressing, kRowBytes, Access::Read, rows);
-
-  const auto transpose =
-      group.simd().transpose_tile != nullptr ? group.simd().transpose_tile : transpose_tile;
+  locate_rows(step, group, lanes, tiles, Access::Read, rows);
+  const CopyTile copy = Transposes ? transposer(group) : copy_tile;
   for (unsigned warp = 0; warp < kWarps; ++warp) {
     if (lanes.warp(warp) == 0) continue;
-    for (unsigned tile = 0; tile < tiles; ++tile) {
-      u32* to = group.words(step.out[tile]) + std::size_t{warp} * kWarpLanes;
-      (Transposes ? transpose : copy_tile)(to, &rows[warp * kWarpLanes + tile * kTileRows]);
+    const std::size_t first = std::size_t{warp} * kWarpLanes;
+    for (std::size_t i = 0; i < tiles; ++i)
+      copy(group.words(step.out[i]) + first, &rows[first + i * kTileRows]);
+  }
+}
+
+template <bool Transposes>
+void store_matrices(const Step& step, Group& group, LaneMask lanes) {
+  const std::size_t tiles = step.in.size();
+  PerLane<std::byte*> rows;
+  locate_rows(step, group, lanes, tiles, Access::Write, rows);
+  for (unsigned warp = 0; warp < kWarps; ++warp) {
+    if (lanes.warp(warp) == 0) continue;
+    const std::size_t first = std::size_t{warp} * kWarpLanes;
+    for (std::size_t i = 0; i < tiles; ++i) {
+      const Tile tile(group, step.in[i], warp, Transposes ? transposer(group) : copy_tile);
+      for (std::size_t row = 0; row < kTileRows; ++row)
+        std::memcpy(rows[first + i * kTileRows + row], &tile.words[4 * row], kRowBytes);
     }
   }
 }
 
-/// The product one element at a time. The manual leaves the order of the sum open; this one takes
-/// the even k of each half and then the odd, as the vector kernels do.
-void multiply_plainly(const MmaRegisters& registers, Type element, std::size_t halves) {
-  const std::size_t per_word = element == Type::TF32 ? 1 : 2;
-  const auto at = [&](const u32* tile, std::size_t row, std::size_t col) {
-    const u32 word = tile[4 * row + col / per_word];
-    return static_cast<f32>(
-        isa::decode_float(per_word == 1 ? word : word >> 16 * (col % 2) & 0xffff, element));
-  };
-  std::array<std::array<u32, kWarpLanes>, 4> sums{};
-  for (std::size_t i = 0; i < 4; ++i) {
-    for (std::size_t lane = 0; lane < kWarpLanes; ++lane) {
-      const std::size_t n = 2 * (lane % 4) + i % 2;
-      auto sum = std::bit_cast<f32>(registers.c[i][lane]);
-      for (std::size_t half = 0; half < halves; ++half) {
-        for (std::size_t term = 0; term < 4 * per_word; ++term) {
-          const std::size_t k = term % 4 * per_word + term / 4;
-          sum += at(registers.a[2 * half + i / 2], lane / 4, k) * at(registers.b[half], n, k);
-        }
-      }
-      sums[i][lane] = std::bit_cast<u32>(sum);
-    }
-  }
-  for (std::size_t i = 0; i < 4; ++i) std::memcpy(registers.d[i], sums[i].data(), sizeof sums[i]);
-}
-
-void multiply(const Step& step, Group& group, LaneMask lanes) {
-  // The sources are A (two registers for each half of k), B (one for each) and C (four).
-  const std::size_t halves = (step.in.size() - 4) / 3;
-  const Type element = step.operation.source;
-  const MmaKernel kernel =
-      group.simd().find_mma != nullptr ? group.simd().find_mma(element, halves) : nullptr;
+void move_matrix(const Step& step, Group& group, LaneMask lanes) {
   for (unsigned warp = 0; warp < kWarps; ++warp) {
     if (lanes.warp(warp) == 0) continue;
-    const auto of_warp = [&](Slot slot) {
-      return group.words(slot) + std::size_t{warp} * kWarpLanes;
-    };
-    MmaRegisters registers{};
-    for (std::size_t i = 0; i < 4; ++i) registers.d[i] = of_warp(step.out[i]);
-    for (std::size_t i = 0; i < 2 * halves; ++i) registers.a[i] = of_warp(step.in[i]);
-    for (std::size_t i = 0; i < halves; ++i) registers.b[i] = of_warp(step.in[2 * halves + i]);
-    for (std::size_t i = 0; i < 4; ++i) registers.c[i] = of_warp(step.in[3 * halves + i]);
-    kernel != nullptr ? kernel(registers) : multiply_plainly(registers, element, halves);
+    const Tile tile(group, step.in[0], warp, transposer(group));
+    std::memcpy(group.words(step.out[0]) + std::size_t{warp} * kWarpLanes, &tile, sizeof tile);
+  }
+}
+
+Action action_for(const Step& step) {
+  const bool transposes = step.instruction->modifiers.has(isa::Mod::Trans);
+  switch (step.operation.op) {
+    case Op::Ldmatrix: return transposes ? load_matrices<true> : load_matrices<false>;
+    case Op::Stmatrix: return transposes ? store_matrices<true> : store_matrices<false>;
+    case Op::Movmatrix: return move_matrix;
+    case Op::Mma:
+    case Op::WmmaMma: return product_action(step);
+    default: return wmma_transfer_action(step);
   }
 }
 
@@ -93,12 +113,7 @@ void multiply(const Step& step, Group& group, LaneMask lanes) {
 
 void implement_matrix(Step& step) {
   step.flow = Step::Flow::WholeWarp;
-  if (step.operation.op == isa::Op::Mma) {
-    step.action = multiply;
-  } else {
-    step.action = step.instruction->modifiers.has(isa::Mod::Trans) ? load_matrices<true>
-                                                                   : load_matrices<false>;
-  }
+  step.action = action_for(step);
 }
 
 }  // namespace ptxgen::cpu
