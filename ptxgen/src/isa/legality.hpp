@@ -25,7 +25,7 @@ struct Fault {
   const ir::Function* function = nullptr;  ///< where it is, if in one
 };
 
-/// The faults of a module, in the order of its items, with at most one for each instruction.
+/// The faults of a module, in the order of its lines, with at most one for each instruction.
 /// Every kind but Unknown is one for which the assembler refuses the module.
 std::vector<Fault> find_faults(const ir::Module& module);
 

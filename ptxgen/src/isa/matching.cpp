@@ -1,6 +1,7 @@
 // Finds the row of the instruction table that an instruction belongs to, and reads facts from it.
 #include <algorithm>
 
+#include "isa/faults.hpp"
 #include "isa/table.hpp"
 
 namespace ptxgen::isa {
@@ -103,6 +104,7 @@ bool operand_fits(const Form& form, const Modifiers& modifiers, std::size_t inde
   if (rule.role == Role::Address)
     return operand.shape == Shape::Address && std::ssize(operand.elements) == wanted;
   if (operand.shape != Shape::Scalar && operand.shape != Shape::Vector) return false;
+  if (operand.offset != 0 || operand.suffix[0] != 0) return false;
   if (rule.purpose == Purpose::SourceSize || rule.purpose == Purpose::IgnoreSource) {
     const bool is_predicate =
         operand.atom.is_register() && function.type_of(operand.atom) == Type::Pred;
@@ -111,7 +113,8 @@ bool operand_fits(const Form& form, const Modifiers& modifiers, std::size_t inde
   const int count = operand.shape == Shape::Scalar ? 1 : static_cast<int>(operand.elements.size());
   if (wanted == OperandRule::kParts)
     return (count == 2 || count == 4) && count <= size_of(rule.type.resolve(modifiers));
-  // One element may stand with or without braces.
+  // One element may stand with or without braces, where there could be more.
+  if (operand.shape == Shape::Vector && wanted == 0 && form.op != Op::Mov) return false;
   return count == std::max(wanted, 1);
 }
 
@@ -120,10 +123,7 @@ bool operands_fit(const Form& form, const Modifiers& modifiers, std::span<const 
   const std::vector<OperandRule>& rules = form.operands;
   if (operands.size() > rules.size()) return false;
   if (operands.size() < rules.size() && !rules[operands.size()].optional) return false;
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (!operand_fits(form, modifiers, i, operands[i], function)) return false;
-  }
-  return true;
+  return first_misfit(form, modifiers, operands, function) == operands.size();
 }
 
 Mod space_modifier_of(const ir::Instruction& instruction, std::size_t operand) {
@@ -142,6 +142,13 @@ Type TypeRule::resolve(const Modifiers& modifiers) const {
 
 bool modifiers_fit(const Form& form, const Modifiers& modifiers) {
   return fill_slots(form, modifiers, [](Mod, const Slot&) {});
+}
+
+std::size_t first_misfit(const Form& form, const Modifiers& modifiers,
+                         std::span<const Operand> operands, const ir::Function& function) {
+  std::size_t i = 0;
+  while (i < operands.size() && operand_fits(form, modifiers, i, operands[i], function)) ++i;
+  return i;
 }
 
 const Form* find_form(Op op, const Modifiers& modifiers, std::span<const Operand> operands,

@@ -1,6 +1,7 @@
 // Holds the operands and modifiers of one instruction against its row of the table.
 #include <fmt/format.h>
 
+#include "isa/faults.hpp"
 #include "isa/table.hpp"
 
 namespace ptxgen::isa {
@@ -12,22 +13,11 @@ using Kind = Atom::Kind;
 using Role = OperandRule::Role;
 using Complaint = std::optional<std::string>;
 
-/// The manual's "Operand Type Information", with "Operand Size Exceeding Instruction-Type Size".
-bool register_fits(Type have, Type want, bool may_be_wider) {
-  if (have == want) return true;
-  if (have == Type::Pred || want == Type::Pred || have == Type::B128) return false;
-  const bool kinds_agree =
-      is_untyped(have) || is_untyped(want) || (is_integer(have) && is_integer(want));
-  return kinds_agree &&
-         (may_be_wider ? size_of(have) >= size_of(want) : size_of(have) == size_of(want));
-}
-
 Complaint find_pointer_fault(const Atom& base, const ir::Function& function) {
   if (base.is_symbol() || base.kind == Kind::Integer) return std::nullopt;
   if (base.is_register()) {
     const Type type = function.type_of(base);
-    if (register_fits(type, Type::U32, false) || register_fits(type, Type::U64, false))
-      return std::nullopt;
+    if (register_fits(type, Type::U32) || register_fits(type, Type::U64)) return std::nullopt;
   }
   return "must be addressed by a variable or a 32- or 64-bit integer";
 }
@@ -127,6 +117,15 @@ bool has_nothing_to_saturate(Type to, Type from) {
 }
 
 }  // namespace
+
+bool register_fits(Type have, Type want, bool may_be_wider) {
+  if (have == want) return true;
+  if (have == Type::Pred || want == Type::Pred || have == Type::B128) return false;
+  const bool kinds_agree =
+      is_untyped(have) || is_untyped(want) || (is_integer(have) && is_integer(want));
+  return kinds_agree &&
+         (may_be_wider ? size_of(have) >= size_of(want) : size_of(have) == size_of(want));
+}
 
 std::optional<std::string> find_modifier_fault(Op op, const Modifiers& modifiers) {
   switch (op) {

@@ -7,6 +7,8 @@
 namespace ptxgen::text {
 namespace {
 
+constexpr std::size_t kMaxQuoted = 80;
+
 // Not <cctype>, whose answers depend on the locale.
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
@@ -29,11 +31,13 @@ bool read_all(std::string_view text, T& value, Format... format) {
 
 }  // namespace
 
-Lexer::Lexer(std::string_view source, std::string name) : source_(source), name_(std::move(name)) {
-  next_ = scan();
+Lexer::Lexer(std::string_view source) : source_(source) { next_ = scan(); }
+
+std::string_view Lexer::beyond() const {
+  return source_.substr(std::min(source_.find_first_not_of(" \t\r\n", position_), source_.size()));
 }
 
-Token Lexer::take() { return std::exchange(next_, scan()); }
+Token Lexer::take() { return last_ = std::exchange(next_, scan()); }
 
 bool Lexer::accept(std::string_view text) {
   if (!at(text)) return false;
@@ -50,17 +54,14 @@ Token Lexer::expect(Token::Kind kind, std::string_view what) {
   return take();
 }
 
-ir::Atom Lexer::take_literal() {
-  const bool negative = accept("-");
-  ir::Atom atom = value_of(expect(Token::Kind::Number, "a number"));
-  if (!negative) return atom;
-  if (atom.kind == ir::Atom::Kind::Integer) {
-    atom.value = 0 - atom.value;
-  } else {
-    atom.value ^= u64{1} << (atom.kind == ir::Atom::Kind::Float32 ? 31 : 63);
-  }
-  return atom;
+void Lexer::expect_semicolon() {
+  if (accept(";")) return;
+  if (!at_new_line() && !at("}")) fail_expecting("';'");
+  report({last_.line, last_.column + static_cast<int>(last_.text.size())},
+         fmt::format("expected ';' after '{}'", last_.text.substr(0, kMaxQuoted)));
 }
+
+ir::Atom Lexer::take_literal() { return value_of(expect(Token::Kind::Number, "a number")); }
 
 u64 Lexer::take_count(std::string_view what, u64 limit) {
   const Token token = expect(Token::Kind::Number, what);
@@ -71,13 +72,56 @@ u64 Lexer::take_count(std::string_view what, u64 limit) {
   return atom.value;
 }
 
-void Lexer::fail(const Token& token, const std::string& reason) const {
-  throw ParseError(name_, token.line, token.column, reason);
+void Lexer::copy_token(std::string& text) {
+  if (at(Token::Kind::Invalid)) fail_expecting("PTX");
+  text += take().text;
+  if (at_new_line()) {
+    text += '\n';
+  } else if (next_.text.data() != last_.text.data() + last_.text.size()) {
+    text += ' ';
+  }
 }
 
-void Lexer::fail_expecting(std::string_view what) const {
-  if (at(Token::Kind::End)) fail(next_, fmt::format("expected {}, but the text ends", what));
-  fail(next_, fmt::format("expected {}, found '{}'", what, next_.text.substr(0, 80)));
+std::string Lexer::take_text_through(std::string_view closer) {
+  std::string text;
+  while (!at(closer) && !at(Token::Kind::End)) copy_token(text);
+  expect(closer);
+  return text.append(closer);
+}
+
+void Lexer::report(const ir::Origin& origin, std::string message, Mistake::Kind kind) {
+  if (has_given_up_) return;
+  mistakes_.push_back({kind, origin, std::move(message)});
+  if (mistakes_.size() == kMaxMistakes) give_up();
+}
+
+void Lexer::fail(const Token& token, std::string message) {
+  report(token.origin(), std::move(message));
+  throw Abandoned();
+}
+
+void Lexer::fail_expecting(std::string_view what) {
+  const Token found = next_;
+  if (at(Token::Kind::End)) {
+    report(found.origin(), fmt::format("expected {}, but the text ends", what));
+  } else if (!at(Token::Kind::Invalid)) {
+    fail(found, fmt::format("expected {}, found '{}'", what, found.text.substr(0, kMaxQuoted)));
+  } else if (found.text[0] == '"') {
+    fail(found, "this string is never closed");
+  } else if (found.text[0] == '/') {
+    report(found.origin(), "this comment is never closed");
+  } else {
+    fail(found, fmt::format("byte 0x{:02X} is not PTX, which is ASCII text",
+                            static_cast<u8>(found.text[0])));
+  }
+  give_up();
+  throw Abandoned();
+}
+
+void Lexer::give_up() {
+  has_given_up_ = true;
+  position_ = source_.size();
+  next_ = here();
 }
 
 char Lexer::ahead(std::size_t distance) const {
@@ -102,15 +146,19 @@ Token Lexer::scan() {
     scan_word();
   } else if (c == '.' && is_name_part(ahead(1))) {
     token.kind = Token::Kind::Directive;
-    for (++position_; is_name_part(ahead());) ++position_;
+    for (++position_; is_name_part(ahead()) || (ahead() == ':' && ahead(1) == ':');)
+      position_ += ahead() == ':' ? 2U : 1U;
   } else if (c == '"') {
-    token.kind = Token::Kind::String;
-    scan_string(token);
+    token.kind = scan_string() ? Token::Kind::String : Token::Kind::Invalid;
+  } else if (c == '/' && ahead(1) == '*') {
+    token.kind = Token::Kind::Invalid;
+    position_ = source_.size();
   } else if (c > ' ' && c <= '~') {
     token.kind = Token::Kind::Punctuation;
-    ++position_;
+    scan_punctuation();
   } else {
-    fail(token, fmt::format("byte 0x{:02X} is not PTX, which is ASCII text", static_cast<u8>(c)));
+    token.kind = Token::Kind::Invalid;
+    for (++position_; static_cast<u8>(ahead()) > '~';) ++position_;
   }
   token.text = source_.substr(start, position_ - start);
   last_token_line_ = line_;
@@ -129,9 +177,9 @@ void Lexer::skip_blanks() {
       while (position_ < source_.size() && !is_line_end(ahead())) ++position_;
       if (last_token_line_ != line_)
         comments_.push_back(ir::Comment::from(source_.substr(start, position_ - start)));
-    } else if (c == '/' && ahead(1) == '*') {
-      skip_block_comment();
-    } else {
+    } else if (c == '#' && at_line_marker()) {
+      while (position_ < source_.size() && !is_line_end(ahead())) ++position_;
+    } else if (c != '/' || ahead(1) != '*' || !skip_block_comment()) {
       return;
     }
   }
@@ -143,9 +191,9 @@ void Lexer::skip_line_end() {
   ++line_;
 }
 
-void Lexer::skip_block_comment() {
+bool Lexer::skip_block_comment() {
   const std::size_t end = source_.find("*/", position_ + 2);
-  if (end == std::string_view::npos) fail(here(), "this comment is never closed");
+  if (end == std::string_view::npos) return false;
   while (position_ < end + 2) {
     if (is_line_end(ahead())) {
       skip_line_end();
@@ -153,6 +201,7 @@ void Lexer::skip_block_comment() {
       ++position_;
     }
   }
+  return true;
 }
 
 void Lexer::scan_word() {
@@ -176,15 +225,32 @@ void Lexer::scan_number() {
   }
 }
 
-void Lexer::scan_string(const Token& start) {
-  for (++position_; ahead() != '"'; position_ += ahead() == '\\' ? 2U : 1U) {
-    if (position_ >= source_.size() || is_line_end(ahead()))
-      fail(start, "this string is never closed");
+bool Lexer::scan_string() {
+  for (++position_; ahead() != '"'; ++position_) {
+    if (ahead() == '\\') ++position_;
+    if (position_ >= source_.size() || is_line_end(ahead())) return false;
   }
   ++position_;
+  return true;
 }
 
-ir::Atom Lexer::value_of(const Token& number) const {
+void Lexer::scan_punctuation() {
+  const char first = ahead();
+  const char second = ahead(1);
+  const bool is_pair = second == '=' ? first == '<' || first == '>' || first == '=' || first == '!'
+                                     : second == first && std::string_view("<>&|@").find(first) !=
+                                                              std::string_view::npos;
+  position_ += is_pair ? 2 : 1;
+}
+
+/// Whether `#line 7 "name"` or `# 7 "name"` is next, as the C preprocessor leaves them.
+bool Lexer::at_line_marker() const {
+  std::size_t distance = 1;
+  while (ahead(distance) == ' ') ++distance;
+  return is_digit(ahead(distance)) || source_.substr(position_ + distance).starts_with("line");
+}
+
+ir::Atom Lexer::value_of(const Token& number) {
   using Kind = ir::Atom::Kind;
   std::string_view digits = number.text;
   const char prefix = prefix_of(digits);
@@ -204,7 +270,8 @@ ir::Atom Lexer::value_of(const Token& number) const {
     is_valid = read_all(digits, atom.value, base);
   }
   if (!is_valid)
-    fail(number, fmt::format("'{}' is not a number of at most 64 bits", number.text.substr(0, 80)));
+    fail(number,
+         fmt::format("'{}' is not a number of at most 64 bits", number.text.substr(0, kMaxQuoted)));
   return atom;
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "isa/table.hpp"
 #include "text/buffer.hpp"
@@ -31,8 +32,8 @@ class Printer {
   }
 
   Buffer text;
-  /// Where each instruction's mnemonic starts in the text, in order.
-  std::vector<std::size_t> instruction_starts;
+  /// Where each function's name and each instruction's mnemonic start in the text, in order.
+  std::vector<std::size_t> starts;
 
  private:
   template <class... Parts>
@@ -78,7 +79,8 @@ class Printer {
   }
 
   void write(const Atom& atom) {
-    if (atom.negated) write("!");
+    if (atom.negated)
+      write(atom.is_register() && function_->type_of(atom) != Type::Pred ? "-" : "!");
     const auto value = static_cast<s64>(atom.value);
     switch (atom.kind) {
       case Atom::Kind::Register: {
@@ -110,16 +112,27 @@ class Printer {
     if (info.count != 0) write(detail, info.suffix);
   }
 
-  void write_elements(std::string_view opener, const std::vector<Atom>& elements,
+  template <class Element>
+  void write_elements(std::string_view opener, const std::vector<Element>& elements,
                       std::string_view closer) {
     write(opener);
     write_list(elements);
     write(closer);
   }
 
+  void write_suffix(const Operand& operand) {
+    if (operand.suffix[0] != 0)
+      write(".", std::string_view(operand.suffix.data(),
+                                  strnlen(operand.suffix.data(), operand.suffix.size())));
+  }
+
   void write(const Operand& operand) {
     switch (operand.shape) {
-      case Operand::Shape::Scalar: write(operand.atom); break;
+      case Operand::Shape::Scalar:
+        write(operand.atom);
+        write_suffix(operand);
+        write_offset(operand.offset);
+        break;
       case Operand::Shape::Vector: write_elements("{", operand.elements, "}"); break;
       case Operand::Shape::List: return write_elements("(", operand.elements, ")");
       case Operand::Shape::Element:
@@ -131,7 +144,8 @@ class Printer {
         write_offset(operand.offset);
         if (operand.second) write(", ", operand.second);
         if (!operand.elements.empty()) write_elements(", {", operand.elements, "}");
-        return write("]");
+        write("]");
+        return write_suffix(operand);
     }
     if (operand.second) write("|", operand.second);
   }
@@ -154,7 +168,7 @@ class Printer {
   void write_statement(const ir::Instruction& instruction) {
     write(kIndent);
     if (instruction.guard) write("@", instruction.guard, " ");
-    instruction_starts.push_back(text.view().size());
+    starts.push_back(text.view().size());
     if (instruction.form != nullptr) {
       write(isa::name_of(instruction.op()));
       for (const isa::Mod mod : instruction.modifiers.all()) write(".", isa::name_of(mod));
@@ -175,18 +189,51 @@ class Printer {
   void write_statement(const ir::Directive& directive) { write(kIndent, directive.text, "\n"); }
 
   void write(const ir::Variable& variable) {
-    write(variable.linkage, ".", isa::name_of(variable.space), " ");
+    write(variable.linkage, ".",
+          variable.space == Space::Generic ? "reg" : isa::name_of(variable.space), " ");
     const std::string attributes = variable.attributes.empty() ? "" : variable.attributes + " ";
     const bool is_parameter = variable.space == Space::Param;
     if (!is_parameter) write(attributes);
     if (variable.align != 0) write(".align ", variable.align, " ");
-    write(variable.type, " ", is_parameter ? attributes : "");
-    write(variable.name);
+    if (variable.handle == ir::Handle::None) {
+      write(variable.type);
+    } else {
+      write(name_of(variable.handle));
+    }
+    write(" ", is_parameter ? attributes : "", variable.name);
     if (variable.count)
       write("[", *variable.count == 0 ? "" : fmt::to_string(*variable.count), "]");
-    if (variable.initializer.empty()) return;
-    write_elements(variable.count ? " = {" : " = ", variable.initializer,
-                   variable.count ? "}" : "");
+    if (!variable.handle_fields.empty()) write(" = ", variable.handle_fields);
+    if (!variable.initializer.empty()) write_initializer(variable);
+  }
+
+  void write_initializer(const ir::Variable& variable) {
+    write(variable.count ? " = {" : " = ");
+    for (std::size_t i = 0; i < variable.initializer.size(); ++i) {
+      if (i != 0) write(", ");
+      if (const auto byte = variable.address_bytes.find(i); byte != variable.address_bytes.end()) {
+        write_hex("0xFF", 0, 2 * byte->second);
+        write("(", variable.initializer[i], ")");
+      } else {
+        write(variable.initializer[i]);
+      }
+    }
+    if (variable.count) write("}");
+  }
+
+  void write_tuning(const std::vector<ir::Tuning>& all, std::string_view before_each) {
+    for (const ir::Tuning& tuning : all) {
+      write(before_each, tuning.name, tuning.values.empty() ? "" : " ");
+      write_list(tuning.values);
+    }
+  }
+
+  void write(const ir::TargetList& list) {
+    write(list.name, ": ", name_of(list.kind), " ");
+    if (list.kind != ir::TargetList::Kind::Prototype) return write_list(list.targets);
+    if (!list.results.empty()) write_elements("(", list.results, ") ");
+    write_elements("_ (", list.parameters, ")");
+    write_tuning(list.tuning, " ");
   }
 
   void write(const ir::Registers& registers) {
@@ -225,20 +272,20 @@ class Printer {
     formal_registers_ = formal_variables_ = 0;
     text.room_for(64 * function.body.size());
     write(function.linkage, function.is_entry ? ".entry " : ".func ");
+    if (!function.attributes.empty()) write(function.attributes, " ");
     if (!function.results.empty()) {
       write_formals(function.results, "");
       write(" ");
     }
+    starts.push_back(text.view().size());
     write(function.name);
     write_formals(function.parameters, "\n    ");
-    for (const ir::Tuning& tuning : function.tuning) {
-      write("\n", tuning.name, tuning.values.empty() ? "" : " ");
-      write_list(tuning.values);
-    }
+    write_tuning(function.tuning, "\n");
     if (!function.has_body) return write(";\n");
     write("\n{\n");
     write_declarations(function.registers, formal_registers_);
     write_declarations(function.variables, formal_variables_);
+    write_declarations(function.target_lists, 0);
     write("\n");
     for (const ir::Statement& statement : function.body) {
       std::visit([this](const auto& alternative) { write_statement(alternative); }, statement);
@@ -259,18 +306,20 @@ std::string print(const ir::Module& module) { return Printer(module).text.releas
 std::string print_and_locate(ir::Module& module) {
   Printer printer(module);
   std::string text = std::move(printer.text).release();
-  auto start = printer.instruction_starts.begin();
+  auto start = printer.starts.begin();
   int line = 1;
   std::size_t line_start = 0;
+  const auto locate_next = [&](ir::Origin& origin) {
+    for (std::size_t end = 0; (end = text.find('\n', line_start)) < *start; ++line)
+      line_start = end + 1;
+    origin.line = line;
+    origin.column = static_cast<int>(*start++ - line_start) + 1;
+  };
   for (ir::Item& item : module.items) {
     auto* function = std::get_if<ir::Function>(&item);
     if (function == nullptr) continue;
-    for (ir::Instruction& instruction : function->instructions()) {
-      for (std::size_t end = 0; (end = text.find('\n', line_start)) < *start; ++line)
-        line_start = end + 1;
-      instruction.origin.line = line;
-      instruction.origin.column = static_cast<int>(*start++ - line_start) + 1;
-    }
+    locate_next(function->origin);
+    for (ir::Instruction& instruction : function->instructions()) locate_next(instruction.origin);
   }
   return text;
 }
@@ -278,6 +327,16 @@ std::string print_and_locate(ir::Module& module) {
 std::string_view name_of(ir::Linkage linkage) {
   constexpr std::string_view kNames[] = {"", ".visible", ".extern", ".weak", ".common"};
   return kNames[static_cast<std::size_t>(linkage)];
+}
+
+std::string_view name_of(ir::Handle handle) {
+  constexpr std::string_view kNames[] = {"", ".texref", ".samplerref", ".surfref"};
+  return kNames[static_cast<std::size_t>(handle)];
+}
+
+std::string_view name_of(ir::TargetList::Kind kind) {
+  constexpr std::string_view kNames[] = {".branchtargets", ".calltargets", ".callprototype"};
+  return kNames[static_cast<std::size_t>(kind)];
 }
 
 }  // namespace ptxgen::text

@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 
 namespace ptxgen::text {
 namespace {
 
 constexpr std::size_t kMaxNesting = 256;
+constexpr std::size_t kMaxMembers = 100'000;
 
 /// Calls `visit(stem, number)` for each way to read `name` as a member of a range: `%v12` may be
 /// 12 of `%v` or 2 of `%v1`.
@@ -17,7 +19,6 @@ void for_each_split(std::string_view name, Visit visit) {
   for (std::size_t digits = 1; digits < name.size() && digits <= kMaxDigits; ++digits) {
     const std::size_t start = name.size() - digits;
     if (name[start] < '0' || name[start] > '9') return;
-    if (name[start] == '0' && digits > 1) continue;
     u32 number = 0;
     std::from_chars(name.data() + start, name.data() + name.size(), number);
     visit(name.substr(0, start), number);
@@ -27,8 +28,10 @@ void for_each_split(std::string_view name, Visit visit) {
 }  // namespace
 
 void Scopes::open(const Token& brace) {
-  if (scopes_.size() > kMaxNesting)
-    lexer_.fail(brace, fmt::format("braces nest over {} deep", kMaxNesting));
+  if (scopes_.size() > kMaxNesting) {
+    lexer_.report(brace.origin(), fmt::format("braces nest over {} deep", kMaxNesting));
+    lexer_.give_up();
+  }
   scopes_.emplace_back();
 }
 
@@ -38,31 +41,63 @@ void Scopes::close() {
   for (const u32 index : closed.open_references) {
     Reference& reference = references_[index];
     const auto found = closed.names.find(reference.name.text);
-    if (found != closed.names.end() && found->second.kind == ir::Atom::Kind::Label) {
-      reference.label = found->second.index;
-    } else if (scopes_.size() > 1) {
+    if (found != closed.names.end() && found->second.atom.kind == ir::Atom::Kind::Label) {
+      reference.label = found->second.atom.index;
+    } else if (depth() > 0) {
       scopes_.back().open_references.push_back(index);
-    } else {
-      lexer_.fail(reference.name, fmt::format("'{}' is not declared", reference.name.text));
     }
   }
 }
 
 void Scopes::finish(ir::Function& function) {
-  for (ir::Instruction& instruction : function.instructions()) {
-    ir::Instruction::for_each_atom(instruction, [&](ir::Atom& atom) {
-      if (atom.kind == ir::Atom::Kind::Label) atom.index = references_[atom.index].label;
-    });
+  while (depth() > 0) close();
+  bool is_whole = true;
+  for (const Reference& reference : references_) {
+    if (!reference.label) report_undeclared(reference.name);
+    is_whole &= reference.label.has_value();
   }
+  const auto is_dangling = [&](const ir::Atom& atom) {
+    return atom.kind == ir::Atom::Kind::Label && !references_[atom.index].label;
+  };
+  const auto resolve = [&](ir::Atom& atom) {
+    if (atom.kind == ir::Atom::Kind::Label) atom.index = references_[atom.index].label.value_or(0);
+  };
+  if (!is_whole) {
+    function.is_damaged = true;
+    std::erase_if(function.body, [&](const ir::Statement& statement) {
+      bool dangles = false;
+      if (const auto* instruction = std::get_if<ir::Instruction>(&statement))
+        ir::Instruction::for_each_atom(*instruction,
+                                       [&](const ir::Atom& atom) { dangles |= is_dangling(atom); });
+      return dangles;
+    });
+    for (ir::TargetList& list : function.target_lists) std::erase_if(list.targets, is_dangling);
+  }
+  for (ir::Instruction& instruction : function.instructions())
+    ir::Instruction::for_each_atom(instruction, resolve);
+  for (ir::TargetList& list : function.target_lists)
+    std::for_each(list.targets.begin(), list.targets.end(), resolve);
+
   references_.clear();
-  names_.clear();
-  range_counts_.clear();
-  numbered_stems_.clear();
+  reported_ = {};
+  names_ = {};
+  range_counts_ = {};
+  numbered_stems_ = {};
 }
 
-void Scopes::declare_global(std::string_view name, u32 item) {
-  scopes_.front().names.emplace(name, ir::Atom{ir::Atom::Kind::ModuleSymbol, false, item});
+void Scopes::declare(const Token& name, Meaning meaning, std::optional<u32> count) {
+  Scope& scope = scopes_.back();
+  const bool is_new =
+      count ? scope.ranges.emplace(name.text, Range{meaning, *count}).second
+            : !find_in(scope, name.text) && scope.names.emplace(name.text, meaning).second;
+  if (!is_new) lexer_.fail(name, fmt::format("'{}' is declared twice", name.text));
 }
+
+void Scopes::declare_global(std::string_view name, Meaning meaning) {
+  scopes_.front().names[name] = meaning;
+}
+
+void Scopes::forget_global(std::string_view name) { scopes_.front().names.erase(name); }
 
 bool Scopes::is_taken(const std::string& name, bool is_range) const {
   if (is_range) return range_counts_.contains(name) || numbered_stems_.contains(name);
@@ -74,14 +109,9 @@ bool Scopes::is_taken(const std::string& name, bool is_range) const {
   return taken;
 }
 
-std::string Scopes::declare(const Token& name, ir::Atom meaning, std::optional<u32> count) {
-  Scope& scope = scopes_.back();
-  const bool is_new = count ? scope.ranges.emplace(name.text, Range{meaning.index, *count}).second
-                            : scope.names.emplace(name.text, meaning).second;
-  if (!is_new) lexer_.fail(name, fmt::format("'{}' is declared twice", name.text));
-
-  std::string flat(name.text);
-  while (is_taken(flat, count.has_value())) flat = fmt::format("{}_{}_", name.text, ++renamed_);
+std::string Scopes::flatten(std::string_view name, std::optional<u32> count) {
+  std::string flat(name);
+  while (is_taken(flat, count.has_value())) flat = fmt::format("{}_{}_", name, ++renamed_);
   if (count) {
     range_counts_.emplace(flat, *count);
   } else {
@@ -91,30 +121,60 @@ std::string Scopes::declare(const Token& name, ir::Atom meaning, std::optional<u
   return flat;
 }
 
-std::optional<ir::Atom> Scopes::find_in(const Scope& scope, std::string_view name) {
+Token Scopes::member_of(const Token& name, u64 number) {
+  if (members_.size() == kMaxMembers)
+    lexer_.fail(name, fmt::format("ranges of variables and labels may have {} members in all",
+                                  kMaxMembers));
+  Token member = name;
+  member.text = members_.emplace_back(fmt::format("{}{}", name.text, number));
+  return member;
+}
+
+void Scopes::excuse(std::string_view name) { excused_.insert(name); }
+
+std::optional<Meaning> Scopes::find_in(const Scope& scope, std::string_view name) {
   if (const auto found = scope.names.find(name); found != scope.names.end()) return found->second;
-  std::optional<ir::Atom> member;
+  std::optional<Meaning> member;
+  if (scope.ranges.empty()) return member;
   for_each_split(name, [&](std::string_view stem, u32 number) {
     const auto range = scope.ranges.find(stem);
-    if (range != scope.ranges.end() && number < range->second.count)
-      member = ir::Atom::reg(range->second.index, number);
+    if (range == scope.ranges.end() || number >= range->second.count) return;
+    member =
+        Meaning{ir::Atom::reg(range->second.first.atom.index, number), range->second.first.width};
   });
   return member;
 }
 
-std::optional<ir::Atom> Scopes::find(std::string_view name) const {
+std::optional<Meaning> Scopes::find(std::string_view name) const {
   for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto atom = find_in(*scope, name)) return atom;
+    if (const auto meaning = find_in(*scope, name)) return meaning;
   }
   return std::nullopt;
 }
 
+std::optional<Meaning> Scopes::find_global(std::string_view name) const {
+  return find_in(scopes_.front(), name);
+}
+
 ir::Atom Scopes::refer_to_label(const Token& name) {
-  if (scopes_.size() == 1) lexer_.fail(name, fmt::format("'{}' is not declared", name.text));
   const auto index = static_cast<u32>(references_.size());
   references_.push_back({name});
   scopes_.back().open_references.push_back(index);
   return {ir::Atom::Kind::Label, false, index};
+}
+
+void Scopes::report_undeclared(const Token& name) {
+  const std::string_view base = name.text.substr(0, name.text.find('.'));
+  bool is_excused = excused_.contains(base);
+  for_each_split(base, [&](std::string_view stem, u32) { is_excused |= excused_.contains(stem); });
+  if (is_excused || !reported_.insert(name.text).second) return;
+  lexer_.report(name.origin(), fmt::format("'{}' is not declared", name.text),
+                Mistake::Kind::Undeclared);
+}
+
+void Scopes::fail_undeclared(const Token& name) {
+  report_undeclared(name);
+  throw Abandoned();
 }
 
 }  // namespace ptxgen::text

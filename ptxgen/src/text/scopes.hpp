@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,49 +13,73 @@
 
 namespace ptxgen::text {
 
+/// What a name stands for.
+struct Meaning {
+  ir::Atom atom;
+  /// Of a vector. A register's elements are the Function::registers from `atom.index` on.
+  u32 width = 1;
+};
+
 /// The names that are visible while a module is parsed: the module's, then those of each open
 /// brace.
 ///
 /// The IR has one scope per function, so a name that repeats there is given a suffix.
 class Scopes {
  public:
-  explicit Scopes(const Lexer& lexer) : lexer_(lexer), scopes_(1) {}
+  explicit Scopes(Lexer& lexer) : lexer_(lexer), scopes_(1) {}
 
   void open(const Token& brace);
   void close();
-  /// Points the function's branches at their labels, and forgets its names.
+  /// How many scopes are open within the module's.
+  std::size_t depth() const { return scopes_.size() - 1; }
+  /// Closes the function's scopes, points its branches at their labels, drops each instruction
+  /// that uses an undeclared name, and forgets its names.
   void finish(ir::Function& function);
 
-  /// A module-level name may be declared twice; the first declaration stands for both.
-  void declare_global(std::string_view name, u32 item);
-  /// Declares a name, or a range of `count` registers. Returns what the IR should call it.
-  std::string declare(const Token& name, ir::Atom meaning, std::optional<u32> count = {});
+  /// Declares a name, or a range of `count` registers, in the innermost scope.
+  void declare(const Token& name, Meaning meaning, std::optional<u32> count = {});
+  /// A module-level name may be declared again, which changes its meaning.
+  void declare_global(std::string_view name, Meaning meaning);
+  void forget_global(std::string_view name);
+  /// What the IR should call something of the function's, so that no two have one name.
+  std::string flatten(std::string_view name, std::optional<u32> count = {});
+  /// The token for one member of `name<count>`.
+  Token member_of(const Token& name, u64 number);
 
-  std::optional<ir::Atom> find(std::string_view name) const;
+  /// Says that a name was in a declaration with a mistake, so that its uses are no further ones.
+  void excuse(std::string_view name);
+
+  std::optional<Meaning> find(std::string_view name) const;
+  std::optional<Meaning> find_global(std::string_view name) const;
   /// Stands for a label, which may not have been seen yet, until finish().
   ir::Atom refer_to_label(const Token& name);
+  [[noreturn]] void fail_undeclared(const Token& name);
 
  private:
   struct Range {
-    u32 index;
+    Meaning first;
     u32 count;
   };
   struct Scope {
-    std::unordered_map<std::string_view, ir::Atom> names;
+    std::unordered_map<std::string_view, Meaning> names;
     std::unordered_map<std::string_view, Range> ranges;
     std::vector<u32> open_references;
   };
   struct Reference {
     Token name;
-    u32 label = 0;
+    std::optional<u32> label{};
   };
 
-  static std::optional<ir::Atom> find_in(const Scope& scope, std::string_view name);
+  static std::optional<Meaning> find_in(const Scope& scope, std::string_view name);
   bool is_taken(const std::string& name, bool is_range) const;
+  void report_undeclared(const Token& name);
 
-  const Lexer& lexer_;
+  Lexer& lexer_;
   std::vector<Scope> scopes_;
   std::vector<Reference> references_;
+  std::deque<std::string> members_;
+  std::unordered_set<std::string_view> excused_;
+  std::unordered_set<std::string_view> reported_;
   /// Of the function's flattened names: each one, each range's stem, and each stem of a number.
   std::unordered_set<std::string> names_;
   std::unordered_map<std::string, u32> range_counts_;
