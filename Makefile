@@ -17,7 +17,7 @@ PYTEST = "$$(scripts/install-dependencies python)" -m pytest
 CXX_FILES = git ls-files -z -co --exclude-standard '*.cpp' '*.hpp' '*.inc'
 
 all: configure
-	@$(BUILD) default --target ptxgen_cli
+	@$(BUILD) default --target ptxgen_cli ptx_lint
 
 demo: configure
 	@$(BUILD) default --target ptxgen_demo

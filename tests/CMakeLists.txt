@@ -9,7 +9,7 @@ target_link_libraries(ptxgen_samples PUBLIC ptxgen_language_internal)
 add_library(ptxgen_testing OBJECT testing/main.cpp)
 ptxgen_settings(ptxgen_testing)
 target_link_libraries(ptxgen_testing PUBLIC
-  Catch2::Catch2 ptxgen_samples ptxgen_support ptxgen_runtime_internal)
+  Catch2::Catch2 ptxgen_samples ptxgen_support ptxgen_runtime_internal ptxgen_validator_internal)
 if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
   target_compile_definitions(ptxgen_testing PUBLIC PTXGEN_CATCH_3)
 endif()

@@ -16,6 +16,13 @@ set_source_files_properties(cli/command_line.cpp PROPERTIES
 target_link_libraries(ptxgen_cli PRIVATE
   ptxgen_support ptxgen_language_internal CLI11::CLI11 ${CMAKE_DL_LIBS})
 
+ptxgen_executable(ptx_lint lint/main.cpp lint/options.cpp support/files.cpp)
+set_target_properties(ptx_lint PROPERTIES OUTPUT_NAME ptx-lint)
+set_source_files_properties(lint/options.cpp PROPERTIES
+  COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
+target_include_directories(ptx_lint PRIVATE .)
+target_link_libraries(ptx_lint PRIVATE ptxgen::validator CLI11::CLI11 Threads::Threads)
+
 # The stand-in libcuda.so.1. It has a folder of its own, so that it is found only on purpose.
 add_library(ptxgen_stand_in SHARED
   driver/devices.cpp

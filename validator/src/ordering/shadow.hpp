@@ -15,7 +15,7 @@ struct Access {
   Lanes lanes;
   const u32* offsets = nullptr;  ///< by lane; those of `lanes` are in bounds
   u32 bytes = 0;                 ///< for each lane
-  Deed deed;
+  Deed deed{};
   u32 site = 0;  ///< the caller's number for the instruction
   /// The lanes of a Write that store what is there already, or what a lower lane stores now.
   u32 unchanged = 0;

@@ -26,6 +26,13 @@ Location Locator::locate(const ir::Origin& origin) const {
   if (const auto index = static_cast<std::size_t>(origin.line) - 1; index < lines().size())
     location.text = lines()[index].substr(0, kLongestQuotation);
   if (origin.site.file != nullptr) location.source = {origin.site.file, origin.site.line};
+  // A line of a header, inlined, says less than the line that called it.
+  const ir::SourceLocation& source =
+      origin.inlined_at.line != 0 ? origin.inlined_at : origin.source;
+  const auto file = module_.source_files.find(source.file);
+  if (source.line != 0 && file != module_.source_files.end())
+    location.source = {file->second, static_cast<int>(source.line),
+                       static_cast<int>(source.column)};
   return location;
 }
 

@@ -251,8 +251,8 @@ produce:
 + mov.u32 %x, %t;
 )"},
     {rule::kUnknownInstruction, Note, "an instruction that the table lacks",
-     "It may well be valid. Its results count as unknown data, and if it may synchronise, no race "
-     "or deadlock is reported in its kernel.",
+     "It may well be valid. Its results count as unknown data, and if it may synchronise, the "
+     "simulation stops there.",
      R"(
 - vadd.u32.u32.u32 %x, %t, %t;
 + add.u32 %x, %t, %t;

@@ -1,0 +1,311 @@
+// Loads, stores and atomics: where they land, and whether they may.
+#include <fmt/format.h>
+
+#include "simulation/address_map.hpp"
+#include "simulation/machine.hpp"
+#include "traffic.hpp"
+
+namespace ptxgen::validator {
+namespace {
+
+using isa::Mod;
+using isa::Op;
+using Kind = Access::Kind;
+
+/// Of each thread's local memory, only this much is kept; the rest reads as unknown data.
+constexpr u64 kLocalBytes = 8192;
+constexpr Taint kMadeUp = kParameter | kPointer | kData;
+/// A site is a step's number above the taint of its addresses.
+constexpr u32 kSiteShift = 4;
+
+u32 element_bytes(const Step& step) { return static_cast<u32>(size_of(step.operation.type)); }
+
+}  // namespace
+
+std::pair<u64, u64> Machine::bounds_of(u32 object) const {
+  const u64 limit = facts_.module.target.shared_bytes_per_block();
+  if (object == kNone) return {0, facts_.program.dynamic_shared_offset + limit};
+  const Object& array = facts_.program.objects[object];
+  const u64 bytes = array.variable->is_dynamic_shared()
+                        ? std::min(setting_.dynamic_shared_bytes.value_or(limit), limit)
+                        : array.variable->bytes();
+  return {array.offset, array.offset + bytes};
+}
+
+/// The shared array that begins last at or before an offset, or kNone.
+u32 Machine::object_at(u64 offset) const {
+  const std::vector<Object>& objects = facts_.program.objects;
+  u32 found = kNone;
+  for (u32 i = 0; i < objects.size(); ++i) {
+    if (objects[i].space() == Space::Shared && objects[i].offset <= offset &&
+        (found == kNone || objects[i].offset > objects[found].offset))
+      found = i;
+  }
+  return found;
+}
+
+/// Sets a lane's shared offset, if it lies in the array that its address was made from.
+bool Machine::check_bounds(Warp& warp, u32 pc, const Address& address, u32 lane, Places& places,
+                           u32 bytes) {
+  const auto whole = static_cast<u32>(places.addresses[lane]);
+  const u32 mapped_rank = whole >> kRankShift;
+  const bool is_mapped = mapped_rank != 0 && mapped_rank <= blocks_.size();
+  const s64 offset = static_cast<s32>(is_mapped ? whole & kSharedOffsetMask : whole);
+
+  const Provenance& origin = facts_.provenance(address.base);
+  const bool knows_array = origin.has_one_object() && !origin.is_unknown &&
+                           facts_.program.objects[origin.object].space() == Space::Shared;
+  const u32 object = knows_array              ? origin.object
+                     : origin.object != kNone ? object_at(static_cast<u64>(offset))
+                                              : kNone;
+  if (warp.visits[pc].count <= 1 || !knows_array) outcome_.touched_objects.insert(object);
+  const auto [first, last] = bounds_of(object);
+  if (offset >= static_cast<s64>(first) && offset + bytes <= static_cast<s64>(last)) {
+    places.offsets[lane] =
+        (is_mapped ? mapped_rank - 1 : warp.rank) * kBlockStride + static_cast<u32>(offset);
+    return true;
+  }
+  outcome_.straying_steps.insert(pc);
+  outcome_.overrun_objects.insert(object);
+  if ((places.taints.of(1U << lane) & kMadeUp) == 0) {
+    outcome_.strays_by_itself = true;
+    report_stray(pc, Lanes{warp.index}.thread(lane), object, offset - static_cast<s64>(first),
+                 bytes);
+  }
+  return false;
+}
+
+Machine::Places Machine::locate(Warp& warp, u32 pc, const Address& address, u32 lanes, u32 bytes,
+                                u32 alignment, const Taints& of_extent) {
+  const Register& reg = facts_.program.registers[address.base.reg];
+  const Value& base = value(warp, address.base.reg);
+  const Space named = reg.kind == Register::Kind::Symbol ? facts_.program.objects[reg.index].space()
+                                                         : address.space;
+  Places places;
+  places.taints = base.taints;
+  places.taints |= of_extent;
+  for (const u32 lane : EachLane{lanes}) {
+    const u64 written = base.bits[lane] + address.offset;
+    const Space space = named == Space::Generic ? space_at(written) : named;
+    const u64 at = places.addresses[lane] = space == Space::Global ? written : written & kLow32;
+    const u32 bit = 1U << lane;
+    if (space == Space::Shared) {
+      if (check_bounds(warp, pc, address, lane, places, bytes)) places.shared |= bit;
+    } else if (space == Space::Local) {
+      const u64 kept = std::min(facts_.program.local_bytes, kLocalBytes);
+      places.offsets[lane] = static_cast<u32>(lane * kept + at);
+      if (at + bytes <= kept) places.local |= bit;
+    } else if (space != Space::Const) {
+      (space == Space::Param ? places.parameter : places.global) |= bit;
+    }
+  }
+  outcome_.taints_seen |= places.taints.of(places.shared);
+  outcome_.work += 2;
+  if (alignment > 1) check_alignment(warp, pc, places, alignment);
+  return places;
+}
+
+void Machine::check_alignment(Warp& warp, u32 pc, const Places& places, u32 alignment) {
+  const u32 lanes = places.shared | places.local | places.global;
+  if (lanes == 0) return;
+  const u32 first = lowest_lane(lanes);
+  const auto excess = [&](u32 lane) { return places.addresses[lane] % alignment; };
+  const auto buffer = [&](u32 lane) { return buffer_at(places.addresses[lane]); };
+  const auto report = [&](u32 lane, Taint taint) {
+    report_misalignment(pc, Lanes{warp.index}.thread(lane), excess(lane), alignment, taint);
+  };
+  const Taint taint = places.taints.of(lanes) & (kParameter | kData);
+  if ((taint & kData) != 0) return;
+  // Lanes that disagree among themselves cannot all be right, whatever they add to.
+  for (const u32 lane : EachLane{lanes}) {
+    if (buffer(lane) != buffer(first)) return;
+    if (excess(lane) != excess(first)) return report(excess(lane) != 0 ? lane : first, taint);
+  }
+  if (taint != 0) return;
+  const bool is_variable =
+      !has_lane(places.global, first) || buffer(first) <= facts_.program.objects.size();
+  if (is_variable) {
+    if (excess(first) != 0 && (buffer(first) != 0 || !has_lane(places.global, first)))
+      report(first, 0);
+    return;
+  }
+  // A pointer parameter may itself be at any remainder, but only at one.
+  Residue& known = residues_[buffer(first)];
+  const Residue needed{alignment, excess(first), {pc, Lanes{warp.index}.thread(first)}};
+  const u64 common = std::min(known.modulus, needed.modulus);
+  if (known.remainder % common != needed.remainder % common) {
+    const Residue& odd = needed.remainder % common != 0 ? needed : known;
+    report_misalignment(odd.witness.step, odd.witness.thread, odd.remainder,
+                        static_cast<u32>(odd.modulus), 0);
+  } else if (needed.modulus > known.modulus) {
+    known = needed;
+  }
+}
+
+void Machine::touch(u32 pc, Access access, const Places& places) {
+  access.lanes.mask = places.shared;
+  if (places.shared == 0) return;
+  const Taint taint = places.taints.of(places.shared);
+  access.offsets = places.offsets.data();
+  access.site = pc << kSiteShift | taint;
+  if (access.kind == Kind::Read) {
+    for (const u32 lane : EachLane{places.shared})
+      shared_.note_read(places.offsets[lane], access.bytes, taint);
+  }
+  outcome_.work += 1 + u64{count_lanes(places.shared)} * ceil_div(access.bytes, 8U) / 4;
+  std::optional<Conflict> conflict = shadow_.touch(order_, access).conflict;
+  if (!conflict) return;
+
+  const auto earlier = static_cast<Taint>(conflict->earlier.site % (1U << kSiteShift));
+  // Data that indexes shared memory may be promised to be distinct, or to keep to a warp's own
+  // part. So it only shows a race with a fixed address, and where not even a warp is ordered.
+  const bool is_one_warp = conflict->earlier.thread / kWarpLanes == access.lanes.warp;
+  if (((earlier | taint) & kData) != 0 && ((earlier & taint & kData) != 0 || !is_one_warp)) return;
+  conflict->earlier.site >>= kSiteShift;
+  conflict->later.site = pc;
+  report_conflict(*conflict, earlier | taint);
+}
+
+void Machine::access_memory(Warp& warp, u32 pc, u32 lanes) {
+  const Step& step = steps_[pc];
+  const isa::Modifiers& modifiers = step.instruction->modifiers;
+  const u32 bytes = element_bytes(step) * static_cast<u32>(modifiers.width());
+  const Places places = locate(warp, pc, step.addresses[0], lanes, bytes, bytes);
+  // Volatile flags are how code from before the memory model synchronises, with a fence.
+  const bool is_strong = modifiers.pick({Mod::Relaxed, Mod::Acquire, Mod::Release}) != Mod::None ||
+                         (has_fence_ && step.has(Mod::Volatile));
+  Access access{.lanes = {warp.index}, .bytes = bytes, .deed = order_.now(warp.index)};
+  if (step.op() == Op::St) {
+    access.kind = is_strong ? Kind::AtomicWrite : Kind::Write;
+    access.unchanged = store(warp, pc, places);
+  } else if (step.op() == Op::Atom || step.op() == Op::Red) {
+    access.kind = Kind::AtomicUpdate;
+    update(warp, pc, places, lanes);
+  } else {
+    access.kind = is_strong ? Kind::AtomicRead : Kind::Read;
+    if (is_needed(pc)) load(warp, pc, places, lanes);
+  }
+  if (writes(access.kind)) {
+    for (const u32 lane : EachLane{places.shared | places.global}) warp.last_store[lane] = pc;
+  }
+  touch(pc, access, places);
+  if (is_atomic(access.kind)) synchronize_through(warp, step, places, access.kind);
+  if (access.kind != Kind::AtomicUpdate) measure_traffic(warp, pc, places, bytes);
+}
+
+void Machine::load(Warp& warp, u32 pc, const Places& places, u32 lanes) {
+  const Step& step = steps_[pc];
+  const Type type = step.operation.type;
+  const u32 bytes = element_bytes(step);
+  const Slice::Need need = is_float(type) ? Slice::Need::Float : setting_.slice.needs[pc];
+  // What other blocks may be changing is new at every look, and the same for every warp's nth.
+  const bool may_change = step.op() == Op::Atom ||
+                          step.instruction->modifiers.pick(
+                              {Mod::Volatile, Mod::Relaxed, Mod::Acquire, Mod::Cv}) != Mod::None;
+  for (const u32 lane : EachLane{lanes}) {
+    const Taint of_address = places.taints.of(1U << lane) & (kParameter | kBlockIndex | kData);
+    for (u32 i = 0; i < step.out.size(); ++i) {
+      const u64 at = places.addresses[lane] + u64{i} * bytes;
+      std::optional<Memory::Word> word;
+      if (has_lane(places.parameter, lane)) {
+        word = {inputs_.parameter(at, type), inputs_.is_pointer(at) ? kPointer : kParameter};
+      } else if (has_lane(places.shared | places.local, lane)) {
+        const Memory& memory = has_lane(places.shared, lane) ? shared_ : warp.local;
+        word = memory.load(places.offsets[lane] + i * bytes, std::min(bytes, 8U));
+      }
+      if (!word) {
+        u64 key = may_change && has_lane(places.global, lane) ? mix(at, warp.visits[pc].count) : at;
+        if (step.op() == Op::Atom) key = mix(key, Lanes{warp.index}.thread(lane));
+        word = {inputs_.datum(key, need), kData};
+      }
+      value(warp, step.out[i]).set(lane, isa::extend(word->bits, type), word->taint | of_address);
+    }
+  }
+  for (const u32 reg : step.out) value(warp, reg).find_uniformity();
+  outcome_.work += 4 * step.out.size();
+}
+
+/// Returns the lanes that changed nothing.
+u32 Machine::store(Warp& warp, u32 pc, const Places& places) {
+  const Step& step = steps_[pc];
+  const u32 bytes = element_bytes(step);
+  const auto count = static_cast<u32>(step.instruction->modifiers.width());
+  u32 unchanged = 0;
+  for (const u32 lane : EachLane{places.shared | places.local}) {
+    Memory& memory = has_lane(places.shared, lane) ? shared_ : warp.local;
+    if (!is_needed(pc) || bytes > 8) {
+      memory.store_unknown(places.offsets[lane], bytes * count);
+      continue;
+    }
+    // What a reader gets depends on where this was put, too.
+    const Taint of_address = places.taints.of(1U << lane);
+    bool is_same = true;
+    for (u32 i = 0; i < count; ++i) {
+      const Value& data = value(warp, step.in[i].reg);
+      const Taint taint = data.taints.of(1U << lane) | of_address;
+      is_same &= memory.store(places.offsets[lane] + i * bytes, bytes, {data.bits[lane], taint});
+    }
+    unchanged |= u32{is_same} << lane;
+  }
+  return unchanged;
+}
+
+void Machine::update(Warp& warp, u32 pc, const Places& places, u32 lanes) {
+  const Step& step = steps_[pc];
+  const u32 bytes = element_bytes(step);
+  for (const u32 lane : EachLane{lanes}) {
+    const bool is_shared = has_lane(places.shared, lane);
+    if (!is_needed(pc) || bytes > 8) {
+      if (is_shared) shared_.store_unknown(places.offsets[lane], bytes);
+      continue;
+    }
+    const u64 b = get(warp, step.in[0], lane);
+    const u64 c = step.operation.variant == Mod::Cas ? get(warp, step.in[1], lane) : 0;
+    if (!step.out.empty()) load(warp, pc, places, 1U << lane);
+    if (!is_shared) continue;
+    // The order of the lanes is made up, and so therefore is every result.
+    const u64 old = shared_.load(places.offsets[lane], bytes).value_or(Memory::Word{0, kData}).bits;
+    const u64 fresh = isa::evaluate_atomic(step.operation, Space::Shared, old, b, c);
+    shared_.store(places.offsets[lane], bytes, {fresh, kData});
+  }
+}
+
+/// An atomic write hands on what its thread knows to whoever then reads the word atomically, if
+/// it releases and they acquire. In a kernel with a fence, each is taken to.
+void Machine::synchronize_through(Warp& warp, const Step& step, const Places& places, Kind kind) {
+  const bool does_both = has_fence_ || step.has(Mod::AcqRel);
+  const bool acquires = kind != Kind::AtomicWrite && (does_both || step.has(Mod::Acquire));
+  const bool releases = kind != Kind::AtomicRead && (does_both || step.has(Mod::Release));
+  if (!acquires && !releases) return;
+  for (const u32 lane : EachLane{places.shared | places.global}) {
+    const u64 key = has_lane(places.shared, lane) ? places.offsets[lane] : places.addresses[lane];
+    const Lanes who{warp.index, 1U << lane};
+    if (const auto flag = flags_.find(key); acquires && flag != flags_.end())
+      order_.acquire(who, flag->second);
+    if (releases) order_.release(who, flags_[key]);
+    outcome_.work += 4 * warps_.size();
+  }
+}
+
+void Machine::measure_traffic(Warp& warp, u32 pc, const Places& places, u32 bytes) {
+  // Strides that are no round number say nothing of real launches.
+  const Trial& trial = outcome_.trial;
+  if (warp.index != 0 || warp.visits[pc].count != 1 || !trial.is_plain() ||
+      trial.size % kWarpLanes != 0 ||
+      (places.taints.of(places.shared | places.global) & kData) != 0)
+    return;
+  if (const Cost passes = bank_passes(places.offsets.data(), places.shared, bytes);
+      passes.actual > passes.least) {
+    note(rule::kBankConflict, pc,
+         fmt::format("a warp needs {} passes through the banks here, where {} would do",
+                     passes.actual, passes.least));
+  }
+  const Cost moved = sector_bytes(places.addresses.data(), places.global, bytes);
+  if (moved.actual >= 4 * moved.least && moved.actual >= 8 * kSectorBytes) {
+    note(rule::kUncoalescedAccess, pc,
+         fmt::format("a warp moves {} bytes of global memory here, to use {}", moved.actual,
+                     moved.least));
+  }
+}
+
+}  // namespace ptxgen::validator

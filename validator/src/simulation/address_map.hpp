@@ -1,0 +1,44 @@
+// Where a simulation puts things. An address alone tells which space, block or buffer it is in.
+#pragma once
+
+#include "flow/program.hpp"
+
+namespace ptxgen::validator {
+
+constexpr u64 kLow32 = 0xffff'ffff;
+
+/// Where generic addressing shows a state space.
+constexpr u64 window_of(Space space) {
+  return space == Space::Generic || space == Space::Global ? 0 : u64{static_cast<u32>(space)} << 32;
+}
+
+constexpr Space space_at(u64 generic) {
+  const u64 window = generic >> 32;
+  const bool is_window =
+      window >= static_cast<u64>(Space::Shared) && window <= static_cast<u64>(Space::Param);
+  return is_window ? static_cast<Space>(window) : Space::Global;
+}
+
+/// Global buffers are numbered from 1, and each has its pointer in the middle of its own range.
+constexpr int kBufferShift = 40;
+constexpr u64 buffer_address(u64 number) { return (2 * number + 1) << (kBufferShift - 1); }
+constexpr u64 buffer_at(u64 address) { return address >> kBufferShift; }
+
+/// A shared address from `mapa` has its block's rank, plus one, above these bits.
+constexpr int kRankShift = 24;
+constexpr u64 kSharedOffsetMask = (u64{1} << kRankShift) - 1;
+
+/// A parameter or a constant has its object's number above these bits.
+constexpr int kObjectShift = 16;
+
+/// A variable's address in its own space.
+inline u64 address_of(const Program& program, u32 object) {
+  switch (program.objects[object].space()) {
+    case Space::Shared:
+    case Space::Local: return program.objects[object].offset;
+    case Space::Global: return buffer_address(object + 1);
+    default: return u64{object} << kObjectShift;
+  }
+}
+
+}  // namespace ptxgen::validator

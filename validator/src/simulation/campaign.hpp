@@ -1,0 +1,35 @@
+#pragma once
+
+#include "simulation/outcome.hpp"
+
+namespace ptxgen::validator {
+
+/// Runs an entry through the trials that it calls for, within one budget for all its shapes.
+class Campaign {
+ public:
+  Campaign(const Facts& facts, std::optional<u64> dynamic_shared_bytes);
+
+  std::vector<Outcome> run(const Shape& shape);
+  bool has_budget() const { return spent_ < kBudget; }
+
+ private:
+  /// A unit of work takes about a tenth of a microsecond. Counting work, not time, gives the same
+  /// findings on every machine.
+  static constexpr u64 kBudget = 8'000'000;
+
+  void attempt(const Trial& trial);
+  bool has_unreached_steps() const;
+
+  const Facts& facts_;
+  std::optional<u64> dynamic_shared_bytes_;
+  Slice slice_;
+  u64 spent_ = 0;
+  Shape shape_;
+  std::map<u64, u32> box_bytes_;
+  std::vector<Outcome> outcomes_;
+};
+
+/// The steps of interest that none of the trials came to.
+std::vector<u32> unreached_steps(const Facts& facts, std::span<const Outcome> outcomes);
+
+}  // namespace ptxgen::validator

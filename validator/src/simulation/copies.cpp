@@ -1,0 +1,298 @@
+// Mbarriers, and asynchronous copies.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "simulation/address_map.hpp"
+#include "simulation/machine.hpp"
+
+namespace ptxgen::validator {
+namespace {
+
+using isa::Mod;
+using isa::Op;
+using isa::Purpose;
+using Kind = Access::Kind;
+
+constexpr u32 kMbarrierBytes = 8;
+/// A bulk copy's addresses and size are multiples of this, so it moves at least that much.
+constexpr u32 kBulkUnit = 16;
+constexpr u32 kTensorAlignment = 128;
+
+bool is_tensor_copy(const Step& step) { return step.address(Purpose::TensorMap) != nullptr; }
+
+}  // namespace
+
+Machine::MbarrierState* Machine::mbarrier_at(u32 offset) {
+  const auto found = mbarriers_.find(offset);
+  return found != mbarriers_.end() ? &found->second : nullptr;
+}
+
+Machine::Progress Machine::use_mbarrier(Warp& warp, u32 pc, u32 lanes) {
+  const Step& step = steps_[pc];
+  const Places places = locate(warp, pc, step.addresses[0], lanes, kMbarrierBytes, kMbarrierBytes);
+  // What depends on an mbarrier that is not there cannot be judged.
+  if (places.shared != lanes) end(Outcome::End::Blinded, pc);
+  if (step.op() == Op::MbarrierInval || has_ended_) return Progress::Goes;
+  const bool initializes = step.op() == Op::MbarrierInit;
+  const bool polls = step.op() == Op::MbarrierTestWait || step.op() == Op::MbarrierTryWait;
+
+  Access access{initializes ? Kind::Write : Kind::AtomicWrite, {warp.index}};
+  access.bytes = kMbarrierBytes;
+  access.deed = order_.now(warp.index);
+  for (const u32 lane : EachLane{initializes ? lanes : 0}) {
+    const u64 count = get(warp, step.in[0], lane) & kLow32;
+    access.unchanged |= u32{shared_.store(places.offsets[lane], kMbarrierBytes, {count, kData})}
+                        << lane;
+  }
+  touch(pc, access, places);
+
+  bool has_failed = false;
+  while (lanes != 0) {
+    const u32 offset = places.offsets[lowest_lane(lanes)];
+    u32 alike = 0;
+    for (const u32 lane : EachLane{lanes}) alike |= u32{places.offsets[lane] == offset} << lane;
+    lanes &= ~alike;
+    if (initializes) {
+      const auto count = static_cast<u32>(get(warp, step.in[0], lowest_lane(alike)));
+      mbarriers_.insert_or_assign(offset, MbarrierState{Mbarrier(count, &order_), pc});
+    } else if (polls) {
+      has_failed |= !poll_mbarrier(warp, pc, alike, offset);
+    } else if (MbarrierState* state = mbarrier_at(offset)) {
+      count_at_mbarrier(warp, pc, alike, *state);
+    }
+    outcome_.work += warps_.size() / 2;
+  }
+  if (!has_failed) ++events_;
+  return has_failed ? Progress::Yields : Progress::Goes;
+}
+
+void Machine::count_at_mbarrier(Warp& warp, u32 pc, u32 lanes, MbarrierState& state) {
+  const Step& step = steps_[pc];
+  Mbarrier& mbarrier = state.object;
+  const bool arrives = step.op() == Op::MbarrierArrive || step.op() == Op::MbarrierArriveDrop;
+  if (arrives) mbarrier.release({warp.index, lanes});
+  if (step.op() == Op::CpAsyncMbarrierArrive) mbarrier.release_copies({warp.index, lanes});
+  for (const u32 lane : EachLane{lanes}) {
+    const u64 phase = mbarrier.phase();
+    const u32 count = step.in.empty() ? 1 : static_cast<u32>(get(warp, step.in[0], lane));
+    const u32 arrivals = step.has(Mod::ExpectTx) ? 1 : count;
+    if (step.op() == Op::MbarrierExpectTx || step.has(Mod::ExpectTx)) mbarrier.expect_bytes(count);
+    if (step.op() == Op::MbarrierCompleteTx) mbarrier.complete_bytes(count);
+    if (step.op() == Op::MbarrierArriveDrop) mbarrier.drop(arrivals);
+    // Without .noinc, the arrival of the copies only makes up for one that is added now.
+    if (arrives || step.has(Mod::Noinc)) mbarrier.arrive(arrivals);
+    if (arrives && is_needed(pc)) value(warp, step.out[0]).set(lane, phase, 0);
+    if (mbarrier.phase() != phase && !state.copies.empty()) {
+      report_bytes(state.copies.front(), "this copy's mbarrier is never told to expect its bytes");
+      state.copies.clear();
+    }
+  }
+}
+
+bool Machine::poll_mbarrier(Warp& warp, u32 pc, u32 lanes, u32 offset) {
+  const Step& step = steps_[pc];
+  const MbarrierState* state = mbarrier_at(offset);
+  u32 passed = 0;
+  for (const u32 lane : EachLane{lanes}) {
+    const u64 awaited = get(warp, step.in[0], lane);
+    const bool passes =
+        state != nullptr && (step.has(Mod::Parity) ? state->object.has_passed_parity(awaited)
+                                                   : state->object.phase() > awaited);
+    if (is_needed(pc)) value(warp, step.out[0]).set(lane, u64{passes}, 0);
+    passed |= u32{passes} << lane;
+  }
+  if (passed != 0) state->object.acquire({warp.index, passed});
+  if (passed == lanes) return true;
+  warp.polled_step = pc;
+  warp.polled_offset = offset;
+
+  return false;
+}
+
+void Machine::copy_async(Warp& warp, u32 pc, u32 lanes) {
+  const Step& step = steps_[pc];
+  const auto bytes = static_cast<u32>(get(warp, *step.operand(Purpose::Size), 0));
+  u32 reading = lanes;
+  if (const Operand* ignores = step.operand(Purpose::IgnoreSource))
+    reading &= ~predicate(warp, *ignores);
+  if (const Operand* size = step.operand(Purpose::SourceSize)) {
+    for (const u32 lane : EachLane{lanes})
+      reading &= ~(u32{(get(warp, *size, lane) & kLow32) == 0} << lane);
+  }
+  const Places to = locate(warp, pc, step.addresses[0], lanes, bytes, bytes);
+  const Places from = locate(warp, pc, step.addresses[1], reading, bytes, bytes);
+  Access access{Kind::Write, {warp.index}, nullptr, bytes, order_.issue(Queue::Copies, warp.index)};
+  for (const u32 lane : EachLane{to.shared}) {
+    if (!is_needed(pc)) {
+      shared_.store_unknown(to.offsets[lane], bytes);
+      continue;
+    }
+    bool is_same = true;
+    for (u32 i = 0; i < bytes; i += 4) {
+      const u64 word = has_lane(reading, lane)
+                           ? inputs_.datum(from.addresses[lane] + i, setting_.slice.needs[pc])
+                           : 0;
+      is_same &= shared_.store(to.offsets[lane] + i, 4, {word, kData});
+    }
+    access.unchanged |= u32{is_same} << lane;
+  }
+  touch(pc, access, to);
+  measure_traffic(warp, pc, to, bytes);
+}
+
+/// A tensor store is known to read all of a static array only if no copy starts within the array.
+u32 Machine::tensor_store_bytes(const Step& step) const {
+  const auto symbol_of = [&](const Address& address) -> const Register* {
+    const Register* reg = facts_.graph.initial(facts_.graph.source_of(address.base.node));
+    const bool is_start =
+        reg != nullptr && reg->kind == Register::Kind::Symbol && reg->value + address.offset == 0;
+    return is_start ? reg : nullptr;
+  };
+  const Register* symbol = symbol_of(*step.address(Purpose::Source));
+  if (symbol == nullptr) return kBulkUnit;
+  for (const Step& other : steps_) {
+    for (const Address& address : other.addresses) {
+      const bool is_bulk =
+          includes(other.effects, isa::Effect::Asynchronous) && other.op() != Op::CpAsync;
+      if ((is_bulk || address.base.purpose == Purpose::Mbarrier) &&
+          facts_.provenance(address.base).object == symbol->index && symbol_of(address) == nullptr)
+        return kBulkUnit;
+    }
+  }
+  return std::max(static_cast<u32>(facts_.program.objects[symbol->index].variable->bytes()),
+                  kBulkUnit);
+}
+
+void Machine::copy_bulk(Warp& warp, u32 pc, u32 lane) {
+  const Step& step = steps_[pc];
+  const Operand* size = step.operand(Purpose::Size);
+  const Address* source = step.address(Purpose::Source);
+  const bool is_store = step.op() == Op::StAsync || step.op() == Op::RedAsync;
+  u32 bytes = size != nullptr ? static_cast<u32>(get(warp, *size, lane)) : kBulkUnit;
+  if (is_store)
+    bytes = static_cast<u32>(size_of(step.operation.type) * step.instruction->modifiers.width());
+  if (is_tensor_copy(step) && source != nullptr) {
+    bytes = tensor_store_bytes(step);
+    outcome_.work += steps_.size() / 16;
+  }
+  ++events_;
+
+  const Address* target = step.address(Purpose::Mbarrier);
+  if (source != nullptr && source->space == Space::Shared) {
+    Access access{Kind::Read, {warp.index}, nullptr, bytes};
+    access.needs_proxy_fence = true;
+    // A copy to another block is over when that block says so, which is not followed here.
+    access.deed =
+        target != nullptr ? order_.now(warp.index) : order_.issue(Queue::BulkCopies, warp.index);
+    touch(pc, access,
+          locate_range(warp, pc, *source, lane, bytes,
+                       is_tensor_copy(step) ? kTensorAlignment : kBulkUnit));
+  }
+  for (const Address& address : step.addresses) {
+    if (address.space == Space::Global) locate(warp, pc, address, 1U << lane, bytes, kBulkUnit);
+  }
+  if (target != nullptr) deliver(warp, pc, lane, bytes);
+}
+
+Machine::Places Machine::locate_range(Warp& warp, u32 pc, const Address& address, u32 lane,
+                                      u32 bytes, u32 alignment) {
+  const Operand* size = steps_[pc].operand(Purpose::Size);
+  return locate(warp, pc, address, 1U << lane, bytes, alignment,
+                size != nullptr ? value(warp, size->reg).taints : Taints{});
+}
+
+/// Writes a copy's bytes to each block that it goes to, and tells that block's mbarrier.
+void Machine::deliver(Warp& warp, u32 pc, u32 lane, u32 bytes) {
+  const Step& step = steps_[pc];
+  const Address* map = step.address(Purpose::TensorMap);
+  const u64 map_address = map != nullptr ? get(warp, map->base, lane) + map->offset : 0;
+  if (const auto known = setting_.box_bytes.find(map_address);
+      map != nullptr && known != setting_.box_bytes.end())
+    bytes = known->second;
+  Places to = locate_range(warp, pc, step.addresses[0], lane, bytes,
+                           map != nullptr ? kTensorAlignment : std::min(bytes, kBulkUnit));
+  Places bell = locate(warp, pc, *step.address(Purpose::Mbarrier), 1U << lane, kMbarrierBytes,
+                       kMbarrierBytes);
+  const Operand* mask = step.operand(Purpose::CtaMask);
+  const u32 ranks = mask != nullptr ? get(warp, *mask, lane) & 0xffff
+                                    : 1U << bell.offsets[lane] / kBlockStride % kWarpLanes;
+  if (to.shared == 0 || bell.shared == 0 || ranks >> blocks_.size() != 0) {
+    outcome_.strays_by_itself |= to.shared != 0 && bell.shared != 0;
+    return end(Outcome::End::Blinded, pc);
+  }
+
+  for (const u32 rank : EachLane{ranks}) {
+    for (Places* places : {&to, &bell})
+      places->offsets[lane] = places->offsets[lane] % kBlockStride + rank * kBlockStride;
+    touch(pc, {Kind::AtomicWrite, {warp.index}, nullptr, kMbarrierBytes, order_.now(warp.index)},
+          bell);
+    MbarrierState* state = mbarrier_at(bell.offsets[lane]);
+    if (state == nullptr) continue;
+    const bool reduces = step.addresses[0].base.purpose == Purpose::Updated;
+    touch(pc,
+          {reduces ? Kind::AtomicUpdate : Kind::Write,
+           {warp.index},
+           nullptr,
+           bytes,
+           state->object.transfer()},
+          to);
+    shared_.store_unknown(to.offsets[lane], bytes);
+    if (map == nullptr) {
+      state->object.complete_bytes(bytes);
+      continue;
+    }
+    const u32 offset = to.offsets[lane] % kBlockStride;
+    const auto room = static_cast<u32>(bounds_of(object_at(offset)).second - offset);
+    state->copies.push_back(
+        {pc, Lanes{warp.index}.thread(lane), map_address, offset, room, events_});
+  }
+}
+
+/// When nothing else can run, the oldest phase that only awaits tensor copies is given all the
+/// bytes that it expects. No more copies can be on their way to it by then.
+bool Machine::land_tensor_copies() {
+  MbarrierState* oldest = nullptr;
+  for (auto& [offset, state] : mbarriers_) {
+    if (!state.copies.empty() && state.object.pending_arrivals() == 0 &&
+        (oldest == nullptr || state.copies[0].sequence < oldest->copies[0].sequence))
+      oldest = &state;
+  }
+  outcome_.work += mbarriers_.size() / 4;
+  if (oldest == nullptr) return false;
+  infer_box_bytes(*oldest);
+  oldest->copies.clear();
+  oldest->object.complete_bytes(oldest->object.pending_bytes());
+  return true;
+}
+
+void Machine::infer_box_bytes(const MbarrierState& state) {
+  // A copy cannot reach past its array, or into the next copy of the same phase.
+  std::vector<Unsized> copies = state.copies;
+  s64 room = 0;
+  for (Unsized& copy : copies) {
+    for (const Unsized& other : copies) {
+      if (other.offset > copy.offset) copy.room = std::min(copy.room, other.offset - copy.offset);
+    }
+    room += copy.room;
+  }
+  const s64 expected = state.object.pending_bytes();
+  if (expected > room || expected < kBulkUnit * std::ssize(copies) || expected % kBulkUnit != 0) {
+    return report_bytes(
+        copies.front(),
+        fmt::format("this copy's mbarrier expects {} bytes, which tensor copies into {} bytes "
+                    "of shared memory cannot deliver",
+                    expected, room));
+  }
+  const bool share_a_map = std::all_of(
+      copies.begin(), copies.end(), [&](const Unsized& copy) { return copy.map == copies[0].map; });
+  if (!share_a_map && expected != room) return;
+  for (const Unsized& copy : copies) {
+    const auto bytes = share_a_map ? static_cast<u32>(expected / std::ssize(copies)) : copy.room;
+    // A map that is rewritten as the kernel runs keeps the smallest box that it was seen with.
+    u32& known = setting_.box_bytes.try_emplace(copy.map, bytes).first->second;
+    known = std::min({known, bytes, copy.room});
+  }
+}
+
+}  // namespace ptxgen::validator

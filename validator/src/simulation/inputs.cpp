@@ -1,0 +1,92 @@
+#include "simulation/inputs.hpp"
+
+#include <fmt/format.h>
+
+#include "isa/specials.hpp"
+#include "simulation/address_map.hpp"
+
+namespace ptxgen::validator {
+namespace {
+
+using Needle = Slice::Needle;
+
+const ir::Variable* variable_at(const Program& program, u64 address) {
+  const u64 object = address >> kObjectShift;
+  return object < program.objects.size() ? program.objects[object].variable : nullptr;
+}
+
+}  // namespace
+
+u64 Inputs::choose_integer(u64 address) const {
+  const u64 threads = shape_.block.volume();
+  const u64 pool[] = {0,  0,  1,  1,   2,           3,           4,           7,
+                      16, 33, 64, 100, threads - 1, threads + 1, 2 * threads, 512};
+  switch (trial_.kind) {
+    case Trial::Kind::Alike: return trial_.size;
+    case Trial::Kind::Mixed: return pool[mix(trial_.seed, address) % std::size(pool)];
+    default: return trial_.size * (integers_.size() + 1);
+  }
+}
+
+u64 Inputs::parameter(u64 address, Type type) {
+  const u64 dice = trial_.kind == Trial::Kind::Mixed ? mix(trial_.seed, address) : 0;
+  const bool is_needle = trial_.needle && trial_.needle->kind == Needle::Kind::Parameter &&
+                         trial_.needle->parameter == address;
+  if (is_pointer(address))
+    return is_needle ? trial_.needle->value
+                     : buffer_address(program_.objects.size() + 1 + address / 8 % (1 << 20));
+  const ir::Variable* variable = variable_at(program_, address);
+  if (variable != nullptr && is_float(variable->type)) type = variable->type;
+  if (is_float(type) && !is_needle) {
+    constexpr double kFloats[] = {1, 0, 0.5, -2};
+    return isa::encode_float(kFloats[dice % std::size(kFloats)], type);
+  }
+  const u64 value = is_needle ? trial_.needle->value : choose_integer(address);
+  if (is_float(type)) return value;
+  return static_cast<u64>(integers_.try_emplace(address, static_cast<s64>(value)).first->second);
+}
+
+u32 Inputs::block_index() const {
+  const bool is_needle = trial_.needle && trial_.needle->kind == Needle::Kind::BlockIndex;
+  return is_needle ? static_cast<u32>(trial_.needle->value) : trial_.block_index;
+}
+
+u64 Inputs::special(isa::Special special, u64 axis, u32 rank, u32 thread) const {
+  const u32 index = block_index();
+  const Dim3 cluster = shape_.cluster;
+
+  isa::Placement placement;
+  placement.block_size = shape_.block;
+  placement.cluster_size = cluster;
+  placement.rank = rank;
+  placement.grid = {(index + 1) * cluster.x, (index + 1) * cluster.y, (index + 1) * cluster.z};
+  placement.block = isa::block_in({index, index, index}, cluster, rank);
+  return isa::value_of(special, axis, placement, thread);
+}
+
+u64 Inputs::datum(u64 key, Slice::Need need) const {
+  const u64 hash = mix(trial_.seed, key);
+  if (trial_.needle && trial_.needle->kind == Needle::Kind::Data && hash >> 62 == 0)
+    return trial_.needle->value;
+  if (need == Slice::Need::Integer) return hash % trial_.data_range;
+  // Each half has a sign, and an exponent within a few of the bias.
+  constexpr u64 kEachHalf = 0x0001'0001'0001'0001;
+  return (hash & 0x87ff * kEachHalf) + 0x3c00 * kEachHalf;
+}
+
+std::string Inputs::describe_parameters() const {
+  constexpr int kMostNamed = 8;
+  std::string text;
+  int named = 0;
+  for (const auto& [address, value] : integers_) {
+    const ir::Variable* variable = variable_at(program_, address);
+    if (variable == nullptr) continue;
+    if (++named > kMostNamed) return text + " and others";
+    const std::string field =
+        variable->count ? fmt::format("+{}", address % (1 << kObjectShift)) : "";
+    text += fmt::format("{}{}{} = {}", named > 1 ? ", " : "", variable->name, field, value);
+  }
+  return text;
+}
+
+}  // namespace ptxgen::validator

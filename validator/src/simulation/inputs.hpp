@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+
+#include "simulation/slice.hpp"
+
+namespace ptxgen::validator {
+
+struct Shape {
+  Dim3 block;
+  Dim3 cluster;
+
+  bool operator==(const Shape&) const = default;
+};
+
+/// One choice of everything that a kernel does not control.
+struct Trial {
+  enum class Kind : std::uint8_t {
+    Alike,   ///< every integer parameter is `size`, which keeps most relations among them true
+    Mixed,   ///< each is drawn by the seed
+    Spread,  ///< each is another multiple of `size`
+  };
+
+  Kind kind = Kind::Alike;
+  u64 size = 0;
+  u32 block_index = 0;
+  u32 data_range = 0;  ///< loaded integers are below this
+  u64 seed = 0;
+  std::optional<Slice::Needle> needle{};  ///< a value that overrides all that
+
+  bool is_plain() const { return kind == Kind::Alike && !needle; }
+};
+
+/// The values that a trial gives to parameters, special registers and memory.
+class Inputs {
+ public:
+  Inputs(const Program& program, const Slice& slice, const Shape& shape, const Trial& trial)
+      : program_(program), slice_(slice), shape_(shape), trial_(trial) {}
+
+  bool is_pointer(u64 parameter) const { return slice_.pointers.contains(parameter); }
+  u64 parameter(u64 address, Type type);
+  u32 block_index() const;
+  u64 special(isa::Special special, u64 axis, u32 rank, u32 thread) const;
+  /// What memory holds at a place that the kernel has not written. It is the same for the same
+  /// key: a small integer, or bits that are a finite float in every format.
+  u64 datum(u64 key, Slice::Need need) const;
+
+  /// The parameters that were read, as "n = 128, flag = 1".
+  std::string describe_parameters() const;
+
+ private:
+  u64 choose_integer(u64 address) const;
+
+  const Program& program_;
+  const Slice& slice_;
+  Shape shape_;
+  Trial trial_;
+  std::map<u64, s64> integers_;
+};
+
+/// Folds a value into a hash.
+constexpr u64 mix(u64 hash, u64 value) {
+  hash = (hash ^ value) * 0x9e37'79b9'7f4a'7c15 + 0x632b'e59b'd9b4'e019;
+  hash = (hash ^ hash >> 32) * 0xd6e8'feb8'6659'fd93;
+  return hash ^ hash >> 29;
+}
+
+}  // namespace ptxgen::validator

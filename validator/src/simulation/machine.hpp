@@ -1,0 +1,241 @@
+#pragma once
+
+#include <map>
+
+#include "ordering/barriers.hpp"
+#include "ordering/shadow.hpp"
+#include "simulation/outcome.hpp"
+
+namespace ptxgen::validator {
+
+/// What the trials of one entry and one shape have in common.
+struct Setting {
+  const Facts& facts;
+  const Slice& slice;
+  Shape shape;
+  std::optional<u64> dynamic_shared_bytes;
+  /// The bytes that each tensor map's copies move, by its address. PTX does not say, so they are
+  /// inferred from what mbarriers expect, and kept for later trials.
+  std::map<u64, u32>& box_bytes;
+  u64 patience;  ///< the work for each warp that may pass with no new step reached
+  u64 budget;    ///< the work that may be done in all
+};
+
+/// A thread, by its number across the cluster, at a step.
+struct Sighting {
+  u32 step = kNone;
+  u32 thread = 0;
+};
+
+/// Runs one cluster through one trial, a warp at a time, under the ordering model.
+///
+/// Values are concrete, so every path taken is one that some input takes. A race is found from
+/// what orders the accesses, not from how they happened to interleave, so one schedule will do.
+class Machine {
+ public:
+  Machine(const Setting& setting, const Trial& trial);
+
+  /// Whether the entry's shared memory is within what a machine can address.
+  static bool can_hold(const Facts& facts) {
+    return facts.program.dynamic_shared_offset + facts.module.target.shared_bytes_per_block() <=
+           kBlockStride;
+  }
+  Outcome run() &&;
+
+ private:
+  /// The lanes of a warp that stand at one step.
+  struct Path {
+    enum class State : std::uint8_t { Ready, Paused, AwaitsWarp, AwaitsBarrier };
+
+    u32 pc = 0;
+    u32 lanes = 0;
+    State state = State::Ready;
+    u32 barrier = 0;
+    u64 phase = 0;
+  };
+  struct Visits {
+    u32 lanes = 0;
+    u32 count = 0;
+  };
+  struct Warp {
+    u32 index = 0;  ///< across the cluster
+    u32 rank = 0;   ///< of its block
+    u32 live = 0;
+    std::vector<Path> paths;
+    std::vector<Value> registers;
+    std::vector<Visits> visits;
+    Memory local;
+    PerLane<u32> last_store;  ///< since its last block barrier
+    u32 register_count = 0;
+    /// By register: the product that is writing it, and that product's step.
+    std::vector<std::pair<Time, u32>> products;
+    /// The last wait that failed, and on which mbarrier.
+    u32 polled_step = kNone;
+    u32 polled_offset = 0;
+  };
+
+  struct Block {
+    Barriers barriers;
+    /// For each barrier, the first to arrive at one that needs the whole block, and in which phase.
+    std::array<std::pair<Sighting, u64>, Barriers::kCount> first_arrivals{};
+    std::vector<Sighting> last_stores_of_exited{};
+  };
+  /// A tensor copy that has not landed, since nobody knows how many bytes it counts for.
+  struct Unsized {
+    u32 step;
+    u32 thread;
+    u64 map;
+    u32 offset;
+    u32 room;  ///< to the end of its array
+    u64 sequence;
+  };
+  struct MbarrierState {
+    Mbarrier object;
+    u32 init_step;
+    std::vector<Unsized> copies{};
+  };
+  /// The lanes' addresses, sorted by space. Those outside their arrays are in none of the sets.
+  struct Places {
+    PerLane<u64> addresses{};
+    PerLane<u32> offsets{};  ///< in the cluster's shared memory, or the warp's local memory
+    Taints taints;
+    u32 shared = 0;
+    u32 local = 0;
+    u32 parameter = 0;
+    u32 global = 0;
+  };
+  using Parties = std::span<const Path>;
+  /// What lanes do after a step: go on, let others run first, or try the same step again later.
+  enum class Progress : std::uint8_t { Goes, Yields, Retries };
+
+  // schedule.cpp: which lanes run next.
+  void start_warp(u32 index);
+  void run_warp(Warp& warp);
+  void add(Warp& warp, Path path) const;
+  void follow(Warp& warp, u32 pc, u32 lanes, u32 stop);
+  void branch(Warp& warp, u32 pc, u32 lanes);
+  void retire(Warp& warp, u32 lanes);
+
+  Progress execute(Warp& warp, u32 pc, u32 lanes);
+  void record(Warp& warp, u32 pc, u32 lanes);
+  void meet_unknown(u32 pc);
+  void end(Outcome::End how, u32 pc);
+  void sum_up();
+
+  // compute.cpp: registers.
+  Value& value(Warp& warp, u32 reg) const { return warp.registers[setting_.slice.slot_of[reg]]; }
+  u64 get(Warp& warp, const Operand& operand, u32 lane) const {
+    return value(warp, operand.reg).bits[lane] ^ u64 { operand.negated };
+  }
+  u32 predicate(Warp& warp, const Operand& operand) const;
+  Taints taints_of(Warp& warp, std::span<const Operand> operands) const;
+  bool is_needed(u32 pc) const { return setting_.slice.needs[pc] != Slice::Need::None; }
+  void compute(Warp& warp, u32 pc, u32 lanes);
+  void compute_lane(Warp& warp, const Step& step, u32 lane);
+  void invent(Warp& warp, u32 pc, u32 lanes);
+  void exchange(Warp& warp, Parties parties);
+
+  // meetings.cpp: warp and block barriers.
+  static bool is_meeting(const Step& step);
+  void hold_meetings(Warp& warp);
+  u32 try_meeting(Warp& warp, const Step& step, u32 lane);
+  u32 invited_by(Warp& warp, const Step& step, u32 lane) const;
+  Path hold(Warp& warp, Parties parties);
+  Path arrive_at_barrier(Warp& warp, Parties parties);
+  void leave_barrier(Warp& warp, const Path& path);
+  void check_skipped_barriers(u32 rank);
+  bool set_register_count(Warp& warp, u32 pc);
+  u32 registers_at_launch() const;
+
+  // accesses.cpp: loads, stores and atomics.
+  Places locate(Warp& warp, u32 pc, const Address& address, u32 lanes, u32 bytes, u32 alignment,
+                const Taints& of_extent = {});
+  std::pair<u64, u64> bounds_of(u32 object) const;
+  u32 object_at(u64 offset) const;
+  bool check_bounds(Warp& warp, u32 pc, const Address& address, u32 lane, Places& places,
+                    u32 bytes);
+  void check_alignment(Warp& warp, u32 pc, const Places& places, u32 alignment);
+  void touch(u32 pc, Access access, const Places& places);
+  void access_memory(Warp& warp, u32 pc, u32 lanes);
+  void load(Warp& warp, u32 pc, const Places& places, u32 lanes);
+  u32 store(Warp& warp, u32 pc, const Places& places);
+  void update(Warp& warp, u32 pc, const Places& places, u32 lanes);
+  void synchronize_through(Warp& warp, const Step& step, const Places& places, Access::Kind kind);
+  void measure_traffic(Warp& warp, u32 pc, const Places& places, u32 bytes);
+
+  // copies.cpp: mbarriers and asynchronous copies.
+  Progress use_mbarrier(Warp& warp, u32 pc, u32 lanes);
+  void count_at_mbarrier(Warp& warp, u32 pc, u32 lanes, MbarrierState& state);
+  bool poll_mbarrier(Warp& warp, u32 pc, u32 lanes, u32 offset);
+  MbarrierState* mbarrier_at(u32 offset);
+  void copy_async(Warp& warp, u32 pc, u32 lanes);
+  void copy_bulk(Warp& warp, u32 pc, u32 lane);
+  Places locate_range(Warp& warp, u32 pc, const Address& address, u32 lane, u32 bytes,
+                      u32 alignment);
+  void deliver(Warp& warp, u32 pc, u32 lane, u32 bytes);
+  u32 tensor_store_bytes(const Step& step) const;
+  bool land_tensor_copies();
+  void infer_box_bytes(const MbarrierState& state);
+
+  // matrices.cpp: the tensor cores' use of shared memory.
+  void move_tiles(Warp& warp, u32 pc, u32 lanes);
+  void move_matrix(Warp& warp, u32 pc, u32 lanes);
+  void multiply(Warp& warp, u32 pc, u32 lanes);
+
+  bool wait_for_products(Warp& warp, u32 pc, u32 lanes);
+  void watch_accumulators(Warp& warp, u32 pc, u32 lanes);
+
+  // witness.cpp: how each kind of trouble is put into words.
+  const ir::Origin& origin_of(u32 pc) const { return steps_[pc].instruction->origin; }
+  std::string name_thread(u32 thread) const;
+  std::string name_place(u32 offset) const;
+  /// Null if the trial has that suspicion already; or else one for the caller to fill in.
+  Suspicion* suspect(std::string_view rule, u32 pc, u32 other_pc = kNone, Taint taint = 0);
+  void conclude(Suspicion& suspicion, std::string remedy) const;
+  void note(std::string_view rule, u32 pc, std::string message);
+  void report_conflict(const Conflict& conflict, Taint taint);
+  void report_stray(u32 pc, u32 thread, u32 object, s64 offset, u32 bytes);
+  void report_misalignment(u32 pc, u32 thread, u64 excess, u32 alignment, Taint taint);
+  void report_divergence(Sighting waiter, Sighting other, bool has_exited);
+  void report_early_use(u32 pc, u32 product, u32 reg);
+  void report_bytes(const Unsized& copy, const std::string& message);
+  void report_deadlock();
+  std::string describe_wait(Warp& warp, const Path& path);
+
+  /// Each block's shared memory begins at a multiple of this in the cluster's.
+  static constexpr u32 kBlockStride = 1U << 19;
+
+  const Setting& setting_;
+  const Facts& facts_;
+  const std::vector<Step>& steps_;
+  Inputs inputs_;
+  Outcome outcome_;
+  bool has_ended_ = false;
+  bool has_fence_ = false;
+
+  u32 warps_per_block_;
+  std::vector<Warp> warps_;
+  std::vector<Block> blocks_;
+  Order order_;
+  ClusterBarrier cluster_barrier_;
+  Memory shared_;
+  Shadow shadow_;
+  std::map<u32, MbarrierState> mbarriers_;
+  /// What has been released through each word that is used as a flag or a lock.
+  std::map<u64, Clock> flags_;
+  /// For each global buffer, the alignment that its uses so far ask of its pointer.
+  struct Residue {
+    u64 modulus = 1;
+    u64 remainder = 0;
+    Sighting witness;
+  };
+  std::map<u64, Residue> residues_;
+  std::set<std::tuple<std::string_view, u32, u32>> suspected_;
+
+  /// Counts whatever could let a waiting thread go on. When it stands still, all are stuck.
+  u64 events_ = 0;
+  u64 work_at_last_discovery_ = 0;
+  int fuel_ = 0;
+};
+
+}  // namespace ptxgen::validator

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <set>
+
+#include "rules/findings.hpp"
+#include "simulation/inputs.hpp"
+#include "simulation/values.hpp"
+
+namespace ptxgen::validator {
+
+/// Something that went wrong in one trial. It may be the trial's own fault, for choosing values
+/// that the kernel was never meant to get; verdict.cpp decides.
+struct Suspicion {
+  Draft draft;
+  u32 step = kNone;
+  u32 other_step = kNone;  ///< the earlier access of a race
+  u32 object = kNone;      ///< the array that an access left
+  Taint taint = 0;         ///< of the addresses
+  bool involves_a_store = false;
+
+  bool concerns(u32 index) const {
+    return index != kNone && (step == index || other_step == index);
+  }
+  bool overlaps(const Suspicion& other) const {
+    return draft.rule == other.draft.rule && (concerns(other.step) || concerns(other.other_step));
+  }
+};
+
+/// What one trial showed.
+struct Outcome {
+  enum class End : std::uint8_t {
+    Finished,
+    Deadlocked,
+    Tired,     ///< its budget ran out
+    Blinded,   ///< it met something that may synchronise in an unknown way
+    Rejected,  ///< the kernel trapped, or did what only impossible inputs could make it do
+  };
+  /// How much a step was executed.
+  struct Activity {
+    bool is_seen = false;  ///< even if only with its guard false
+    u32 threads = 0;
+    u32 most_by_a_warp = 0;
+    u64 total = 0;  ///< over threads; for a wait, only when it succeeded
+  };
+
+  Trial trial;
+  End end = End::Finished;
+  u32 last_step = kNone;  ///< where it ended, if not by finishing
+  u64 work = 0;
+  std::vector<Suspicion> suspicions{};
+  std::vector<Activity> activity{};
+  u32 skipped_call = kNone;  ///< a call that could not be followed
+
+  /// Steps that left an array, for whatever reason, and those arrays.
+  std::set<u32> straying_steps{};
+  std::set<u32> overrun_objects{};
+  std::set<u32> touched_objects{};
+  /// Whether an access left its array although its address was in no way made up.
+  bool strays_by_itself = false;
+  /// The taints of the addresses that read shared bytes which nobody ever wrote, if any did.
+  std::optional<Taint> reads_of_nothing{};
+  /// Whether each static array was, for the most part, written.
+  bool fills_arrays = false;
+  /// Whether a parameter or data held some threads back, in a test that no block index is in.
+  bool is_limited_by_inputs = false;
+  Taint taints_seen = 0;  ///< in conditions and shared addresses
+};
+
+}  // namespace ptxgen::validator

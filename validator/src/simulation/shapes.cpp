@@ -1,0 +1,132 @@
+#include "simulation/shapes.hpp"
+
+#include <algorithm>
+
+#include "lanes.hpp"
+#include "launch/limits.hpp"
+
+namespace ptxgen::validator {
+namespace {
+
+using isa::Op;
+using isa::Special;
+
+constexpr std::size_t kMostBlocks = 48;
+/// Larger clusters are not portable, and cost too much to simulate.
+constexpr u64 kMostClusterBlocks = 16;
+
+/// How many axes a block has, going by the highest of %tid and %ntid that is read.
+u64 count_axes(const Program& program) {
+  u64 axes = 1;
+  for (const Register& reg : program.registers) {
+    if (reg.kind == Register::Kind::Special && reg.index <= static_cast<u32>(Special::Ntid))
+      axes = std::max(axes, reg.value + 1);
+  }
+  return axes;
+}
+
+/// Likely numbers of threads.
+std::vector<u32> likely_volumes(const Facts& facts, u32 limit) {
+  std::vector<u32> volumes;
+  if (facts.program.tuning(ir::Tuning::Kind::MaxBlock)) volumes.push_back(limit);
+  for (const Step& step : facts.program.steps) {
+    const Operand* count = step.operand(isa::Purpose::Count);
+    const Register* constant =
+        count != nullptr ? facts.graph.initial(facts.graph.source_of(count->node)) : nullptr;
+    if (constant != nullptr && constant->value >= kWarpLanes && constant->value <= limit &&
+        !step.has(isa::Mod::ExpectTx))
+      volumes.push_back(static_cast<u32>(constant->value));
+  }
+  volumes.insert(volumes.end(), {256, 128, 64, 32, 512, 1024});
+  for (const Object& object : facts.program.objects) {
+    if (object.space() != Space::Shared) continue;
+    for (const u64 element : {4U, 8U, 16U, 2U, 1U}) {
+      const u64 count = object.variable->bytes() / element;
+      if (count >= 8 && count <= limit) volumes.push_back(static_cast<u32>(count));
+    }
+  }
+  volumes.insert(volumes.end(), {384, 192, 96, 16});
+  return volumes;
+}
+
+/// Likely widths of a block with several axes: those of square tiles, with or without padding or a
+/// halo, and the strides that the kernel gives %tid.y.
+std::vector<u32> likely_widths(const Facts& facts) {
+  std::vector<u32> widths;
+  for (const Step& step : facts.program.steps) {
+    if ((step.op() != Op::Mul && step.op() != Op::Mad && step.op() != Op::Shl) ||
+        step.in.size() < 2)
+      continue;
+    const Register* index = facts.graph.initial(facts.graph.source_of(step.in[0].node));
+    const Register& factor = facts.program.registers[step.in[1].reg];
+    if (index == nullptr || index->kind != Register::Kind::Special ||
+        factor.kind != Register::Kind::Constant)
+      continue;
+    const u64 stride = step.op() == Op::Shl ? u64{1} << factor.value % 16 : factor.value;
+    const bool is_block_origin =
+        index->index == static_cast<u32>(Special::Ctaid) && index->value == 0;
+    const bool is_row = index->index == static_cast<u32>(Special::Tid) && index->value == 1;
+    for (const u64 width : {is_block_origin || is_row ? stride : 0, is_row ? stride / 4 : 0}) {
+      if (width >= 4 && width <= 128) widths.push_back(static_cast<u32>(width));
+    }
+  }
+  widths.insert(widths.begin(), {16, 32});
+  widths.insert(widths.end(), {8, 64, 4});
+  return widths;
+}
+
+std::vector<Dim3> plausible_blocks(const Facts& facts) {
+  const Dim3 most = facts.program.tuning(ir::Tuning::Kind::MaxBlock).value_or(Dim3{1024});
+  const auto limit = static_cast<u32>(std::min(most.volume(), kMaxThreadsPerBlock));
+  const u64 axes = count_axes(facts.program);
+  std::vector<Dim3> blocks;
+  const auto add = [&](Dim3 block) {
+    if (is_valid_block(block) && block.volume() <= limit && blocks.size() < kMostBlocks &&
+        std::find(blocks.begin(), blocks.end(), block) == blocks.end())
+      blocks.push_back(block);
+  };
+  if (most.y != 1 || most.z != 1) add(most);
+  const std::vector<u32> widths = axes > 1 ? likely_widths(facts) : std::vector<u32>();
+  for (const u32 volume : likely_volumes(facts, limit)) {
+    if (axes == 1) add({volume});
+    for (const u32 width : widths) {
+      const u32 depth = axes == 3 ? std::min(width / 2, 4U) : 1;
+      if (volume % (width * depth) == 0 && volume > width * depth)
+        add({width, volume / width / depth, depth});
+    }
+    if (volume == 256) {
+      for (const u32 width : widths) add({width, width, axes == 3 ? width : 1});
+    }
+  }
+  if (blocks.empty()) blocks.push_back({std::max(limit, 1U)});
+  return blocks;
+}
+
+bool reaches_other_blocks(const Program& program) {
+  return std::any_of(program.steps.begin(), program.steps.end(), [](const Step& step) {
+    return step.op() == Op::Mapa || step.has(isa::Mod::Multicast);
+  });
+}
+
+}  // namespace
+
+std::vector<Shape> plausible_shapes(const Facts& facts, std::optional<Dim3> block) {
+  const Program& program = facts.program;
+  if (!block) block = program.tuning(ir::Tuning::Kind::RequiredBlock);
+  std::vector<Dim3> clusters{{}};
+  if (reaches_other_blocks(program)) clusters = {{2}, {4}, {2, 2}, {1, 2}, {8}, {}};
+  if (const std::optional<Dim3> required = program.tuning(ir::Tuning::Kind::RequiredCluster))
+    clusters = {*required};
+
+  std::vector<Shape> shapes;
+  for (const Dim3 cluster : clusters) {
+    for (const Dim3 each : block ? std::vector{*block} : plausible_blocks(facts)) {
+      if (is_valid_block(each) && fits(cluster, {16, 16, 16}) &&
+          cluster.volume() <= kMostClusterBlocks)
+        shapes.push_back({each, cluster});
+    }
+  }
+  return shapes;
+}
+
+}  // namespace ptxgen::validator

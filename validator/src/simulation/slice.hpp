@@ -1,0 +1,49 @@
+#pragma once
+
+#include <set>
+
+#include "flow/facts.hpp"
+
+namespace ptxgen::validator {
+
+/// The part of a program that a simulation has to carry out: the steps that touch memory,
+/// synchronise or branch, and the arithmetic that feeds their addresses and conditions.
+struct Slice {
+  /// What is wanted of a step's results, or for a store, of the values that it stores.
+  enum class Need : std::uint8_t {
+    None,
+    Float,    ///< only through floating-point arithmetic, or only to compare one store with another
+    Integer,  ///< as an index, a count or a flag
+  };
+  /// A constant that a parameter, a block index or loaded data is compared with.
+  struct Needle {
+    enum class Kind : std::uint8_t { Parameter, BlockIndex, Data };
+
+    Kind kind;
+    u64 parameter;  ///< its address
+    u64 value;
+
+    auto operator<=>(const Needle&) const = default;
+  };
+
+  /// With `stored_values`, it also has whatever is stored to shared memory.
+  Slice(const Facts& facts, bool stored_values);
+
+  bool has_stored_values;
+  std::vector<Need> needs;
+  /// For each step, the first that is in the slice, counting from itself.
+  std::vector<u32> next;
+  /// The registers that `wgmma` may still be writing, and the steps that handle one.
+  std::vector<bool> is_accumulator;
+  std::vector<bool> is_watched;
+  /// For each register, its place among those that the slice uses, or kNone.
+  std::vector<u32> slot_of;
+  u32 slots = 0;
+  std::set<u64> pointers;  ///< the addresses of the parameters that are pointers
+  std::set<Needle> needles;
+};
+
+/// Whether leaving a step unvisited could hide a race or a fault of a barrier.
+bool is_of_interest(const Step& step, const Facts& facts);
+
+}  // namespace ptxgen::validator

@@ -1,0 +1,114 @@
+#include "simulation/verdict.hpp"
+
+#include <algorithm>
+
+namespace ptxgen::validator {
+namespace {
+
+using End = Outcome::End;
+
+class Judge {
+ public:
+  Judge(const Facts& facts, std::span<const Outcome> outcomes)
+      : facts_(facts), outcomes_(outcomes) {}
+
+  bool upholds(const Suspicion& suspicion, const Outcome& own) {
+    if (own.end == End::Rejected) return false;
+    const std::string_view name = suspicion.draft.rule;
+    if (name == rule::kSharedOutOfBounds) return upholds_overrun(suspicion);
+    if (name == rule::kBarrierDeadlock) return upholds_deadlock(suspicion, own);
+    if ((suspicion.taint & (kParameter | kPointer)) == 0) return true;
+    return own.trial.is_plain() && is_within_contract(own) && !any_other([&](const Outcome& other) {
+             return is_within_contract(other) && !repeats(suspicion, other) &&
+                    does_as_much(other, own, suspicion.step) &&
+                    does_as_much(other, own, suspicion.other_step);
+           });
+  }
+
+ private:
+  template <class Test>
+  bool any_other(Test test) const {
+    return std::any_of(outcomes_.begin(), outcomes_.end(), [&](const Outcome& other) {
+      return other.end != End::Rejected && test(other);
+    });
+  }
+
+  static bool repeats(const Suspicion& suspicion, const Outcome& other) {
+    return std::any_of(other.suspicions.begin(), other.suspicions.end(),
+                       [&](const Suspicion& each) { return each.overlaps(suspicion); });
+  }
+
+  /// Whether the trial's parameters were plainly not too large for the kernel's arrays.
+  static bool is_within_contract(const Outcome& outcome) {
+    return (outcome.straying_steps.empty() || outcome.strays_by_itself) &&
+           (outcome.reads_of_nothing.value_or(0) & kParameter) == 0;
+  }
+
+  /// Three turns of a loop show whatever one turn does to the next, even with two buffers.
+  static bool does_as_much(const Outcome& other, const Outcome& own, u32 step) {
+    constexpr u32 kEnoughTurns = 3;
+    if (step == kNone) return true;
+    return other.activity[step].threads >= own.activity[step].threads &&
+           other.activity[step].most_by_a_warp >=
+               std::min(own.activity[step].most_by_a_warp, kEnoughTurns);
+  }
+
+  /// An index that a loop advances, or that a parameter guards, may overrun only because the trial
+  /// asked too much.
+  bool upholds_overrun(const Suspicion& suspicion) {
+    const bool varies = has_varying_address(facts_.program.steps[suspicion.step]);
+    return !any_other([&](const Outcome& other) {
+      if (other.end != End::Finished) return false;
+      if (varies && other.touched_objects.contains(suspicion.object) &&
+          !other.overrun_objects.contains(suspicion.object))
+        return true;
+      return other.is_limited_by_inputs && other.activity[suspicion.step].threads != 0 &&
+             !other.straying_steps.contains(suspicion.step);
+    });
+  }
+
+  /// A producer and a consumer may count by different parameters, which must then agree.
+  bool upholds_deadlock(const Suspicion& suspicion, const Outcome& own) const {
+    return own.trial.is_plain() && !any_other([&](const Outcome& other) {
+             return other.end != End::Deadlocked && other.end != End::Blinded &&
+                    other.activity[suspicion.step].total > own.activity[suspicion.step].total;
+           });
+  }
+
+  bool has_varying_address(const Step& step) {
+    const ValueGraph& graph = facts_.graph;
+    if (is_merged_.empty()) {
+      is_merged_ = graph.solve<u8>([&](u32 node, const std::vector<u8>& known) {
+        const std::span<const u32> inputs = graph.inputs(node);
+        return (graph.is_merge(node) && inputs.size() > 1) ||
+               std::any_of(inputs.begin(), inputs.end(), [&](u32 input) { return known[input]; });
+      });
+    }
+    return std::any_of(step.addresses.begin(), step.addresses.end(),
+                       [&](const Address& address) { return is_merged_[address.base.node]; });
+  }
+
+  const Facts& facts_;
+  std::span<const Outcome> outcomes_;
+  std::vector<u8> is_merged_;
+};
+
+}  // namespace
+
+std::vector<Suspicion> uphold(const Facts& facts, std::span<const Outcome> outcomes) {
+  Judge judge(facts, outcomes);
+  std::vector<Suspicion> upheld;
+  std::set<std::tuple<std::string_view, u32, u32>> seen;
+  for (const Outcome& outcome : outcomes) {
+    for (const Suspicion& suspicion : outcome.suspicions) {
+      const std::tuple key{suspicion.draft.rule, std::min(suspicion.step, suspicion.other_step),
+                           std::max(suspicion.step, suspicion.other_step)};
+      if (seen.contains(key) || !judge.upholds(suspicion, outcome)) continue;
+      seen.insert(key);
+      upheld.push_back(suspicion);
+    }
+  }
+  return upheld;
+}
+
+}  // namespace ptxgen::validator
