@@ -16,7 +16,7 @@ using Kind = Access::Kind;
 constexpr u64 kLocalBytes = 8192;
 constexpr Taint kMadeUp = kParameter | kPointer | kData;
 /// A site is a step's number above the taint of its addresses.
-constexpr u32 kSiteShift = 4;
+constexpr u32 kSiteShift = 5;
 
 u32 element_bytes(const Step& step) { return static_cast<u32>(size_of(step.operation.type)); }
 
@@ -145,7 +145,13 @@ void Machine::check_alignment(Warp& warp, u32 pc, const Places& places, u32 alig
 void Machine::touch(u32 pc, Access access, const Places& places) {
   access.lanes.mask = places.shared;
   if (places.shared == 0) return;
-  const Taint taint = places.taints.of(places.shared);
+  Taint taint = places.taints.of(places.shared);
+  Visits& visits = warps_[access.lanes.warp].visits[pc];
+  if (const u32 offset = places.offsets[lowest_lane(places.shared)];
+      offset > visits.highest_offset) {
+    visits.highest_offset = offset;
+    if (visits.count > 1 && outcome_.is_limited_by_inputs) taint |= kStretched;
+  }
   access.offsets = places.offsets.data();
   access.site = pc << kSiteShift | taint;
   if (access.kind == Kind::Read) {
@@ -163,7 +169,9 @@ void Machine::touch(u32 pc, Access access, const Places& places) {
   if (((earlier | taint) & kData) != 0 && ((earlier & taint & kData) != 0 || !is_one_warp)) return;
   conflict->earlier.site >>= kSiteShift;
   conflict->later.site = pc;
-  report_conflict(*conflict, earlier | taint);
+  // If one thread's loop has run into another's part, whatever follows may be due to that.
+  after_conflict_ |= (earlier | taint) & kStretched;
+  report_conflict(*conflict, earlier | taint | after_conflict_);
 }
 
 void Machine::access_memory(Warp& warp, u32 pc, u32 lanes) {

@@ -68,7 +68,7 @@ u64 Inputs::datum(u64 key, Slice::Need need) const {
   const u64 hash = mix(trial_.seed, key);
   if (trial_.needle && trial_.needle->kind == Needle::Kind::Data && hash >> 62 == 0)
     return trial_.needle->value;
-  if (need == Slice::Need::Integer) return hash % trial_.data_range;
+  if (need == Slice::Need::Integer) return std::max(hash % trial_.data_range, trial_.seed % 2);
   // Each half has a sign, and an exponent within a few of the bias.
   constexpr u64 kEachHalf = 0x0001'0001'0001'0001;
   return (hash & 0x87ff * kEachHalf) + 0x3c00 * kEachHalf;

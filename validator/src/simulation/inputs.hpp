@@ -24,7 +24,7 @@ struct Trial {
   Kind kind = Kind::Alike;
   u64 size = 0;
   u32 block_index = 0;
-  u32 data_range = 0;  ///< loaded integers are below this
+  u32 data_range = 0;  ///< loaded integers are below this, and with an odd seed, above 0
   u64 seed = 0;
   std::optional<Slice::Needle> needle{};  ///< a value that overrides all that
 

@@ -56,6 +56,7 @@ class Machine {
   struct Visits {
     u32 lanes = 0;
     u32 count = 0;
+    u32 highest_offset = 0;
   };
   struct Warp {
     u32 index = 0;  ///< across the cluster
@@ -212,6 +213,7 @@ class Machine {
   Outcome outcome_;
   bool has_ended_ = false;
   bool has_fence_ = false;
+  Taint after_conflict_ = 0;
 
   u32 warps_per_block_;
   std::vector<Warp> warps_;

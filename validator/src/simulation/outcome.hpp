@@ -14,7 +14,7 @@ struct Suspicion {
   Draft draft;
   u32 step = kNone;
   u32 other_step = kNone;  ///< the earlier access of a race
-  u32 object = kNone;      ///< the array that an access left
+  u32 object = kNone;      ///< the array that it concerns
   Taint taint = 0;         ///< of the addresses
   bool involves_a_store = false;
 

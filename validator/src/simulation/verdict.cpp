@@ -17,6 +17,7 @@ class Judge {
     const std::string_view name = suspicion.draft.rule;
     if (name == rule::kSharedOutOfBounds) return upholds_overrun(suspicion);
     if (name == rule::kBarrierDeadlock) return upholds_deadlock(suspicion, own);
+    if ((suspicion.taint & kStretched) != 0 && is_ever_used_safely(suspicion)) return false;
     if ((suspicion.taint & (kParameter | kPointer)) == 0) return true;
     return own.trial.is_plain() && is_within_contract(own) && !any_other([&](const Outcome& other) {
              return is_within_contract(other) && !repeats(suspicion, other) &&
@@ -36,6 +37,17 @@ class Judge {
   static bool repeats(const Suspicion& suspicion, const Outcome& other) {
     return std::any_of(other.suspicions.begin(), other.suspicions.end(),
                        [&](const Suspicion& each) { return each.overlaps(suspicion); });
+  }
+
+  bool is_ever_used_safely(const Suspicion& suspicion) const {
+    return any_other([&](const Outcome& other) {
+      return other.touched_objects.contains(suspicion.object) &&
+             std::none_of(other.suspicions.begin(), other.suspicions.end(),
+                          [&](const Suspicion& each) {
+                            return each.object == suspicion.object &&
+                                   each.draft.rule == suspicion.draft.rule;
+                          });
+    });
   }
 
   /// Whether the trial's parameters were plainly not too large for the kernel's arrays.

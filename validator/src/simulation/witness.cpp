@@ -90,6 +90,7 @@ void Machine::report_conflict(const Conflict& conflict, Taint taint) {
                                                        : rule::kMissingProxyFence,
                                  later.site, earlier.site, taint);
   if (suspicion == nullptr) return;
+  suspicion->object = object_at(offset % kBlockStride);
   suspicion->involves_a_store = earlier.kind == Kind::Write || later.kind == Kind::Write;
   Draft& draft = suspicion->draft;
   if ((taint & kData) != 0) draft.severity = Severity::Warning;
