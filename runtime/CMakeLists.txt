@@ -1,9 +1,10 @@
 ptxgen_library(runtime)
 
 target_link_libraries(ptxgen_runtime
-  PUBLIC ptxgen::language
-  PRIVATE ptxgen_language_internal hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
-target_link_libraries(ptxgen_runtime_internal INTERFACE ptxgen_language_internal)
+  PUBLIC ptxgen::language ptxgen::validator
+  PRIVATE ptxgen_language_internal ptxgen_validator_internal hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(ptxgen_runtime_internal INTERFACE
+  ptxgen_language_internal ptxgen_validator_internal)
 
 # A register's row is read as whatever type an instruction names.
 target_compile_options(ptxgen_runtime PRIVATE -fno-strict-aliasing)

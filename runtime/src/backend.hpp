@@ -35,7 +35,15 @@ struct PackedLaunch {
   Dim3 cluster;
   std::size_t shared_bytes = 0;
   std::vector<std::byte> parameters;
+  Inspection inspection{};
 };
+
+/// Throws Unsupported if anything is asked, which a GPU cannot do.
+inline void require_uninspected(const Inspection& inspection, std::string_view gpu) {
+  if (!inspection.is_on()) return;
+  throw Unsupported(std::string(gpu) +
+                    " cannot sanitize, profile or limit a launch: only the cpu device can");
+}
 
 class Executable {
  public:

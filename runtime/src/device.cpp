@@ -22,26 +22,36 @@ std::optional<int> gpu_number(std::string_view name) {
 
 }  // namespace
 
+Device::Device(std::shared_ptr<backend::Backend> backend, const DeviceOptions& options)
+    : backend_(std::move(backend)), options_(std::make_shared<DeviceOptions>(options)) {}
+
 Device Device::open(std::string_view name, const DeviceOptions& options) {
   if (options.threads < 0 || options.threads > kMaxThreads) {
     throw ArgumentError(fmt::format("threads must be from 1 to {}, or 0 for all cores, not {}",
                                     kMaxThreads, options.threads));
   }
-  if (name == "cpu") return Device(cpu::open(options));
+  if (name == "cpu") return {cpu::open(options), options};
   if (const std::optional<int> number = gpu_number(name))
-    return Device(cuda::open(*number, options));
+    {
+    backend::require_uninspected(options.inspection, name);
+    return {cuda::open(*number, options), options};
+  }
   if (name != "auto")
     throw NoDevice(fmt::format("there is no device '{}'; use auto, cpu, cuda or cuda:N", name));
+  const auto fall_back = [&](std::string reason) {
+    Device device(cpu::open(options), options);
+    device.fallback_reason_ = std::move(reason);
+    return device;
+  };
+  if (options.inspection.is_on()) return fall_back("only the CPU can inspect a launch");
   try {
-    Device gpu(cuda::open(0, options));
+    Device gpu(cuda::open(0, options), options);
     // A driver can lack its compiler, and says so only when asked to use it.
     gpu.load(
         Module::parse(".version 6.3\n.target sm_75\n.address_size 64\n.entry probe() { ret; }"));
     return gpu;
   } catch (const NoDevice& error) {
-    Device device(cpu::open(options));
-    device.fallback_reason_ = error.what();
-    return device;
+    return fall_back(error.what());
   }
 }
 

@@ -4,6 +4,16 @@
 #include "packing.hpp"
 
 namespace ptxgen {
+namespace {
+
+const Module& validated(const Module& module, const Device& device) {
+  const Report report = validate(module, {.checks = device.options().checks});
+  if (!report.has_errors()) return module;
+  throw JitError(fmt::format("{} cannot load {}", device.label(), module.name()),
+                 to_text(report.findings()));
+}
+
+}  // namespace
 
 struct Program::Contents {
   Device device;
@@ -14,7 +24,7 @@ struct Program::Contents {
 
 Program::Program(const Device& device, const Module& module, std::optional<Kernel> kernel)
     : contents_(std::make_shared<Contents>(
-          Contents{device, module, std::move(kernel), device.backend_->load(module)})) {}
+          Contents{device, module, std::move(kernel), device.backend_->load(validated(module, device))})) {}
 
 const Module& Program::module() const { return contents_->module; }
 
@@ -35,6 +45,9 @@ void Program::run(const Plan& plan, const RunOptions& options) const {
   const Stream stream = options.stream ? *options.stream : device.default_stream();
   if (stream.device_ != device.id())
     throw ArgumentError(fmt::format("the stream is not one of {}", device.label()));
+  const Inspection& inspection =
+      options.inspection ? *options.inspection : device.options().inspection;
+  if (device.is_gpu()) backend::require_uninspected(inspection, device.label());
 
   const Allocation scratch = device.allocate_bytes(options.workspace ? 0 : plan.workspace_bytes);
   const DeviceSpan workspace = options.workspace.value_or(scratch);
@@ -51,6 +64,7 @@ void Program::run(const Plan& plan, const RunOptions& options) const {
   for (const Launch& launch : plan.launches) {
     packed.push_back(pack(launch, module(), workspace, *device.backend_,
                           contents_->executable->shared_bytes_limit()));
+    packed.back().inspection = inspection;
   }
   for (const backend::PackedLaunch& launch : packed)
     contents_->executable->launch(launch, *stream.queue_);

@@ -31,6 +31,7 @@ AsyncCopies::Batch& AsyncCopies::start() {
   if (spare_.empty()) spare_.emplace_back();
   pending_.splice(pending_.end(), spare_, spare_.begin());
   pending_.back().commits_since = 0;
+  pending_.back().serial = started_++;
   return pending_.back();
 }
 
@@ -44,12 +45,21 @@ void AsyncCopies::commit(LaneMask lanes) {
   }
 }
 
-void AsyncCopies::wait(LaneMask lanes, u32 groups) {
+template <class IsDue>
+void AsyncCopies::finish_if(LaneMask lanes, IsDue is_due) {
   for (auto next = pending_.begin(); next != pending_.end();) {
     const auto batch = next++;
-    if (batch->commits_since > groups) finish(*batch, batch->lanes & lanes);
+    if (is_due(*batch)) finish(*batch, batch->lanes & lanes);
     if (!batch->lanes) spare_.splice(spare_.begin(), pending_, batch);
   }
+}
+
+void AsyncCopies::wait(LaneMask lanes, u32 groups) {
+  finish_if(lanes, [groups](const Batch& batch) { return batch.commits_since > groups; });
+}
+
+void AsyncCopies::finish_first(u64 batches, LaneMask lanes) {
+  finish_if(lanes, [batches](const Batch& batch) { return batch.serial < batches; });
 }
 
 void AsyncCopies::finish(Batch& batch, LaneMask lanes) {

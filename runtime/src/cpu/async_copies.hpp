@@ -17,6 +17,7 @@ class AsyncCopies {
     LaneMask lanes;
     u32 bytes = 0;
     u32 commits_since = 0;
+    u64 serial = 0;
     PerLane<std::byte*> to;
     PerLane<std::byte*> from;
     PerLane<u8> bytes_read;  ///< the rest are zeros
@@ -27,11 +28,18 @@ class AsyncCopies {
   void commit(LaneMask lanes);
   /// Finishes the lanes' copies, all but those of their newest `groups` committed groups.
   void wait(LaneMask lanes, u32 groups);
+  /// How many batches have been started.
+  u64 started() const { return started_; }
+  /// Finishes the lanes' copies among the first `batches` that were started.
+  void finish_first(u64 batches, LaneMask lanes);
   void clear() { spare_.splice(spare_.end(), pending_); }
 
  private:
   static void finish(Batch& batch, LaneMask lanes);
+  template <class IsDue>
+  void finish_if(LaneMask lanes, IsDue is_due);
 
+  u64 started_ = 0;
   std::list<Batch> pending_;  ///< oldest first
   std::list<Batch> spare_;
 };

@@ -1,6 +1,7 @@
 // An entry, decoded for the interpreter.
 #pragma once
 
+#include <optional>
 #include <ptxgen/module.hpp>
 #include <span>
 #include <vector>
@@ -18,7 +19,7 @@ struct Step;
 /// Where an operand lies in a group's register file.
 ///
 /// A predicate is a LaneMask. Any other value is a row with an element for each lane: 64 bits
-/// wide, or else 32 and extended with zeros.
+/// wide, or else 32 and extended with zeros. A 128-bit register is two operands, its low half first.
 struct Slot {
   u32 offset = 0;
   u8 bits = 0;           ///< the register's width; 1 for a predicate, and 0 for no operand
@@ -34,6 +35,9 @@ struct Slot {
 struct Address {
   Slot base;
   Space space = Space::Generic;
+  bool reaches_cluster = false;  ///< may be in another block's shared memory
+  /// The shared array that it is worked out from, where that is sure: an index into Code::arrays.
+  std::optional<u16> array{};
   u64 offset = 0;
 };
 
@@ -45,12 +49,18 @@ struct Party {
 
 using Action = void (*)(const Step& step, Group& group, LaneMask lanes);
 using Exchange = void (*)(std::span<const Party> parties, Group& group);
+/// Gives each lane the step at which it goes on.
+using Jump = void (*)(const Step& step, Group& group, LaneMask lanes, PerLane<u32>& targets);
+/// Returns the lanes that need wait no longer.
+using Attempt = LaneMask (*)(const Step& step, Group& group, LaneMask lanes);
 
 struct Step {
   enum class Flow : std::uint8_t {
     Straight,  ///< runs `action`
     Branch,
+    Jump,  ///< runs `jump`
     Exit,
+    Waits,  ///< runs `attempt` until it lets the lanes pass
     // The rest wait for other lanes of the warp.
     WholeWarp,  ///< runs `action` once all 32 lanes are at this step
     Members,    ///< runs `exchange` once the lanes in `members` are at steps like this
@@ -58,24 +68,71 @@ struct Step {
   };
 
   Flow flow = Flow::Straight;
+  /// A step that the decoder added, and that is no instruction of the program's.
+  bool is_implicit = false;
+  bool touches_accumulators = false;  ///< of a `wgmma`, which this step is not
   Slot guard;
   Action action = nullptr;
   LaneKernel kernel = nullptr;
   std::vector<Slot> out;
   std::vector<Slot> in;
-  std::array<Address, 2> addresses;
-  /// A branch's target, the bytes of a copy, or the groups that a wait leaves.
+  std::array<Address, 3> addresses;
+  /// A branch's target, the bytes of a copy, the groups that a wait leaves, or an index into one
+  /// of the code's tables.
   u32 number = 0;
   isa::Operation operation;
   Exchange exchange = nullptr;
+  Jump jump = nullptr;
+  Attempt attempt = nullptr;
   Slot members;
   const ir::Instruction* instruction = nullptr;
+
+  bool has(isa::Mod modifier) const { return instruction->modifiers.has(modifier); }
+};
+
+/// Where an argument or a result of a call is: in a register, or in the frame of a function.
+struct Place {
+  Slot slot;  ///< the value, or the address of the frame
+  u32 bytes = 0;
+  std::optional<u32> frame_offset{};
+};
+
+/// A function that the entry may come to call.
+struct Routine {
+  enum class Builtin : std::uint8_t { None, Print, AssertionFailure };
+  struct FrameAddress {
+    Slot slot;
+    u64 offset;
+  };
+
+  const ir::Function* function = nullptr;
+  u64 address = 0;
+  Builtin builtin = Builtin::None;
+  u32 first_step = 0;
+  u32 frame_bytes = 0;
+  u32 frame_alignment = 0;
+  std::vector<Place> parameters;
+  std::vector<Place> results;
+  std::vector<FrameAddress> frame_addresses;  ///< which a call sets
+  /// Every function has registers of its own, so only one that is recursive saves them.
+  std::vector<Slot> saved;
+};
+
+struct CallSite {
+  Slot callee;  ///< its address
+  std::vector<Place> arguments;
+  std::vector<Place> results;
 };
 
 struct Code {
   struct Constant {
     Slot slot;
     u64 bits;
+    bool is_shared_address;  ///< so each block of a cluster adds its own base
+  };
+  struct SharedArray {
+    const ir::Variable* variable;
+    u64 offset;
   };
   struct SpecialRegister {
     Slot slot;
@@ -83,12 +140,21 @@ struct Code {
     u64 axis;
   };
 
-  std::vector<Step> steps;  ///< the last one exits
+  /// Callees come before their callers, so that lanes which skip a call wait for those in it.
+  std::vector<Step> steps;
+  u32 first_step = 0;
+  const ir::Function* entry = nullptr;
+  std::vector<Routine> routines;
+  std::vector<CallSite> calls;
+  std::vector<std::vector<u32>> jump_tables;
+  bool has_fence = false;
+  std::vector<SharedArray> arrays;  ///< the static ones
   std::vector<Constant> constants;
   std::vector<SpecialRegister> specials;
   std::size_t register_bytes = 0;
   std::size_t static_shared_bytes = 0;  ///< with the padding that aligns dynamic memory
-  std::size_t local_bytes = 0;          ///< for each thread
+  std::size_t frame_bytes = 0;          ///< the entry's own local memory, for each thread
+  std::size_t stack_bytes = 0;          ///< beyond that, for calls and `alloca`
 };
 
 /// Where generic addressing shows a state space. The windows lie where no host memory can.
@@ -97,5 +163,8 @@ constexpr u64 window_of(Space space) {
              ? 0
              : u64{0xffff'ff00 + static_cast<u32>(space)} << 32;
 }
+
+/// A shared address has the rank of its block in the cluster above this many bits of offset.
+constexpr unsigned kSharedOffsetBits = 24;
 
 }  // namespace ptxgen::cpu

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cstdio>
 #include <cstring>
 
 #include "cpu/decoder.hpp"
@@ -34,10 +35,22 @@ class CpuQueue final : public backend::Queue {
 
 /// What a device's programs share with it.
 struct Machine {
-  Machine(const Simd& level, int thread_count) : simd(level), threads(thread_count) {}
+  Machine(const Simd& level, const DeviceOptions& options)
+      : simd(level),
+        threads(options.threads != 0 ? options.threads : host_cores()),
+        quarantines(options.inspection.sanitize),
+        sink(options.print) {}
+
+  void print(std::string_view text) {
+    const std::scoped_lock lock(printing);
+    sink ? sink(text) : void(std::fwrite(text.data(), 1, text.size(), stdout));
+  }
 
   const Simd& simd;
   int threads;
+  bool quarantines;
+  std::function<void(std::string_view)> sink;
+  std::mutex printing;
   std::shared_ptr<Heap> heap = Heap::instance();
   Workers workers;
 };
@@ -55,10 +68,10 @@ class CpuExecutable final : public backend::Executable {
   }
 
   void launch(const backend::PackedLaunch& launch, backend::Queue& /*queue*/) override {
-    if (launch.cluster.volume() != 1)
-      throw Unsupported("the interpreter does not support clusters");
     const std::shared_ptr<const Heap::Snapshot> heap = machine_->heap->snapshot();
-    run_grid({module_, entries_[launch.entry], data_, machine_->simd, *heap, launch},
+    if (!launch.inspection.sanitize) heap->assume_written();
+    run_grid({module_, entries_[launch.entry], data_.constants(), machine_->simd, *heap, launch,
+              [this](std::string_view text) { machine_->print(text); }},
              machine_->workers, machine_->threads);
   }
 
@@ -72,8 +85,7 @@ class CpuExecutable final : public backend::Executable {
 class CpuBackend final : public backend::Backend {
  public:
   CpuBackend(const DeviceOptions& options, const Simd& simd)
-      : machine_(std::make_shared<Machine>(simd,
-                                           options.threads != 0 ? options.threads : host_cores())) {
+      : machine_(std::make_shared<Machine>(simd, options)) {
     const Target target = options.target.value_or(Target{80});
     info_ = {-1,
              "cpu",
@@ -87,22 +99,25 @@ class CpuBackend final : public backend::Backend {
   MemoryInfo memory() override { return host_memory(); }
 
   u64 allocate(std::size_t bytes) override { return machine_->heap->allocate(bytes).address; }
-  void release(u64 address) noexcept override { machine_->heap->release(address); }
+  void release(u64 address) noexcept override { machine_->heap->release(address, machine_->quarantines); }
   void borrow(u64 address, std::size_t bytes) override { machine_->heap->borrow(address, bytes); }
   void give_back(u64 address, std::size_t bytes) noexcept override {
     machine_->heap->give_back(address, bytes);
   }
   void copy(u64 to, u64 from, std::size_t bytes) override {
     std::memmove(host_pointer(to), host_pointer(from), bytes);
+    machine_->heap->note_written(to, bytes);
   }
   void write(u64 address, std::span<const std::byte> source) override {
     std::memcpy(host_pointer(address), source.data(), source.size());
+    machine_->heap->note_written(address, source.size());
   }
   void read(u64 address, std::span<std::byte> destination) override {
     std::memcpy(destination.data(), host_pointer(address), destination.size());
   }
   void fill(u64 address, std::size_t bytes, std::byte value) override {
     std::memset(host_pointer(address), static_cast<int>(value), bytes);
+    machine_->heap->note_written(address, bytes);
   }
 
   std::shared_ptr<backend::Queue> default_queue() override { return queue_; }

@@ -3,56 +3,50 @@
 #include <fmt/format.h>
 
 #include <ptxgen/runtime/errors.hpp>
+#include <unordered_set>
 
-#include "cpu/slots.hpp"
 #include "cpu/specials.hpp"
 #include "cpu/steps/steps.hpp"
+#include "cpu/symbols.hpp"
 #include "isa/table.hpp"
-#include "launch/limits.hpp"
 
 namespace ptxgen::cpu {
 namespace {
 
 using ir::Atom;
+using isa::Mod;
 using isa::Op;
 using Role = isa::OperandRule::Role;
 
-constexpr u64 kMaxLocalBytes = u64{512} * 1024;
-constexpr u64 kMaxParameterBytes = 32764;
-/// Triton declares less, but its swizzles rely on this.
-constexpr u64 kDynamicSharedAlignment = 1024;
+/// For recursion and `alloca`, on top of one frame of each function. A GPU's default is 1 KiB.
+constexpr std::size_t kSpareStackBytes = std::size_t{64} * 1024;
+
+Routine::Builtin builtin_for(const ir::Function& function) {
+  if (function.has_body) return Routine::Builtin::None;
+  if (function.name == "vprintf" && function.parameters.size() == 2) return Routine::Builtin::Print;
+  return function.name == "__assertfail" && function.parameters.size() == 5
+             ? Routine::Builtin::AssertionFailure
+             : Routine::Builtin::None;
+}
 
 class Decoder {
  public:
-  Decoder(const Module& module, const ir::Function& function, const ModuleData& data,
-          const Simd& simd)
-      : module_(module),
-        function_(function),
-        data_(data),
-        simd_(simd),
-        parameters_(ir::parameter_layout(function)),
-        shared_(ir::frame_layout(module.ir(), function, Space::Shared)),
-        local_(ir::frame_layout(module.ir(), function, Space::Local)) {}
+  Decoder(const Module& module, const ir::Function& entry, const ModuleData& data, const Simd& simd)
+      : module_(module), simd_(simd), slots_(code_) {
+    code_.entry = &entry;
+    // The validator has usually said this and more, but nothing below is safe without it.
+    check(entry);
+    callees_ = callees_of(module.ir(), entry);
+    for (const Callee& callee : callees_) check(*callee.function);
+    symbols_.emplace(module.ir(), data, entry, callees_, code_, slots_);
+  }
 
   Code decode() && {
-    check_sizes();
-    for (const ir::Instruction& instruction : function_.instructions()) check(instruction);
-    code_.static_shared_bytes = shared_.bytes;
-    code_.local_bytes = round_up<u64>(local_.bytes, 16);
-
-    Slots slots(function_, code_);
-    std::vector<u32> label_steps(function_.labels.size());
-    for (const ir::Statement& statement : function_.body) {
-      if (const auto* label = std::get_if<ir::Label>(&statement)) {
-        label_steps[label->index] = static_cast<u32>(code_.steps.size());
-      } else if (const auto* instruction = std::get_if<ir::Instruction>(&statement)) {
-        code_.steps.push_back(decode(*instruction, slots));
-      }
-    }
-    code_.steps.emplace_back().flow = Step::Flow::Exit;
-    for (Step& step : code_.steps) {
-      if (step.flow == Step::Flow::Branch) step.number = label_steps[step.number];
-    }
+    for (const Callee& callee : callees_) code_.routines.push_back(decode_routine(callee));
+    begin(*code_.entry, nullptr);
+    code_.first_step = decode_body();
+    if (needs_spare_stack_) code_.stack_bytes += kSpareStackBytes;
+    code_.stack_bytes = round_up<std::size_t>(code_.stack_bytes, 16);
     return std::move(code_);
   }
 
@@ -61,140 +55,261 @@ class Decoder {
     return fmt::format("{}:{}:{}: {}", module_.name(), instruction.origin.line,
                        instruction.origin.column, reason);
   }
-  [[noreturn]] void reject(std::string log) const {
-    throw JitError(fmt::format("cpu cannot load {}", module_.name()), std::move(log));
+  [[noreturn]] void reject(const ir::Instruction& instruction, std::string_view reason) const {
+    throw JitError(fmt::format("cpu cannot load {}", module_.name()), located(instruction, reason));
   }
   [[noreturn]] void lack(const ir::Instruction& instruction, std::string_view what) const {
     throw Unsupported(
         located(instruction, fmt::format("the interpreter does not support {}", what)));
   }
 
-  void check_sizes() const {
-    const auto check = [&](u64 bytes, u64 limit, std::string_view what) {
-      if (bytes > limit)
-        reject(fmt::format("{} has {} bytes of {}, and the limit is {}", function_.name, bytes,
-                           what, limit));
-    };
-    check(parameters_.bytes, kMaxParameterBytes, "parameters");
-    check(local_.bytes, kMaxLocalBytes, "local memory");
-    const Target target = module_.target();
-    check(shared_.bytes,
-          target.reach == Target::Reach::Exact ? target.shared_bytes_per_block()
-                                               : kMaxStaticSharedBytes,
-          "static shared memory");
+  void check(const ir::Function& function) const {
+    for (const ir::Instruction& instruction : function.instructions()) {
+      if (instruction.form == nullptr) {
+        lack(instruction, fmt::format("{} with {} operands", instruction.mnemonic(),
+                                      instruction.operands.size()));
+      }
+      if (!can_run(*instruction.form)) lack(instruction, instruction.mnemonic());
+      if (const auto fault = isa::find_operand_fault(instruction, function))
+        reject(instruction, fmt::format("{}: {}", instruction.mnemonic(), *fault));
+    }
   }
 
-  void check(const ir::Instruction& instruction) const {
-    if (instruction.form == nullptr) {
-      lack(instruction,
-           fmt::format("{} with {} operands", instruction.mnemonic(), instruction.operands.size()));
+  // Functions.
+
+  void begin(const ir::Function& function, Routine* routine) {
+    function_ = &function;
+    slots_.begin(function);
+    symbols_->begin(routine);
+    accumulators_.clear();
+    for (const ir::Instruction& instruction : function.instructions()) {
+      if (instruction.op() != Op::Wgmma) continue;
+      for (const Atom& atom : instruction.operands[0].atoms()) accumulators_.insert(key_of(atom));
     }
-    if (const auto fault = isa::find_operand_fault(instruction, function_)) {
-      reject(located(instruction, fmt::format("{}: {}", instruction.mnemonic(), *fault)));
-    }
-    const isa::Needs needs = isa::needs_of(instruction);
-    if (needs.sm > module_.target().sm)
-      reject(located(instruction,
-                     fmt::format("{} needs .target sm_{}", instruction.mnemonic(), needs.sm)));
-    if (needs.ptx > module_.version())
-      reject(located(instruction, fmt::format("{} needs .version {}", instruction.mnemonic(),
-                                              needs.ptx.text())));
   }
 
-  /// A symbol's address in its own space.
-  u64 address_of(const ir::Instruction& instruction, const Atom& symbol) {
-    const ir::Variable* variable = module_.ir().variable(function_, symbol);
-    if (variable == nullptr) lack(instruction, "the address of a function");
-    if (variable->is_dynamic_shared()) {
-      code_.static_shared_bytes = round_up(shared_.bytes, kDynamicSharedAlignment);
-      return code_.static_shared_bytes + symbol.value;
-    }
-    for (const ir::Layout* layout : {&parameters_, &shared_, &local_}) {
-      if (const auto found = layout->offsets.find(variable); found != layout->offsets.end())
-        return found->second + symbol.value;
-    }
-    if (const std::optional<u64> address = data_.address_of(*variable))
-      return *address + symbol.value;
-    lack(instruction,
-         fmt::format(
-             "'{}', which is external, a call's parameter, or a function's own .global or .const",
-             variable->name));
+  Routine decode_routine(const Callee& callee) {
+    const ir::Function& function = *callee.function;
+    Routine routine;
+    routine.function = &function;
+    routine.address = function_address(module_.ir(), function);
+    routine.builtin = builtin_for(function);
+    begin(function, &routine);
+    for (const Atom& formal : function.parameters) add_places(formal, routine.parameters);
+    for (const Atom& formal : function.results) add_places(formal, routine.results);
+    routine.first_step = decode_body();
+    if (callee.is_recursive) routine.saved = slots_.own();
+    needs_spare_stack_ |= callee.is_recursive;
+    code_.stack_bytes += routine.stack_bytes() + routine.frame_alignment;
+    return routine;
   }
 
-  Slot slot_of(const ir::Instruction& instruction, const Atom& atom, Type type, Slots& slots) {
-    if (atom.is_register()) return slots.of_register(atom);
-    if (atom.kind == Atom::Kind::Sink) return slots.sink(type);
+  /// Returns its first step.
+  u32 decode_body() {
+    const auto next_step = [this] { return static_cast<u32>(code_.steps.size()); };
+    const u32 first = next_step();
+    const std::size_t first_table = code_.jump_tables.size();
+    std::vector<u32> label_steps(function_->labels.size());
+    for (const ir::Statement& statement : function_->body) {
+      if (const auto* label = std::get_if<ir::Label>(&statement)) {
+        label_steps[label->index] = next_step();
+      } else if (const auto* instruction = std::get_if<ir::Instruction>(&statement)) {
+        decode(*instruction);
+      }
+    }
+    code_.steps.push_back(implicit_return(function_->is_entry));
+    for (Step& step : std::span(code_.steps).subspan(first)) {
+      if (step.flow == Step::Flow::Branch) step.number = label_steps[step.number];
+    }
+    for (std::vector<u32>& table : std::span(code_.jump_tables).subspan(first_table)) {
+      for (u32& target : table) target = label_steps[target];
+    }
+    return first;
+  }
+
+  // Operands.
+
+  Slot slot_of(const ir::Instruction& instruction, const Atom& atom, Type type) {
+    if (atom.is_register()) return slots_.of_register(atom);
+    if (atom.kind == Atom::Kind::Sink) return slots_.sink(type);
+    if (atom.is_literal())
+      return slots_.of_constant(isa::literal_bits(atom, type), type, instruction.op() == Op::Mma);
     if (atom.kind == Atom::Kind::Special) {
       const auto special = static_cast<isa::Special>(atom.index);
-      if (!is_implemented(special) || type == Type::Pred)
-        lack(instruction, isa::info_of(special).name);
-      return slots.of_special(special, atom.value);
+      Slot slot = slots_.of_special(special, atom.value);
+      if (is_timer(special)) code_.steps.push_back(implicit_timer(slot, special));
+      slot.negated = atom.negated;
+      return slot;
     }
-    const u64 bits =
-        atom.is_literal() ? isa::literal_bits(atom, type) : address_of(instruction, atom);
-    return slots.of_constant(bits, type, instruction.op() == Op::Mma);
+    if (const std::optional<Slot> address = symbols_->address_of(atom, type)) return *address;
+    lack(instruction, fmt::format("'{}', which is external, a texture or a surface",
+                                  variable_of(atom)->name));
   }
 
-  Address decode_address(const ir::Instruction& instruction, const ir::Operand& operand,
-                         Space space, Slots& slots) {
-    Address address{slot_of(instruction, operand.atom, Type::U64, slots), space,
-                    static_cast<u64>(operand.offset)};
-    if (operand.atom.is_symbol()) {
-      const ir::Variable& variable = *module_.ir().variable(function_, operand.atom);
-      if (space != Space::Generic && space != variable.space) {
-        reject(
-            located(instruction, fmt::format("'{}' is .{}, not .{}", variable.name,
-                                             isa::name_of(variable.space), isa::name_of(space))));
+  void add_slots(const ir::Instruction& instruction, const Atom& atom, Type type,
+                 std::vector<Slot>& list) {
+    list.push_back(slot_of(instruction, atom, type));
+    if (type != Type::B128) return;
+    list.push_back(atom.is_register()  ? slots_.of_register(atom, true)
+                   : atom.is_literal() ? slots_.of_constant(0, type)
+                                       : list.back());
+  }
+
+  const ir::Variable* variable_of(const Atom& atom) const {
+    return atom.is_symbol() ? module_.ir().variable(*function_, atom) : nullptr;
+  }
+
+  Address decode_address(const ir::Instruction& instruction, std::size_t index) {
+    const ir::Operand& operand = instruction.operands[index];
+    Address address{.base = slot_of(instruction, operand.atom, Type::U64),
+                    .space = isa::operand_space(instruction, index),
+                    .offset = static_cast<u64>(operand.offset)};
+    if (const ir::Variable* variable = variable_of(operand.atom)) {
+      if (address.space != Space::Generic && address.space != variable->space) {
+        reject(instruction, fmt::format("'{}' is .{}, not .{}", variable->name,
+                                        isa::name_of(variable->space), isa::name_of(address.space)));
       }
-      address.space = variable.space;
+      address.space = symbols_->space_of(*variable);
+    } else if (address.space == Space::Param && !function_->is_entry &&
+               !instruction.modifiers.has(Mod::ParamEntry)) {
+      address.space = Space::Local;
     }
+    address.reaches_cluster =
+        address.space == Space::Generic || isa::is_cluster_address(instruction, index);
+    if (address.space == Space::Generic || address.space == Space::Shared)
+      address.array = symbols_->array_of(operand.atom);
     return address;
   }
 
-  Step decode(const ir::Instruction& instruction, Slots& slots) {
-    Step step;
-    step.instruction = &instruction;
-    step.operation = {instruction.op(), instruction.modifiers};
-    if (instruction.guard) step.guard = slots.of_register(instruction.guard);
+  void decode_operands(const ir::Instruction& instruction, Step& step) {
+    // Most literals say how to run an instruction, and are no sources of it.
+    const bool has_literal_sources = step.operation.op == Op::Wgmma ||
+                                     step.operation.op == Op::TensormapReplace ||
+                                     instruction.form->effects == isa::Effect::None;
     std::size_t addresses = 0;
     for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
       const ir::Operand& operand = instruction.operands[i];
-      const Role role = instruction.form->operands[i].role;
-      if (role == Role::Address) {
-        const Space space = instruction.modifiers.space(static_cast<int>(addresses));
-        step.addresses.at(addresses++) = decode_address(instruction, operand, space, slots);
-      } else if (role == Role::Label) {
-        step.number = operand.atoms()[0].index;
-      } else if (role == Role::Literal && instruction.form->effects != isa::Effect::None) {
-        step.number = static_cast<u32>(operand.atoms()[0].value);
-      } else {
-        std::vector<Slot>& list = role == Role::Out ? step.out : step.in;
+      const isa::OperandRule& rule = instruction.form->operands[i];
+      if (rule.role == Role::Address) {
+        step.addresses.at(addresses++) = decode_address(instruction, i);
+        for (const Atom& coordinate : operand.elements)
+          step.in.push_back(slot_of(instruction, coordinate, Type::S32));
+      } else if (rule.role == Role::Label) {
+        step.number = operand.atom.index;
+      } else if (rule.role == Role::Targets) {
+        step.number = static_cast<u32>(code_.jump_tables.size());
+        std::vector<u32>& table = code_.jump_tables.emplace_back();
+        for (const Atom& label : function_->target_lists.at(operand.atom.index).targets)
+          table.push_back(label.index);
+      } else if (rule.role == Role::Literal && !has_literal_sources) {
+        step.number = static_cast<u32>(operand.atom.value);
+      } else if (rule.purpose != isa::Purpose::CachePolicy) {
+        std::vector<Slot>& list = rule.is_written() ? step.out : step.in;
         for (const Atom& atom : operand.atoms())
-          list.push_back(slot_of(instruction, atom, isa::operand_type(instruction, i), slots));
-        if (operand.second) list.push_back(slot_of(instruction, operand.second, Type::Pred, slots));
+          add_slots(instruction, atom, isa::operand_type(instruction, i), list);
+        if (operand.second) list.push_back(slot_of(instruction, operand.second, Type::Pred));
       }
     }
-    if (instruction.op() == Op::Cvta) rewrite_as_addition(step, slots);
-    slots.finish(instruction);
-    implement(step, simd_);
-    return step;
+    if (step.operation.reads_carry) step.in.push_back(slots_.carry());
+    if (step.operation.writes_carry) step.out.push_back(slots_.carry());
   }
 
-  static void rewrite_as_addition(Step& step, Slots& slots) {
-    const u64 window = window_of(step.instruction->modifiers.space());
-    step.in.push_back(
-        slots.of_constant(step.operation.variant == isa::Mod::To ? 0 - window : window, Type::U64));
-    step.operation = {Op::Add, {isa::Mod::U64}};
+  // Calls.
+
+  /// False unless the atom is a register, a number or a variable of the frame.
+  bool add_places(const Atom& atom, std::vector<Place>& places, Type literal_type = Type::B64) {
+    if (const ir::Variable* variable = variable_of(atom)) {
+      const std::optional<Place> place = symbols_->place_of(*variable);
+      if (place) places.push_back(*place);
+      return place.has_value();
+    }
+    if (atom.is_register()) {
+      const int bytes = size_of(function_->type_of(atom));
+      places.push_back({slots_.of_register(atom), static_cast<u32>(std::clamp(bytes, 1, 8))});
+      return bytes <= 8;
+    }
+    if (atom.kind == Atom::Kind::Sink) places.push_back({slots_.sink(Type::B64), 8});
+    if (atom.is_literal())
+      places.push_back({slots_.of_constant(isa::literal_bits(atom, literal_type), Type::B64), 8});
+    return atom.kind == Atom::Kind::Sink || atom.is_literal();
+  }
+
+  /// The type in which a number is passed as a call's nth argument.
+  static Type type_of_argument(const ir::Function* callee, std::size_t n, const Atom& literal) {
+    if (callee == nullptr || n >= callee->parameters.size())
+      return literal.kind == Atom::Kind::Float32 ? Type::F32 : Type::B64;
+    const Atom& formal = callee->parameters[n];
+    return formal.is_register() ? callee->type_of(formal) : callee->variables[formal.index].type;
+  }
+
+  u32 decode_call(const ir::Instruction& instruction) {
+    const isa::Call call = isa::parts_of_call(instruction);
+    const ir::Function* callee = module_.ir().function(call.callee);
+    if (callee != nullptr && !callee->has_body && builtin_for(*callee) == Routine::Builtin::None)
+      lack(instruction, fmt::format("a call to '{}', which the module does not define", callee->name));
+    CallSite site;
+    site.callee = slot_of(instruction, call.callee, Type::U64);
+    bool can_pass = true;
+    for (const Atom& atom : call.arguments)
+      can_pass &= add_places(atom, site.arguments, type_of_argument(callee, site.arguments.size(), atom));
+    for (const Atom& atom : call.results)
+      can_pass &= !atom.is_literal() && add_places(atom, site.results);
+    if (!can_pass)
+      lack(instruction, "passing anything but numbers, registers of up to 64 bits and .param variables");
+    code_.calls.push_back(std::move(site));
+    return static_cast<u32>(code_.calls.size() - 1);
+  }
+
+  // Instructions.
+
+  void rewrite_as_addition(const ir::Instruction& cvta, Step& step) {
+    if (step.operation.type != Type::U64) lack(cvta, "generic addresses of 32 bits");
+    const ir::Variable* variable = variable_of(cvta.operands[1].atom);
+    const u64 window =
+        window_of(variable != nullptr ? symbols_->space_of(*variable) : cvta.modifiers.space());
+    step.in.push_back(slots_.of_constant(step.has(Mod::To) ? 0 - window : window, Type::U64));
+    step.operation = {Op::Add, {Mod::U64}};
+  }
+
+  bool mentions_accumulators(const ir::Instruction& instruction) const {
+    bool mentions = false;
+    ir::Instruction::for_each_atom(instruction, [&](const Atom& atom) {
+      mentions |= atom.is_register() && accumulators_.contains(key_of(atom));
+    });
+    return mentions;
+  }
+
+  void decode(const ir::Instruction& instruction) {
+    const Op op = instruction.op();
+    Step step;
+    step.instruction = &instruction;
+    step.operation = {op, instruction.modifiers};
+    if (instruction.guard) step.guard = slot_of(instruction, instruction.guard, Type::Pred);
+    op == Op::Call ? void(step.number = decode_call(instruction)) : decode_operands(instruction, step);
+    slots_.finish(instruction);
+
+    if (op == Op::Cvta) rewrite_as_addition(instruction, step);
+    if (op == Op::Ret && function_->is_entry) step.operation.op = Op::Exit;
+    if (!accumulators_.empty() && mentions_accumulators(instruction)) {
+      if (op == Op::Mov) code_.steps.push_back(implicit_products(step));
+      step.touches_accumulators = op != Op::Mov;
+    }
+    needs_spare_stack_ |= op == Op::Alloca || op == Op::Stacksave || op == Op::Stackrestore;
+    code_.has_fence |= op == Op::Fence || op == Op::Membar;
+    implement(step, simd_);
+    code_.steps.push_back(std::move(step));
   }
 
   const Module& module_;
-  const ir::Function& function_;
-  const ModuleData& data_;
   const Simd& simd_;
-  ir::Layout parameters_;
-  ir::Layout shared_;
-  ir::Layout local_;
   Code code_;
+  Slots slots_;
+  std::vector<Callee> callees_;
+  std::optional<Symbols> symbols_;
+  bool needs_spare_stack_ = false;
+
+  const ir::Function* function_ = nullptr;
+  std::unordered_set<u64> accumulators_;
 };
 
 }  // namespace
@@ -202,10 +317,6 @@ class Decoder {
 std::vector<Code> decode(const Module& module, const ModuleData& data, const Simd& simd) {
   if (module.ir().address_size != 64)
     throw Unsupported(fmt::format("{}: the interpreter needs .address_size 64", module.name()));
-  if (const Version first = module.target().first_version(); module.version() < first) {
-    throw JitError(fmt::format("cpu cannot load {}", module.name()),
-                   fmt::format("{} needs .version {}", module.target().name(), first.text()));
-  }
   std::vector<Code> entries;
   for (const ir::Item& item : module.ir().items) {
     const auto* function = std::get_if<ir::Function>(&item);

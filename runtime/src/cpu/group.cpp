@@ -1,7 +1,5 @@
 #include "cpu/group.hpp"
 
-#include <fmt/format.h>
-
 #include <ptxgen/runtime/errors.hpp>
 
 #include "cpu/host.hpp"
@@ -9,17 +7,11 @@
 namespace ptxgen::cpu {
 namespace {
 
-std::string text_of(Dim3 at) { return fmt::format("({},{},{})", at.x, at.y, at.z); }
-
-/// A line of the text, without its indentation.
-std::string_view line_of(std::string_view text, int line) {
-  for (; line > 1 && !text.empty(); --line) {
-    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size() - 1);
-    text.remove_prefix(end + (text.substr(end, 2) == "\r\n" ? 2 : 1));
-  }
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  constexpr std::size_t kLongest = 200;
-  return text.substr(0, std::min(text.find_first_of("\r\n"), kLongest));
+/// Zeros that cost nothing until they are touched, as most of a stack never is.
+HostBytes allocate_zeros(std::size_t bytes) {
+  void* memory = std::calloc(bytes + 1, 1);
+  if (memory == nullptr) throw OutOfMemory("cpu", bytes, host_memory().free);
+  return {static_cast<std::byte*>(memory), [](std::byte* owned) { std::free(owned); }};
 }
 
 }  // namespace
@@ -31,27 +23,38 @@ HostBytes allocate_filled(std::size_t bytes, int filler) {
   return memory;
 }
 
-Group::Group(const Surroundings& surroundings, u32 first_thread, u32 threads)
-    : surroundings_(&surroundings),
+Group::Group(Block& block, u32 first_thread, u32 threads)
+    : block_(&block),
+      simd_(&block.job.simd),
       first_thread_(first_thread),
+      first_in_cluster_(block.position.rank * block.job.block_warps() * kWarpLanes + first_thread),
       threads_(threads),
       width_(round_up(threads, kWarpLanes)),
-      registers_(allocate_filled(surroundings.code.register_bytes, 0)),
-      local_(allocate_filled(surroundings.code.local_bytes * threads, 0)) {
-  for (const Code::Constant& constant : surroundings.code.constants)
-    fill(constant.slot, constant.bits);
-  for (const auto& [slot, special, axis] : surroundings.code.specials) {
+      registers_(allocate_filled(code().register_bytes, 0)),
+      local_stride_(code().frame_bytes + code().stack_bytes),
+      local_(allocate_zeros(local_stride_ * threads)),
+      stacks_(code().stack_bytes != 0 ? threads : 0) {
+  for (const auto& [slot, bits, is_shared_address] : code().constants)
+    fill(slot, bits + (is_shared_address ? block.shared.address : 0));
+  for (const auto& [slot, special, axis] : code().specials) {
     if (slot.uniform) continue;
     for (unsigned lane = 0; lane < threads; ++lane)
-      set(slot, lane, value_of(special, axis, surroundings.position, first_thread + lane));
+      set(slot, lane, value_of(special, axis, block.position, first_thread + lane));
   }
 }
 
 void Group::restart() {
   live_ = LaneMask::first(threads_);
+  steps_ = 0;
   async_copies_.clear();
-  for (const auto& [slot, special, axis] : surroundings_->code.specials) {
-    if (slot.uniform) fill(slot, value_of(special, axis, surroundings_->position, 0));
+  for (Products& pending : products_) pending.clear();
+  for (CallStack& stack : stacks_) {
+    stack.top = static_cast<u32>(code().frame_bytes);
+    stack.frames.clear();
+    stack.saved.clear();
+  }
+  for (const auto& [slot, special, axis] : code().specials) {
+    if (slot.uniform) fill(slot, value_of(special, axis, block_->position, 0));
   }
 }
 
@@ -61,26 +64,21 @@ void Group::fill(Slot slot, u64 value) const {
 }
 
 Region Group::local_memory(unsigned lane) const {
-  const std::size_t bytes = surroundings_->code.local_bytes;
-  return {0, bytes, local_.get() + lane * bytes};
+  return {0, stacks_.empty() ? local_stride_ : stacks_[lane].top,
+          local_.get() + lane * local_stride_};
 }
 
-Dim3 Group::thread_of(unsigned lane) const {
-  return coordinates_of(first_thread_ + lane, surroundings_->position.block_size);
+Dim3 Group::coordinates(unsigned lane) const {
+  return coordinates_of(first_thread_ + lane, block_->position.block_size);
 }
-std::string Group::name_of(unsigned lane) const { return "thread " + text_of(thread_of(lane)); }
+std::string Group::name_of(unsigned lane) const { return "thread " + text_of(coordinates(lane)); }
+
+void Group::fault(const Step& step, unsigned lane, const Fault& fault) const {
+  raise(fault, job().module, step, block_->position.block, coordinates(lane));
+}
 
 void Group::fault(const Step& step, unsigned lane, const std::string& reason) const {
-  const Module& module = surroundings_->module;
-  const ir::Origin& origin = step.instruction->origin;
-  const Dim3 block = surroundings_->position.block;
-  std::string message =
-      fmt::format("{}:{}: {} of block {}: {}\n  {} | {}", module.name(), origin.line, name_of(lane),
-                  text_of(block), reason, origin.line, line_of(module.text(), origin.line));
-  if (origin.site.file != nullptr)
-    message += fmt::format("\n{}:{}: note: the instruction was built here", origin.site.file,
-                           origin.site.line);
-  throw KernelFault(message, KernelFault::Place{origin.line, block, thread_of(lane)});
+  fault(step, lane, Fault{rule::kIllegalOperation, reason});
 }
 
 }  // namespace ptxgen::cpu

@@ -4,39 +4,43 @@
 #include <string>
 
 #include "cpu/async_copies.hpp"
-#include "cpu/code.hpp"
-#include "cpu/heap.hpp"
-#include "cpu/specials.hpp"
+#include "cpu/block.hpp"
+#include "cpu/call_stack.hpp"
+#include "cpu/fault.hpp"
+#include "cpu/products.hpp"
 
 namespace ptxgen::cpu {
-
-/// What the threads of a running block share.
-struct Surroundings {
-  const Module& module;
-  const Code& code;
-  const Simd& simd;
-  const Heap::Snapshot& heap;
-  Position position;
-  Region parameters;
-  Region constants;
-  Region shared;
-};
 
 /// The state of up to kLanes consecutive threads of a block: all that a step works on.
 class Group {
  public:
-  Group(const Surroundings& surroundings, u32 first_thread, u32 threads);
+  Group(Block& block, u32 first_thread, u32 threads);
 
-  /// Readies the group for the block that its surroundings now describe.
+  /// Readies the group for the position that its block now has.
   void restart();
 
-  const Surroundings& surroundings() const { return *surroundings_; }
-  const Simd& simd() const { return surroundings_->simd; }
+  Block& block() const { return *block_; }
+  Cluster& cluster() const { return block_->cluster; }
+  const Job& job() const { return block_->job; }
+  const Code& code() const { return job().code; }
+  const Simd& simd() const { return *simd_; }
+  Sanitizer* sanitizer() const { return cluster().sanitizer; }
+  /// The sanitizer's, or null. With one, the group is a single warp.
+  validator::Order* order() const { return cluster().order; }
   /// The lanes that rows must cover: a whole number of warps.
   unsigned width() const { return width_; }
   /// The lanes that have not exited. The registers of the others may be overwritten freely.
   LaneMask live() const { return live_; }
   void retire(LaneMask lanes) { live_ -= lanes; }
+
+  /// A lane's warp within the block.
+  u32 warp_of(unsigned lane) const { return (first_thread_ + lane) / kWarpLanes; }
+  /// A lane's number across the cluster, in which each block has whole warps.
+  u32 thread_of(unsigned lane) const { return first_in_cluster_ + lane; }
+  /// Those of `lanes` that are in the group's nth warp, as the ordering model knows them.
+  validator::Lanes share_of(LaneMask lanes, unsigned warp = 0) const {
+    return {first_in_cluster_ / kWarpLanes + warp, lanes.warp(warp)};
+  }
 
   // The register file.
 
@@ -72,11 +76,21 @@ class Group {
       std::memcpy(bytes(slot) + std::size_t{8} * lane, &value, 8);
     }
   }
+  /// Gives every lane one value.
+  void fill(Slot slot, u64 value) const;
 
-  // Memory that is the threads' own.
+  // What else is the threads' own.
 
+  /// As far as the top of the lane's stack.
   Region local_memory(unsigned lane) const;
+  /// Only for code that has a stack.
+  CallStack& stack(unsigned lane) { return stacks_[lane]; }
   AsyncCopies& async_copies() { return async_copies_; }
+  Products& products(unsigned warp) { return products_[warp]; }
+
+  /// The steps run since the block began.
+  u64 steps() const { return steps_; }
+  void count_step() { ++steps_; }
 
   // Fairness. Lanes that run out of fuel in a loop let others run.
 
@@ -84,28 +98,38 @@ class Group {
   /// Burns the fuel of one turn of a loop; false if none is left.
   bool take_turn() { return --fuel_ > 0; }
   /// Notes a step that may be polling for another thread's work, which should not wait long.
-  void note_poll() { fuel_ -= kFullTank / 8; }
+  void note_poll() {
+    fuel_ = std::max(fuel_ - kFullTank / 8, 0);
+    ++cluster().polls;
+  }
 
   /// "thread (x,y,z)".
   std::string name_of(unsigned lane) const;
   /// Throws a KernelFault that names the step's line and the lane's thread.
+  [[noreturn]] void fault(const Step& step, unsigned lane, const Fault& fault) const;
+  /// The same for an operation whose result PTX leaves undefined.
   [[noreturn]] void fault(const Step& step, unsigned lane, const std::string& reason) const;
 
  private:
   static constexpr int kFullTank = 4096;
 
-  void fill(Slot slot, u64 value) const;
-  Dim3 thread_of(unsigned lane) const;
+  Dim3 coordinates(unsigned lane) const;
 
-  const Surroundings* surroundings_;
+  Block* block_;
+  const Simd* simd_;
   u32 first_thread_;
+  u32 first_in_cluster_;
   u32 threads_;
   unsigned width_;
   LaneMask live_;
   int fuel_ = kFullTank;
+  u64 steps_ = 0;
   HostBytes registers_;
+  std::size_t local_stride_;
   HostBytes local_;
+  std::vector<CallStack> stacks_;
   AsyncCopies async_copies_;
+  std::array<Products, kWarps> products_;
 };
 
 /// Host memory for the interpreter's own use, filled with a byte. Throws OutOfMemory.

@@ -2,12 +2,16 @@
 
 #include <cstddef>
 #include <cstdlib>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <ptxgen/type.hpp>
 #include <set>
 #include <vector>
+
+#include "cpu/written.hpp"
 
 namespace ptxgen::cpu {
 
@@ -16,6 +20,7 @@ struct Region {
   u64 address = 0;
   u64 bytes = 0;
   std::byte* host = nullptr;
+  Written* written = nullptr;  ///< only of an allocation in a snapshot
 
   bool holds(u64 at, u64 count) const { return count <= bytes && at - address <= bytes - count; }
 };
@@ -27,6 +32,14 @@ HostBytes allocate_host(std::size_t bytes, std::size_t alignment = 256);
 /// The CPU device's global memory. An address is the host's own, but a kernel reaches only the
 /// allocations listed here.
 class Heap {
+  struct Block {
+    Block(HostBytes memory, u64 size) : owner(std::move(memory)), bytes(size), written(size) {}
+
+    HostBytes owner;
+    u64 bytes;
+    Written written;
+  };
+
  public:
   /// The allocations at one moment, in order of address. It keeps them alive, so that a kernel is
   /// safe from another thread's release.
@@ -34,11 +47,14 @@ class Heap {
    public:
     /// The last region that begins at or before the address, or null.
     const Region* at_or_before(u64 address) const;
+    /// For a kernel whose stores nobody follows.
+    void assume_written() const;
 
    private:
     friend Heap;
     std::vector<Region> regions_;
-    std::vector<HostBytes> owners_;
+    std::vector<std::shared_ptr<Block>> blocks_;
+    mutable std::once_flag assumed_;
   };
 
   /// Every CPU device of the process shares one heap.
@@ -46,21 +62,27 @@ class Heap {
 
   /// Throws OutOfMemory.
   Region allocate(std::size_t bytes, std::size_t alignment = 256);
-  /// False if no allocation begins there.
-  bool release(u64 address);
+  /// With `quarantine`, the memory is not used again for a while, so that a stale pointer faults.
+  void release(u64 address, bool quarantine = false);
+  /// The allocation that held an address until lately, if any did.
+  std::optional<Region> find_released(u64 address);
+  /// Notes that the host has written to a range.
+  void note_written(u64 address, u64 bytes);
   /// Lets kernels reach the host's own memory. Borrowed ranges may overlap anything.
   void borrow(u64 address, u64 bytes);
   void give_back(u64 address, u64 bytes);
   std::shared_ptr<const Snapshot> snapshot();
 
  private:
-  struct Block {
+  struct Released {
     Region region;
-    HostBytes owner;
+    HostBytes quarantined;
   };
 
   std::mutex mutex_;
-  std::map<u64, Block> blocks_;
+  std::map<u64, std::shared_ptr<Block>> blocks_;
+  std::deque<Released> released_;  ///< the latest first
+  u64 quarantined_bytes_ = 0;
   std::multiset<std::pair<u64, u64>> borrowed_;
   std::shared_ptr<const Snapshot> snapshot_;
 };

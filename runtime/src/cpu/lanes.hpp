@@ -30,6 +30,10 @@ class LaneMask {
   constexpr explicit operator bool() const { return bits_ != 0; }
   constexpr bool has(unsigned lane) const { return (bits_ >> lane & 1) != 0; }
   constexpr u32 warp(unsigned warp) const { return static_cast<u32>(bits_ >> warp * kWarpLanes); }
+  constexpr unsigned count() const {
+    return static_cast<unsigned>(std::popcount(static_cast<u64>(bits_)) +
+                                 std::popcount(static_cast<u64>(bits_ >> 64)));
+  }
   constexpr unsigned lowest() const {
     const auto low = static_cast<u64>(bits_);
     return static_cast<unsigned>(low != 0 ? std::countr_zero(low)

@@ -4,13 +4,15 @@
 #include <atomic>
 #include <cfenv>
 
-#include "cpu/scheduler.hpp"
+#include "cpu/cluster_runner.hpp"
+#include "cpu/inspect/profiler.hpp"
 
 namespace ptxgen::cpu {
 namespace {
 
-/// As a float of any width this is a NaN, so a read of unwritten shared memory shows.
-constexpr int kPoison = 0xff;
+/// As many as the largest GPU that the interpreter stands for can run at once.
+constexpr u64 kMaxResidentBlocks = u64{132} * 32;
+constexpr u64 kMaxResidentThreads = u64{132} * 2048;
 
 /// Gives the thread IEEE's default arithmetic, whatever the program around us has set.
 class DefaultArithmetic {
@@ -27,84 +29,104 @@ class DefaultArithmetic {
   std::fenv_t saved_{};
 };
 
-/// One host thread's means of running blocks, one after another.
-class BlockRunner {
+/// Shares a grid's clusters among host threads.
+class Grid {
  public:
-  explicit BlockRunner(const Job& job)
-      : parameters_(job.launch.parameters),
-        shared_(allocate_filled(shared_bytes(job), kPoison)),
-        surroundings_{
-            job.module,
-            job.code,
-            job.simd,
-            job.heap,
-            {job.launch.grid, job.launch.block, {}, static_cast<u32>(job.launch.shared_bytes)},
-            {0, parameters_.size(), parameters_.data()},
-            job.data.constants(),
-            {0, shared_bytes(job), shared_.get()}},
-        threads_(static_cast<u32>(job.launch.block.volume())) {
-    for (u32 first = 0; first < threads_; first += kLanes)
-      groups_.emplace_back(surroundings_, barriers_, first, std::min(kLanes, threads_ - first));
+  explicit Grid(const Job& job)
+      : job_(job),
+        clusters_(job.launch.grid.volume() / job.cluster_blocks()),
+        vacancies_(static_cast<s64>(
+            std::min(kMaxResidentBlocks, kMaxResidentThreads / job.block_threads()) /
+            job.cluster_blocks())) {
+    if (job.launch.inspection.sanitize) shadow_.emplace();
+    if (job.launch.inspection.profile) profiler_.emplace(job.code);
   }
 
-  void run(u64 block, const std::atomic<bool>& is_abandoned) {
-    surroundings_.position.block = coordinates_of(block, surroundings_.position.grid);
-    std::memset(shared_.get(), kPoison, surroundings_.shared.bytes);
-    barriers_ = Barriers(ceil_div(threads_, kWarpLanes));
-    for (Scheduler& group : groups_) group.restart();
+  u64 clusters() const { return clusters_; }
 
-    while (!is_abandoned.load(std::memory_order_relaxed)) {
-      bool has_run = false;
-      for (Scheduler& group : groups_) has_run |= group.run();
-      const auto unfinished = std::find_if(groups_.begin(), groups_.end(),
-                                           [](const Scheduler& group) { return !group.is_done(); });
-      if (unfinished == groups_.end()) return;
-      if (has_run) continue;
-      std::string waits;
-      for (const Scheduler& group : groups_) waits += group.describe_waits();
-      unfinished->fail_in_deadlock(waits);
+  /// One host thread's part.
+  void work() noexcept {
+    u64 current = clusters_;
+    try {
+      const DefaultArithmetic arithmetic;
+      std::optional<Profiler> profiler;
+      if (profiler_) profiler.emplace(job_.code);
+      run_clusters(profiler ? &*profiler : nullptr, current);
+      const std::scoped_lock lock(mutex_);
+      if (profiler) profiler_->merge(*profiler);
+    } catch (...) {
+      const std::scoped_lock lock(mutex_);
+      if (!has_failed_.exchange(true) || current < failed_cluster_) {
+        failure_ = std::current_exception();
+        failed_cluster_ = current;
+      }
     }
   }
 
- private:
-  static std::size_t shared_bytes(const Job& job) {
-    return job.code.static_shared_bytes + job.launch.shared_bytes;
+  void conclude() const {
+    if (failure_) std::rethrow_exception(failure_);
+    if (profiler_) job_.launch.inspection.profile->add(profiler_->by_line(job_.module));
   }
 
-  std::vector<std::byte> parameters_;
-  HostBytes shared_;
-  Surroundings surroundings_;
-  u32 threads_;
-  Barriers barriers_;
-  std::vector<Scheduler> groups_;
+ private:
+  struct Resident {
+    u64 rank;
+    std::unique_ptr<ClusterRunner> runner;
+  };
+
+  /// Runs one cluster at a time, unless it spins. It may then be waiting for one that has not
+  /// begun, so more are admitted to run beside it.
+  void run_clusters(Profiler* profiler, u64& current) {
+    std::vector<Resident> residents;
+    std::unique_ptr<ClusterRunner> spare;
+    const auto admit = [&] {
+      const u64 rank = next_cluster_++;
+      if (rank >= clusters_) return false;
+      if (!spare)
+        spare = std::make_unique<ClusterRunner>(job_, shadow_ ? &*shadow_ : nullptr, profiler);
+      spare->start(rank);
+      residents.push_back({rank, std::move(spare)});
+      --vacancies_;
+      return true;
+    };
+    while (!has_failed_ && (!residents.empty() || admit())) {
+      bool all_spin = true;
+      for (Resident& resident : residents) {
+        current = resident.rank;
+        const ClusterRunner::Outcome outcome = resident.runner->advance();
+        all_spin &= outcome == ClusterRunner::Outcome::Spinning;
+        if (outcome != ClusterRunner::Outcome::Done) continue;
+        spare = std::move(resident.runner);
+        ++vacancies_;
+      }
+      std::erase_if(residents, [](const Resident& resident) { return !resident.runner; });
+      if (!all_spin) continue;
+      std::this_thread::yield();
+      // Doubling keeps a barrier across the whole grid from taking quadratic time.
+      for (std::size_t more = residents.size(); more > 0 && vacancies_ > 0 && admit();) --more;
+    }
+  }
+
+  const Job& job_;
+  u64 clusters_;
+  std::atomic<u64> next_cluster_ = 0;
+  std::atomic<s64> vacancies_;
+  std::optional<GlobalShadow> shadow_;
+
+  std::mutex mutex_;
+  std::optional<Profiler> profiler_;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr failure_;
+  u64 failed_cluster_ = 0;
 };
 
 }  // namespace
 
 void run_grid(const Job& job, Workers& workers, int threads) {
-  const u64 blocks = job.launch.grid.volume();
-  std::atomic<u64> next_block = 0;
-  std::atomic<bool> has_failed = false;
-  std::mutex mutex;
-  std::exception_ptr failure;
-  u64 failed_block = 0;
-
-  workers.run(static_cast<int>(std::min(static_cast<u64>(threads), blocks)), [&] {
-    u64 block = next_block++;
-    if (block >= blocks) return;
-    try {
-      const DefaultArithmetic arithmetic;
-      BlockRunner runner(job);
-      for (; block < blocks && !has_failed; block = next_block++) runner.run(block, has_failed);
-    } catch (...) {
-      const std::scoped_lock lock(mutex);
-      if (!has_failed.exchange(true) || block < failed_block) {
-        failure = std::current_exception();
-        failed_block = block;
-      }
-    }
-  });
-  if (failure) std::rethrow_exception(failure);
+  Grid grid(job);
+  workers.run(static_cast<int>(std::min(static_cast<u64>(threads), grid.clusters())),
+              [&] { grid.work(); });
+  grid.conclude();
 }
 
 }  // namespace ptxgen::cpu

@@ -2,18 +2,20 @@
 // instruction or a barrier.
 #include <fmt/format.h>
 
+#include "cpu/inspect/sanitizer.hpp"
 #include "cpu/scheduler.hpp"
 
 namespace ptxgen::cpu {
 namespace {
 
 using Flow = Step::Flow;
+using isa::Mod;
 
 /// Whether lanes at two steps can meet. Only `.aligned` instructions need them at the same step.
 bool can_meet(const Step& a, const Step& b) {
   if (a.flow != b.flow) return false;
   if (a.flow == Flow::WholeWarp) return &a == &b;
-  if (a.flow == Flow::Barrier) return a.operation.variant == b.operation.variant;
+  if (a.flow == Flow::Barrier) return a.has(Mod::Arrive) == b.has(Mod::Arrive);
   return a.instruction->form == b.instruction->form &&
          a.instruction->modifiers == b.instruction->modifiers;
 }
@@ -71,11 +73,11 @@ LaneMask Scheduler::try_meeting(const Step& step, unsigned lane) {
 
   Path after;
   if (step.flow == Flow::Barrier) {
-    after = arrive_at_barrier(step, lane);
+    after = arrive_at_barrier(step, lane, present);
   } else if (step.flow == Flow::Members) {
     step.exchange(parties_, group_);
   } else if (present == invited) {
-    step.action(step, group_, present);
+    act_together(step, present);
   } else {
     group_.fault(step, lane,
                  "this needs all 32 lanes of a warp, and some have exited or never began");
@@ -89,22 +91,49 @@ LaneMask Scheduler::try_meeting(const Step& step, unsigned lane) {
   return present;
 }
 
-Scheduler::Path Scheduler::arrive_at_barrier(const Step& step, unsigned lane) {
+void Scheduler::act_together(const Step& step, LaneMask lanes) {
+  step.action(step, group_, lanes);
+  if (Sanitizer* sanitizer = group_.sanitizer()) sanitizer->finish_warp_access(step, group_);
+}
+
+Scheduler::Path Scheduler::arrive_at_barrier(const Step& step, unsigned lane, LaneMask present) {
   const u32 barrier = invitation_of(step, lane);
-  if (barrier >= Barriers::kCount)
+  if (barrier >= validator::Barriers::kCount)
     group_.fault(step, lane, fmt::format("barriers are numbered 0 to 15, not {}", barrier));
-  std::optional<u32> warps;
-  if (step.in.size() > 1) {
+  const unsigned warp = lane / kWarpLanes;
+  validator::Barriers::Arrival arrival{.lanes = group_.share_of(present, warp),
+                                       .waits = !step.has(Mod::Arrive)};
+  // The operands are the barrier, perhaps a count, and in a reduction a predicate.
+  if (step.in.size() > 1 + step.out.size()) {
     const auto threads = static_cast<u32>(group_.get(step.in[1], lane));
     if (threads % kWarpLanes != 0)
       group_.fault(step, lane,
                    fmt::format("a barrier counts a multiple of 32 threads, not {}", threads));
-    if (threads != 0) warps = threads / kWarpLanes;
+    if (threads != 0) arrival.warps = threads / kWarpLanes;
   }
-  const u64 phase = barriers_->phase(barrier);
-  barriers_->arrive(barrier, warps);
-  if (step.operation.variant == isa::Mod::Arrive) return {};
+  for (const Party& party : parties_) {
+    if (!party.step->out.empty())
+      arrival.ayes |= (party.lanes & group_.predicate(party.step->in.back())).warp(warp);
+  }
+  if (Sanitizer* sanitizer = group_.sanitizer())
+    sanitizer->check_barrier(parties_, group_, barrier, !arrival.warps);
+
+  validator::Barriers& barriers = group_.block().barriers;
+  const u64 phase = barriers.phase(barrier);
+  barriers.arrive(barrier, arrival);
+  ++group_.cluster().events;
+  if (!arrival.waits) return {};
   return {.lanes = {}, .state = State::AwaitsBarrier, .barrier = barrier, .phase = phase};
+}
+
+void Scheduler::leave_barrier(const Path& path) {
+  const Step& step = steps_[path.pc];
+  if (!step.out.empty()) {
+    const auto [threads, ayes] = group_.block().barriers.tally(path.barrier);
+    const u32 result = step.has(Mod::Popc) ? ayes : step.has(Mod::And) ? ayes == threads : ayes != 0;
+    for (const unsigned lane : path.lanes) group_.set(step.out[0], lane, result);
+  }
+  add({path.pc + 1, path.lanes});
 }
 
 }  // namespace ptxgen::cpu

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 #include <ptxgen/runtime/errors.hpp>
 
@@ -14,10 +15,15 @@ constexpr u64 kMaxConstantBytes = u64{64} * 1024;
 
 std::vector<const ir::Variable*> defined_variables(const ir::Module& module, Space space) {
   std::vector<const ir::Variable*> variables;
+  const auto consider = [&](const ir::Variable& variable) {
+    if (variable.space == space && variable.linkage != ir::Linkage::Extern &&
+        variable.handle == ir::Handle::None)
+      variables.push_back(&variable);
+  };
   for (const ir::Item& item : module.items) {
-    const auto* variable = std::get_if<ir::Variable>(&item);
-    if (variable != nullptr && variable->space == space && variable->linkage != ir::Linkage::Extern)
-      variables.push_back(variable);
+    if (const auto* variable = std::get_if<ir::Variable>(&item)) consider(*variable);
+    if (const auto* function = std::get_if<ir::Function>(&item))
+      std::for_each(function->variables.begin(), function->variables.end(), consider);
   }
   return variables;
 }
@@ -39,6 +45,7 @@ ModuleData::ModuleData(const Module& module, std::shared_ptr<Heap> heap) : heap_
       const Region& region = globals_[variable] =
           heap_->allocate(variable->bytes(), std::max<u64>(variable->alignment(), 256));
       std::memset(region.host, 0, region.bytes);
+      heap_->note_written(region.address, region.bytes);
     }
     for (const auto& [variable, region] : globals_) initialize(module, *variable, region.host);
     for (const auto& [variable, offset] : constant_layout_.offsets)
@@ -63,28 +70,40 @@ std::optional<u64> ModuleData::address_of(const ir::Variable& variable) const {
                                                     : std::nullopt;
 }
 
+u64 ModuleData::value_of(const Module& module, const ir::Variable& variable,
+                         const ir::Atom& atom) const {
+  if (atom.is_literal()) return isa::literal_bits(atom, variable.type);
+  if (atom.kind == ir::Atom::Kind::ModuleSymbol || atom.kind == ir::Atom::Kind::GenericAddress) {
+    const auto* named = std::get_if<ir::Variable>(&module.ir().items[atom.index]);
+    if (named == nullptr) return function_address(module.ir(), *module.ir().function(atom));
+    if (const std::optional<u64> address = address_of(*named)) {
+      return *address + atom.value +
+             (atom.kind == ir::Atom::Kind::GenericAddress ? window_of(named->space) : 0);
+    }
+  }
+  throw Unsupported(
+      fmt::format("{}:{}: for '{}', the interpreter can take only the addresses of functions and "
+                  "of the module's .global and .const variables",
+                  module.name(), variable.origin.line, variable.name));
+}
+
 void ModuleData::initialize(const Module& module, const ir::Variable& variable,
                             std::byte* place) const {
   const auto size = static_cast<std::size_t>(size_of(variable.type));
-  for (const ir::Atom& atom : variable.initializer) {
-    u64 bits = 0;
-    if (atom.is_literal()) {
-      bits = isa::literal_bits(atom, variable.type);
-    } else {
-      const auto* named = std::get_if<ir::Variable>(&module.ir().items[atom.index]);
-      const std::optional<u64> address = named != nullptr ? address_of(*named) : std::nullopt;
-      if (!address) {
-        throw Unsupported(
-            fmt::format("{}:{}: the interpreter can take only the addresses of .global and .const "
-                        "variables for '{}'",
-                        module.name(), variable.origin.line, variable.name));
-      }
-      bits = *address + atom.value +
-             (atom.kind == ir::Atom::Kind::GenericAddress ? window_of(named->space) : 0);
-    }
-    std::memcpy(place, &bits, std::min(size, sizeof bits));
-    place += size;
+  const std::size_t count = std::min(variable.initializer.size(), variable.count.value_or(1));
+  for (std::size_t i = 0; i < count; ++i) {
+    u64 bits = value_of(module, variable, variable.initializer[i]);
+    if (const auto byte = variable.address_bytes.find(i); byte != variable.address_bytes.end())
+      bits = bits >> 8 * byte->second & 0xff;
+    std::memcpy(place + i * size, &bits, std::min(size, sizeof bits));
   }
+}
+
+u64 function_address(const ir::Module& module, const ir::Function& function) {
+  const auto item = std::find_if(module.items.begin(), module.items.end(), [&](const ir::Item& each) {
+    return std::get_if<ir::Function>(&each) == &function;
+  });
+  return (u64{0xffff'ff80} << 32) + 16 * static_cast<u64>(item - module.items.begin());
 }
 
 }  // namespace ptxgen::cpu

@@ -21,6 +21,7 @@ class ModuleData {
   const Region& constants() const { return constants_; }
 
  private:
+  u64 value_of(const Module& module, const ir::Variable& variable, const ir::Atom& atom) const;
   void initialize(const Module& module, const ir::Variable& variable, std::byte* place) const;
   void release() noexcept;
 
@@ -30,5 +31,8 @@ class ModuleData {
   std::vector<std::byte> constant_bytes_;
   Region constants_;
 };
+
+/// What a pointer to one of a module's functions holds. No memory is there.
+u64 function_address(const ir::Module& module, const ir::Function& function);
 
 }  // namespace ptxgen::cpu

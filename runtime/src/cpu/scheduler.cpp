@@ -5,11 +5,32 @@
 #include <algorithm>
 #include <limits>
 
+#include "cpu/inspect/profiler.hpp"
+#include "cpu/inspect/sanitizer.hpp"
+#include "cpu/steps/mbarriers.hpp"
+
 namespace ptxgen::cpu {
+namespace {
+
+using Flow = Step::Flow;
+
+bool is_mbarrier_wait(const Step& step) {
+  return step.operation.op == isa::Op::MbarrierTestWait ||
+         step.operation.op == isa::Op::MbarrierTryWait;
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Block& block, u32 first_thread, u32 threads)
+    : group_(block, first_thread, threads),
+      steps_(block.job.code.steps.data()),
+      max_steps_(block.job.launch.inspection.max_steps) {
+  if (max_steps_ == 0) max_steps_ = std::numeric_limits<u64>::max();
+}
 
 void Scheduler::restart() {
   group_.restart();
-  paths_.assign(1, {.lanes = group_.live()});
+  paths_.assign(1, {group_.code().first_step, group_.live()});
 }
 
 void Scheduler::add(const Path& path) {
@@ -24,17 +45,40 @@ void Scheduler::add(const Path& path) {
   paths_.push_back(path);
 }
 
-bool Scheduler::run() {
-  const auto can_resume = [this](const Path& path) {
-    return path.state == State::Yielded ||
-           (path.state == State::AwaitsBarrier && barriers_->phase(path.barrier) != path.phase);
-  };
-  for (auto path = paths_.begin();
-       (path = std::find_if(paths_.begin(), paths_.end(), can_resume)) != paths_.end();) {
-    const Path resumed{path->pc + (path->state == State::AwaitsBarrier ? 1 : 0), path->lanes};
-    paths_.erase(path);
-    add(resumed);
+template <class IsDue, class Resume>
+bool Scheduler::resume_each(IsDue is_due, Resume resume) {
+  for (bool has_resumed = false;; has_resumed = true) {
+    const auto due = std::find_if(paths_.begin(), paths_.end(), is_due);
+    if (due == paths_.end()) return has_resumed;
+    const Path path = *due;
+    paths_.erase(due);
+    resume(path);
   }
+}
+
+bool Scheduler::time_out() {
+  return resume_each(
+      [this](const Path& path) {
+        return path.state == State::AwaitsEvent && is_mbarrier_wait(steps_[path.pc]);
+      },
+      [this](const Path& path) {
+        group_.set_predicate(steps_[path.pc].out[0], path.lanes, {});
+        add({path.pc + 1, path.lanes});
+      });
+}
+
+bool Scheduler::run() {
+  const Cluster& cluster = group_.cluster();
+  resume_each(
+      [&](const Path& path) {
+        return path.state == State::Yielded ||
+               (path.state == State::AwaitsEvent && cluster.events != path.phase) ||
+               (path.state == State::AwaitsBarrier &&
+                group_.block().barriers.phase(path.barrier) != path.phase);
+      },
+      [this](const Path& path) {
+        path.state == State::AwaitsBarrier ? leave_barrier(path) : add({path.pc, path.lanes});
+      });
 
   group_.refuel();
   for (bool has_run = false;; has_run = true) {
@@ -48,33 +92,52 @@ bool Scheduler::run() {
     if (lowest == paths_.end()) return has_run;
     const Path path = *lowest;
     paths_.erase(lowest);
-    follow(path.pc, path.lanes, stop);
+    cluster.is_watched() ? follow<true>(path.pc, path.lanes, stop)
+                         : follow<false>(path.pc, path.lanes, stop);
   }
 }
 
+template <bool IsWatched>
 void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
-  using Flow = Step::Flow;
+  Profiler* const profiler = IsWatched ? group_.cluster().profiler : nullptr;
+  Sanitizer* const sanitizer = IsWatched ? group_.sanitizer() : nullptr;
   while (pc < stop) {
     const Step& step = steps_[pc];
     const LaneMask active = step.guard ? lanes & group_.predicate(step.guard) : lanes;
+    group_.count_step();
+    // A wait counts once it is over, however often it is attempted.
+    if (profiler != nullptr && step.flow != Flow::Waits) profiler->count(step, lanes, active);
+    if (sanitizer != nullptr && step.touches_accumulators && active)
+      sanitizer->check_accumulators(step, group_, active);
+
     if (!active) {
       ++pc;
     } else if (step.flow == Flow::Straight) {
       step.action(step, group_, active);
       ++pc;
     } else if (step.flow == Flow::Branch) {
-      const bool yields = step.number <= pc && !group_.take_turn();
-      if (yields) group_.refuel();
+      if (profiler != nullptr) profiler->count_branch(step, active, lanes - active);
+      const bool yields = step.number <= pc && must_yield(step, active);
       if (active == lanes && !yields) {
         pc = step.number;
         continue;
       }
       add({step.number, active, yields ? State::Yielded : State::Ready});
       return add({pc + 1, lanes - active});
+    } else if (step.flow == Flow::Jump) {
+      add({pc + 1, lanes - active});
+      return jump(step, active);
+    } else if (step.flow == Flow::Waits) {
+      const LaneMask waiting = active - step.attempt(step, group_, active);
+      if (profiler != nullptr) profiler->count(step, lanes - waiting, active - waiting);
+      if (waiting) {
+        add({pc, waiting, State::AwaitsEvent, 0, group_.cluster().events});
+        return add({pc + 1, lanes - waiting});
+      }
+      ++pc;
     } else if (has_everyone(step, active)) {
       const Party party{&step, active};
-      step.flow == Flow::Members ? step.exchange({&party, 1}, group_)
-                                 : step.action(step, group_, active);
+      step.flow == Flow::Members ? step.exchange({&party, 1}, group_) : act_together(step, active);
       ++pc;
     } else {
       add({pc + 1, lanes - active});
@@ -85,17 +148,47 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
   add({pc, lanes});
 }
 
-void Scheduler::retire(LaneMask lanes) {
-  group_.retire(lanes);
-  for (unsigned warp = 0; warp < kWarps; ++warp) {
-    if (lanes.warp(warp) != 0 && group_.live().warp(warp) == 0) barriers_->retire_warp();
+bool Scheduler::must_yield(const Step& step, LaneMask lanes) {
+  if (group_.steps() > max_steps_ && step.instruction != nullptr) {
+    group_.fault(step, lanes.lowest(),
+                 {rule::kStepLimit,
+                  fmt::format("it is still running after the limit of {} steps", max_steps_)});
+  }
+  if (group_.take_turn()) return false;
+  group_.refuel();
+  return true;
+}
+
+void Scheduler::jump(const Step& step, LaneMask lanes) {
+  const State state = must_yield(step, lanes) ? State::Yielded : State::Ready;
+  PerLane<u32> targets;
+  step.jump(step, group_, lanes, targets);
+  if (Profiler* profiler = group_.cluster().profiler) profiler->count_jump(step, lanes, targets);
+  while (lanes) {
+    Path path{targets[lanes.lowest()], {}, state};
+    for (const unsigned lane : lanes) {
+      if (targets[lane] == path.pc) path.lanes |= LaneMask::only(lane);
+    }
+    add(path);
+    lanes -= path.lanes;
   }
 }
 
+void Scheduler::retire(LaneMask lanes) {
+  group_.retire(lanes);
+  group_.block().live_threads -= lanes.count();
+  for (unsigned warp = 0; warp < kWarps; ++warp) {
+    if (lanes.warp(warp) == 0) continue;
+    group_.block().barriers.retire(group_.share_of(lanes, warp), group_.live().warp(warp) == 0);
+    group_.cluster().barrier.retire(group_.share_of(lanes, warp));
+  }
+  ++group_.cluster().events;
+}
+
 bool Scheduler::has_everyone(const Step& step, LaneMask lanes) const {
-  const bool invites_all = step.flow == Step::Flow::Members && step.members.uniform &&
-                           group_.get(step.members, 0) == ~u32{0};
-  if (!invites_all && step.flow != Step::Flow::WholeWarp) return false;
+  const bool invites_all =
+      step.flow == Flow::Members && step.members.uniform && group_.get(step.members, 0) == ~u32{0};
+  if (!invites_all && step.flow != Flow::WholeWarp) return false;
   for (unsigned warp = 0; warp < kWarps; ++warp) {
     const u32 needed = invites_all ? group_.live().warp(warp) : ~u32{0};
     if (lanes.warp(warp) != 0 && lanes.warp(warp) != needed) return false;
@@ -103,25 +196,36 @@ bool Scheduler::has_everyone(const Step& step, LaneMask lanes) const {
   return true;
 }
 
-std::string Scheduler::describe_waits() const {
-  std::string text;
-  for (const Path& path : paths_) {
-    int threads = 0;
-    for (unsigned warp = 0; warp < kWarps; ++warp) threads += std::popcount(path.lanes.warp(warp));
-    const ir::Instruction& instruction = *steps_[path.pc].instruction;
-    text += fmt::format("\n  {}{} at line {} ({}) for {}", group_.name_of(path.lanes.lowest()),
-                        threads > 1 ? fmt::format(" and {} more wait", threads - 1) : " waits",
-                        instruction.origin.line, instruction.mnemonic(),
-                        path.state == State::AwaitsBarrier ? fmt::format("barrier {}", path.barrier)
-                                                           : "other lanes of the warp");
+std::string Scheduler::describe_wait(const Path& path) {
+  const Step& step = steps_[path.pc];
+  if (path.state == State::AwaitsWarp) return "other lanes of the warp";
+  if (path.state == State::AwaitsBarrier) {
+    const validator::Barriers& barriers = group_.block().barriers;
+    return fmt::format("barrier {}, which has {} of its {} warps", path.barrier,
+                       barriers.arrived_warps(path.barrier), barriers.expected_warps(path.barrier));
   }
-  return text;
+  if (is_mbarrier_wait(step)) return describe_mbarrier(step, group_, path.lanes.lowest());
+  if (step.operation.op == isa::Op::WgmmaWait) return "the other warps of the warpgroup";
+  return fmt::format("the cluster's barrier, which lacks {} threads",
+                     group_.cluster().barrier.missing_threads());
 }
 
-void Scheduler::fail_in_deadlock(const std::string& waits) const {
+void Scheduler::describe_waits(std::vector<Fault::Note>& notes) {
+  for (const Path& path : paths_) {
+    const unsigned others = path.lanes.count() - 1;
+    const std::string block = group_.job().cluster_blocks() > 1
+                                  ? " of block " + text_of(group_.block().position.block)
+                                  : "";
+    notes.push_back({fmt::format("{}{} {} for {}", group_.name_of(path.lanes.lowest()), block,
+                                 others > 0 ? fmt::format("and {} more wait", others) : "waits",
+                                 describe_wait(path)),
+                     &steps_[path.pc]});
+  }
+}
+
+void Scheduler::fail(const Fault& fault) const {
   const Path& path = paths_.front();
-  group_.fault(steps_[path.pc], path.lanes.lowest(),
-               "deadlock, since no thread of the block can go on:" + waits);
+  group_.fault(steps_[path.pc], path.lanes.lowest(), fault);
 }
 
 }  // namespace ptxgen::cpu

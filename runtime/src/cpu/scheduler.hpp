@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "cpu/barriers.hpp"
 #include "cpu/group.hpp"
 
 namespace ptxgen::cpu {
@@ -14,37 +13,45 @@ namespace ptxgen::cpu {
 /// spins cannot starve the one that it waits for.
 class Scheduler {
  public:
-  Scheduler(const Surroundings& surroundings, Barriers& barriers, u32 first_thread, u32 threads)
-      : group_(surroundings, first_thread, threads),
-        barriers_(&barriers),
-        steps_(surroundings.code.steps.data()) {}
+  Scheduler(Block& block, u32 first_thread, u32 threads);
 
   void restart();
   /// Runs until every lane has exited, waits or has yielded. False if none could run at all.
   bool run();
   bool is_done() const { return paths_.empty(); }
+  /// Tells the lanes that wait at an mbarrier that the wait has failed. False if there are none.
+  bool time_out();
 
-  /// A line for each path, saying what it waits for.
-  std::string describe_waits() const;
-  [[noreturn]] void fail_in_deadlock(const std::string& waits) const;
+  /// Adds a note for each path, saying what it waits for.
+  void describe_waits(std::vector<Fault::Note>& notes);
+  /// Throws a fault at the first path.
+  [[noreturn]] void fail(const Fault& fault) const;
 
  private:
-  enum class State : std::uint8_t { Ready, Yielded, AwaitsWarp, AwaitsBarrier };
+  enum class State : std::uint8_t { Ready, Yielded, AwaitsWarp, AwaitsBarrier, AwaitsEvent };
 
   struct Path {
     u32 pc = 0;
     LaneMask lanes;
     State state = State::Ready;
     u32 barrier = 0;
-    u64 phase = 0;
+    u64 phase = 0;  ///< of that barrier, or the cluster's count of events
   };
 
   void add(const Path& path);
+  /// Takes out each path for which `is_due` holds, and hands it to `resume`.
+  template <class IsDue, class Resume>
+  bool resume_each(IsDue is_due, Resume resume);
   /// Runs lanes from `pc` until they split, wait, or reach `stop`.
+  template <bool IsWatched>
   void follow(u32 pc, LaneMask lanes, u32 stop);
+  /// Counts one turn of a loop, and says whether the lanes should now let others run.
+  bool must_yield(const Step& step, LaneMask lanes);
+  void jump(const Step& step, LaneMask lanes);
   void retire(LaneMask lanes);
   /// Whether a step that needs other lanes of their warps can run at once with these.
   bool has_everyone(const Step& step, LaneMask lanes) const;
+  std::string describe_wait(const Path& path);
 
   // meetings.cpp
   void hold_meetings();
@@ -52,11 +59,13 @@ class Scheduler {
   LaneMask try_meeting(const Step& step, unsigned lane);
   /// A lane's member mask, or its barrier.
   u32 invitation_of(const Step& step, unsigned lane) const;
-  Path arrive_at_barrier(const Step& step, unsigned lane);
+  void act_together(const Step& step, LaneMask lanes);
+  Path arrive_at_barrier(const Step& step, unsigned lane, LaneMask present);
+  void leave_barrier(const Path& path);
 
   Group group_;
-  Barriers* barriers_;
   const Step* steps_;
+  u64 max_steps_;
   std::vector<Path> paths_;
   std::vector<Party> parties_;
 };

@@ -12,11 +12,23 @@ namespace {
 
 constexpr std::size_t kMaxRegisterBytes = std::size_t{256} << 20;
 
-u8 width_of(Type type) { return static_cast<u8>(type == Type::Pred ? 1 : 8 * size_of(type)); }
+u8 width_of(Type type) {
+  return static_cast<u8>(type == Type::Pred ? 1 : 8 * std::min(size_of(type), 8));
+}
 
 }  // namespace
 
-Slots::Slots(const ir::Function& function, Code& code) : function_(function), code_(code) {
+void Slots::begin(const ir::Function& function) {
+  function_ = &function;
+  lives_.clear();
+  free_by_size_.clear();
+  own_.clear();
+  carry_ = {};
+  for (const std::vector<ir::Atom>* formals : {&function.parameters, &function.results}) {
+    for (const ir::Atom& formal : *formals) {
+      if (formal.is_register()) lives_[key_of(formal)] = {};
+    }
+  }
   u32 block = 0;
   for (const ir::Statement& statement : function.body) {
     if (std::holds_alternative<ir::Label>(statement)) ++block;
@@ -28,21 +40,29 @@ Slots::Slots(const ir::Function& function, Code& code) : function_(function), co
 // A block here runs from label to label. A branch out of its middle does no harm, since control
 // enters only at the top.
 void Slots::observe(const ir::Instruction& instruction, u32 block) {
-  const auto mention = [&](const ir::Atom& atom, bool overwrites) {
-    if (!atom.is_register()) return;
-    Life& life =
-        lives_.try_emplace(key_of(atom), Life{block, overwrites, nullptr, {}}).first->second;
+  const auto mention = [&](const ir::Atom& atom, bool overwrites) -> Life* {
+    if (!atom.is_register()) return nullptr;
+    Life& life = lives_.try_emplace(key_of(atom), Life{block, overwrites}).first->second;
     life.is_brief &= life.block == block;
     life.last = &instruction;
+    return &life;
   };
   // An instruction reads before it writes.
   mention(instruction.guard, false);
   for (const bool results : {false, true}) {
     for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
-      if ((instruction.form->operands[i].role == isa::OperandRule::Role::Out) != results) continue;
+      const ir::Operand& operand = instruction.operands[i];
+      const isa::OperandRule& rule = instruction.form->operands[i];
+      if (rule.is_read() == results) continue;
       const bool overwrites = results && !instruction.guard;
-      for (const ir::Atom& atom : instruction.operands[i].atoms()) mention(atom, overwrites);
-      mention(instruction.operands[i].second, overwrites);
+      mention(operand.atom, overwrites);
+      mention(operand.second, overwrites);
+      for (const ir::Atom& atom : operand.elements) {
+        Life* life = mention(atom, overwrites);
+        // Accumulators are written long after the instruction that names them.
+        if (life != nullptr && rule.role == isa::OperandRule::Role::InOut)
+          life->is_brief = false;
+      }
     }
   }
 }
@@ -53,35 +73,53 @@ Slot Slots::reserve(Slot slot) {
   if (code_.register_bytes > kMaxRegisterBytes) {
     throw Unsupported(
         fmt::format("{} has more live registers than the interpreter's {} MiB can hold",
-                    function_.name, kMaxRegisterBytes >> 20));
+                    function_->name, kMaxRegisterBytes >> 20));
   }
   return slot;
 }
 
-Slot Slots::of_register(const ir::Atom& reg) {
+Slot Slots::fresh(Type type) {
+  const Slot slot = reserve({.bits = width_of(type)});
+  // A narrow register may hand its slot on to a wider one.
+  own_.push_back({slot.offset, slot.bits == 1 ? slot.bits : std::max<u8>(slot.bits, 32)});
+  return slot;
+}
+
+Slot Slots::of_register(const ir::Atom& reg, bool high_half) {
   Life& life = lives_.at(key_of(reg));
+  const Type type = function_->type_of(reg);
   if (!life.slot) {
-    life.slot.bits = width_of(function_.type_of(reg));
+    life.slot.bits = width_of(type);
     std::vector<u32>& free = free_by_size_[life.slot.bytes()];
     if (life.is_brief && !free.empty()) {
       life.slot.offset = free.back();
       free.pop_back();
     } else {
-      life.slot = reserve(life.slot);
+      life.slot = fresh(type);
     }
+    if (type == Type::B128) life.high_half = fresh(type);
   }
-  Slot slot = life.slot;
+  Slot slot = high_half ? life.high_half : life.slot;
   slot.negated = reg.negated;
   return slot;
 }
 
-Slot Slots::of_constant(u64 bits, Type type, bool whole_row) {
-  Slot& slot = constants_[{bits, width_of(type), whole_row}];
+Slot Slots::constant(Code::Constant wanted) {
+  Slot& slot =
+      constants_[{wanted.bits, wanted.slot.bits, wanted.slot.uniform, wanted.is_shared_address}];
   if (!slot) {
-    slot = reserve({.bits = width_of(type), .uniform = !whole_row});
-    code_.constants.push_back({slot, bits});
+    slot = wanted.slot = reserve(wanted.slot);
+    code_.constants.push_back(wanted);
   }
   return slot;
+}
+
+Slot Slots::of_constant(u64 bits, Type type, bool whole_row) {
+  return constant({{.bits = width_of(type), .uniform = !whole_row}, bits, false});
+}
+
+Slot Slots::of_shared_address(u64 offset, Type type) {
+  return constant({{.bits = width_of(type), .uniform = true}, offset, true});
 }
 
 Slot Slots::of_special(isa::Special special, u64 axis) {
@@ -92,6 +130,11 @@ Slot Slots::of_special(isa::Special special, u64 axis) {
       {.bits = width_of(isa::info_of(special).type), .uniform = !varies_by_thread(special)});
   code_.specials.push_back({slot, special, axis});
   return slot;
+}
+
+Slot Slots::carry() {
+  if (!carry_) carry_ = fresh(Type::Pred);
+  return carry_;
 }
 
 Slot Slots::sink(Type type) {

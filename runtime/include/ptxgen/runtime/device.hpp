@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <ptxgen/runtime/buffer.hpp>
 #include <ptxgen/runtime/program.hpp>
 #include <ptxgen/runtime/stream.hpp>
+#include <ptxgen/validator.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +18,12 @@ struct DeviceOptions {
   int threads = 0;
   /// What target() gives, in place of the device's own choice. A GPU must be able to run it.
   std::optional<Target> target{};
+  /// What the validator looks for before each load. Only an error refuses the module.
+  Checks checks = Checks::Cheap;
+  /// For every launch that does not say otherwise. "auto" opens the CPU if this asks for anything.
+  Inspection inspection{};
+  /// Takes what the interpreter's kernels print, one call at a time, in place of standard output.
+  std::function<void(std::string_view text)> print{};
 };
 
 struct MemoryInfo {
@@ -47,6 +55,8 @@ class Device {
   /// How many blocks' worth of work can proceed at once: multiprocessors, or host threads.
   int processors() const;
   MemoryInfo memory() const;
+  /// What it was opened with.
+  const DeviceOptions& options() const { return *options_; }
   /// Why "auto" gave the CPU; empty for a device that came any other way.
   const std::string& fallback_reason() const { return fallback_reason_; }
 
@@ -68,7 +78,7 @@ class Device {
   /// is host memory, which kernels may then reach.
   Allocation borrow(void* data, std::size_t bytes) const;
 
-  /// Compiles for this device. Throws JitError or Unsupported.
+  /// Validates, and compiles for this device. Throws JitError or Unsupported.
   Program load(const Kernel& kernel) const;
   Program load(const Module& module) const;
 
@@ -82,9 +92,10 @@ class Device {
 
  private:
   friend Program;
-  explicit Device(std::shared_ptr<backend::Backend> backend) : backend_(std::move(backend)) {}
+  Device(std::shared_ptr<backend::Backend> backend, const DeviceOptions& options);
 
   std::shared_ptr<backend::Backend> backend_;
+  std::shared_ptr<const DeviceOptions> options_;
   std::string fallback_reason_;
 };
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <ptxgen/error.hpp>
 #include <ptxgen/type.hpp>
+#include <ptxgen/validator/finding.hpp>
 #include <string>
 
 namespace ptxgen {
@@ -31,7 +32,7 @@ class JitError : public Error {
  public:
   JitError(const std::string& summary, std::string log);
 
-  /// The driver's own words, or the interpreter's.
+  /// The driver's own words, the interpreter's, or the validator's findings.
   const std::string& log() const { return log_; }
 
  private:
@@ -56,12 +57,16 @@ class KernelFault : public Error {
     Dim3 thread;
   };
 
-  explicit KernelFault(const std::string& what, std::optional<Place> place = {})
-      : Error(what), place_(place) {}
+  explicit KernelFault(const std::string& what) : Error(what) {}
+  /// what() is the finding as text.
+  KernelFault(Finding finding, Place place);
 
+  // Only the interpreter gives these.
+  const std::optional<Finding>& finding() const { return finding_; }
   const std::optional<Place>& place() const { return place_; }
 
  private:
+  std::optional<Finding> finding_;
   std::optional<Place> place_;
 };
 

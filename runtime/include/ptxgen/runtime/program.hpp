@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <ptxgen/kernel.hpp>
+#include <ptxgen/runtime/inspection.hpp>
 #include <ptxgen/runtime/stream.hpp>
 
 namespace ptxgen {
@@ -14,6 +15,7 @@ struct RunOptions {
   std::optional<Stream> stream{};  ///< else the device's default stream
   /// Scratch memory for a plan that needs some. Without it, the run allocates and frees its own.
   std::optional<DeviceSpan> workspace{};
+  std::optional<Inspection> inspection{};  ///< else the device's
 };
 
 /// A module compiled for one device. Copies share it, and any thread may launch it.

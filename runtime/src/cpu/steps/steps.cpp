@@ -1,32 +1,117 @@
 #include "cpu/steps/steps.hpp"
 
-#include "cpu/group.hpp"
+#include <algorithm>
+
 #include "isa/table.hpp"
 
 namespace ptxgen::cpu {
 
+using isa::Mod;
+using isa::Op;
+
+bool can_run(const isa::Form& form) {
+  // No tensor map that the runtime makes is for im2col.
+  const auto is_im2col = [](const isa::Slot& slot) {
+    return slot.choices[static_cast<std::size_t>(Mod::Im2col)] ||
+           slot.choices[static_cast<std::size_t>(Mod::Im2colNoOffs)];
+  };
+  return form.effects == isa::Effect::Hint ||
+         std::none_of(slots_of(form).begin(), slots_of(form).end(), is_im2col);
+}
+
+bool is_strong(const Step& step) {
+  return step.instruction->modifiers.pick(
+             {Mod::Volatile, Mod::Relaxed, Mod::Acquire, Mod::Release, Mod::Cv}) != Mod::None;
+}
+
 void implement(Step& step, const Simd& simd) {
-  using isa::Effect;
-  using isa::Op;
-  const Op op = step.operation.op;
-  const Effect effects = step.instruction->form->effects;
-  if (op == Op::Bra) {
-    step.flow = Step::Flow::Branch;
-  } else if (op == Op::Ret || op == Op::Exit) {
-    step.flow = Step::Flow::Exit;
-  } else if (op == Op::Trap) {
-    step.action = [](const Step& trap, Group& group, LaneMask lanes) {
-      group.fault(trap, lanes.lowest(), "the kernel trapped");
-    };
-  } else if (op == Op::Mma || op == Op::Ldmatrix) {
-    implement_matrix(step);
-  } else if (includes(effects, Effect::WarpCollective)) {
-    implement_warp(step);
-  } else if (effects != Effect::None) {
-    implement_memory(step, simd);
-  } else {
-    implement_arithmetic(step, simd);
+  switch (step.operation.op) {
+    case Op::Ld:
+    case Op::Ldu:
+    case Op::St: return is_strong(step) ? implement_atomic(step) : implement_memory(step, simd);
+    case Op::Atom:
+    case Op::Red: return implement_atomic(step);
+    case Op::Fence:
+    case Op::FenceProxy:
+    case Op::Membar:
+    case Op::MembarProxy: return implement_fence(step);
+
+    case Op::Bra:
+    case Op::BrxIdx:
+    case Op::Call:
+    case Op::Ret:
+    case Op::Exit:
+    case Op::Trap:
+    case Op::Brkpt:
+    case Op::Alloca:
+    case Op::Stacksave:
+    case Op::Stackrestore: return implement_control(step);
+
+    case Op::Activemask:
+    case Op::Bar:
+    case Op::Barrier:
+    case Op::BarWarp:
+    case Op::Elect:
+    case Op::Match:
+    case Op::Redux:
+    case Op::Shfl:
+    case Op::Vote: return implement_warp(step);
+
+    case Op::Ldmatrix:
+    case Op::Stmatrix:
+    case Op::Movmatrix:
+    case Op::Mma:
+    case Op::WmmaLoadA:
+    case Op::WmmaLoadB:
+    case Op::WmmaLoadC:
+    case Op::WmmaMma:
+    case Op::WmmaStore: return implement_matrix(step);
+    case Op::Wgmma:
+    case Op::WgmmaCommit:
+    case Op::WgmmaFence:
+    case Op::WgmmaWait: return implement_warpgroup(step);
+
+    case Op::CpAsync:
+    case Op::CpAsyncCommit:
+    case Op::CpAsyncWait:
+    case Op::CpAsyncWaitAll:
+    case Op::CpAsyncMbarrierArrive: return implement_copy(step);
+    case Op::CpAsyncBulk:
+    case Op::CpAsyncBulkCommit:
+    case Op::CpAsyncBulkWait:
+    case Op::CpReduceAsyncBulk:
+    case Op::StAsync:
+    case Op::RedAsync: return implement_bulk(step);
+    case Op::CpAsyncBulkTensor:
+    case Op::CpReduceAsyncBulkTensor:
+    case Op::TensormapCpFenceproxy:
+    case Op::TensormapReplace: return implement_tensor(step);
+
+    case Op::BarrierClusterArrive:
+    case Op::BarrierClusterWait:
+    case Op::MbarrierArrive:
+    case Op::MbarrierArriveDrop:
+    case Op::MbarrierCompleteTx:
+    case Op::MbarrierExpectTx:
+    case Op::MbarrierInit:
+    case Op::MbarrierInval:
+    case Op::MbarrierPendingCount:
+    case Op::MbarrierTestWait:
+    case Op::MbarrierTryWait: return implement_mbarrier(step);
+
+    case Op::Discard:
+    case Op::Getctarank:
+    case Op::Griddepcontrol:
+    case Op::Isspacep:
+    case Op::Mapa:
+    case Op::Setmaxnreg: return implement_machine(step);
+    default: break;
   }
+  const bool moves_several = step.operation.op == Op::Mov && (step.has(Mod::B128) ||
+                                                              step.instruction->modifiers.width() > 1);
+  moves_several || step.instruction->form->effects == isa::Effect::Hint
+      ? implement_machine(step)
+      : implement_arithmetic(step, simd);
 }
 
 }  // namespace ptxgen::cpu

@@ -9,16 +9,21 @@ using isa::Mod;
 using isa::Op;
 using Parties = std::span<const Party>;
 
+LaneMask everyone_at(Parties parties) {
+  LaneMask present;
+  for (const Party& party : parties) present |= party.lanes;
+  return present;
+}
+
 /// The first operand of every lane at a meeting.
 struct Offers {
   PerLane<u64> values{};
   LaneMask present;
 
-  Offers(Parties parties, const Group& group) {
+  Offers(Parties parties, const Group& group) : present(everyone_at(parties)) {
     for (const auto& [step, lanes] : parties) {
       const Slot slot = step->in[0];
       for (const unsigned lane : lanes) values[lane] = group.get(slot, lane);
-      present |= lanes;
     }
   }
 };
@@ -87,11 +92,49 @@ void vote(Parties parties, Group& group) {
         });
 }
 
-void match(Parties parties, Group& group) {
+void match_any(Parties parties, Group& group) {
   share(parties, group,
         [](const isa::Operation&, unsigned lane, const PerLane<u64>& values, LaneMask peers) {
           return peers_with(values[lane], values, peers);
         });
+}
+
+void match_all(Parties parties, Group& group) {
+  const Offers offers(parties, group);
+  for (const auto& [step, lanes] : parties) {
+    for (const unsigned lane : lanes) {
+      const LaneMask peers = offers.present & LaneMask::of_warp(lane / kWarpLanes);
+      const u32 alike = peers_with(offers.values[lane], offers.values, peers);
+      const bool are_all_alike = alike == peers.warp(lane / kWarpLanes);
+      group.set(step->out[0], lane, are_all_alike ? alike : 0);
+      if (step->out.size() > 1) group.set(step->out[1], lane, u64{are_all_alike});
+    }
+  }
+}
+
+void elect(Parties parties, Group& group) {
+  const LaneMask present = everyone_at(parties);
+  for (const auto& [step, lanes] : parties) {
+    LaneMask leaders;
+    for (unsigned warp = 0; warp < kWarps; ++warp) {
+      const LaneMask voters = present & LaneMask::of_warp(warp);
+      if (!voters) continue;
+      leaders |= LaneMask::only(voters.lowest());
+      for (const unsigned lane : lanes & voters)
+        group.set(step->out[0], lane, voters.lowest() % kWarpLanes);
+    }
+    group.set_predicate(step->out[1], lanes, leaders);
+  }
+}
+
+void synchronize(Parties parties, Group& group) {
+  if (validator::Order* order = group.order()) order->sync_warp(group.share_of(everyone_at(parties)));
+}
+
+/// The forms without `.sync`, which take whatever lanes are there.
+void exchange_at_once(const Step& step, Group& group, LaneMask lanes) {
+  const Party party{&step, lanes};
+  step.exchange({&party, 1}, group);
 }
 
 void reduce(Parties parties, Group& group) {
@@ -118,9 +161,14 @@ void implement_warp(Step& step) {
     case Op::Barrier: step.flow = Step::Flow::Barrier; return;
     case Op::Shfl: step.exchange = shuffle; break;
     case Op::Vote: step.exchange = vote; break;
-    case Op::Match: step.exchange = match; break;
+    case Op::Match: step.exchange = step.has(Mod::All) ? match_all : match_any; break;
+    case Op::Elect: step.exchange = elect; break;
     case Op::Redux: step.exchange = reduce; break;
-    default: step.exchange = [](Parties, Group&) {};  // bar.warp.sync: the meeting is all
+    default: step.exchange = synchronize;
+  }
+  if (!step.has(Mod::Sync)) {
+    step.action = exchange_at_once;
+    return;
   }
   step.flow = Step::Flow::Members;
   step.members = step.in.back();

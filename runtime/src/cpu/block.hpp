@@ -1,0 +1,75 @@
+// What the threads of a launch, a cluster and a block share.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "backend.hpp"
+#include "cpu/code.hpp"
+#include "cpu/heap.hpp"
+#include "cpu/specials.hpp"
+#include "cpu/transfers.hpp"
+#include "ordering/barriers.hpp"
+
+namespace ptxgen::cpu {
+
+class Profiler;
+class Sanitizer;
+struct Cluster;
+
+/// What a launch runs, and on what.
+struct Job {
+  const Module& module;
+  const Code& code;
+  const Region& constants;
+  const Simd& simd;
+  const Heap::Snapshot& heap;
+  const backend::PackedLaunch& launch;
+  std::function<void(std::string_view)> print;
+
+  u32 block_threads() const { return static_cast<u32>(launch.block.volume()); }
+  u32 block_warps() const { return ceil_div(block_threads(), kWarpLanes); }
+  u32 cluster_blocks() const { return static_cast<u32>(launch.cluster.volume()); }
+  std::size_t shared_bytes() const { return code.static_shared_bytes + launch.shared_bytes; }
+};
+
+struct Block {
+  const Job& job;
+  Cluster& cluster;
+  Position position;
+  Region shared;
+  u32 live_threads = 0;
+  validator::Barriers barriers{};
+  std::map<const std::byte*, validator::Mbarrier> mbarriers{};  ///< by their place in `shared`
+  std::vector<u64> products_finished{};                         ///< by each warp
+
+  u32 offset_of(const std::byte* place) const { return static_cast<u32>(place - shared.host); }
+};
+
+/// Blocks that run together, on one host thread. A launch without clusters has one in each.
+struct Cluster {
+  std::deque<Block> blocks;  ///< by rank
+  Region parameters;
+  validator::ClusterBarrier barrier{0, 0, nullptr};
+  Transfers transfers;
+
+  /// Counts whatever may end a thread's wait.
+  u64 events = 0;
+  /// Counts the accesses that may be polling for another thread's work.
+  u64 polls = 0;
+
+  Sanitizer* sanitizer = nullptr;
+  validator::Order* order = nullptr;  ///< the sanitizer's
+  Profiler* profiler = nullptr;
+
+  bool is_watched() const { return sanitizer != nullptr || profiler != nullptr; }
+  /// The block whose shared memory holds a host address, or null.
+  Block* owner_of(const std::byte* place) {
+    for (Block& block : blocks) {
+      if (static_cast<u64>(place - block.shared.host) < block.shared.bytes) return &block;
+    }
+    return nullptr;
+  }
+};
+
+}  // namespace ptxgen::cpu

@@ -1,0 +1,114 @@
+#include "cpu/cluster_runner.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "cpu/inspect/sanitizer.hpp"
+
+namespace ptxgen::cpu {
+namespace {
+
+/// As a float of any width this is a NaN, so a read of unwritten shared memory shows.
+constexpr int kPoison = 0xff;
+constexpr int kRoundsAtATime = 16;
+/// A thread whose wait fails may go on to other work, so only many failures show a deadlock.
+constexpr u32 kMaxVainWaits = 1U << 14;
+
+}  // namespace
+
+ClusterRunner::ClusterRunner(const Job& job, GlobalShadow* shadow, Profiler* profiler)
+    : job_(job), parameters_(job.launch.parameters) {
+  const backend::PackedLaunch& launch = job.launch;
+  if (shadow != nullptr) sanitizer_ = std::make_unique<Sanitizer>(job, *shadow);
+  cluster_.parameters = {0, parameters_.size(), parameters_.data()};
+  cluster_.sanitizer = sanitizer_.get();
+  cluster_.order = sanitizer_ ? &sanitizer_->order() : nullptr;
+  cluster_.profiler = profiler;
+
+  // Warps that move in step would hide what depends on their order.
+  const u32 width = sanitizer_ ? kWarpLanes : kLanes;
+  const u32 threads = job.block_threads();
+  groups_.reserve(std::size_t{job.cluster_blocks()} * ceil_div(threads, width));
+  for (u32 rank = 0; rank < job.cluster_blocks(); ++rank) {
+    shared_.push_back(allocate_filled(job.shared_bytes(), kPoison));
+    cluster_.blocks.push_back(
+        {job,
+         cluster_,
+         {launch.grid, launch.block, launch.cluster, Dim3{}, rank,
+          static_cast<u32>(job.code.static_shared_bytes), static_cast<u32>(launch.shared_bytes)},
+         {u64{rank} << kSharedOffsetBits, job.shared_bytes(), shared_.back().get()}});
+    for (u32 first = 0; first < threads; first += width)
+      groups_.emplace_back(cluster_.blocks.back(), first, std::min(width, threads - first));
+  }
+}
+
+ClusterRunner::~ClusterRunner() = default;
+
+void ClusterRunner::start(u64 rank) {
+  const Dim3 size = job_.launch.cluster;
+  const Dim3 place = coordinates_of(rank, clusters_in(job_.launch.grid, size));
+  if (sanitizer_) sanitizer_->restart(rank);
+  validator::Order* order = cluster_.order;
+  for (Block& block : cluster_.blocks) {
+    block.position.block = block_in(place, size, block.position.rank);
+    std::memset(block.shared.host, kPoison, block.shared.bytes);
+    block.live_threads = job_.block_threads();
+    block.barriers = validator::Barriers(job_.block_warps(), order);
+    block.mbarriers.clear();
+    block.products_finished.assign(job_.block_warps(), 0);
+  }
+  const u32 blocks = job_.cluster_blocks();
+  cluster_.barrier = {blocks * job_.block_warps(), blocks * job_.block_threads(), order};
+  for (Scheduler& group : groups_) {
+    group.restart();
+    unfinished_.push_back(&group);
+  }
+  const u64 seed = (job_.launch.inspection.seed + 1) * 0x9e37'79b9'7f4a'7c15 + rank;
+  random_.seed(static_cast<u32>(seed * 0xbf58'476d'1ce4'e5b9 >> 32));
+  vain_waits_ = 0;
+}
+
+bool ClusterRunner::run_round() {
+  // Not std::shuffle, whose order differs among standard libraries.
+  for (std::size_t i = unfinished_.size(); sanitizer_ && i > 1; --i)
+    std::swap(unfinished_[i - 1], unfinished_[random_() % i]);
+  bool has_run = false;
+  for (Scheduler* group : unfinished_) has_run |= group->run();
+  std::erase_if(unfinished_, [](const Scheduler* group) { return group->is_done(); });
+  return has_run;
+}
+
+bool ClusterRunner::time_out() {
+  bool has_any = false;
+  for (Scheduler* group : unfinished_) has_any |= group->time_out();
+  return has_any;
+}
+
+ClusterRunner::Outcome ClusterRunner::advance() {
+  const u64 polls = cluster_.polls;
+  for (int round = 0; round < kRoundsAtATime; ++round) {
+    const bool has_run = run_round();
+    if (unfinished_.empty()) {
+      cluster_.transfers.land_all();
+      return Outcome::Done;
+    }
+    if (has_run) continue;
+    const u64 activity = cluster_.events + cluster_.polls;
+    vain_waits_ = std::exchange(activity_, activity) == activity ? vain_waits_ + 1 : 0;
+    if (vain_waits_ > kMaxVainWaits || !time_out()) fail_in_deadlock();
+  }
+  if (cluster_.polls == polls) return Outcome::Busy;
+  // What they spin for may be the work of a thread whose wait must fail first.
+  time_out();
+  return Outcome::Spinning;
+}
+
+void ClusterRunner::fail_in_deadlock() {
+  Fault fault{rule::kBarrierDeadlock, job_.cluster_blocks() > 1
+                                   ? "deadlock, since no thread of the cluster can go on"
+                                   : "deadlock, since no thread of the block can go on"};
+  for (Scheduler& group : groups_) group.describe_waits(fault.notes);
+  (*std::min_element(unfinished_.begin(), unfinished_.end()))->fail(fault);
+}
+
+}  // namespace ptxgen::cpu

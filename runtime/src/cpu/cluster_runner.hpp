@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <random>
+
+#include "cpu/inspect/global_shadow.hpp"
+#include "cpu/scheduler.hpp"
+
+namespace ptxgen::cpu {
+
+/// The means of running one cluster at a time: its memory, its barriers and its groups.
+class ClusterRunner {
+ public:
+  enum class Outcome : std::uint8_t {
+    Done,
+    Busy,
+    Spinning,  ///< perhaps for a block that has not begun
+  };
+
+  /// With a shadow, it sanitizes.
+  ClusterRunner(const Job& job, GlobalShadow* shadow, Profiler* profiler);
+  ~ClusterRunner();
+  ClusterRunner(const ClusterRunner&) = delete;
+  ClusterRunner& operator=(const ClusterRunner&) = delete;
+
+  /// Turns to the cluster of a given rank in the grid.
+  void start(u64 rank);
+  /// Runs for a short while. Throws KernelFault.
+  Outcome advance();
+
+ private:
+  /// Gives each group a turn. False if none could run.
+  bool run_round();
+  bool time_out();
+  [[noreturn]] void fail_in_deadlock();
+
+  const Job& job_;
+  std::vector<std::byte> parameters_;
+  std::vector<HostBytes> shared_;
+  Cluster cluster_;
+  std::unique_ptr<Sanitizer> sanitizer_;
+  std::vector<Scheduler> groups_;
+  std::vector<Scheduler*> unfinished_;
+  std::minstd_rand random_;
+  /// How often in a row the waits at mbarriers have failed with nothing else happening.
+  u32 vain_waits_ = 0;
+  u64 activity_ = 0;
+};
+
+}  // namespace ptxgen::cpu

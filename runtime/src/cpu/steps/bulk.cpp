@@ -1,0 +1,136 @@
+// Bulk copies and reductions, and the asynchronous stores of one value.
+#include "cpu/steps/bulk.hpp"
+
+#include <fmt/format.h>
+
+#include "cpu/inspect/profiler.hpp"
+#include "cpu/inspect/sanitizer.hpp"
+#include "cpu/steps/atomics.hpp"
+#include "cpu/steps/mbarriers.hpp"
+#include "cpu/steps/registers.hpp"
+#include "cpu/steps/steps.hpp"
+
+namespace ptxgen::cpu {
+namespace {
+
+using isa::Mod;
+using isa::Op;
+using validator::Queue;
+
+constexpr u32 kBulkAlignment = 16;
+
+void deliver(const Step& step, std::byte* to, const std::byte* from, u32 bytes, Space space) {
+  const Op op = step.operation.op;
+  op == Op::CpReduceAsyncBulk || op == Op::RedAsync
+      ? reduce_into(to, from, bytes, step.operation, space)
+      : void(std::memmove(to, from, bytes));
+}
+
+void copy(const Step& step, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes) {
+    const auto bytes = static_cast<u32>(group.get(step.in[0], lane));
+    if (bytes % kBulkAlignment != 0)
+      group.fault(step, lane, fmt::format("a bulk copy moves a multiple of 16 bytes, not {}", bytes));
+    if (bytes == 0) continue;
+    std::byte* from = resolve(step, Pointer::of(step.addresses[1], group, lane), group, lane, bytes,
+                              kBulkAlignment, Access::Read);
+    const auto issue = [&](const Pointer& destination, const std::optional<Pointer>& mbarrier) {
+      std::byte* to = resolve(step, destination, group, lane, bytes, kBulkAlignment, Access::Write);
+      const TransferIssuer issuer(step, group, lane, mbarrier);
+      issuer.will_touch(from, bytes, Access::Read);
+      issuer.will_touch(to, bytes, Access::Write);
+      issuer.start(bytes, [&step, to, from, bytes, space = destination.space] {
+        deliver(step, to, from, bytes, space);
+      });
+    };
+    step.has(Mod::BulkGroup) ? issue(Pointer::of(step.addresses[0], group, lane), std::nullopt)
+                             : for_each_recipient(step, group, lane, issue);
+  }
+}
+
+void store(const Step& step, Group& group, LaneMask lanes) {
+  const u32 bytes = vector_bytes(step);
+  for (const unsigned lane : lanes) {
+    VectorBytes value;
+    pack(group, step.in, lane, value.data(), bytes);
+    std::byte* to = resolve(step, Pointer::of(step.addresses[0], group, lane), group, lane, bytes,
+                            bytes, Access::Write);
+    const TransferIssuer issuer(step, group, lane, Pointer::of(step.addresses[1], group, lane));
+    issuer.will_touch(to, bytes, Access::Write);
+    issuer.start(bytes,
+                 [&step, to, value, bytes] { deliver(step, to, value.data(), bytes, Space::Shared); });
+  }
+}
+
+void commit(const Step& /*step*/, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes) group.cluster().transfers.commit(group.thread_of(lane));
+  if (validator::Order* order = group.order())
+    order->commit(Queue::BulkCopies, group.share_of(lanes));
+}
+
+/// `.read` waits only for the source to be read, but a copy here reads and writes at one time.
+void wait(const Step& step, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes)
+    group.cluster().transfers.wait(group.thread_of(lane), step.number);
+  if (validator::Order* order = group.order())
+    order->wait(Queue::BulkCopies, group.share_of(lanes), step.number);
+}
+
+}  // namespace
+
+TransferIssuer::TransferIssuer(const Step& step, Group& group, unsigned lane,
+                               const std::optional<Pointer>& mbarrier)
+    : step_(step), group_(group), lane_(lane) {
+  if (mbarrier) {
+    mbarrier_ = &mbarrier_at(step, *mbarrier, group, lane);
+    deed_ = mbarrier_->transfer();
+  } else if (validator::Order* order = group.order()) {
+    deed_ = order->issue(Queue::BulkCopies, group.share_of({}).warp);
+  }
+}
+
+void TransferIssuer::will_touch(std::byte* place, u32 bytes, Access access) const {
+  Cluster& cluster = group_.cluster();
+  if (cluster.profiler != nullptr && cluster.owner_of(place) == nullptr)
+    cluster.profiler->count_global_range(step_, place, bytes);
+  if (cluster.sanitizer != nullptr)
+    cluster.sanitizer->check_range(step_, group_, lane_, deed_, place, bytes, access);
+}
+
+void TransferIssuer::start(u32 bytes, std::function<void()> move) const {
+  // The completion releases what the issuing thread has done.
+  if (mbarrier_ != nullptr) mbarrier_->release(group_.share_of(LaneMask::only(lane_)));
+  group_.cluster().transfers.start({.step = &step_,
+                                    .thread = group_.thread_of(lane_),
+                                    .move = std::move(move),
+                                    .mbarrier = mbarrier_,
+                                    .bytes = mbarrier_ != nullptr ? bytes : 0});
+  ++group_.cluster().events;
+}
+
+void for_each_recipient(const Step& step, Group& group, unsigned lane,
+                        const std::function<void(const Pointer&, const Pointer&)>& issue) {
+  const Pointer destination = Pointer::of(step.addresses[0], group, lane);
+  const Pointer mbarrier = Pointer::of(step.addresses[2], group, lane);
+  if (!step.has(Mod::Multicast)) return issue(destination, mbarrier);
+  const auto ranks = static_cast<u16>(group.get(step.in.back(), lane));
+  if (ranks >> group.job().cluster_blocks() != 0) {
+    group.fault(step, lane,
+                fmt::format("it multicasts to the blocks 0x{:x}, in a cluster of {}", ranks,
+                            group.job().cluster_blocks()));
+  }
+  for (const u32 rank : validator::EachLane{ranks})
+    issue(destination.in_block(rank), mbarrier.in_block(rank));
+}
+
+void implement_bulk(Step& step) {
+  switch (step.operation.op) {
+    case Op::CpAsyncBulkCommit: step.action = commit; break;
+    case Op::CpAsyncBulkWait: step.action = wait; break;
+    case Op::StAsync:
+    case Op::RedAsync: step.action = store; break;
+    default: step.action = copy;
+  }
+}
+
+}  // namespace ptxgen::cpu

@@ -1,0 +1,35 @@
+// What bulk copies and tensor copies share.
+#pragma once
+
+#include "cpu/steps/addressing.hpp"
+
+namespace ptxgen::cpu {
+
+/// The 16-byte chunks of swizzled shared memory are permuted by the number of their 128-byte line.
+/// `width` is 32, 64 or 128, or 16 for no swizzle.
+constexpr u32 swizzled(u32 offset, u32 width) { return offset ^ (offset >> 7 & (width / 16 - 1)) << 4; }
+
+/// One thread's transfer, while it is being issued.
+class TransferIssuer {
+ public:
+  /// Without an mbarrier, the transfer joins the thread's bulk group.
+  TransferIssuer(const Step& step, Group& group, unsigned lane, const std::optional<Pointer>& mbarrier);
+
+  /// Tells the sanitizer and the profiler of memory that the transfer will touch.
+  void will_touch(std::byte* place, u32 bytes, Access access) const;
+  /// `bytes` is what the mbarrier is told when `move` has run.
+  void start(u32 bytes, std::function<void()> move) const;
+
+ private:
+  const Step& step_;
+  Group& group_;
+  unsigned lane_;
+  validator::Mbarrier* mbarrier_ = nullptr;
+  validator::Deed deed_;
+};
+
+/// Calls `issue(destination, mbarrier)` for each block that a copy into shared memory goes to.
+void for_each_recipient(const Step& step, Group& group, unsigned lane,
+                        const std::function<void(const Pointer&, const Pointer&)>& issue);
+
+}  // namespace ptxgen::cpu

@@ -1,0 +1,244 @@
+// Tensor copies, and the instructions that build tensor maps.
+#include <fmt/format.h>
+
+#include "cpu/steps/atomics.hpp"
+#include "cpu/steps/bulk.hpp"
+#include "cpu/steps/steps.hpp"
+#include "cpu/tensor_map_layout.hpp"
+
+namespace ptxgen::cpu {
+namespace {
+
+using isa::Mod;
+using isa::Op;
+
+constexpr u32 kMapAlignment = 64;
+constexpr u32 kBoxAlignment = 128;
+constexpr u32 kChunkBytes = 16;
+
+/// Why a map cannot serve a copy of some rank; empty if it can.
+std::string find_fault(const TensorMapLayout& map, std::size_t rank) {
+  if (map.last_dimension + 1U != rank)
+    return fmt::format("has {} dimensions, and the copy {}", map.last_dimension + 1, rank);
+  if (map.interleave != 0 || map.fill != 0 || map.swizzle > 3)
+    return "is interleaved, fills with NaNs or has a swizzle that the interpreter lacks";
+  if (map.element == Type::Pred || map.element == Type::B128 || map.element > Type::F64)
+    return "has no valid type of element";
+  for (std::size_t d = 0; d < rank; ++d) {
+    if (map.box[d] < 1 || map.box[d] > 256 || map.steps[d] < 1 || map.dims[d] > u64{1} << 32)
+      return fmt::format("has no valid dimension {}", d);
+  }
+  const u32 row_bytes = map.box[0] * static_cast<u32>(size_of(map.element));
+  if (row_bytes % kChunkBytes != 0 || (map.swizzle != 0 && row_bytes > map.swizzle_width()))
+    return fmt::format("has a box that is {} bytes wide", row_bytes);
+  return {};
+}
+
+/// One box of a tensor: which parts of it are in bounds, and where those are.
+class Box {
+ public:
+  struct Run {
+    std::byte* global;
+    u32 offset;  ///< in the box, before any swizzle
+    u32 bytes;
+  };
+
+  Box(const Step& step, const Address& map, Group& group, unsigned lane, Access access) {
+    std::memcpy(&map_,
+                resolve(step, Pointer::of(map, group, lane), group, lane, sizeof map_,
+                        kMapAlignment, Access::Read),
+                sizeof map_);
+    rank_ = static_cast<std::size_t>(step.instruction->modifiers.rank());
+    if (const std::string fault = find_fault(map_, rank_); !fault.empty())
+      group.fault(step, lane, "the tensor map " + fault);
+    u64 bytes = map_.box[0] * element_bytes();
+    for (std::size_t d = 1; d < rank_; ++d) bytes *= side(d);
+    if (bytes > group.job().shared_bytes()) {
+      group.fault(step, lane,
+                  {rule::kSharedOutOfBounds,
+                   fmt::format("a box of {} bytes does not fit the {} bytes of shared memory", bytes,
+                               group.job().shared_bytes())});
+    }
+    bytes_ = static_cast<u32>(bytes);
+    find_runs(step, group, lane, access);
+  }
+
+  const std::vector<Run>& runs() const { return runs_; }
+  Type element() const { return map_.element; }
+  u32 bytes() const { return bytes_; }
+  /// How far it reaches in shared memory, once swizzled.
+  u32 extent() const { return round_up(bytes_, map_.swizzle_width()); }
+  bool is_whole() const { return bytes_in_bounds_ == bytes_; }
+
+  /// Calls `move(shared, global, bytes)` for all that is in bounds. The box is at `shared`, which
+  /// is `offset` into its block's memory.
+  template <class Move>
+  void for_each_piece(std::byte* shared, u32 offset, Move move) const {
+    for (const Run& run : runs_) {
+      if (map_.swizzle == 0) {
+        move(shared + run.offset, run.global, run.bytes);
+        continue;
+      }
+      for (u32 done = 0; done < run.bytes;) {
+        const u32 at = offset + run.offset + done;
+        const u32 bytes = std::min(run.bytes - done, kChunkBytes - at % kChunkBytes);
+        move(shared + (swizzled(at, map_.swizzle_width()) - offset), run.global + done, bytes);
+        done += bytes;
+      }
+    }
+  }
+
+ private:
+  u64 element_bytes() const { return static_cast<u64>(size_of(map_.element)); }
+  u32 side(std::size_t dimension) const { return ceil_div(map_.box[dimension], map_.steps[dimension]); }
+
+  void find_runs(const Step& step, Group& group, unsigned lane, Access access) {
+    std::array<s64, TensorMapLayout::kMaxRank> corner{};
+    for (std::size_t d = 0; d < rank_; ++d) corner[d] = static_cast<s32>(group.get(step.in[d], lane));
+    const s64 first = std::max<s64>(corner[0], 0);
+    const s64 end = std::min(corner[0] + map_.box[0], static_cast<s64>(map_.dims[0]));
+    if (first >= end) return;
+    const auto in_bytes = [this](s64 elements) { return static_cast<u64>(elements) * element_bytes(); };
+    const auto row_bytes = static_cast<u32>(in_bytes(map_.box[0]));
+    const auto skipped = static_cast<u32>(in_bytes(first - corner[0]));
+    const auto run_bytes = static_cast<u32>(in_bytes(end - first));
+
+    runs_.reserve(bytes_ / row_bytes);
+    for (u32 row = 0; row < bytes_ / row_bytes; ++row) {
+      u64 address = map_.address + in_bytes(first);
+      bool is_in_bounds = true;
+      u32 rest = row;
+      for (std::size_t d = 1; d < rank_; rest /= side(d++)) {
+        const auto index = static_cast<u64>(corner[d] + s64{rest % side(d)} * map_.steps[d]);
+        is_in_bounds &= index < map_.dims[d];
+        address += index * map_.strides[d - 1];
+      }
+      if (!is_in_bounds) continue;
+      runs_.push_back({resolve(step, {Space::Global, address}, group, lane, run_bytes,
+                               static_cast<u32>(element_bytes()), access),
+                       row * row_bytes + skipped, run_bytes});
+      bytes_in_bounds_ += run_bytes;
+    }
+  }
+
+  TensorMapLayout map_;
+  std::size_t rank_ = 0;
+  u32 bytes_ = 0;
+  u32 bytes_in_bounds_ = 0;
+  std::vector<Run> runs_;
+};
+
+void copy_piece(std::byte* to, const std::byte* from, u32 bytes) {
+  bytes == kChunkBytes ? std::memcpy(to, from, kChunkBytes) : std::memcpy(to, from, bytes);
+}
+
+void load(const Step& step, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes) {
+    const auto box = std::make_shared<Box>(step, step.addresses[1], group, lane, Access::Read);
+    for_each_recipient(step, group, lane, [&](const Pointer& destination, const Pointer& mbarrier) {
+      std::byte* to =
+          resolve(step, destination, group, lane, box->extent(), kBoxAlignment, Access::Write);
+      const TransferIssuer issuer(step, group, lane, mbarrier);
+      if (group.cluster().is_watched()) {
+        for (const Box::Run& run : box->runs()) issuer.will_touch(run.global, run.bytes, Access::Read);
+        issuer.will_touch(to, box->extent(), Access::Write);
+      }
+      issuer.start(box->bytes(), [box, to, offset = static_cast<u32>(destination.at)] {
+        if (!box->is_whole()) std::memset(to, 0, box->extent());
+        box->for_each_piece(to, offset, copy_piece);
+      });
+    });
+  }
+}
+
+void store(const Step& step, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes) {
+    const auto box = std::make_shared<Box>(step, step.addresses[0], group, lane, Access::Write);
+    const Pointer source = Pointer::of(step.addresses[1], group, lane);
+    const auto offset = static_cast<u32>(source.at);
+    std::byte* from = resolve(step, source, group, lane, box->extent(), kBoxAlignment, Access::Read);
+    const TransferIssuer issuer(step, group, lane, std::nullopt);
+    if (group.cluster().is_watched()) {
+      box->for_each_piece(from, offset, [&](std::byte* shared, std::byte*, u32 bytes) {
+        issuer.will_touch(shared, bytes, Access::Read);
+      });
+      for (const Box::Run& run : box->runs()) issuer.will_touch(run.global, run.bytes, Access::Write);
+    }
+    // A reduction takes its type from the map.
+    std::optional<isa::Operation> reduction;
+    if (step.operation.op == Op::CpReduceAsyncBulkTensor)
+      reduction.emplace(Op::Red, isa::Modifiers{step.operation.variant, isa::modifier_for(box->element())});
+    issuer.start(box->bytes(), [box, from, offset, reduction] {
+      box->for_each_piece(from, offset, [&](std::byte* shared, std::byte* global, u32 bytes) {
+        reduction ? reduce_into(global, shared, bytes, *reduction, Space::Global)
+                  : copy_piece(global, shared, bytes);
+      });
+    });
+  }
+}
+
+/// The type that `tensormap.replace` means by a number; Pred for one that the interpreter lacks.
+Type element_numbered(u64 number) {
+  using enum Type;
+  constexpr std::array kElements{U8, U16, U32, S32, U64, S64, F16, F32, F32, F64, BF16, F32, F32};
+  return number < kElements.size() ? kElements[number] : Pred;
+}
+
+void set_field(TensorMapLayout& map, const Step& step, u64 dimension, u64 value) {
+  const auto small = static_cast<u8>(std::min<u64>(value, 0xff));
+  switch (step.instruction->modifiers.pick(
+      {Mod::GlobalAddress, Mod::Rank, Mod::BoxDim, Mod::GlobalDim, Mod::GlobalStride,
+       Mod::ElementStride, Mod::Elemtype, Mod::InterleaveLayout, Mod::SwizzleMode})) {
+    case Mod::GlobalAddress: map.address = value; break;
+    case Mod::Rank: map.last_dimension = small; break;
+    case Mod::BoxDim: map.box[dimension] = static_cast<u32>(value); break;
+    case Mod::GlobalDim: map.dims[dimension] = value; break;
+    case Mod::GlobalStride:
+      if (dimension < map.strides.size()) map.strides[dimension] = value;
+      break;
+    case Mod::ElementStride: map.steps[dimension] = small; break;
+    case Mod::Elemtype: map.element = element_numbered(value); break;
+    case Mod::InterleaveLayout: map.interleave = small; break;
+    case Mod::SwizzleMode: map.swizzle = small; break;
+    default: map.fill = small;
+  }
+}
+
+void replace_field(const Step& step, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes) {
+    TensorMapLayout map;
+    std::byte* place =
+        locate_one(step, step.addresses[0], group, lane, sizeof map, kMapAlignment, Access::Write);
+    std::memcpy(&map, place, sizeof map);
+    set_field(map, step, step.in.size() > 1 ? group.get(step.in[0], lane) : 0,
+              group.get(step.in.back(), lane));
+    std::memcpy(place, &map, sizeof map);
+  }
+}
+
+/// The warp makes one copy.
+void publish_map(const Step& step, Group& group, LaneMask lanes) {
+  constexpr u32 kBytes = sizeof(TensorMapLayout);
+  for (unsigned lane = 0; lane < kLanes; lane += kWarpLanes) {
+    if (!lanes.has(lane)) continue;
+    const std::byte* from =
+        locate_one(step, step.addresses[1], group, lane, kBytes, kMapAlignment, Access::Read);
+    std::memcpy(locate_one(step, step.addresses[0], group, lane, kBytes, kMapAlignment, Access::Write),
+                from, kBytes);
+  }
+}
+
+}  // namespace
+
+void implement_tensor(Step& step) {
+  if (step.operation.op == Op::TensormapCpFenceproxy) {
+    step.flow = Step::Flow::WholeWarp;
+    step.action = publish_map;
+  } else if (step.operation.op == Op::TensormapReplace) {
+    step.action = replace_field;
+  } else {
+    step.action = step.has(Mod::BulkGroup) ? store : load;
+  }
+}
+
+}  // namespace ptxgen::cpu

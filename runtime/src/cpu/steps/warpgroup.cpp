@@ -1,0 +1,170 @@
+// When a wgmma is issued and when it is computed: as late as it may be, at the wait that covers it.
+#include <algorithm>
+
+#include "cpu/inspect/sanitizer.hpp"
+#include "cpu/steps/steps.hpp"
+#include "cpu/steps/warpgroup_product.hpp"
+
+namespace ptxgen::cpu {
+namespace {
+
+using isa::Op;
+using validator::Queue;
+
+constexpr u32 kWarpgroupWarps = 4;
+/// Past this many, a warp's oldest product finishes unasked.
+constexpr std::size_t kMaxPending = 512;
+
+using Counts = std::array<std::size_t, kWarps>;
+
+/// Computes the oldest products of each warp, so many of each.
+void compute(Group& group, const Counts& counts) {
+  Multiplier multiplier(group);
+  const std::size_t most = *std::max_element(counts.begin(), counts.end());
+  for (std::size_t i = 0; i < most; ++i) {
+    for (unsigned warp = 0; warp < kWarps; ++warp) {
+      if (i >= counts[warp]) continue;
+      Product& product = group.products(warp)[i];
+      if (!std::exchange(product.is_computed, true)) multiplier.compute(product);
+    }
+  }
+}
+
+void finish(Group& group, const Counts& counts) {
+  if (counts == Counts{}) return;
+  compute(group, counts);
+  for (unsigned warp = 0; warp < kWarps; ++warp) {
+    if (counts[warp] == 0) continue;
+    Products& products = group.products(warp);
+    products.erase(products.begin(), products.begin() + static_cast<std::ptrdiff_t>(counts[warp]));
+    group.block().products_finished[group.warp_of(warp * kWarpLanes)] += counts[warp];
+  }
+  ++group.cluster().events;
+}
+
+/// The sources are A, B, whether to accumulate, and where the types have them, two signs and one
+/// or two transpositions.
+void take_operands(const Step& step, const Group& group, Product& product) {
+  std::span<const Slot> sources = step.in;
+  const auto next = [&] {
+    return group.get(std::exchange(sources, sources.subspan(1)).front(), product.first_lane);
+  };
+  if (step.instruction->operands[1].elements.empty()) {
+    product.a_descriptor = next();
+  } else {
+    for (unsigned i = 0; i < product.a.size(); ++i)
+      product.a[i] = static_cast<u32>(group.get(sources[i / kWarpLanes], product.first_lane + i % kWarpLanes));
+    sources = sources.subspan(4);
+  }
+  product.b_descriptor = next();
+  product.accumulates = next() != 0;
+  if (sources.empty()) return;
+  const u64 sign_of_a = next();
+  product.negates = sign_of_a != next();
+  if (sources.size() == 2) product.transposes_a = next() != 0;
+  if (sources.size() == 1) product.transposes_b = next() != 0;
+}
+
+void check_operands(const Product& product, Group& group, Sanitizer& sanitizer) {
+  const Step& step = *product.step;
+  const validator::Deed deed = sanitizer.begin_product(group);
+  const auto check = [&](const SharedMatrix& matrix, u32 tile) {
+    sanitizer.check_lines(step, group, deed, matrix.lines_of(tile));
+  };
+  const u32 warp = group.warp_of(0) % kWarpgroupWarps;
+  for (u32 lower = 0; lower < 2 && product.a_descriptor; ++lower)
+    check(SharedMatrix::a_of(product, group), 2 * warp + lower);
+  // The four warps read the same B, so each answers for a quarter of it.
+  const auto tiles = static_cast<u32>(step.instruction->modifiers.shape().n) / 8;
+  for (u32 tile = warp; tile < tiles; tile += kWarpgroupWarps)
+    check(SharedMatrix::b_of(product, group), tile);
+}
+
+void issue(const Step& step, Group& group, LaneMask lanes) {
+  Counts overdue{};
+  for (unsigned warp = 0; warp < kWarps; ++warp) {
+    if (lanes.warp(warp) == 0) continue;
+    const unsigned lane = warp * kWarpLanes;
+    if (round_up(group.warp_of(lane) + 1, kWarpgroupWarps) * kWarpLanes > group.job().block_threads())
+      group.fault(step, lane, "this needs a whole warpgroup of 128 threads");
+    Product& product = group.products(warp).emplace_back();
+    product.step = &step;
+    product.first_lane = lane;
+    take_operands(step, group, product);
+    if (Sanitizer* sanitizer = group.sanitizer()) check_operands(product, group, *sanitizer);
+    overdue[warp] = group.products(warp).size() > kMaxPending ? 1 : 0;
+  }
+  finish(group, overdue);
+}
+
+void commit(const Step& /*step*/, Group& group, LaneMask lanes) {
+  for (unsigned warp = 0; warp < kWarps; ++warp) {
+    if (lanes.warp(warp) == 0) continue;
+    for (Product& product : group.products(warp)) ++product.commits_since;
+  }
+  if (validator::Order* order = group.order()) order->commit(Queue::Products, group.share_of(lanes));
+}
+
+/// A product is the whole warpgroup's, so no warp passes until all four have done their shares.
+LaneMask wait(const Step& step, Group& group, LaneMask lanes) {
+  Counts due{};
+  for (unsigned warp = 0; warp < kWarps; ++warp) {
+    if (lanes.warp(warp) == 0) continue;
+    for (const Product& product : group.products(warp))
+      due[warp] += product.commits_since > step.number ? 1 : 0;
+  }
+  finish(group, due);
+
+  const std::vector<u64>& finished = group.block().products_finished;
+  for (unsigned warp = 0; warp < kWarps; ++warp) {
+    if (lanes.warp(warp) == 0) continue;
+    const u32 own = group.warp_of(warp * kWarpLanes);
+    if (finished[own] == 0) continue;
+    const auto first = finished.begin() + (own - own % kWarpgroupWarps);
+    if (*std::min_element(first, first + kWarpgroupWarps) < finished[own])
+      lanes -= LaneMask::of_warp(warp);
+  }
+  if (validator::Order* order = group.order())
+    order->wait(Queue::Products, group.share_of(lanes), step.number);
+  return lanes;
+}
+
+/// Compilers move accumulators that are in flight, and leave it to the assembler to see that the
+/// two registers are one.
+void compute_for_move(const Step& step, Group& group, LaneMask lanes) {
+  Counts counts{};
+  for (unsigned warp = 0; warp < kWarps; ++warp) {
+    const Products& products = group.products(warp);
+    const auto is_touched = [&](const Product& product) {
+      return !product.is_computed && shares_slot(product.step->out, step.in);
+    };
+    if (lanes.warp(warp) != 0 && std::any_of(products.begin(), products.end(), is_touched))
+      counts[warp] = products.size();
+  }
+  if (counts != Counts{}) compute(group, counts);
+}
+
+}  // namespace
+
+void implement_warpgroup(Step& step) {
+  step.flow = Step::Flow::WholeWarp;
+  switch (step.operation.op) {
+    case Op::Wgmma: step.action = issue; break;
+    case Op::WgmmaCommit: step.action = commit; break;
+    case Op::WgmmaFence: step.action = [](const Step&, Group&, LaneMask) {}; break;
+    default:
+      step.flow = Step::Flow::Waits;
+      step.attempt = wait;
+  }
+}
+
+Step implicit_products(const Step& move) {
+  Step step;
+  step.is_implicit = true;
+  step.in = move.in;
+  step.in.insert(step.in.end(), move.out.begin(), move.out.end());
+  step.action = compute_for_move;
+  return step;
+}
+
+}  // namespace ptxgen::cpu
