@@ -27,8 +27,6 @@ struct Cache {
   }
 };
 
-}  // namespace
-
 Program cached_program(const Device& device, const KernelKey& key,
                        const std::function<Kernel()>& generate) {
   Cache& cache = Cache::instance();
@@ -46,6 +44,16 @@ Program cached_program(const Device& device, const KernelKey& key,
     ++cache.compiled;
   }
   return *entry->program;
+}
+
+}  // namespace
+
+void launch_cached(const Device& device, const KernelKey& key,
+                   const std::function<Kernel()>& generate, Arguments arguments,
+                   const std::optional<Stream>& stream) {
+  // The program may have been loaded through a handle with other options.
+  cached_program(device, key, generate)
+      .launch(std::move(arguments), {.stream = stream, .inspection = device.options().inspection});
 }
 
 std::size_t cached_kernels() {

@@ -31,9 +31,9 @@ Tensor apply(const std::vector<Tensor>& inputs, const Shape& shape, const Into& 
   kernels::MapCall call{shape, {}, operand(output.target())};
   for (const Tensor& input : spread) call.inputs.push_back(operand(input));
   const kernels::MapSpec spec = kernels::fit(call);
-  const Program program = cached_program(device, std::pair(spec, identity),
-                                         [&] { return generate(spec, device.target()); });
-  program.launch(kernels::arguments(spec, call), {into.stream});
+  launch_cached(
+      device, std::pair(spec, identity), [&] { return generate(spec, device.target()); },
+      kernels::arguments(spec, call), into.stream);
   return output.finish();
 }
 

@@ -75,11 +75,10 @@ std::pair<Tensor, Tensor> moments_of(const Tensor& x, const std::optional<Stream
   const Tensor dense = x.is_contiguous() ? x : copy(x, {.stream = stream});
   const s64 length = x.count() / x.size(0) / x.size(1);
   const kernels::MomentsSpec spec{x.type(), length < 8};
-  const Program program =
-      cached_program(device, spec, [&] { return kernels::channel_moments(spec, device.target()); });
-  program.launch(
+  launch_cached(
+      device, spec, [&] { return kernels::channel_moments(spec, device.target()); },
       {dense.span(), moments.first.span(), moments.second.span(), x.size(0), x.size(1), length},
-      {stream});
+      stream);
   return moments;
 }
 

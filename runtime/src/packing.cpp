@@ -99,6 +99,14 @@ void check_geometry(const Entry& entry, Dim3 grid, Dim3 block, Dim3 cluster) {
     refuse(
         fmt::format("its .maxntid allows {} threads, not {}", *entry.max_threads, block.volume()));
   }
+  if (entry.required_cluster.value_or(cluster) != cluster) {
+    refuse(fmt::format("its .reqnctapercluster asks for a cluster of {}, not {}",
+                       describe(*entry.required_cluster), describe(cluster)));
+  }
+  if (cluster.volume() > entry.max_cluster_blocks.value_or(cluster.volume())) {
+    refuse(fmt::format("its .maxclusterrank allows {} blocks, not {}", *entry.max_cluster_blocks,
+                       cluster.volume()));
+  }
   if (!fits(cluster, grid) || cluster.volume() > kMaxClusterBlocks || grid.x % cluster.x != 0 ||
       grid.y % cluster.y != 0 || grid.z % cluster.z != 0) {
     refuse(fmt::format("a cluster has 1 to {} blocks and divides the grid of {}, which {} does not",
@@ -109,7 +117,9 @@ void check_geometry(const Entry& entry, Dim3 grid, Dim3 block, Dim3 cluster) {
 backend::PackedLaunch pack(const Launch& launch, const Module& module, const DeviceSpan& workspace,
                            backend::Backend& device, std::size_t shared_bytes_limit) {
   const Entry& entry = module.entry(launch.entry);
-  check_geometry(entry, launch.grid, launch.block, launch.cluster);
+  const Dim3 cluster =
+      launch.cluster == Dim3{} ? entry.required_cluster.value_or(Dim3{}) : launch.cluster;
+  check_geometry(entry, launch.grid, launch.block, cluster);
   if (launch.shared_bytes > shared_bytes_limit ||
       entry.static_shared_bytes > shared_bytes_limit - launch.shared_bytes) {
     throw ArgumentError(fmt::format(
@@ -125,7 +135,7 @@ backend::PackedLaunch pack(const Launch& launch, const Module& module, const Dev
   backend::PackedLaunch packed{static_cast<std::size_t>(&entry - module.entries().data()),
                                launch.grid,
                                launch.block,
-                               launch.cluster,
+                               cluster,
                                launch.shared_bytes,
                                {}};
   packed.parameters.resize(entry.parameter_bytes());

@@ -65,7 +65,7 @@ TEST_CASE("attention matches float64 with any mix of its features", "[device][at
   };
   // Enough processors that few queries have their keys split.
   const Target target = targets()[static_cast<std::size_t>(below(4) != 0) % targets().size()];
-  const Device on = Device::open(device().label(), {.threads = 12, .target = target});
+  const Device on = open_checked(device().label(), {.threads = 12, .target = target});
   const Type type = std::array{Type::F32, Type::F16, Type::BF16}[seed % 3];
   const s64 width = 8 * (1 + below(below(4) == 0 ? 32 : 8));
   const s64 batch = 1 + below(2);
@@ -136,7 +136,7 @@ TEST_CASE("huge scores pick out one value", "[device][attention]") {
 }
 
 TEST_CASE("splits are weighed rightly however high their scores", "[attention]") {
-  const Device wide = Device::open("cpu", {.threads = 16});
+  const Device wide = open_checked("cpu", {.threads = 16});
   const Tensor k = tensor_of(Doubles(2056, GENERATE(64, 4096)), {257, 8}, Type::F32, wide);
   const Tensor v = Tensor::zeros(wide, Type::F32, {257, 8});
   v.slice(0, 160, 257).fill(1);
@@ -160,7 +160,7 @@ TEST_CASE("a length or a page out of range is a fault", "[attention]") {
 }
 
 TEST_CASE("a growing cache takes two kernels", "[attention]") {
-  const Device cpu = Device::open("cpu", {.threads = 4});
+  const Device cpu = open_checked("cpu", {.threads = 4});
   const Tensor cache = random({600, 16}, Type::F16, cpu);
   ops::clear_kernel_cache();
   for (s64 length = 1; length <= 600; length += 3)

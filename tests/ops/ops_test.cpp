@@ -44,7 +44,7 @@ TEST_CASE("matmul takes any strides and broadcasts its batches", "[device][ops]"
 }
 
 TEST_CASE("a deep product with few rows is split, and gives the same bits every time", "[ops]") {
-  const Device wide = Device::open("cpu", {.threads = 16});
+  const Device wide = open_checked("cpu", {.threads = 16});
   const s64 m = GENERATE(1, 4, 20);
   const Tensor a = random({m, 3000}, Type::F32, wide);
   const Tensor b = random({16, 3000}, Type::F32, wide).transpose();

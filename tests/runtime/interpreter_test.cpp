@@ -4,44 +4,17 @@
 #include <cfenv>
 #include <ptxgen/dsl.hpp>
 
-#include "testing/catch.hpp"
-#include "testing/device.hpp"
+#include "testing/snippet.hpp"
 
 namespace ptxgen::test {
 namespace {
 
-constexpr int kFirstLine = 11;
-
-/// Runs a body, which begins at kFirstLine. It has %t, its thread, and %out, its word of the
-/// result.
 std::vector<u32> run(const std::string& body, u32 threads, const Device& on = Device::open("cpu")) {
-  const std::string text = fmt::format(R"(.version 7.8
-.target sm_80
-.address_size 64
-.const .u32 primes[4] = {{2, 3, 5, 7}};
-.global .u32 lock; .global .u64 indirect = generic(primes)+4;
-.visible .entry e(.param .u64 data) {{
-.reg .b32 %t, %r<8>; .reg .b64 %base, %out, %d<4>; .reg .pred %p, %q;
-.shared .align 16 .b8 cells[1024]; .local .align 4 .b8 frame[8];
-ld.param.u64 %base, [data]; mov.u32 %t, %tid.x;
-mad.wide.u32 %out, %t, 4, %base;
-{}
-}})",
-                                       body);
-  const Buffer<u32> result = on.upload(std::vector<u32>(threads));
-  on.load(Module::parse(text, "e.ptx")).run(Launch{.block = {threads}, .arguments = {result}});
-  return result.download();
-}
-
-template <class Formula>
-std::vector<u32> each(u32 threads, const Formula& formula) {
-  std::vector<u32> values = ramp<u32>(threads);
-  for (u32& value : values) value = formula(value);
-  return values;
+  return Snippet{.body = body, .threads = threads, .is_for_hopper = false}.run(on);
 }
 
 std::string fault_of(const std::string& body, u32 threads = 64) {
-  return error_of<KernelFault>([&] { run(body, threads); });
+  return Snippet{body, threads}.fault();
 }
 
 TEST_CASE("lanes meet for a shuffle from different instructions", "[device][interpreter]") {
@@ -113,19 +86,18 @@ TEST_CASE("a bad access names its line and thread", "[interpreter]") {
       {"atom.global.add.u32 %r0, [%out+2], 1;", "misaligned: it must be a multiple of 4"},
       {"ld.global.v4.u32 {%r0, %r1, %r2, %r3}, [%out];", "a multiple of 16"},
       {"st.shared.u32 [cells+1024], 1;", "outside the 1024 bytes of shared memory"},
-      {"ld.shared.u32 %r0, [cells-4];", "outside the 1024 bytes"},
+      {"ld.shared.u32 %r0, [cells+-4];", "outside the 1024 bytes"},
       {"ld.local.u32 %r0, [frame+16];", "of local memory"},
       {"ld.param.u32 %r0, [data+8];", "outside the 8 bytes of param memory"},
       {"st.u32 [primes], 1;", "read-only"},
       {"cp.async.cg.shared.global [cells], [%base+256], 16;", "out of bounds"},
-      {"cp.async.cg.shared.global [cells], [%base], 16, 17;", "reads 17 bytes"},
+      {"cp.async.cg.shared.global [cells], [%base], 16, %t;", "reads 37 bytes"},
       {"bar.warp.sync 1;", "not in the member mask"},
       {"trap;", "trapped"},
   }));
   const std::string message = fault_of("setp.eq.u32 %p, %t, 37;\n@%p " + instruction);
-  CHECK_THAT(message,
-             Says(fmt::format("e.ptx:{}: thread (37,0,0) of block (0,0,0)", kFirstLine + 1)) &&
-                 Says(words) && Says(instruction));
+  CHECK_THAT(message, Says("e.ptx:12:") && Says("error: thread (37,0,0) of block (0,0,0)") &&
+                          Says(words) && Says(instruction));
 }
 
 TEST_CASE("one bad lane among good ones is found", "[interpreter]") {
@@ -135,12 +107,14 @@ TEST_CASE("one bad lane among good ones is found", "[interpreter]") {
 }
 
 TEST_CASE("a deadlock says who waits for what", "[interpreter]") {
-  CHECK_THAT(fault_of("setp.lt.u32 %p, %t, 32;\n@%p bar.sync 1;\n@!%p bar.sync 2;"),
-             Says("deadlock") &&
-                 Says("thread (0,0,0) and 31 more wait at line 12 (bar.sync) for barrier 1") &&
-                 Says("thread (32,0,0) and 31 more wait at line 13 (bar.sync) for barrier 2"));
+  CHECK_THAT(
+      fault_of("setp.lt.u32 %p, %t, 32;\n@%p bar.sync 1;\n@!%p bar.sync 2;"),
+      Says("deadlock") &&
+          Says("thread (0,0,0) and 31 more wait for barrier 1, which has 1 of its 2 warps") &&
+          Says("e.ptx:12:") && Says("thread (32,0,0) and 31 more wait for barrier 2") &&
+          Says("e.ptx:13:"));
   CHECK_THAT(fault_of("setp.eq.u32 %p, %t, 3; @%p bar.warp.sync -1; bar.sync 0;"),
-             Says("thread (3,0,0) waits at line 11"));
+             Says("thread (3,0,0) waits for other lanes"));
   CHECK_THAT(fault_of("bar.sync 0, 96;"), Says("deadlock"));
   CHECK_THAT(fault_of("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [cells];", 48),
              Says("needs all 32 lanes"));
@@ -167,18 +141,143 @@ TEST_CASE("a fault in a built kernel names the C++ line, and the device lives on
   CHECK(enough.download() == std::vector<u32>(100, 1));
 
   const DeviceSpan freed{DeviceSpan(cpu.allocate<u32>(100)).address};
-  CHECK_THROWS_AS(program.launch(freed), KernelFault);
+  CHECK_FAILS(KernelFault, "a buffer of 400 bytes that was freed [use-after-free]",
+              program.launch(freed));
 }
 
 TEST_CASE("what the interpreter cannot run is refused at load, by name and line", "[interpreter]") {
-  CHECK_FAILS(Unsupported, "e.ptx:11:1: the interpreter does not support wgmma.fence",
-              run("wgmma.fence.sync.aligned;", 1));
-  CHECK_FAILS(Unsupported, "does not support %clock", run("mov.u32 %r0, %clock;", 1));
+  const auto load = [](const std::string& body, const std::string& items = "") {
+    Device::open("cpu").load(Snippet{.body = body, .items = items}.module());
+  };
+  CHECK_FAILS(Unsupported, "e.ptx:11:1: the interpreter does not support suq.width.b32",
+              load("suq.width.b32 %r0, [%base];"));
+  CHECK_FAILS(Unsupported, "im2col_no_offs",
+              load("cp.async.bulk.tensor.3d.global.shared::cta.im2col_no_offs.bulk_group "
+                   "[%base, {%t, %t, %t}], [%cells];"));
+  CHECK_FAILS(Unsupported, "a call to 'elsewhere'",
+              load("call elsewhere;", ".extern .func elsewhere();"));
+}
+
+TEST_CASE("an error of the validator's refuses a load, unless that is turned off",
+          "[interpreter]") {
+  CHECK_FAILS(JitError, "needs .target sm_90", run("add.bf16x2 %r0, %t, %t;", 1));
+  CHECK_FAILS(JitError, "[shared-memory-limit]",
+              run(".shared .b8 huge[50000]; st.shared.u8 [huge], 1;", 1));
+  const Device unchecked = Device::open("cpu", {.checks = Checks::None});
+  const std::string unset = "st.global.u32 [%out], %r3;";
+  CHECK_FAILS(JitError, "[uninitialized-register]", run(unset, 1));
+  CHECK_NOTHROW(run(unset, 1, unchecked));
+
+  const std::string racy = "st.shared.u32 [cells], %t;";
+  CHECK_NOTHROW(run(racy, 64));
+  CHECK_FAILS(JitError, "[missing-barrier]",
+              run(racy, 64, Device::open("cpu", {.checks = Checks::All})));
+
+  // What the interpreter could not run safely is refused all the same.
   CHECK_FAILS(JitError, "e.ptx:11:1: add.s32: operand 2 must be .s32, not .b64",
-              run("add.s32 %r0, %d0, 1;", 1));
-  CHECK_FAILS(JitError, "needs .target sm_90", run("add.bf16x2 %r0, %r0, %r0;", 1));
-  CHECK_FAILS(JitError, "'cells' is .shared, not .global", run("ld.global.u32 %r0, [cells];", 1));
-  CHECK_FAILS(JitError, "static shared memory", run(".shared .b8 huge[50000];", 1));
+              run("add.s32 %r0, %base, 1;", 1, unchecked));
+  CHECK_FAILS(JitError, "'cells' is .shared, not .global",
+              run("ld.global.u32 %r0, [cells];", 1, unchecked));
+}
+
+TEST_CASE("votes, matches, elections and reducing barriers", "[interpreter]") {
+  const auto result = [](const std::string& body) {
+    return Snippet{body + " st.global.u32 [%out], %r0;", 160}.run_soundly();
+  };
+  const std::string thirds = "rem.u32 %r1, %t, 3; setp.eq.u32 %p, %r1, 0;";
+  CHECK(result(thirds + "bar.red.popc.u32 %r0, 0, %p;") == std::vector<u32>(160, 54));
+  CHECK(result(thirds + "barrier.red.popc.u32 %r0, 1, 160, !%p;") == std::vector<u32>(160, 106));
+  CHECK(result(thirds + "bar.red.and.pred %q, 0, %p; selp.u32 %r0, 7, 8, %q;") ==
+        std::vector<u32>(160, 8));
+  CHECK(result("setp.eq.u32 %p, %t, 159; bar.red.or.pred %q, 0, %p; selp.u32 %r0, 7, 8, %q;") ==
+        std::vector<u32>(160, 7));
+  CHECK(
+      result(
+          "min.u32 %r1, %t, 100; match.all.sync.b32 %r0|%p, %r1, -1; @!%p add.u32 %r0, %r0, 5;") ==
+      each(160, [](u32 t) { return t >= 128 ? ~0U : 5U; }));
+  CHECK(result("and.b32 %r1, %t, 16; shl.b32 %r1, 0xffff, %r1; elect.sync %r0|%p, %r1; "
+               "@%p add.u32 %r0, %r0, 100;") ==
+        each(160, [](u32 t) { return (t & 16) + (t % 16 == 0 ? 100 : 0); }));
+}
+
+TEST_CASE("old targets shuffle and vote with whatever lanes are active", "[interpreter]") {
+  const Device cpu = Device::open("cpu");
+  const Buffer<u32> result = cpu.upload(std::vector<u32>(32));
+  cpu.load(Module::parse(R"(.version 4.0 .target sm_30 .address_size 64
+    .entry e(.param .u64 data) {
+      .reg .b32 %t, %a, %b; .reg .b64 %out; .reg .pred %p;
+      mov.u32 %t, %tid.x; ld.param.u64 %out, [data]; mad.wide.u32 %out, %t, 4, %out;
+      setp.lt.u32 %p, %t, 8; @!%p bra end;
+      shfl.bfly.b32 %a, %t, 1, 31; vote.ballot.b32 %b, %p; mad.lo.u32 %a, %b, 256, %a;
+      st.global.u32 [%out], %a;
+      end: ret; })"))
+      .run(Launch{.block = {32}, .arguments = {result}});
+  CHECK(result.download() == each(32, [](u32 t) { return t < 8 ? 0xff00 + (t ^ 1) : 0; }));
+}
+
+TEST_CASE("the carry flag is each thread's own", "[interpreter]") {
+  const Snippet add{
+      "add.cc.u32 %r0, %t, -20; bar.sync 0; addc.u32 %r1, 6, 0; st.global.u32 [%out], %r1;", 40};
+  CHECK(add.run() == each(40, [](u32 t) { return t >= 20 ? 7 : 6; }));
+}
+
+TEST_CASE("128 bits move, load and swap as one", "[interpreter]") {
+  const Snippet swap{.body = R"(
+    .reg .b128 %old, %expected, %fresh;
+    mov.b128 %expected, {1, 2, 3, 4}; cvt.u64.u32 %d0, %t; mov.b128 %fresh, {%d0, %d0};
+    setp.eq.u32 %p, %t, 1; @%p atom.global.cas.b128 %old, [%base], %fresh, %expected; bar.sync 0;
+    setp.eq.u32 %p, %t, 2; @!%p ret;
+    atom.global.cas.b128 %old, [%base], %expected, %fresh;
+    ld.global.b128 %fresh, [%base+16]; st.global.b128 [%base+32], %fresh;
+    mov.b128 {%d1, %d2}, %old; st.global.v2.u64 [%base+16], {%d2, %d1};)",
+                     .threads = 12,
+                     .words = {1, 2, 3, 4, 5, 6, 7, 8}};
+  CHECK(swap.run_soundly() == std::vector<u32>{2, 0, 2, 0, 3, 4, 1, 2, 5, 6, 7, 8});
+}
+
+TEST_CASE("atomics add up across host threads", "[interpreter]") {
+  const Snippet count{.body = R"(
+    red.global.add.u32 [%base], %t; atom.global.max.u32 %r0, [%base+4], %b;
+    red.global.add.v2.f32 [%base+8], {0f3F800000, 0f40000000};)",
+                      .blocks = 500};
+  const std::vector<u32> sums = count.run_soundly(Device::open("cpu", {.threads = 4}));
+  CHECK(
+      std::vector(sums.begin(), sums.begin() + 4) ==
+      std::vector<u32>{500 * 496, 499, std::bit_cast<u32>(16000.0F), std::bit_cast<u32>(32000.0F)});
+}
+
+TEST_CASE("a block may wait for blocks that have not begun", "[interpreter]") {
+  const int threads = GENERATE(1, 3);
+  const Snippet grid_barrier{.body = R"(
+    add.u32 %r0, %b, 1; st.global.u32 [%out], %r0; bar.sync 0;
+    setp.ne.u32 %p, %t, 0; @%p bra arrived;
+    red.release.gpu.global.add.u32 [lock], 1;
+    spin: ld.acquire.gpu.global.u32 %r1, [lock]; setp.lt.u32 %p, %r1, 50; @%p bra spin;
+    arrived: bar.sync 0;
+    ld.global.u32 %r2, [%base+6272]; setp.lt.u32 %p, %b, 49; @%p st.global.u32 [%out], %r2;)",
+                             .blocks = 50};
+  CHECK(grid_barrier.run_soundly(Device::open("cpu", {.threads = threads})) ==
+        std::vector<u32>(1600, 50));
+}
+
+TEST_CASE("an endless loop ends at the limit on steps", "[interpreter]") {
+  const std::string turn = GENERATE("", "bar.sync 0;", "ld.volatile.global.u32 %r0, [lock];");
+  const Snippet endless{.body = "again:" + turn + "bra again;",
+                        .threads = 160,
+                        .blocks = 3,
+                        .inspection = {.max_steps = 1000}};
+  CHECK_THAT(endless.fault(), Says("limit of 1000 steps [step-limit]"));
+}
+
+TEST_CASE("the clocks advance, and addresses know their spaces", "[interpreter]") {
+  const Snippet asks{R"(
+    mov.u64 %d0, %clock64; mov.u64 %d1, %clock64; setp.gt.u64 %p, %d1, %d0; selp.u32 %r0, 1, 0, %p;
+    cvta.shared.u64 %d2, cells; cvta.local.u64 %d3, frame;
+    isspacep.shared %p, %d2; @%p add.u32 %r0, %r0, 2; isspacep.global %p, %d2; @%p add.u32 %r0, %r0, 4;
+    isspacep.local %p, %d3; @%p add.u32 %r0, %r0, 8; isspacep.global %p, %out; @%p add.u32 %r0, %r0, 16;
+    isspacep.const %p, %out; @%p add.u32 %r0, %r0, 32; st.global.u32 [%out], %r0;)",
+                     1};
+  CHECK(asks.run()[0] == 1 + 2 + 8 + 16);
 }
 
 TEST_CASE("the host's rounding mode neither reaches a kernel nor changes", "[interpreter]") {

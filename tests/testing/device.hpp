@@ -6,11 +6,17 @@
 
 namespace ptxgen::test {
 
+/// Opens a device, with the sanitizer on if it is the CPU.
+inline Device open_checked(std::string_view name, DeviceOptions options = {}) {
+  options.inspection.sanitize = name == "cpu";
+  return Device::open(name, options);
+}
+
 /// Where the tests tagged [device] run: on PTXGEN_TEST_DEVICE, or else the CPU.
 /// It stays open, since a GPU's context is slow to make anew.
 inline const Device& device() {
   const char* name = std::getenv("PTXGEN_TEST_DEVICE");
-  static const Device opened = Device::open(name != nullptr ? name : "cpu");
+  static const Device opened = open_checked(name != nullptr ? name : "cpu");
   return opened;
 }
 

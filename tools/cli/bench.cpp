@@ -42,6 +42,10 @@ std::string json_of(const Measurement& m) {
       R"({{"name": {}, "generate_ms": {:.6g}, "load_ms": {:.6g}, "run_ms": {:.6g}, "gflops": {:.6g}, "gbytes_per_s": {:.6g}, )",
       json_string(m.name), m.generate * 1e3, m.load * 1e3, m.run * 1e3, m.flops / m.run / 1e9,
       m.bytes / m.run / 1e9);
+  if (m.sanitized_run) {
+    text += fmt::format(R"("sanitized_ms": {:.6g}, "sanitized_over_plain": {:.6g}, )",
+                        *m.sanitized_run * 1e3, *m.sanitized_run / m.run);
+  }
   if (!m.peer_run)
     return text + fmt::format(R"("peer": null, "no_peer_because": {}}})", json_string(m.peer));
   return text +
@@ -56,6 +60,7 @@ void print_row(const Measurement& m) {
              m.load * 1e3, m.run * 1e3,
              m.flops != 0 ? fmt::format("{:.1f}", m.flops / m.run / 1e9) : "-",
              m.bytes / m.run / 1e9);
+  fmt::print(" {:>9}", m.sanitized_run ? fmt::format("{:.1f}x", *m.sanitized_run / m.run) : "-");
   if (m.peer_run) {
     fmt::print(" {:>9.3f} {:>8.2f}x  {}\n", *m.peer_run * 1e3, m.run / *m.peer_run, m.peer);
   } else {
@@ -72,8 +77,8 @@ Status bench(const Options& options) {
   if (!options.json) {
     fmt::print("{}: {}, as {}, {} {}\n", device.label(), device.name(), device.target().name(),
                device.processors(), device.is_gpu() ? "multiprocessors" : "threads");
-    fmt::print("{:<44} {:>11} {:>8} {:>9} {:>9} {:>7} {:>9} {:>9}  {}\n", "", "generate ms",
-               "load ms", "run ms", "GFLOP/s", "GB/s", "peer ms", "run/peer", "peer");
+    fmt::print("{:<44} {:>11} {:>8} {:>9} {:>9} {:>7} {:>9} {:>9} {:>9}  {}\n", "", "generate ms",
+               "load ms", "run ms", "GFLOP/s", "GB/s", "sanitizer", "peer ms", "run/peer", "peer");
   }
   Status status = Status::Fine;
   std::string rows;

@@ -55,6 +55,23 @@ void add_device(CLI::App& app, Options& options) {
       "Host threads for the interpreter (default: one for each core)");
 }
 
+/// `--seed` is for the warps' order, and for any random data.
+void add_inspection(CLI::App& app, Options& options, bool can_profile) {
+  Inspection& inspection = options.device_options.inspection;
+  app.add_flag("--sanitize", inspection.sanitize,
+               "Run on the CPU, and stop at a race, a missing wait or a read of unwritten memory");
+  add_count<u64>(
+      app, "--seed", [&](u64 seed) { options.seed = inspection.seed = seed; },
+      "For random data, and the order in which --sanitize runs warps (default: 0)");
+  add_count<u64>(
+      app, "--max-steps", [&](u64 steps) { inspection.max_steps = steps; },
+      "Run on the CPU, and stop a warp that still loops after this many instructions");
+  if (!can_profile) return;
+  app.add_flag_callback(
+      "--profile", [&] { inspection.profile = std::make_shared<Profile>(); },
+      "Run on the CPU, and print each line's instructions, bank conflicts and global traffic");
+}
+
 void add_kernel(CLI::App& app, KernelOptions& options, bool is_required) {
   using kernels::GemmVariant;
   using kernels::TileSize;
@@ -126,10 +143,8 @@ void add_run(CLI::App& app, Options& options) {
       ->type_name("IN.npy");
   app.add_option("-o,--output", options.output, "Where to write the result")->type_name("OUT.npy");
   app.add_flag("--check", options.check, "Compare with a float64 reference, and exit 1 if too far");
-  add_count<u64>(
-      app, "--seed", [&options](u64 seed) { options.seed = seed; },
-      "For the random data (default: 0)");
   add_device(app, options);
+  add_inspection(app, options, true);
   add_arch(app, options, "The target whose PTX runs (default: the device's own)");
 }
 
@@ -158,11 +173,16 @@ void add_exec(CLI::App& app, Options& options) {
              "Make a device buffer of a file's elements");
   repeatable("--save", options.saves, "NAME=OUT.npy", "Write a buffer out after the launch");
   repeatable("--arg", options.arguments, "VALUE", "One for each parameter, in order");
+  add_choice<Checks>(app, "--validate", options.device_options.checks,
+                     {{"none", Checks::None}, {"cheap", Checks::Cheap}, {"all", Checks::All}},
+                     "Which of ptx-lint's rules can refuse the module (default: cheap)");
   add_device(app, options);
+  add_inspection(app, options, true);
 }
 
 void add_selftest(CLI::App& app, Options& options) {
   add_device(app, options);
+  add_inspection(app, options, false);
   add_arch(app, options, "The target whose PTX runs (default: the device's own)");
   app.add_option("--filter", options.filter, "Only the cases whose names contain this")
       ->type_name("TEXT");
@@ -199,7 +219,8 @@ constexpr Subcommand kSubcommands[] = {
      "  ptxgen run gemm a.npy b.npy -o c.npy --dtype bf16\n"
      "  ptxgen run gemm x.npy w.npy bias.npy -o y.npy --trans-b --activation relu\n"
      "  ptxgen run attention q.npy k.npy v.npy -o o.npy --causal\n"
-     "  ptxgen run layernorm --rows 333 --cols 4099 --check"},
+     "  ptxgen run layernorm --rows 333 --cols 4099 --check --sanitize\n"
+     "  ptxgen run softmax --rows 64 --cols 1000 --profile"},
     {"exec", "Launch any PTX", exec, add_exec,
      "  ptxgen exec scale.ptx --grid 4 --block 256 --buffer x=x.npy --save x=y.npy \\\n"
      "      --arg @x --arg u32:1000 --arg f32:0.5\n\n"

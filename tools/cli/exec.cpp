@@ -87,6 +87,7 @@ Status exec(const Options& options) {
 
   program.run(launch);
   device.synchronize();
+  options.print_profile();
   // All are written before any replaces what was there.
   for (Save& save : saves)
     write_npy(save.file, download(save.buffer.memory, save.buffer.element, save.buffer.shape));

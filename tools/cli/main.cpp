@@ -19,7 +19,10 @@ Status run_command(int argc, const char* const* argv) {
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
     return report("cannot write to standard output", Status::CallAtFault);
   } catch (const ptxgen::KernelFault& error) {
-    return report(error.what(), Status::SubjectAtFault);
+    if (!error.finding()) return report(error.what(), Status::SubjectAtFault);
+    std::fflush(stdout);  // what the kernel printed came first
+    std::fprintf(stderr, "%s\n", error.what());
+    return Status::SubjectAtFault;
   } catch (const ptxgen::ParseError& error) {
     return report(error.what(), Status::SubjectAtFault);
   } catch (const ptxgen::JitError& error) {

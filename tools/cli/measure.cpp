@@ -65,13 +65,18 @@ Measurement measure(const Problem& problem, const Device& device) {
   std::vector<double> generations;
   std::vector<double> ours;
   std::vector<double> theirs;
+  std::vector<double> sanitized;
+  const RunOptions sanitizing{.inspection = Inspection{.sanitize = true}};
   for (int round = 0; round < kRounds; ++round) {
     ours.push_back(time_round(device, [&] { trial.launch(); }));
+    if (!device.is_gpu() && round % 2 == 1)
+      sanitized.push_back(time_round(device, [&] { trial.launch(sanitizing); }));
     for (int i = 0; i < kGenerationsPerRound; ++i) generations.push_back(host_seconds(generate));
     if (peer) theirs.push_back(time_round(device, peer->run));
   }
   result.generate = median(generations);
   result.run = median(ours);
+  if (!sanitized.empty()) result.sanitized_run = median(sanitized);
   if (peer) result.peer_run = median(theirs);
   if (peer && peer->result)
     result.agreement.emplace(trial.result(), peer->result(), problem.type());

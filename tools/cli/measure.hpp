@@ -12,6 +12,7 @@ struct Measurement {
   double generate = 0;  ///< from the description to the PTX's text
   double load = 0;
   double run = 0;
+  std::optional<double> sanitized_run;  ///< only on the CPU
 
   std::string peer;  ///< its name, or why there is none
   std::optional<double> peer_run;

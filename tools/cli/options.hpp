@@ -1,6 +1,7 @@
 // What a command line says, once parsed.
 #pragma once
 
+#include <cstdio>
 #include <map>
 #include <optional>
 #include <ptxgen/kernels/gemm.hpp>
@@ -39,10 +40,10 @@ struct Options {
   DeviceOptions device_options;
   std::vector<std::string> files;
   std::optional<std::string> output;
+  u64 seed = 0;
 
   // run
   bool check = false;
-  u64 seed = 0;
 
   // exec
   std::string entry;
@@ -63,6 +64,11 @@ struct Options {
   bool json = false;
 
   Device open_device() const { return Device::open(device, device_options); }
+  /// Prints what --profile has gathered, if it was given.
+  void print_profile() const {
+    if (const auto& profile = device_options.inspection.profile)
+      std::fputs(profile->text().c_str(), stdout);
+  }
 };
 
 }  // namespace ptxgen::tools

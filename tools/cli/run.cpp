@@ -74,6 +74,7 @@ Status run(const Options& options) {
   const Array result = trial.result();
   fmt::print(stderr, "{} ran on {} as {} in {:.3f} ms\n", problem.name(), device.label(),
              device.target().name(), time.count());
+  options.print_profile();
 
   if (problem.type() == Type::F16 && !is_finite(result) &&
       std::all_of(job.inputs.begin(), job.inputs.end(), is_finite)) {

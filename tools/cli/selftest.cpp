@@ -37,7 +37,7 @@ std::string run_case(const Problem& problem, const Device& device, const Options
   try {
     const Kernel kernel = problem.generate(device.target(), kAssumedProcessors);
     if (options.dump_folder) dump(*options.dump_folder, problem.name(), kernel);
-    const std::vector<Array> inputs = random_inputs(problem, 0);
+    const std::vector<Array> inputs = random_inputs(problem, options.seed);
     const Trial trial(problem, device, kernel, inputs);
     trial.launch();
     const Verdict verdict(trial.result(), problem.reference(inputs), problem.type());

@@ -17,7 +17,7 @@ class Trial {
   Trial(const Problem& problem, const Device& device, const Kernel& kernel,
         const std::vector<Array>& inputs);
 
-  void launch() const { program_.launch(arguments_); }
+  void launch(const RunOptions& options = {}) const { program_.launch(arguments_, options); }
   Array result() const;
 
  private:

@@ -5,7 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <random>
 
@@ -31,6 +35,37 @@ fs::path resolve(fs::path path) {
 fs::path folder_of(const fs::path& path) {
   return path.has_parent_path() ? path.parent_path() : ".";
 }
+
+/// The temporary files that exist, which a signal that ends the process removes first.
+class Litter {
+ public:
+  /// The name must last until it is forgotten.
+  static void add(const char* name) {
+    for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+      struct sigaction current {};
+      if (sigaction(signal, nullptr, &current) == 0 && current.sa_handler == SIG_DFL)
+        std::signal(signal, remove_all);
+    }
+    replace(nullptr, name);
+  }
+  static void forget(const char* name) { replace(name, nullptr); }
+
+ private:
+  static void replace(const char* old, const char* fresh) {
+    const auto found = std::find(names_.begin(), names_.end(), old);
+    if (found != names_.end()) *found = fresh;
+  }
+
+  static void remove_all(int signal) {
+    for (const char* name : names_) {
+      if (name != nullptr) unlink(name);
+    }
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+  }
+
+  static inline std::array<std::atomic<const char*>, 256> names_{};
+};
 
 }  // namespace
 
@@ -70,6 +105,7 @@ OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
 
 OutputFile::~OutputFile() {
   if (!temporary_.empty()) unlink(temporary_.c_str());
+  Litter::forget(temporary_.c_str());
 }
 
 void OutputFile::write(std::initializer_list<std::string_view> parts) {
@@ -80,7 +116,7 @@ void OutputFile::write(std::initializer_list<std::string_view> parts) {
   Descriptor file(
       open(name.c_str(), O_WRONLY | O_CLOEXEC | (is_direct ? 0 : O_CREAT | O_EXCL), 0666));
   if (file.get() < 0) fail(path_, "write");
-  if (!is_direct) temporary_ = name;
+  if (!is_direct) Litter::add((temporary_ = name).c_str());
   if (struct stat old{}; !is_direct && stat(resolved_.c_str(), &old) == 0)
     fchmod(file.get(), old.st_mode);
   for (const std::string_view part : parts) {
@@ -92,6 +128,7 @@ void OutputFile::write(std::initializer_list<std::string_view> parts) {
 void OutputFile::commit() {
   if (!temporary_.empty() && rename(temporary_.c_str(), resolved_.c_str()) != 0)
     fail(path_, "write");
+  Litter::forget(temporary_.c_str());
   temporary_.clear();
 }
 

@@ -1,6 +1,7 @@
 // An entry, decoded for the interpreter.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <ptxgen/module.hpp>
 #include <span>
@@ -19,7 +20,8 @@ struct Step;
 /// Where an operand lies in a group's register file.
 ///
 /// A predicate is a LaneMask. Any other value is a row with an element for each lane: 64 bits
-/// wide, or else 32 and extended with zeros. A 128-bit register is two operands, its low half first.
+/// wide, or else 32 and extended with zeros. A 128-bit register is two operands, its low half
+/// first.
 struct Slot {
   u32 offset = 0;
   u8 bits = 0;           ///< the register's width; 1 for a predicate, and 0 for no operand
@@ -31,6 +33,11 @@ struct Slot {
   u32 bytes() const { return bits == 1 || uniform ? kUniformBytes : kLanes * (bits == 64 ? 8 : 4); }
   explicit operator bool() const { return bits != 0; }
 };
+
+inline bool shares_slot(std::span<const Slot> some, std::span<const Slot> others) {
+  return std::find_first_of(others.begin(), others.end(), some.begin(), some.end(),
+                            [](Slot a, Slot b) { return a.offset == b.offset; }) != others.end();
+}
 
 struct Address {
   Slot base;
@@ -116,6 +123,9 @@ struct Routine {
   std::vector<FrameAddress> frame_addresses;  ///< which a call sets
   /// Every function has registers of its own, so only one that is recursive saves them.
   std::vector<Slot> saved;
+
+  /// What a call takes of the stack, with as much for a return address and registers as a GPU's.
+  u64 stack_bytes() const { return frame_bytes + 16 + sizeof(u32) * saved.size(); }
 };
 
 struct CallSite {

@@ -133,7 +133,8 @@ class Decoder {
     if (atom.is_register()) return slots_.of_register(atom);
     if (atom.kind == Atom::Kind::Sink) return slots_.sink(type);
     if (atom.is_literal())
-      return slots_.of_constant(isa::literal_bits(atom, type), type, instruction.op() == Op::Mma);
+      return slots_.of_constant(isa::literal_bits(atom, type), type,
+                                instruction.op() == Op::Mma || instruction.op() == Op::WmmaMma);
     if (atom.kind == Atom::Kind::Special) {
       const auto special = static_cast<isa::Special>(atom.index);
       Slot slot = slots_.of_special(special, atom.value);
@@ -142,8 +143,8 @@ class Decoder {
       return slot;
     }
     if (const std::optional<Slot> address = symbols_->address_of(atom, type)) return *address;
-    lack(instruction, fmt::format("'{}', which is external, a texture or a surface",
-                                  variable_of(atom)->name));
+    lack(instruction,
+         fmt::format("'{}', which is external, a texture or a surface", variable_of(atom)->name));
   }
 
   void add_slots(const ir::Instruction& instruction, const Atom& atom, Type type,
@@ -166,8 +167,9 @@ class Decoder {
                     .offset = static_cast<u64>(operand.offset)};
     if (const ir::Variable* variable = variable_of(operand.atom)) {
       if (address.space != Space::Generic && address.space != variable->space) {
-        reject(instruction, fmt::format("'{}' is .{}, not .{}", variable->name,
-                                        isa::name_of(variable->space), isa::name_of(address.space)));
+        reject(instruction,
+               fmt::format("'{}' is .{}, not .{}", variable->name, isa::name_of(variable->space),
+                           isa::name_of(address.space)));
       }
       address.space = symbols_->space_of(*variable);
     } else if (address.space == Space::Param && !function_->is_entry &&
@@ -246,16 +248,19 @@ class Decoder {
     const isa::Call call = isa::parts_of_call(instruction);
     const ir::Function* callee = module_.ir().function(call.callee);
     if (callee != nullptr && !callee->has_body && builtin_for(*callee) == Routine::Builtin::None)
-      lack(instruction, fmt::format("a call to '{}', which the module does not define", callee->name));
+      lack(instruction,
+           fmt::format("a call to '{}', which the module does not define", callee->name));
     CallSite site;
     site.callee = slot_of(instruction, call.callee, Type::U64);
     bool can_pass = true;
     for (const Atom& atom : call.arguments)
-      can_pass &= add_places(atom, site.arguments, type_of_argument(callee, site.arguments.size(), atom));
+      can_pass &=
+          add_places(atom, site.arguments, type_of_argument(callee, site.arguments.size(), atom));
     for (const Atom& atom : call.results)
       can_pass &= !atom.is_literal() && add_places(atom, site.results);
     if (!can_pass)
-      lack(instruction, "passing anything but numbers, registers of up to 64 bits and .param variables");
+      lack(instruction,
+           "passing anything but numbers, registers of up to 64 bits and .param variables");
     code_.calls.push_back(std::move(site));
     return static_cast<u32>(code_.calls.size() - 1);
   }
@@ -285,7 +290,8 @@ class Decoder {
     step.instruction = &instruction;
     step.operation = {op, instruction.modifiers};
     if (instruction.guard) step.guard = slot_of(instruction, instruction.guard, Type::Pred);
-    op == Op::Call ? void(step.number = decode_call(instruction)) : decode_operands(instruction, step);
+    op == Op::Call ? void(step.number = decode_call(instruction))
+                   : decode_operands(instruction, step);
     slots_.finish(instruction);
 
     if (op == Op::Cvta) rewrite_as_addition(instruction, step);

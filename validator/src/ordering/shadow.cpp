@@ -5,13 +5,6 @@ namespace {
 
 using Kind = Access::Kind;
 
-/// Replaces each element with 2^shift copies of itself.
-template <class T>
-void stretch(std::vector<T>& elements, u32 shift) {
-  elements.resize(elements.size() << shift);
-  for (std::size_t i = elements.size(); i-- > 1;) elements[i] = elements[i >> shift];
-}
-
 }  // namespace
 
 /// One access on its way through the cells that it touches.

@@ -43,6 +43,13 @@ struct Conflict {
   u32 offset = 0;
 };
 
+/// Replaces each element with 2^shift copies of itself.
+template <class T>
+void stretch(std::vector<T>& elements, u32 shift) {
+  elements.resize(elements.size() << shift);
+  for (std::size_t i = elements.size(); i-- > 1;) elements[i] = elements[i >> shift];
+}
+
 /// Remembers who last touched each byte of one memory, and finds the accesses that race.
 ///
 /// It keeps a byte's last write and each warp's last two other visits. What it has forgotten can

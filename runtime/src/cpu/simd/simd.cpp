@@ -27,13 +27,14 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "cpu/simd/arithmetic.inc"
 #include "cpu/simd/memory.inc"
 #include "cpu/simd/matrix.inc"
+#include "cpu/simd/warpgroup.inc"
 // clang-format on
 
 }  // namespace
 
 Simd kernels(std::string_view name) {
-  return {name,        find_kernel, select<u32>,  select<u64>,    locate<u32>,
-          locate<u64>, gather_four, scatter_four, transpose_tile, find_mma};
+  return {name,        find_kernel,  select<u32>,    select<u64>, locate<u32>, locate<u64>,
+          gather_four, scatter_four, transpose_tile, find_mma,    widen_pairs, multiply_panels};
 }
 
 }  // namespace ptxgen::cpu::HWY_NAMESPACE

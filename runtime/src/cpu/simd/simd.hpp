@@ -56,6 +56,14 @@ struct Simd {
   void (*transpose_tile)(u32* to, const std::byte* const* rows) = nullptr;
   /// For an `mma` whose B has `halves` registers.
   MmaKernel (*find_mma)(Type element, std::size_t halves) = nullptr;
+
+  /// Widens the halves of `count` words, a multiple of 16, each of two f16 or bf16.
+  void (*widen_pairs)(Type element, const u32* words, f32* low, f32* high,
+                      std::size_t count) = nullptr;
+  /// Adds one warp's share of a `wgmma` to its registers, four for each tile of 8 columns.
+  /// `a` is [k][upper or lower rows][lane], and `b` is [even or odd columns][tile][k][4].
+  void (*multiply_panels)(f32* const* sums, const f32* a, const f32* b, std::size_t tiles,
+                          std::size_t depth) = nullptr;
 };
 
 /// The levels that this processor runs, fastest first. The last is the scalar one.

@@ -13,9 +13,6 @@ namespace {
 using isa::Op;
 using Bytes = std::vector<std::byte>;
 
-/// What a call takes of the stack besides its frame, as a return address would.
-constexpr u64 kCallBytes = 16;
-
 u32 index_of(const Step& step, const Group& group) {
   return static_cast<u32>(&step - group.code().steps.data());
 }
@@ -27,9 +24,8 @@ u32 push(const Step& step, Group& group, unsigned lane, u64 bytes, u64 alignment
   const u64 address = round_up<u64>(top, alignment);
   if (bytes > limit || address + bytes > limit) {
     group.fault(step, lane,
-                {rule::kStackOverflow,
-                 fmt::format("its stack of {} bytes overflows, {} calls deep", limit,
-                             group.stack(lane).frames.size())});
+                {rule::kStackOverflow, fmt::format("its stack of {} bytes overflows, {} calls deep",
+                                                   limit, group.stack(lane).frames.size())});
   }
   top = static_cast<u32>(address + bytes);
   return static_cast<u32>(address);
@@ -72,8 +68,9 @@ const Routine& callee_of(const Step& step, const CallSite& site, const Group& gr
                          unsigned lane) {
   const u64 address = group.get(site.callee, lane);
   const std::vector<Routine>& routines = group.code().routines;
-  const auto callee = std::find_if(routines.begin(), routines.end(),
-                                   [address](const Routine& each) { return each.address == address; });
+  const auto callee =
+      std::find_if(routines.begin(), routines.end(),
+                   [address](const Routine& each) { return each.address == address; });
   if (callee == routines.end())
     group.fault(step, lane, fmt::format("it calls 0x{:x}, where there is no function", address));
   if (site.arguments.size() != callee->parameters.size() ||
@@ -160,9 +157,7 @@ void call(const Step& step, Group& group, LaneMask lanes, PerLane<u32>& targets)
     gather(step, site.arguments, group, lane, values);
     CallStack& stack = group.stack(lane);
     stack.frames.push_back({&step, &callee, stack.top});
-    const u32 frame =
-        push(step, group, lane, callee.frame_bytes + kCallBytes + sizeof(u32) * callee.saved.size(),
-             callee.frame_alignment);
+    const u32 frame = push(step, group, lane, callee.stack_bytes(), callee.frame_alignment);
     for (const Slot slot : callee.saved) stack.saved.push_back(group.get(slot, lane));
     for (const auto& [slot, offset] : callee.frame_addresses) group.set(slot, lane, frame + offset);
     scatter(step, values, site.arguments, callee.parameters, group, lane);

@@ -1,4 +1,4 @@
-// Questions about addresses, moves of several registers, timers, and hints.
+// Questions about addresses, moves of 128 bits, timers, and hints.
 #include "cpu/steps/addressing.hpp"
 #include "cpu/steps/registers.hpp"
 #include "cpu/steps/steps.hpp"
@@ -37,7 +37,7 @@ void get_rank(const Step& step, Group& group, LaneMask lanes) {
     group.set(step.out[0], lane, (group.get(step.in[0], lane) & kRankBits) >> kSharedOffsetBits);
 }
 
-void move_several(const Step& step, Group& group, LaneMask lanes) {
+void move_128_bits(const Step& step, Group& group, LaneMask lanes) {
   const u32 bytes = vector_bytes(step);
   for (const unsigned lane : lanes) {
     VectorBytes value;
@@ -59,7 +59,7 @@ void implement_machine(Step& step) {
     case Op::Isspacep: step.action = test_space; break;
     case Op::Mapa: step.action = map_address; break;
     case Op::Getctarank: step.action = get_rank; break;
-    case Op::Mov: step.action = move_several; break;
+    case Op::Mov: step.action = move_128_bits; break;
     default: step.action = ignore;
   }
 }

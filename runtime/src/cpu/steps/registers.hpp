@@ -15,6 +15,18 @@ inline u32 vector_bytes(const Step& step) {
   return static_cast<u32>(size_of(step.operation.type) * step.instruction->modifiers.width());
 }
 
+/// Calls `work` with a count of bytes, as a constant if it is a common one, so that copies inline.
+template <class Work>
+void for_byte_count(u32 bytes, Work work) {
+  switch (bytes) {
+    case 2: return work(std::integral_constant<u32, 2>());
+    case 4: return work(std::integral_constant<u32, 4>());
+    case 8: return work(std::integral_constant<u32, 8>());
+    case 16: return work(std::integral_constant<u32, 16>());
+    default: return work(bytes);
+  }
+}
+
 /// Fills `bytes` with an equal part of each register.
 inline void pack(const Group& group, std::span<const Slot> registers, unsigned lane, std::byte* to,
                  u32 bytes) {

@@ -107,9 +107,7 @@ void implement(Step& step, const Simd& simd) {
     case Op::Setmaxnreg: return implement_machine(step);
     default: break;
   }
-  const bool moves_several = step.operation.op == Op::Mov && (step.has(Mod::B128) ||
-                                                              step.instruction->modifiers.width() > 1);
-  moves_several || step.instruction->form->effects == isa::Effect::Hint
+  step.has(Mod::B128) || step.instruction->form->effects == isa::Effect::Hint
       ? implement_machine(step)
       : implement_arithmetic(step, simd);
 }

@@ -53,7 +53,8 @@ void take_operands(const Step& step, const Group& group, Product& product) {
     product.a_descriptor = next();
   } else {
     for (unsigned i = 0; i < product.a.size(); ++i)
-      product.a[i] = static_cast<u32>(group.get(sources[i / kWarpLanes], product.first_lane + i % kWarpLanes));
+      product.a[i] =
+          static_cast<u32>(group.get(sources[i / kWarpLanes], product.first_lane + i % kWarpLanes));
     sources = sources.subspan(4);
   }
   product.b_descriptor = next();
@@ -74,9 +75,10 @@ void check_operands(const Product& product, Group& group, Sanitizer& sanitizer) 
   const u32 warp = group.warp_of(0) % kWarpgroupWarps;
   for (u32 lower = 0; lower < 2 && product.a_descriptor; ++lower)
     check(SharedMatrix::a_of(product, group), 2 * warp + lower);
-  // The four warps read the same B, so each answers for a quarter of it.
+  // The four warps read the same B, so each answers for a quarter: not the one that it is likeliest
+  // to have written itself.
   const auto tiles = static_cast<u32>(step.instruction->modifiers.shape().n) / 8;
-  for (u32 tile = warp; tile < tiles; tile += kWarpgroupWarps)
+  for (u32 tile = (warp + 1) % kWarpgroupWarps; tile < tiles; tile += kWarpgroupWarps)
     check(SharedMatrix::b_of(product, group), tile);
 }
 
@@ -85,7 +87,8 @@ void issue(const Step& step, Group& group, LaneMask lanes) {
   for (unsigned warp = 0; warp < kWarps; ++warp) {
     if (lanes.warp(warp) == 0) continue;
     const unsigned lane = warp * kWarpLanes;
-    if (round_up(group.warp_of(lane) + 1, kWarpgroupWarps) * kWarpLanes > group.job().block_threads())
+    if (round_up(group.warp_of(lane) + 1, kWarpgroupWarps) * kWarpLanes >
+        group.job().block_threads())
       group.fault(step, lane, "this needs a whole warpgroup of 128 threads");
     Product& product = group.products(warp).emplace_back();
     product.step = &step;
@@ -102,7 +105,8 @@ void commit(const Step& /*step*/, Group& group, LaneMask lanes) {
     if (lanes.warp(warp) == 0) continue;
     for (Product& product : group.products(warp)) ++product.commits_since;
   }
-  if (validator::Order* order = group.order()) order->commit(Queue::Products, group.share_of(lanes));
+  if (validator::Order* order = group.order())
+    order->commit(Queue::Products, group.share_of(lanes));
 }
 
 /// A product is the whole warpgroup's, so no warp passes until all four have done their shares.
@@ -152,9 +156,7 @@ void implement_warpgroup(Step& step) {
     case Op::Wgmma: step.action = issue; break;
     case Op::WgmmaCommit: step.action = commit; break;
     case Op::WgmmaFence: step.action = [](const Step&, Group&, LaneMask) {}; break;
-    default:
-      step.flow = Step::Flow::Waits;
-      step.attempt = wait;
+    default: step.flow = Step::Flow::Waits; step.attempt = wait;
   }
 }
 

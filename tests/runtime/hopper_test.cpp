@@ -1,0 +1,222 @@
+// Mbarriers, bulk and tensor copies, and clusters.
+#include "testing/snippet.hpp"
+
+namespace ptxgen::test {
+namespace {
+
+/// An mbarrier at %bar that awaits so many arrivals. %p is true in thread 0, and %r15 is the
+/// thread's own word of `cells`.
+std::string with_mbarrier(int arrivals, const std::string& rest) {
+  return fmt::format(R"(
+    .shared .b64 mbarrier; .reg .b32 %bar; mov.u32 %bar, mbarrier; mad.lo.u32 %r15, %t, 4, %cells;
+    setp.eq.u32 %p, %t, 0; @%p mbarrier.init.shared.b64 [%bar], {};
+    barrier.cluster.arrive; barrier.cluster.wait;)",
+                     arrivals) +
+         rest;
+}
+const std::string kWait =
+    "{ again: mbarrier.try_wait.parity.shared.b64 %q, [%bar], 0; @!%q bra again; }";
+const std::string kCopyOut = "ld.shared.u32 %r14, [%r15]; st.global.u32 [%out], %r14;";
+const std::string kClusterSync = "barrier.cluster.arrive; barrier.cluster.wait;";
+
+std::string expect(int bytes) {
+  return fmt::format("@%p mbarrier.arrive.expect_tx.shared.b64 _, [%bar], {};", bytes);
+}
+
+TEST_CASE("an mbarrier counts arrivals, phase by phase", "[hopper]") {
+  const Snippet phases{with_mbarrier(3, R"(
+    mbarrier.test_wait.parity.shared.b64 %q, [%bar], 1; selp.u32 %r0, 1, 0, %q;
+    mbarrier.arrive.noComplete.shared.b64 %d0, [%bar], 1; mbarrier.pending_count.b64 %r1, %d0;
+    mbarrier.test_wait.shared.b64 %q, [%bar], %d0; selp.u32 %r2, 1, 0, %q;
+    mbarrier.arrive_drop.shared.b64 _, [%bar], 2;
+    mbarrier.test_wait.shared.b64 %q, [%bar], %d0; selp.u32 %r3, 1, 0, %q;
+    st.global.v4.u32 [%base], {%r0, %r1, %r2, %r3};
+    mbarrier.arrive.shared.b64 %d0, [%bar];
+    mbarrier.test_wait.shared.b64 %q, [%bar], %d0; @%q st.global.u32 [%base+16], 1;)"),
+                       1,
+                       1,
+                       1,
+                       "",
+                       std::vector<u32>(5)};
+  CHECK(phases.run_soundly() == std::vector<u32>{1, 3, 0, 1, 1});
+}
+
+TEST_CASE("an mbarrier that cannot complete says what it lacks", "[hopper]") {
+  CHECK_THAT(Snippet{with_mbarrier(2, expect(48) + kWait)}.fault(),
+             Says("[barrier-deadlock]") && Says("lacks 1 of 2 arrivals and 48 bytes"));
+  CHECK_THAT(Snippet{"mbarrier.arrive.shared.b64 _, [%cells];"}.fault(),
+             Says("no mbarrier is initialised"));
+  CHECK_THAT(Snippet{with_mbarrier(1, "@%p mbarrier.arrive.shared.b64 _, [%bar], 2;")}.fault(),
+             Says("counts 2 arrivals at an mbarrier that awaits 1"));
+}
+
+TEST_CASE("a bulk copy lands when its mbarrier is polled, and no sooner", "[hopper]") {
+  const auto load = [](int bytes) {
+    return fmt::format(
+        "@%p cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+        "[%cells], [%base+512], {}, [%bar];",
+        bytes);
+  };
+  Snippet copy{.body = with_mbarrier(1, expect(512) + load(512) + kWait + kCopyOut),
+               .threads = 128,
+               .words = ramp<u32>(256)};
+  CHECK(copy.run_soundly() == each(256, [](u32 i) { return i | 128; }));
+
+  copy.body = with_mbarrier(1, expect(512) + load(512) + "bar.sync 0;" + kCopyOut + kWait);
+  CHECK(copy.run()[5] == ~0U);
+  CHECK_THAT(copy.finding(), Says("[missing-async-wait]"));
+  copy.body = with_mbarrier(1, load(512) + expect(0));
+  CHECK_THAT(copy.finding(), Says("expects too few bytes"));
+  copy.body = with_mbarrier(1, load(528));
+  CHECK_THAT(copy.fault(), Says("the 528-byte global read"));
+}
+
+TEST_CASE("small copies can report to an mbarrier, and ignore their source", "[hopper]") {
+  const Snippet copy{
+      .body = with_mbarrier(
+          160, R"(
+    setp.lt.u32 %q, %t, 3; cp.async.ca.shared.global [%r15], [%out+640], 4, %q;
+    cp.async.mbarrier.arrive.noinc.shared.b64 [%bar];)" +
+                   kWait + "sub.u32 %r0, 159, %t; mad.lo.u32 %r15, %r0, 4, %cells;" + kCopyOut),
+      .threads = 160,
+      .words = ramp<u32>(320)};
+  CHECK(copy.run_soundly() == each(320, [](u32 i) {
+          return i >= 160 ? i : i > 156 ? 0 : 319 - i;
+        }));
+}
+
+TEST_CASE("a bulk reduction needs its fence, and its source until the wait", "[hopper]") {
+  const auto reduce = [](const std::string& fence, const std::string& wait) {
+    return Snippet{.body = "mad.lo.u32 %r0, %t, 4, %cells; st.shared.u32 [%r0], %t;" + fence + R"(
+      bar.sync 0; setp.eq.u32 %p, %t, 0;
+      @%p cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%base], [%cells], 128;
+      cp.async.bulk.commit_group;)" +
+                           wait + "bar.sync 0; st.shared.u32 [%r0], 1000;",
+                   .blocks = 3};
+  };
+  const std::string fence = "fence.proxy.async;";
+  const std::string wait = "cp.async.bulk.wait_group.read 0;";
+  CHECK(reduce(fence, wait).run_soundly() == each(96, [](u32 i) { return i < 32 ? 3 * i : 0; }));
+  CHECK_THAT(reduce("", wait).finding(), Says("[missing-proxy-fence]"));
+  CHECK_THAT(reduce(fence, "cp.async.bulk.wait_group 1;").finding(),
+             Says("while asynchronous work still reads it [missing-async-wait]"));
+}
+
+TEST_CASE("blocks of a cluster reach each other's shared memory", "[hopper]") {
+  const std::string next =
+      "mov.u32 %r0, %cluster_ctarank; add.u32 %r0, %r0, 1; rem.u32 %r0, %r0, 3;";
+  const auto in_clusters = [&](int arrivals, const std::string& body) {
+    return Snippet{.body = with_mbarrier(arrivals, next + body),
+                   .blocks = 6,
+                   .cluster = 3,
+                   .words = ramp<u32>(224)};
+  };
+  const auto from_previous =
+      each(224, [](u32 i) { return i >= 192 ? i : i / 96 * 3 + (i / 32 + 2) % 3; });
+
+  const std::string store =
+      "mapa.shared::cluster.u32 %r1, %r15, %r0; st.shared::cluster.u32 [%r1], %b;";
+  CHECK(in_clusters(1, store + kClusterSync + kCopyOut).run_soundly() == from_previous);
+  CHECK(in_clusters(1,
+                    "cvt.u64.u32 %d0, %r15; cvta.shared.u64 %d0, %d0; mapa.u64 %d0, %d0, %r0;"
+                    "st.u32 [%d0], %b;" +
+                        kClusterSync + kCopyOut)
+            .run_soundly() == from_previous);
+  CHECK(in_clusters(1, expect(128) + R"(
+    mapa.shared::cluster.u32 %r1, %r15, %r0; mapa.shared::cluster.u32 %r2, %bar, %r0;
+    st.async.shared::cluster.mbarrier::complete_tx::bytes.u32 [%r1], %b, [%r2];)" +
+                           kWait + kCopyOut + kClusterSync)
+            .run_soundly() == from_previous);
+  CHECK(in_clusters(1, expect(128) + R"(
+    setp.eq.and.u32 %p, %r0, 0, %p;
+    @%p cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster
+        [%cells], [%base+768], 128, [%bar], 7;)" +
+                           kWait + kCopyOut + kClusterSync)
+            .run_soundly() == each(224, [](u32 i) { return 192 + i % 32; }));
+
+  CHECK_THAT(in_clusters(1, "st.shared.u32 [%r15], 9;" + store + kClusterSync).finding(),
+             Says("[missing-barrier]"));
+  CHECK_THAT(in_clusters(1, store).fault(), Says("which has exited"));
+  CHECK_THAT(in_clusters(1, "add.u32 %r0, %r0, 3;" + store).fault(),
+             Says("[shared-out-of-bounds]"));
+}
+
+/// Loads a box of a 3×10×40 tensor of u32 at one corner, and stores it at another. `dump` gets the
+/// box as it lies in shared memory.
+constexpr std::string_view kMoveBox = R"(.version 8.0 .target sm_90 .address_size 64
+  .entry e(.param .align 64 .b8 from[128], .param .align 64 .b8 to[128], .param .u64 dump, .param .u32 bytes) {
+    .reg .b32 %bytes; .reg .b64 %d; .reg .pred %p;
+    .shared .align 1024 .b8 box[2048]; .shared .b64 bar;
+    ld.param.u32 %bytes, [bytes]; mbarrier.init.shared.b64 [bar], 1;
+    mbarrier.arrive.expect_tx.shared.b64 _, [bar], %bytes; cvta.param.u64 %d, from;
+    cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [box], [%d, {-4, 5, 1}], [bar];
+    again: mbarrier.try_wait.parity.shared.b64 %p, [bar], 0; @!%p bra again;
+    cvta.param.u64 %d, to; cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%d, {32, 0, 2}], [box];
+    ld.param.u64 %d, [dump]; cp.async.bulk.global.shared::cta.bulk_group [%d], [box], %bytes;
+    cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;
+  })";
+
+TEST_CASE("a tensor copy clips its box, and swizzles it", "[hopper]") {
+  const u32 swizzle = GENERATE(0U, 32U, 64U, 128U);
+  const Device cpu = Device::open("cpu", {.inspection = {.sanitize = GENERATE(false, true)}});
+  const u32 width = swizzle != 0 ? swizzle / 4 : 12;
+  const Buffer<u32> from = cpu.upload(each(1200, [](u32 i) { return i + 1; }));
+  const Buffer<u32> to = poisoned<u32>(cpu, 1200);
+  const Buffer<u32> dump = poisoned<u32>(cpu, std::size_t{16} * width);
+  const auto map = [&](const Buffer<u32>& data) {
+    return TensorMap{data, Type::U32, {40, 10, 3}, {width, 8, 2}, {}, static_cast<int>(swizzle)};
+  };
+  cpu.load(Module::parse(std::string(kMoveBox)))
+      .run(Launch{.arguments = {map(from), map(to), dump, 64 * width}});
+
+  std::vector<u32> stored(1200, ~0U);
+  std::vector<u32> dumped(std::size_t{16} * width);
+  for (u32 row = 0; row < 16; ++row) {
+    for (u32 x = 0; x < width; ++x) {
+      const u32 y = row % 8;
+      const u32 value = x >= 4 && y < 5 ? (row / 8 + 1) * 400 + (y + 5) * 40 + x - 4 + 1 : 0;
+      if (row < 8 && x < 8) stored[800 + y * 40 + 32 + x] = value;
+      // Rows that share 128 bytes share a pattern.
+      const u32 pattern = swizzle != 0 ? row / (128 / swizzle) % (swizzle / 16) : 0;
+      dumped[row * width + (x / 4 ^ pattern) * 4 + x % 4] = value;
+    }
+  }
+  CHECK(dump.download() == dumped);
+  CHECK(to.download() == stored);
+}
+
+TEST_CASE("a kernel can build a tensor map, and a bad one faults", "[hopper]") {
+  const auto with_stride = [](int stride) {
+    std::string build =
+        "mul.wide.u32 %d0, %t, 4; st.shared.u32 [%r15], 0; bar.sync 0; add.u64 %d1, %base, 256;";
+    for (const std::string& field :
+         {std::string("global_address.b64 [%cells], %d1"), std::string("rank.b32 [%cells], 1"),
+          std::string("elemtype.b32 [%cells], 2"), std::string("box_dim.b32 [%cells], 0, 4"),
+          std::string("box_dim.b32 [%cells], 1, 16"), std::string("global_dim.b32 [%cells], 0, 4"),
+          std::string("global_dim.b32 [%cells], 1, 16"),
+          std::string("element_stride.b32 [%cells], 0, 1"),
+          std::string("element_stride.b32 [%cells], 1, 2"),
+          fmt::format("global_stride.b64 [%cells], 0, {}", stride)})
+      build += "@%p tensormap.replace.tile.shared::cta.b1024." + field + ";";
+    return Snippet{.body = with_mbarrier(1, build + R"(
+      add.u64 %d2, %base, 128;
+      tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%d2], [%cells], 128;
+      fence.proxy.tensormap::generic.acquire.gpu [%d2], 128; fence.proxy.async; bar.sync 0;)" +
+                                                expect(128) + R"(
+      @%p cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%cells], [%d2, {0, 0}], [%bar];)" +
+                                                kWait + kCopyOut),
+                   .words = ramp<u32>(128),
+                   .inspection = {.sanitize = true}};
+  };
+  std::vector<u32> rows = with_stride(16).run();
+  rows.resize(32);
+  CHECK(rows == each(32, [](u32 i) { return 64 + i / 4 * 8 + i % 4; }));
+  CHECK_THAT(with_stride(32).fault(), Says("[out-of-bounds]"));
+  CHECK_THAT(
+      Snippet{"cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%base, {0}], [%cells];"}
+          .fault(),
+      Says("the tensor map has no valid"));
+}
+
+}  // namespace
+}  // namespace ptxgen::test
