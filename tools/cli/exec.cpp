@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/exec_values.hpp"
 #include "cli/trial.hpp"
+#include "support/extent.hpp"
 #include "support/npy.hpp"
 #include "support/text.hpp"
 

@@ -8,9 +8,6 @@
 
 namespace ptxgen::tools {
 
-/// Reads X[,Y[,Z]]. Throws ArgumentError.
-Dim3 parse_extent(std::string_view option, std::string_view text);
-
 using FindBuffer = std::function<DeviceSpan(std::string_view name)>;
 
 /// Reads one --arg. Throws ArgumentError.

@@ -7,8 +7,8 @@
 #include "backend.hpp"
 #include "cpu/code.hpp"
 #include "cpu/heap.hpp"
-#include "cpu/specials.hpp"
 #include "cpu/transfers.hpp"
+#include "isa/specials.hpp"
 #include "ordering/barriers.hpp"
 
 namespace ptxgen::cpu {
@@ -36,7 +36,7 @@ struct Job {
 struct Block {
   const Job& job;
   Cluster& cluster;
-  Position position;
+  isa::Placement placement;
   Region shared;
   u32 live_threads = 0;
   validator::Barriers barriers{};

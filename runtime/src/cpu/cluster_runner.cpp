@@ -46,11 +46,11 @@ ClusterRunner::~ClusterRunner() = default;
 
 void ClusterRunner::start(u64 rank) {
   const Dim3 size = job_.launch.cluster;
-  const Dim3 place = coordinates_of(rank, clusters_in(job_.launch.grid, size));
+  const Dim3 place = isa::coordinates_of(rank, isa::clusters_in(job_.launch.grid, size));
   if (sanitizer_) sanitizer_->restart(rank);
   validator::Order* order = cluster_.order;
   for (Block& block : cluster_.blocks) {
-    block.position.block = block_in(place, size, block.position.rank);
+    block.placement.block = isa::block_in(place, size, block.placement.rank);
     std::memset(block.shared.host, kPoison, block.shared.bytes);
     block.live_threads = job_.block_threads();
     block.barriers = validator::Barriers(job_.block_warps(), order);
@@ -105,8 +105,8 @@ ClusterRunner::Outcome ClusterRunner::advance() {
 
 void ClusterRunner::fail_in_deadlock() {
   Fault fault{rule::kBarrierDeadlock, job_.cluster_blocks() > 1
-                                   ? "deadlock, since no thread of the cluster can go on"
-                                   : "deadlock, since no thread of the block can go on"};
+                                          ? "deadlock, since no thread of the cluster can go on"
+                                          : "deadlock, since no thread of the block can go on"};
   for (Scheduler& group : groups_) group.describe_waits(fault.notes);
   (*std::min_element(unfinished_.begin(), unfinished_.end()))->fail(fault);
 }

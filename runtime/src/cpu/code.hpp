@@ -57,7 +57,7 @@ struct Party {
 using Action = void (*)(const Step& step, Group& group, LaneMask lanes);
 using Exchange = void (*)(std::span<const Party> parties, Group& group);
 /// Gives each lane the step at which it goes on.
-using Jump = void (*)(const Step& step, Group& group, LaneMask lanes, PerLane<u32>& targets);
+using Jumper = void (*)(const Step& step, Group& group, LaneMask lanes, PerLane<u32>& targets);
 /// Returns the lanes that need wait no longer.
 using Attempt = LaneMask (*)(const Step& step, Group& group, LaneMask lanes);
 
@@ -89,7 +89,7 @@ struct Step {
   u32 number = 0;
   isa::Operation operation;
   Exchange exchange = nullptr;
-  Jump jump = nullptr;
+  Jumper jump = nullptr;
   Attempt attempt = nullptr;
   Slot members;
   const ir::Instruction* instruction = nullptr;

@@ -5,9 +5,9 @@
 #include <ptxgen/runtime/errors.hpp>
 #include <unordered_set>
 
-#include "cpu/specials.hpp"
 #include "cpu/steps/steps.hpp"
 #include "cpu/symbols.hpp"
+#include "isa/specials.hpp"
 #include "isa/table.hpp"
 
 namespace ptxgen::cpu {

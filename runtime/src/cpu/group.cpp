@@ -27,7 +27,7 @@ Group::Group(Block& block, u32 first_thread, u32 threads)
     : block_(&block),
       simd_(&block.job.simd),
       first_thread_(first_thread),
-      first_in_cluster_(block.position.rank * block.job.block_warps() * kWarpLanes + first_thread),
+      first_in_cluster_(block.placement.rank * block.job.block_warps() * kWarpLanes + first_thread),
       threads_(threads),
       width_(round_up(threads, kWarpLanes)),
       registers_(allocate_filled(code().register_bytes, 0)),
@@ -39,7 +39,7 @@ Group::Group(Block& block, u32 first_thread, u32 threads)
   for (const auto& [slot, special, axis] : code().specials) {
     if (slot.uniform) continue;
     for (unsigned lane = 0; lane < threads; ++lane)
-      set(slot, lane, value_of(special, axis, block.position, first_thread + lane));
+      set(slot, lane, value_of(special, axis, block.placement, first_thread + lane));
   }
 }
 
@@ -54,7 +54,7 @@ void Group::restart() {
     stack.saved.clear();
   }
   for (const auto& [slot, special, axis] : code().specials) {
-    if (slot.uniform) fill(slot, value_of(special, axis, block_->position, 0));
+    if (slot.uniform) fill(slot, value_of(special, axis, block_->placement, 0));
   }
 }
 
@@ -69,12 +69,12 @@ Region Group::local_memory(unsigned lane) const {
 }
 
 Dim3 Group::coordinates(unsigned lane) const {
-  return coordinates_of(first_thread_ + lane, block_->position.block_size);
+  return isa::coordinates_of(first_thread_ + lane, block_->placement.block_size);
 }
 std::string Group::name_of(unsigned lane) const { return "thread " + text_of(coordinates(lane)); }
 
 void Group::fault(const Step& step, unsigned lane, const Fault& fault) const {
-  raise(fault, job().module, step, block_->position.block, coordinates(lane));
+  raise(fault, job().module, step, block_->placement.block, coordinates(lane));
 }
 
 void Group::fault(const Step& step, unsigned lane, const std::string& reason) const {

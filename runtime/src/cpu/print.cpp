@@ -1,5 +1,7 @@
 #include "cpu/print.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdio>
@@ -29,8 +31,7 @@ class Conversion {
     take(letter);
     const auto is_among = [letter](std::string_view all) { return all.find(letter) != all.npos; };
     if (letter == '%') return "%";
-    if (is_among("di"))
-      return print("lld", static_cast<long long>(integer()) >> spare);
+    if (is_among("di")) return print("lld", static_cast<long long>(integer()) >> spare);
     if (is_among("ouxX"))
       return print({'l', 'l', letter}, static_cast<unsigned long long>(integer() >> spare));
     if (is_among("aAeEfFgG")) return print({letter}, std::bit_cast<f64>(source_.next_argument(8)));
@@ -66,7 +67,7 @@ class Conversion {
   /// The host's own `printf` does the work, with a format made only of checked parts.
   template <class T>
   std::string print(const std::string& kind, T value) const {
-    const std::string format = "%" + std::string(flags_) + "*.*" + kind;
+    const std::string format = fmt::format("%{}*.*{}", flags_, kind);
     const int size = std::snprintf(nullptr, 0, format.c_str(), width_, precision_, value);
     std::string printed(static_cast<std::size_t>(std::max(size, 0)), '\0');
     std::snprintf(printed.data(), printed.size() + 1, format.c_str(), width_, precision_, value);

@@ -99,15 +99,16 @@ bool Scheduler::run() {
 
 template <bool IsWatched>
 void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
-  Profiler* const profiler = IsWatched ? group_.cluster().profiler : nullptr;
-  Sanitizer* const sanitizer = IsWatched ? group_.sanitizer() : nullptr;
+  Profiler* const profiler = group_.cluster().profiler;
+  Sanitizer* const sanitizer = group_.sanitizer();
   while (pc < stop) {
     const Step& step = steps_[pc];
     const LaneMask active = step.guard ? lanes & group_.predicate(step.guard) : lanes;
     group_.count_step();
     // A wait counts once it is over, however often it is attempted.
-    if (profiler != nullptr && step.flow != Flow::Waits) profiler->count(step, lanes, active);
-    if (sanitizer != nullptr && step.touches_accumulators && active)
+    if (IsWatched && profiler != nullptr && step.flow != Flow::Waits)
+      profiler->count(step, lanes, active);
+    if (IsWatched && sanitizer != nullptr && step.touches_accumulators && active)
       sanitizer->check_accumulators(step, group_, active);
 
     if (!active) {
@@ -116,7 +117,7 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
       step.action(step, group_, active);
       ++pc;
     } else if (step.flow == Flow::Branch) {
-      if (profiler != nullptr) profiler->count_branch(step, active, lanes - active);
+      if (IsWatched && profiler != nullptr) profiler->count_branch(step, active, lanes - active);
       const bool yields = step.number <= pc && must_yield(step, active);
       if (active == lanes && !yields) {
         pc = step.number;
@@ -129,7 +130,8 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
       return jump(step, active);
     } else if (step.flow == Flow::Waits) {
       const LaneMask waiting = active - step.attempt(step, group_, active);
-      if (profiler != nullptr) profiler->count(step, lanes - waiting, active - waiting);
+      if (IsWatched && profiler != nullptr)
+        profiler->count(step, lanes - waiting, active - waiting);
       if (waiting) {
         add({pc, waiting, State::AwaitsEvent, 0, group_.cluster().events});
         return add({pc + 1, lanes - waiting});
@@ -214,7 +216,7 @@ void Scheduler::describe_waits(std::vector<Fault::Note>& notes) {
   for (const Path& path : paths_) {
     const unsigned others = path.lanes.count() - 1;
     const std::string block = group_.job().cluster_blocks() > 1
-                                  ? " of block " + text_of(group_.block().position.block)
+                                  ? " of block " + text_of(group_.block().placement.block)
                                   : "";
     notes.push_back({fmt::format("{}{} {} for {}", group_.name_of(path.lanes.lowest()), block,
                                  others > 0 ? fmt::format("and {} more wait", others) : "waits",

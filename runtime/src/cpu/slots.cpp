@@ -4,7 +4,7 @@
 
 #include <ptxgen/runtime/errors.hpp>
 
-#include "cpu/specials.hpp"
+#include "isa/specials.hpp"
 #include "isa/table.hpp"
 
 namespace ptxgen::cpu {
@@ -60,8 +60,7 @@ void Slots::observe(const ir::Instruction& instruction, u32 block) {
       for (const ir::Atom& atom : operand.elements) {
         Life* life = mention(atom, overwrites);
         // Accumulators are written long after the instruction that names them.
-        if (life != nullptr && rule.role == isa::OperandRule::Role::InOut)
-          life->is_brief = false;
+        if (life != nullptr && rule.role == isa::OperandRule::Role::InOut) life->is_brief = false;
       }
     }
   }

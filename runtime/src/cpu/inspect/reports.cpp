@@ -20,10 +20,11 @@ constexpr const char* kWaitRemedy = "wait for that work before touching its memo
 std::string Sanitizer::name_of(u32 thread, u64 cluster, const Group& group) const {
   const backend::PackedLaunch& launch = job_.launch;
   const u32 per_block = job_.block_warps() * kWarpLanes;
-  const Dim3 block = block_in(coordinates_of(cluster, clusters_in(launch.grid, launch.cluster)),
-                              launch.cluster, thread / per_block);
-  return fmt::format("thread {}{}", text_of(coordinates_of(thread % per_block, launch.block)),
-                     block == group.block().position.block ? "" : " of block " + text_of(block));
+  const Dim3 block =
+      isa::block_in(isa::coordinates_of(cluster, isa::clusters_in(launch.grid, launch.cluster)),
+                    launch.cluster, thread / per_block);
+  return fmt::format("thread {}{}", text_of(isa::coordinates_of(thread % per_block, launch.block)),
+                     block == group.block().placement.block ? "" : " of block " + text_of(block));
 }
 
 std::string Sanitizer::name_shared_place(u32 offset) const {
@@ -47,14 +48,14 @@ void Sanitizer::report(const validator::Conflict& conflict, const Block& block,
   const std::string other = name_of(earlier.thread, cluster_, group);
   const std::string access =
       fmt::format("it {} {}{}", verb_for(later.kind), name_shared_place(offset),
-                  &block == &group.block() ? "" : " in block " + text_of(block.position.block));
+                  &block == &group.block() ? "" : " in block " + text_of(block.placement.block));
   const Fault::Note there{fmt::format("{} {} it here", other, verb_for(earlier.kind)),
                           &job_.code.steps[earlier.site]};
   const Fault fault =
-      lack == Lack::Wait
-          ? Fault{rule::kMissingAsyncWait,
-                  fmt::format("{} while asynchronous work still {} it", access, verb_for(earlier.kind)),
-                  {there, {kWaitRemedy}}}
+      lack == Lack::Wait ? Fault{rule::kMissingAsyncWait,
+                                 fmt::format("{} while asynchronous work still {} it", access,
+                                             verb_for(earlier.kind)),
+                                 {there, {kWaitRemedy}}}
       : lack == Lack::ProxyFence
           ? Fault{rule::kMissingProxyFence,
                   access + ", where a bulk copy may not yet see an ordinary store",
@@ -68,10 +69,10 @@ void Sanitizer::report(const validator::Conflict& conflict, const Block& block,
 void Sanitizer::report(const GlobalShadow::Conflict& conflict, const GlobalShadow::Access& access,
                        const Group& group) const {
   const std::string other = name_of(conflict.earlier.thread, conflict.earlier_cluster, group);
-  const char* remedy =
-      conflict.lacks_wait                    ? kWaitRemedy
-      : conflict.earlier_cluster == cluster_ ? "a barrier must stand between the two"
-                                             : "make both atomic, or order them by a fence and a flag";
+  const char* remedy = conflict.lacks_wait ? kWaitRemedy
+                       : conflict.earlier_cluster == cluster_
+                           ? "a barrier must stand between the two"
+                           : "make both atomic, or order them by a fence and a flag";
   group.fault(job_.code.steps[access.site], conflict.lane,
               {conflict.lacks_wait ? rule::kMissingAsyncWait : rule::kGlobalRace,
                fmt::format("it {} {}, and races with {}", verb_for(access.kind),

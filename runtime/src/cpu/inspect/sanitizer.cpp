@@ -62,8 +62,9 @@ Sanitizer::Kind Sanitizer::kind_of(const Touch& touch) const {
   if (op == Op::Atom || op == Op::Red) return Kind::AtomicUpdate;
   if (is_on_mbarrier(op)) return op == Op::MbarrierInit ? Kind::Write : Kind::AtomicWrite;
   // Without a fence, volatile shared memory is code that counts on a warp moving in step.
-  const bool is_atomic = (op == Op::Ld || op == Op::St) && is_strong(step) &&
-                         (touch.block == nullptr || job_.code.has_fence || !step.has(Mod::Volatile));
+  const bool is_atomic =
+      (op == Op::Ld || op == Op::St) && is_strong(step) &&
+      (touch.block == nullptr || job_.code.has_fence || !step.has(Mod::Volatile));
   if (touch.access == Access::Read) return is_atomic ? Kind::AtomicRead : Kind::Read;
   return is_atomic ? Kind::AtomicWrite : Kind::Write;
 }
@@ -77,7 +78,8 @@ const std::byte* Sanitizer::values_of(const Touch& touch, const Group& group) {
       for (const u32 lane : EachLane{lanes}) {
         std::byte* value = &values_[std::size_t{lane} * bytes];
         const u8 count = copies_->bytes_read[lane];
-        count == bytes ? std::memcpy(value, copies_->from[lane], bytes) : std::memset(value, 0, bytes);
+        count == bytes ? std::memcpy(value, copies_->from[lane], bytes)
+                       : std::memset(value, 0, bytes);
         if (count != bytes && count != 0) std::memcpy(value, copies_->from[lane], count);
       }
     });
@@ -158,11 +160,12 @@ void Sanitizer::check_address(const Touch& touch, const Group& group, const u32*
   const Region array{start, variable->bytes()};
   for (const u32 lane : EachLane{touch.lanes.warp(0)}) {
     if (array.holds(offsets[lane], touch.bytes)) continue;
-    group.fault(touch.step, lane,
-                {rule::kSharedOutOfBounds,
-                 fmt::format("the {}-byte shared {} is at offset {} of '{}', which has {} bytes",
-                             touch.bytes, touch.access == Access::Read ? "read" : "write",
-                             static_cast<s64>(offsets[lane] - start), variable->name, array.bytes)});
+    group.fault(
+        touch.step, lane,
+        {rule::kSharedOutOfBounds,
+         fmt::format("the {}-byte shared {} is at offset {} of '{}', which has {} bytes",
+                     touch.bytes, touch.access == Access::Read ? "read" : "write",
+                     static_cast<s64>(offsets[lane] - start), variable->name, array.bytes)});
   }
 }
 
@@ -192,7 +195,7 @@ void Sanitizer::finish_warp_access(const Step& step, Group& group) {
 }
 
 void Sanitizer::touch_shared(Block& block, const validator::Access& access, const Group& group) {
-  const validator::Shadow::Verdict verdict = shared_[block.position.rank].touch(order_, access);
+  const validator::Shadow::Verdict verdict = shared_[block.placement.rank].touch(order_, access);
   if (verdict.conflict) report(*verdict.conflict, block, group);
   if (verdict.unwritten == 0) return;
   const u32 lane = validator::lowest_lane(verdict.unwritten);
@@ -215,7 +218,8 @@ void Sanitizer::check_written(const GlobalShadow::Access& access, const Group& g
     const u32 first = validator::lowest_lane(lanes);
     const auto address = reinterpret_cast<u64>(access.places[first]);
     u64 bytes = 0;
-    for (; lanes != 0 && access.places[validator::lowest_lane(lanes)] == access.places[first] + bytes;
+    for (;
+         lanes != 0 && access.places[validator::lowest_lane(lanes)] == access.places[first] + bytes;
          lanes &= lanes - 1)
       bytes += access.bytes;
     if (region == nullptr || !region->holds(address, 1)) region = job_.heap.at_or_before(address);
@@ -234,10 +238,10 @@ void Sanitizer::check_written(const GlobalShadow::Access& access, const Group& g
         lane = each;
         if (!is_covered(each)) break;
       }
-      group.fault(job_.code.steps[access.site], lane,
-                  {rule::kUninitializedMemory,
-                   fmt::format("it reads {}, which nothing has written yet",
-                               name_global_place(access.places[lane]))});
+      group.fault(
+          job_.code.steps[access.site], lane,
+          {rule::kUninitializedMemory, fmt::format("it reads {}, which nothing has written yet",
+                                                   name_global_place(access.places[lane]))});
     }
   }
 }
@@ -254,18 +258,19 @@ void Sanitizer::check_barrier(std::span<const Party> parties, Group& group, u32 
                               bool is_for_whole_block) {
   const u64 phase = group.block().barriers.phase(barrier);
   Gathering own;
-  Gathering& first = is_for_whole_block ? gatherings_[group.block().position.rank][barrier] : own;
+  Gathering& first = is_for_whole_block ? gatherings_[group.block().placement.rank][barrier] : own;
   for (const auto& [step, lanes] : parties) {
     if (first.step == nullptr || first.phase != phase)
       first = {step, phase, group.thread_of(lanes.lowest())};
     if (step == first.step || !(is_aligned_barrier(*step) && is_aligned_barrier(*first.step)))
       continue;
-    group.fault(*step, lanes.lowest(),
-                {rule::kDivergentBarrier,
-                 fmt::format("it comes to barrier {} here, and other threads at another instruction",
-                             barrier),
-                 {{name_of(first.thread, cluster_, group) + " waits here", first.step},
-                  {"every thread that has not exited must reach the same barrier"}}});
+    group.fault(
+        *step, lanes.lowest(),
+        {rule::kDivergentBarrier,
+         fmt::format("it comes to barrier {} here, and other threads at another instruction",
+                     barrier),
+         {{name_of(first.thread, cluster_, group) + " waits here", first.step},
+          {"every thread that has not exited must reach the same barrier"}}});
   }
 }
 
@@ -279,7 +284,9 @@ void Sanitizer::check_range(const Step& step, Group& group, unsigned lane, Deed 
   const Op op = step.operation.op;
   const bool reduces =
       op == Op::CpReduceAsyncBulk || op == Op::CpReduceAsyncBulkTensor || op == Op::RedAsync;
-  const Kind kind = access == Access::Read ? Kind::Read : reduces ? Kind::AtomicUpdate : Kind::Write;
+  const Kind kind = access == Access::Read ? Kind::Read
+                    : reduces              ? Kind::AtomicUpdate
+                                           : Kind::Write;
   const Lanes lanes = group.share_of(LaneMask::only(lane));
   if (Block* block = group.cluster().owner_of(place)) {
     validator::PerLane<u32> offsets;
@@ -311,7 +318,8 @@ void Sanitizer::check_accumulators(const Step& step, Group& group, LaneMask lane
     const std::vector<Slot>& accumulators = product.step->out;
     // One product may add to the accumulators of another.
     const bool reads = shares_slot(accumulators, step.in);
-    if (!reads && (step.operation.op == Op::Wgmma || !shares_slot(accumulators, step.out))) continue;
+    if (!reads && (step.operation.op == Op::Wgmma || !shares_slot(accumulators, step.out)))
+      continue;
     group.fault(step, lanes.lowest(),
                 {rule::kMissingAsyncWait,
                  fmt::format("it {} an accumulator of a wgmma that is still in flight",

@@ -46,8 +46,9 @@ Fault why_outside(const Pointer& pointer, const Region& region) {
     return {rule::kWrongAddressSpace, fmt::format("is in {} memory", isa::name_of(meant))};
   const bool overruns = region.host != nullptr && at - region.address <= region.bytes;
   if (const std::optional<Region> freed = Heap::instance()->find_released(at); freed && !overruns) {
-    return {rule::kUseAfterFree, fmt::format("is at offset {} of a buffer of {} bytes that was freed",
-                                             at - freed->address, freed->bytes)};
+    return {rule::kUseAfterFree,
+            fmt::format("is at offset {} of a buffer of {} bytes that was freed",
+                        at - freed->address, freed->bytes)};
   }
   constexpr u64 kNear = u64{1} << 20;
   if (region.host == nullptr || at - region.address > region.bytes + kNear)
@@ -113,7 +114,7 @@ std::byte* resolve(const Step& step, const Pointer& pointer, const Group& group,
     refuse({rule::kWrongAddressSpace, "is to read-only memory"});
   if (pointer.space == Space::Shared && block_of(pointer, group).live_threads == 0) {
     refuse({rule::kUseAfterFree, fmt::format("is in block {}, which has exited",
-                                             text_of(block_of(pointer, group).position.block))});
+                                             text_of(block_of(pointer, group).placement.block))});
   }
   return region.host + (pointer.at - region.address);
 }
@@ -140,9 +141,12 @@ void locate(const Step& step, const Address& address, Group& group, LaneMask lan
     resolve(step, first, group, lanes.lowest(), bytes, bytes, access);
     const Region region = region_of(first, group, lanes.lowest());
     const u64 window = address.space == Space::Generic ? window_of(first.space) : 0;
-    const AddressRange range{address.offset,          significant_bits(address),
-                             window + region.address, region.bytes - bytes,
-                             bytes - 1,               region.host};
+    const AddressRange range{address.offset,
+                             significant_bits(address),
+                             window + region.address,
+                             region.bytes - bytes,
+                             bytes - 1,
+                             region.host};
     rest -= in_one_region(pointers.data(), group.row(address.base), range, group.width());
   }
   for (const unsigned lane : rest) {

@@ -217,7 +217,7 @@ void trap(const Step& step, Group& group, LaneMask lanes) {
                                                           : "the kernel hit a breakpoint"});
 }
 
-void jump_by(Step& step, Jump jump) {
+void jump_by(Step& step, Jumper jump) {
   step.flow = Step::Flow::Jump;
   step.jump = jump;
 }

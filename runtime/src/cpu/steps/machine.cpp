@@ -21,7 +21,7 @@ void test_space(const Step& step, Group& group, LaneMask lanes) {
     const bool is_in =
         pointer.space == wanted || (pointer.space == Space::Param && wanted == Space::Global);
     group.set(step.out[0], lane,
-              u64{is_in && (!is_own_only || pointer.block_rank() == group.block().position.rank)});
+              u64{is_in && (!is_own_only || pointer.block_rank() == group.block().placement.rank)});
   }
 }
 

@@ -52,7 +52,7 @@ void locate_rows(const Step& step, Group& group, LaneMask lanes, std::size_t til
   const Address& address = step.addresses[0];
   if (address.space == Space::Generic) {
     for (const unsigned lane : lanes) {
-      if (space_of(address, group, lane) != Space::Shared)
+      if (Pointer::of(address, group, lane).space != Space::Shared)
         group.fault(step, lane, "the address is not in shared memory");
     }
   }

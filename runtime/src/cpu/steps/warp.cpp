@@ -1,6 +1,7 @@
 // Exchanges among the lanes of a warp. Each reads all of its operands before it writes a result.
 #include "cpu/group.hpp"
 #include "cpu/steps/steps.hpp"
+#include "isa/exchanges.hpp"
 
 namespace ptxgen::cpu {
 namespace {
@@ -37,115 +38,39 @@ void shuffle(Parties parties, Group& group) {
     const Slot result = step->out[0];
     LaneMask in_range;
     for (const unsigned lane : lanes) {
-      const auto own = static_cast<int>(lane % kWarpLanes);
-      const auto b = static_cast<int>(group.get(distances, lane) & 31);
-      const auto c = static_cast<int>(group.get(bounds, lane) & 0x1f1f);
-      const int segment = c >> 8;
-      const int first = own & segment;
-      const int limit = first | (c & 31 & ~segment);
-      const int source = mode == Mod::Bfly   ? own ^ b
-                         : mode == Mod::Up   ? own - b
-                         : mode == Mod::Down ? own + b
-                                             : first | (b & ~segment);
-      const bool is_valid = mode == Mod::Up ? source >= limit : source <= limit;
-      group.words(result)[lane] = static_cast<u32>(
-          offers.values[is_valid ? lane / kWarpLanes * kWarpLanes + static_cast<unsigned>(source)
-                                 : lane]);
-      if (is_valid && step->out.size() > 1) in_range |= LaneMask::only(lane);
+      const unsigned own = lane % kWarpLanes;
+      const isa::ShuffleSource source =
+          isa::shuffle_source(mode, own, group.get(distances, lane), group.get(bounds, lane));
+      group.words(result)[lane] = static_cast<u32>(offers.values[lane - own + source.lane]);
+      if (source.is_in_range && step->out.size() > 1) in_range |= LaneMask::only(lane);
     }
     if (step->out.size() > 1) group.set_predicate(step->out[1], lanes, in_range);
   }
 }
 
-/// Gives each lane `result(operation, lane, values, peers)`, where the peers are those of its warp
-/// that are at the meeting.
-template <class Result>
-void share(Parties parties, Group& group, Result result) {
+/// Votes, matches, reductions and elections.
+void exchange(Parties parties, Group& group) {
   const Offers offers(parties, group);
   for (const auto& [step, lanes] : parties) {
     for (const unsigned lane : lanes) {
-      group.set(step->out[0], lane,
-                result(step->operation, lane, offers.values,
-                       offers.present & LaneMask::of_warp(lane / kWarpLanes)));
+      const unsigned own = lane % kWarpLanes;
+      const isa::Exchanged result = isa::exchange(step->operation, own, &offers.values[lane - own],
+                                                  offers.present.warp(lane / kWarpLanes));
+      group.set(step->out[0], lane, result.value);
+      if (step->out.size() > 1) group.set(step->out[1], lane, u64{result.predicate});
     }
-  }
-}
-
-u32 peers_with(u64 value, const PerLane<u64>& values, LaneMask peers) {
-  u32 mask = 0;
-  for (const unsigned peer : peers) mask |= u32{values[peer] == value} << peer % kWarpLanes;
-  return mask;
-}
-
-void vote(Parties parties, Group& group) {
-  share(parties, group,
-        [](const isa::Operation& operation, unsigned lane, const PerLane<u64>& values,
-           LaneMask peers) {
-          const u32 ayes = peers_with(1, values, peers);
-          const bool all = ayes == peers.warp(lane / kWarpLanes);
-          switch (operation.variant) {
-            case Mod::All: return u32{all};
-            case Mod::Any: return u32{ayes != 0};
-            case Mod::Uni: return u32{all || ayes == 0};
-            default: return ayes;
-          }
-        });
-}
-
-void match_any(Parties parties, Group& group) {
-  share(parties, group,
-        [](const isa::Operation&, unsigned lane, const PerLane<u64>& values, LaneMask peers) {
-          return peers_with(values[lane], values, peers);
-        });
-}
-
-void match_all(Parties parties, Group& group) {
-  const Offers offers(parties, group);
-  for (const auto& [step, lanes] : parties) {
-    for (const unsigned lane : lanes) {
-      const LaneMask peers = offers.present & LaneMask::of_warp(lane / kWarpLanes);
-      const u32 alike = peers_with(offers.values[lane], offers.values, peers);
-      const bool are_all_alike = alike == peers.warp(lane / kWarpLanes);
-      group.set(step->out[0], lane, are_all_alike ? alike : 0);
-      if (step->out.size() > 1) group.set(step->out[1], lane, u64{are_all_alike});
-    }
-  }
-}
-
-void elect(Parties parties, Group& group) {
-  const LaneMask present = everyone_at(parties);
-  for (const auto& [step, lanes] : parties) {
-    LaneMask leaders;
-    for (unsigned warp = 0; warp < kWarps; ++warp) {
-      const LaneMask voters = present & LaneMask::of_warp(warp);
-      if (!voters) continue;
-      leaders |= LaneMask::only(voters.lowest());
-      for (const unsigned lane : lanes & voters)
-        group.set(step->out[0], lane, voters.lowest() % kWarpLanes);
-    }
-    group.set_predicate(step->out[1], lanes, leaders);
   }
 }
 
 void synchronize(Parties parties, Group& group) {
-  if (validator::Order* order = group.order()) order->sync_warp(group.share_of(everyone_at(parties)));
+  if (validator::Order* order = group.order())
+    order->sync_warp(group.share_of(everyone_at(parties)));
 }
 
 /// The forms without `.sync`, which take whatever lanes are there.
 void exchange_at_once(const Step& step, Group& group, LaneMask lanes) {
   const Party party{&step, lanes};
   step.exchange({&party, 1}, group);
-}
-
-void reduce(Parties parties, Group& group) {
-  share(parties, group,
-        [](const isa::Operation& operation, unsigned lane, const PerLane<u64>& values,
-           LaneMask peers) {
-          u64 total = values[lane];
-          for (const unsigned peer : peers - LaneMask::only(lane))
-            total = isa::evaluate_atomic(operation, Space::Shared, total, values[peer], 0);
-          return total;
-        });
 }
 
 void active_mask(const Step& step, Group& group, LaneMask lanes) {
@@ -160,11 +85,8 @@ void implement_warp(Step& step) {
     case Op::Bar:
     case Op::Barrier: step.flow = Step::Flow::Barrier; return;
     case Op::Shfl: step.exchange = shuffle; break;
-    case Op::Vote: step.exchange = vote; break;
-    case Op::Match: step.exchange = step.has(Mod::All) ? match_all : match_any; break;
-    case Op::Elect: step.exchange = elect; break;
-    case Op::Redux: step.exchange = reduce; break;
-    default: step.exchange = synchronize;
+    case Op::BarWarp: step.exchange = synchronize; break;
+    default: step.exchange = exchange;
   }
   if (!step.has(Mod::Sync)) {
     step.action = exchange_at_once;
