@@ -13,7 +13,7 @@ namespace ptxgen::test {
 struct Snippet {
   static constexpr int kFirstLine = 11;
 
-  std::string body;
+  std::string body{};
   u32 threads = 32;
   u32 blocks = 1;
   u32 cluster = 1;
