@@ -27,6 +27,32 @@ struct Hearing {
     return std::all_of(upheld.begin(), upheld.end(),
                        [](const Suspicion& each) { return each.draft.severity == Severity::Note; });
   }
+  bool has(const Suspicion& suspicion) const {
+    return std::any_of(upheld.begin(), upheld.end(),
+                       [&](const Suspicion& each) { return each.overlaps(suspicion); });
+  }
+};
+
+/// What the best-fitting shapes so far have in common.
+struct Consensus {
+  std::optional<Hearing> shared;
+
+  void add(const Hearing& hearing) {
+    if (!shared || hearing.fit > shared->fit) shared = hearing;
+    if (hearing.fit != shared->fit) return;
+    std::erase_if(shared->upheld, [&](const Suspicion& each) { return !hearing.has(each); });
+    if (!hearing.gap) shared->gap.reset();
+  }
+
+  /// Whether a hearing has every fault that is still shared.
+  bool is_echoed_by(const Hearing& hearing) const {
+    return shared &&
+           std::all_of(shared->upheld.begin(), shared->upheld.end(), [&](const Suspicion& each) {
+             return each.draft.severity == Severity::Note || hearing.has(each);
+           });
+  }
+
+  bool is_cleared() const { return shared && shared->fit == Fit::Snug && shared->is_clean(); }
 };
 
 Draft incomplete(const ir::Origin& origin, std::string message) {
@@ -64,7 +90,7 @@ std::optional<Draft> find_gap(const Facts& facts, std::span<const Outcome> outco
                                     : ""));
 }
 
-Hearing hear(const Facts& facts, std::span<const Outcome> outcomes) {
+Hearing hear(const Facts& facts, const Shape& shape, std::span<const Outcome> outcomes) {
   Hearing hearing{Fit::StaysInBounds, uphold(facts, outcomes), find_gap(facts, outcomes)};
   const auto has = [&](std::string_view name) {
     return std::any_of(hearing.upheld.begin(), hearing.upheld.end(),
@@ -78,7 +104,10 @@ Hearing hear(const Facts& facts, std::span<const Outcome> outcomes) {
     return outcome.end == End::Rejected ||
            (outcome.end == End::Blinded && outcome.strays_by_itself);
   };
-  if (std::any_of(outcomes.begin(), outcomes.end(), is_snug)) hearing.fit = Fit::Snug;
+  const bool is_declared = facts.program.tuning(ir::Tuning::Kind::MaxBlock) == shape.block &&
+                           count_axes(facts.program) == 1;
+  if (std::any_of(outcomes.begin(), outcomes.end(), is_snug) || (is_declared && hearing.is_clean()))
+    hearing.fit = Fit::Snug;
   if (has(rule::kSharedOutOfBounds) || std::all_of(outcomes.begin(), outcomes.end(), is_void))
     hearing.fit = Fit::Overruns;
   if (has(rule::kBarrierDeadlock) || has(rule::kRegisterBudget) || has(rule::kDivergentBarrier))
@@ -104,37 +133,29 @@ void check_by_simulation(const Facts& facts, const ValidateOptions& options, Fin
         entry.origin, "the block, its cluster or its shared memory is too large to simulate"));
 
   Campaign campaign(facts, options.shared_bytes);
-  std::vector<Hearing> hearings;
-  bool is_cleared = false;
-  for (auto shape = shapes.begin(); shape != shapes.end() && !is_cleared && campaign.has_budget();
-       ++shape) {
-    const Hearing& hearing = hearings.emplace_back(hear(facts, campaign.run(*shape)));
-    is_cleared = hearing.fit == Fit::Snug && hearing.is_clean();
-  }
-  if (!is_cleared && hearings.size() < shapes.size()) {
+  Consensus consensus;
+  std::size_t heard = 0;
+  // A later shape matters only if it fits as well as the best so far, and lacks one of its faults.
+  const auto is_settled = [&](std::span<const Outcome> first_trials) {
+    if (!consensus.shared) return false;
+    const Hearing hearing = hear(facts, shapes[heard], first_trials);
+    return hearing.fit == Fit::Overruns ||
+           (consensus.shared->fit == Fit::Snug && consensus.is_echoed_by(hearing));
+  };
+
+  for (; heard < shapes.size() && !consensus.is_cleared() && campaign.has_budget(); ++heard)
+    consensus.add(hear(facts, shapes[heard], campaign.run(shapes[heard], is_settled)));
+  if (heard < shapes.size() && !consensus.is_cleared()) {
     out.add(incomplete(
         entry.origin,
         fmt::format(
             "the budget allowed {} of {} plausible block shapes; name the true one with --block",
-            hearings.size(), shapes.size())));
+            heard, shapes.size())));
   }
-
-  const Fit best =
-      std::max_element(hearings.begin(), hearings.end(), [](const Hearing& a, const Hearing& b) {
-        return a.fit < b.fit;
-      })->fit;
-  std::erase_if(hearings, [best](const Hearing& hearing) { return hearing.fit != best; });
-  for (const Suspicion& suspicion : hearings[0].upheld) {
-    const auto agrees = [&](const Hearing& hearing) {
-      return std::any_of(hearing.upheld.begin(), hearing.upheld.end(),
-                         [&](const Suspicion& each) { return each.overlaps(suspicion); });
-    };
-    if (std::all_of(hearings.begin(), hearings.end(), agrees))
-      out.add_sparingly(suspicion.draft, entry);
-  }
-  if (std::all_of(hearings.begin(), hearings.end(),
-                  [](const Hearing& hearing) { return hearing.gap; }))
-    out.add(*hearings[0].gap);
+  if (!consensus.shared) return;
+  for (const Suspicion& suspicion : consensus.shared->upheld)
+    out.add_sparingly(suspicion.draft, entry);
+  if (consensus.shared->gap) out.add(*consensus.shared->gap);
 }
 
 }  // namespace ptxgen::validator

@@ -22,14 +22,15 @@ u32 element_bytes(const Step& step) { return static_cast<u32>(size_of(step.opera
 
 }  // namespace
 
-std::pair<u64, u64> Machine::bounds_of(u32 object) const {
-  const u64 limit = facts_.module.target.shared_bytes_per_block();
-  if (object == kNone) return {0, facts_.program.dynamic_shared_offset + limit};
+Machine::Range Machine::bounds_of(u32 object) const {
+  if (object == kNone)
+    return {0, static_cast<s64>(facts_.program.dynamic_shared_offset + shared_limit_)};
   const Object& array = facts_.program.objects[object];
-  const u64 bytes = array.variable->is_dynamic_shared()
-                        ? std::min(setting_.dynamic_shared_bytes.value_or(limit), limit)
-                        : array.variable->bytes();
-  return {array.offset, array.offset + bytes};
+  const u64 bytes =
+      array.variable->is_dynamic_shared()
+          ? std::min(setting_.dynamic_shared_bytes.value_or(shared_limit_), shared_limit_)
+          : array.variable->bytes();
+  return {static_cast<s64>(array.offset), static_cast<s64>(array.offset + bytes)};
 }
 
 /// The shared array that begins last at or before an offset, or kNone.
@@ -44,35 +45,38 @@ u32 Machine::object_at(u64 offset) const {
   return found;
 }
 
-/// Sets a lane's shared offset, if it lies in the array that its address was made from.
-bool Machine::check_bounds(Warp& warp, u32 pc, const Address& address, u32 lane, Places& places,
-                           u32 bytes) {
-  const auto whole = static_cast<u32>(places.addresses[lane]);
-  const u32 mapped_rank = whole >> kRankShift;
-  const bool is_mapped = mapped_rank != 0 && mapped_rank <= blocks_.size();
-  const s64 offset = static_cast<s32>(is_mapped ? whole & kSharedOffsetMask : whole);
-
+/// Gives the lanes their shared offsets, and drops those outside the array that they were meant
+/// for.
+void Machine::check_bounds(Warp& warp, u32 pc, const Address& address, Places& places, u32 bytes) {
   const Provenance& origin = facts_.provenance(address.base);
   const bool knows_array = origin.has_one_object() && !origin.is_unknown &&
                            facts_.program.objects[origin.object].space() == Space::Shared;
-  const u32 object = knows_array              ? origin.object
-                     : origin.object != kNone ? object_at(static_cast<u64>(offset))
-                                              : kNone;
-  if (warp.visits[pc].count <= 1 || !knows_array) outcome_.touched_objects.insert(object);
-  const auto [first, last] = bounds_of(object);
-  if (offset >= static_cast<s64>(first) && offset + bytes <= static_cast<s64>(last)) {
+  u32 object = knows_array ? origin.object : kNone;
+  Range range = knows_array || origin.object == kNone ? bounds_of(object) : Range{};
+  if (knows_array) outcome_.touched_objects.insert(object);
+  bool has_strayed = false;
+  for (const u32 lane : EachLane{places.shared}) {
+    const auto whole = static_cast<u32>(places.addresses[lane]);
+    const u32 mapped_rank = whole >> kRankShift;
+    const bool is_mapped = mapped_rank != 0 && mapped_rank <= blocks_.size();
+    const s64 offset = static_cast<s32>(is_mapped ? whole & kSharedOffsetMask : whole);
+    if (!knows_array && origin.object != kNone && !range.holds(offset, bytes)) {
+      object = object_at(static_cast<u64>(offset));
+      range = bounds_of(object);
+      outcome_.touched_objects.insert(object);
+    }
     places.offsets[lane] =
         (is_mapped ? mapped_rank - 1 : warp.rank) * kBlockStride + static_cast<u32>(offset);
-    return true;
-  }
-  outcome_.straying_steps.insert(pc);
-  outcome_.overrun_objects.insert(object);
-  if ((places.taints.of(1U << lane) & kMadeUp) == 0) {
+    if (range.holds(offset, bytes)) continue;
+
+    places.shared &= ~(1U << lane);
+    if (std::exchange(has_strayed, true)) continue;
+    outcome_.straying_steps.insert(pc);
+    outcome_.overrun_objects.insert(object);
+    if ((places.taints.of(1U << lane) & kMadeUp) != 0) continue;
     outcome_.strays_by_itself = true;
-    report_stray(pc, Lanes{warp.index}.thread(lane), object, offset - static_cast<s64>(first),
-                 bytes);
+    report_stray(pc, Lanes{warp.index}.thread(lane), object, offset - range.first, bytes);
   }
-  return false;
 }
 
 Machine::Places Machine::locate(Warp& warp, u32 pc, const Address& address, u32 lanes, u32 bytes,
@@ -90,7 +94,7 @@ Machine::Places Machine::locate(Warp& warp, u32 pc, const Address& address, u32 
     const u64 at = places.addresses[lane] = space == Space::Global ? written : written & kLow32;
     const u32 bit = 1U << lane;
     if (space == Space::Shared) {
-      if (check_bounds(warp, pc, address, lane, places, bytes)) places.shared |= bit;
+      places.shared |= bit;
     } else if (space == Space::Local) {
       const u64 kept = std::min(facts_.program.local_bytes, kLocalBytes);
       places.offsets[lane] = static_cast<u32>(lane * kept + at);
@@ -100,6 +104,7 @@ Machine::Places Machine::locate(Warp& warp, u32 pc, const Address& address, u32 
     }
   }
   outcome_.taints_seen |= places.taints.of(places.shared);
+  if (places.shared != 0) check_bounds(warp, pc, address, places, bytes);
   outcome_.work += 2;
   if (alignment > 1) check_alignment(warp, pc, places, alignment);
   return places;
@@ -109,7 +114,7 @@ void Machine::check_alignment(Warp& warp, u32 pc, const Places& places, u32 alig
   const u32 lanes = places.shared | places.local | places.global;
   if (lanes == 0) return;
   const u32 first = lowest_lane(lanes);
-  const auto excess = [&](u32 lane) { return places.addresses[lane] % alignment; };
+  const auto excess = [&](u32 lane) { return places.addresses[lane] & (alignment - 1); };
   const auto buffer = [&](u32 lane) { return buffer_at(places.addresses[lane]); };
   const auto report = [&](u32 lane, Taint taint) {
     report_misalignment(pc, Lanes{warp.index}.thread(lane), excess(lane), alignment, taint);

@@ -60,7 +60,8 @@ void Campaign::attempt(const Trial& trial) {
   outcomes_.push_back(std::move(outcome));
 }
 
-std::vector<Outcome> Campaign::run(const Shape& shape) {
+std::vector<Outcome> Campaign::run(
+    const Shape& shape, const std::function<bool(std::span<const Outcome>)>& is_settled) {
   shape_ = shape;
   const u64 threads = round_up<u64>(shape.block.volume(), 2);
   u64 seed = 0;
@@ -70,13 +71,19 @@ std::vector<Outcome> Campaign::run(const Shape& shape) {
     });
   };
 
-  attempt({Kind::Alike, threads, 0, 32, ++seed});
+  attempt({Kind::Alike, threads, 0, 4, ++seed});
   attempt({Kind::Alike, 3, 0, 2, ++seed});
+  if (is_settled(outcomes_)) return std::exchange(outcomes_, {});
   // Otherwise every trial would take the same paths to the same places.
   if (has_seen(kParameter | kBlockIndex | kData)) {
     attempt({Kind::Alike, 1, 0, 4, ++seed});
     attempt({Kind::Alike, 2 * threads + 37, 1, 32, ++seed});
     attempt({Kind::Alike, 1024, 2, 256, ++seed});
+    // Code for whole tiles needs sizes beyond any tile.
+    for (const u32 index : {0U, 1U}) {
+      if (has_unreached_steps())
+        attempt({Kind::Alike, 1U << 15, index, index == 0 ? 1U << 14 : 128, ++seed});
+    }
     std::size_t needles = 0;
     for (const Slice::Needle& needle : std::set(slice_.needles)) {
       if (needles++ < kMostNeedles && has_unreached_steps())

@@ -9,7 +9,9 @@ class Campaign {
  public:
   Campaign(const Facts& facts, std::optional<u64> dynamic_shared_bytes);
 
-  std::vector<Outcome> run(const Shape& shape);
+  /// Stops after the first two trials if `is_settled` says of them that more would add nothing.
+  std::vector<Outcome> run(const Shape& shape,
+                           const std::function<bool(std::span<const Outcome>)>& is_settled);
   bool has_budget() const { return spent_ < kBudget; }
 
  private:

@@ -24,6 +24,47 @@ bool is_computable(const Step& step) {
   }
 }
 
+/// A move that packs or unpacks has at most four parts.
+using Results = std::array<u64, 4>;
+
+u64 convert_address(const Step& step, const isa::Sources& sources, u32 rank) {
+  constexpr u64 kRankBits = kLow32 & ~kSharedOffsetMask;
+  const Space space = step.instruction->modifiers.space();
+  const u64 address = sources[0];
+  switch (step.op()) {
+    case Op::Isspacep: return u64{space_at(address) == space};
+    case Op::Mapa: return (address & ~kRankBits) | ((sources[1] + 1) << kRankShift & kRankBits);
+    case Op::Getctarank:
+      return (address & kRankBits) != 0 ? ((address & kRankBits) >> kRankShift) - 1 : rank;
+    default:
+      return space == Space::Global
+                 ? address
+                 : (address & kLow32) + (step.has(Mod::To) ? 0 : window_of(space));
+  }
+}
+
+Results move_parts(const Step& step, const isa::Sources& sources) {
+  if (step.in.size() == step.out.size()) return {sources[0], sources[1], sources[2], sources[3]};
+  const std::size_t bits = 8 * static_cast<std::size_t>(size_of(step.operation.type)) /
+                           std::max(step.in.size(), step.out.size());
+  u64 whole = sources[0];
+  for (std::size_t i = 1; i < step.in.size(); ++i)
+    whole = (whole & ((u64{1} << bits * i) - 1)) | sources[i] << bits * i;
+  Results parts{};
+  for (std::size_t i = 0; i < step.out.size(); ++i) parts[i] = whole >> bits * i;
+  return parts;
+}
+
+Results results_of(const Step& step, const isa::Sources& sources, u32 rank) {
+  const isa::Operation& operation = step.operation;
+  if (step.op() == Op::Cvta || step.effects == isa::Effect::Machine)
+    return {convert_address(step, sources, rank)};
+  if (step.is_move() && step.in.size() + step.out.size() > 2) return move_parts(step, sources);
+  const u64 bits = isa::evaluate(operation, sources);
+  if (step.op() == Op::Setp) return {bits & 1, bits >> 1};
+  return {bits, operation.writes_carry ? u64{isa::carry_out(operation, sources)} : bits >> 32 & 1};
+}
+
 }  // namespace
 
 u32 Machine::predicate(Warp& warp, const Operand& operand) const {
@@ -50,11 +91,24 @@ void Machine::compute(Warp& warp, u32 pc, u32 lanes) {
 
   Taints taints = taints_of(warp, step.in);
   if (step.guard) taints |= value(warp, step.guard.reg).taints;
-  const bool is_uniform = std::all_of(step.in.begin(), step.in.end(), [&](const Operand& operand) {
-    return value(warp, operand.reg).is_uniform;
-  });
+  std::array<const u64*, isa::Sources().size()> in{};
+  std::array<u64*, Results().size()> out{};
+  bool is_uniform = true;
+  for (std::size_t i = 0; i < step.in.size(); ++i) {
+    const Value& source = value(warp, step.in[i].reg);
+    in.at(i) = source.bits.data();
+    is_uniform &= source.is_uniform;
+  }
+  for (std::size_t i = 0; i < step.out.size(); ++i)
+    out.at(i) = value(warp, step.out[i]).bits.data();
   const u32 first = lowest_lane(lanes);
-  for (const u32 lane : EachLane{is_uniform ? 1U << first : lanes}) compute_lane(warp, step, lane);
+  isa::Sources sources{};
+  for (const u32 lane : EachLane{is_uniform ? 1U << first : lanes}) {
+    for (std::size_t i = 0; i < step.in.size(); ++i)
+      sources[i] = in[i][lane] ^ u64 { step.in[i].negated };
+    const Results results = results_of(step, sources, warp.rank);
+    for (std::size_t i = 0; i < step.out.size(); ++i) out[i][lane] = results[i];
+  }
   for (const u32 reg : step.out) {
     Value& result = value(warp, reg);
     result.taints.copy(lanes, taints);
@@ -67,52 +121,6 @@ void Machine::compute(Warp& warp, u32 pc, u32 lanes) {
     result.find_uniformity();
   }
   if (!is_uniform) outcome_.work += kWorkOfAllLanes;
-}
-
-void Machine::compute_lane(Warp& warp, const Step& step, u32 lane) {
-  const isa::Operation& operation = step.operation;
-  const auto result = [&](std::size_t i) -> u64& { return value(warp, step.out[i]).bits[lane]; };
-  isa::Sources sources{};
-  for (std::size_t i = 0; i < std::min(step.in.size(), sources.size()); ++i)
-    sources[i] = get(warp, step.in[i], lane);
-
-  const u64 rank_bits = kLow32 & ~kSharedOffsetMask;
-  switch (step.op()) {
-    case Op::Cvta: {
-      const u64 window = window_of(step.instruction->modifiers.space());
-      result(0) =
-          window == 0 ? sources[0] : (sources[0] & kLow32) + (step.has(Mod::To) ? 0 : window);
-      return;
-    }
-    case Op::Isspacep:
-      result(0) = u64{space_at(sources[0]) == step.instruction->modifiers.space()};
-      return;
-    case Op::Mapa:
-      result(0) = (sources[0] & ~rank_bits) | ((sources[1] + 1) << kRankShift & rank_bits);
-      return;
-    case Op::Getctarank:
-      result(0) =
-          (sources[0] & rank_bits) != 0 ? ((sources[0] & rank_bits) >> kRankShift) - 1 : warp.rank;
-      return;
-    default: break;
-  }
-
-  const std::size_t parts = step.is_move() ? std::max(step.in.size(), step.out.size()) : 1;
-  if (parts > 1) {
-    const Type part = isa::untyped_of_size(size_of(operation.type) / static_cast<int>(parts));
-    const std::size_t bits = 8 * static_cast<std::size_t>(size_of(part));
-    u64 whole = sources[0];
-    for (std::size_t i = 1; i < step.in.size(); ++i)
-      whole = (whole & ((u64{1} << bits * i) - 1)) | sources[i] << bits * i;
-    for (std::size_t i = 0; i < step.out.size(); ++i) result(i) = whole >> bits * i;
-    return;
-  }
-  const u64 bits = isa::evaluate(operation, sources);
-  if (step.out.size() > 1) {
-    result(1) = operation.writes_carry ? u64{isa::carry_out(operation, sources)}
-                                       : bits >> (step.op() == Op::Setp ? 1 : 32) & 1;
-  }
-  result(0) = step.op() == Op::Setp ? bits & 1 : bits;
 }
 
 /// Gives results that cannot be computed, or are not worth it, values that are a function of the

@@ -243,7 +243,7 @@ void Machine::deliver(Warp& warp, u32 pc, u32 lane, u32 bytes) {
       continue;
     }
     const u32 offset = to.offsets[lane] % kBlockStride;
-    const auto room = static_cast<u32>(bounds_of(object_at(offset)).second - offset);
+    const auto room = static_cast<u32>(bounds_of(object_at(offset)).end - offset);
     state->copies.push_back(
         {pc, Lanes{warp.index}.thread(lane), map_address, offset, room, events_});
   }

@@ -105,6 +105,12 @@ class Machine {
     u32 parameter = 0;
     u32 global = 0;
   };
+  struct Range {
+    s64 first = 0;
+    s64 end = 0;
+
+    bool holds(s64 offset, u32 bytes) const { return offset >= first && offset + bytes <= end; }
+  };
   using Parties = std::span<const Path>;
   /// What lanes do after a step: go on, let others run first, or try the same step again later.
   enum class Progress : std::uint8_t { Goes, Yields, Retries };
@@ -132,7 +138,7 @@ class Machine {
   Taints taints_of(Warp& warp, std::span<const Operand> operands) const;
   bool is_needed(u32 pc) const { return setting_.slice.needs[pc] != Slice::Need::None; }
   void compute(Warp& warp, u32 pc, u32 lanes);
-  void compute_lane(Warp& warp, const Step& step, u32 lane);
+
   void invent(Warp& warp, u32 pc, u32 lanes);
   void exchange(Warp& warp, Parties parties);
 
@@ -151,10 +157,9 @@ class Machine {
   // accesses.cpp: loads, stores and atomics.
   Places locate(Warp& warp, u32 pc, const Address& address, u32 lanes, u32 bytes, u32 alignment,
                 const Taints& of_extent = {});
-  std::pair<u64, u64> bounds_of(u32 object) const;
+  Range bounds_of(u32 object) const;
   u32 object_at(u64 offset) const;
-  bool check_bounds(Warp& warp, u32 pc, const Address& address, u32 lane, Places& places,
-                    u32 bytes);
+  void check_bounds(Warp& warp, u32 pc, const Address& address, Places& places, u32 bytes);
   void check_alignment(Warp& warp, u32 pc, const Places& places, u32 alignment);
   void touch(u32 pc, Access access, const Places& places);
   void access_memory(Warp& warp, u32 pc, u32 lanes);
@@ -211,6 +216,7 @@ class Machine {
   const std::vector<Step>& steps_;
   Inputs inputs_;
   Outcome outcome_;
+  u64 shared_limit_ = facts_.module.target.shared_bytes_per_block();
   bool has_ended_ = false;
   bool has_fence_ = false;
   Taint after_conflict_ = 0;

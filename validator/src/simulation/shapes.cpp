@@ -15,16 +15,6 @@ constexpr std::size_t kMostBlocks = 48;
 /// Larger clusters are not portable, and cost too much to simulate.
 constexpr u64 kMostClusterBlocks = 16;
 
-/// How many axes a block has, going by the highest of %tid and %ntid that is read.
-u64 count_axes(const Program& program) {
-  u64 axes = 1;
-  for (const Register& reg : program.registers) {
-    if (reg.kind == Register::Kind::Special && reg.index <= static_cast<u32>(Special::Ntid))
-      axes = std::max(axes, reg.value + 1);
-  }
-  return axes;
-}
-
 /// Likely numbers of threads.
 std::vector<u32> likely_volumes(const Facts& facts, u32 limit) {
   std::vector<u32> volumes;
@@ -49,28 +39,33 @@ std::vector<u32> likely_volumes(const Facts& facts, u32 limit) {
   return volumes;
 }
 
-/// Likely widths of a block with several axes: those of square tiles, with or without padding or a
-/// halo, and the strides that the kernel gives %tid.y.
-std::vector<u32> likely_widths(const Facts& facts) {
-  std::vector<u32> widths;
+/// The constants that a special register's axis is multiplied by, where they could be a side.
+std::vector<u32> factors_of(const Facts& facts, Special special, u64 axis) {
+  std::vector<u32> factors;
   for (const Step& step : facts.program.steps) {
-    if ((step.op() != Op::Mul && step.op() != Op::Mad && step.op() != Op::Shl) ||
-        step.in.size() < 2)
-      continue;
+    if (step.op() != Op::Mul && step.op() != Op::Mad && step.op() != Op::Shl) continue;
     const Register* index = facts.graph.initial(facts.graph.source_of(step.in[0].node));
-    const Register& factor = facts.program.registers[step.in[1].reg];
+    const Register& constant = facts.program.registers[step.in[1].reg];
     if (index == nullptr || index->kind != Register::Kind::Special ||
-        factor.kind != Register::Kind::Constant)
+        index->index != static_cast<u32>(special) || index->value != axis ||
+        constant.kind != Register::Kind::Constant)
       continue;
-    const u64 stride = step.op() == Op::Shl ? u64{1} << factor.value % 16 : factor.value;
-    const bool is_block_origin =
-        index->index == static_cast<u32>(Special::Ctaid) && index->value == 0;
-    const bool is_row = index->index == static_cast<u32>(Special::Tid) && index->value == 1;
-    for (const u64 width : {is_block_origin || is_row ? stride : 0, is_row ? stride / 4 : 0}) {
-      if (width >= 4 && width <= 128) widths.push_back(static_cast<u32>(width));
+    const u64 factor = step.op() == Op::Shl ? u64{1} << constant.value % 16 : constant.value;
+    if (factor >= 2 && factor <= kMaxThreadsPerBlock) factors.push_back(static_cast<u32>(factor));
+  }
+  return factors;
+}
+
+/// Likely widths of a block with several axes: that of its tile, or of a row of its arrays, with
+/// or without a margin.
+std::vector<u32> likely_widths(const Facts& facts) {
+  std::vector<u32> widths = factors_of(facts, Special::Ctaid, 0);
+  widths.insert(widths.end(), {16, 32});
+  for (const u32 stride : factors_of(facts, Special::Tid, 1)) {
+    for (const u32 width : {stride, stride / 4, stride / 4 - 1, stride / 4 - 2}) {
+      if (width >= 4 && width <= 128) widths.push_back(width);
     }
   }
-  widths.insert(widths.begin(), {16, 32});
   widths.insert(widths.end(), {8, 64, 4});
   return widths;
 }
@@ -81,14 +76,16 @@ std::vector<Dim3> plausible_blocks(const Facts& facts) {
   const u64 axes = count_axes(facts.program);
   std::vector<Dim3> blocks;
   const auto add = [&](Dim3 block) {
-    if (is_valid_block(block) && block.volume() <= limit && blocks.size() < kMostBlocks &&
+    if (is_valid_block(block) && block.volume() <= limit &&
         std::find(blocks.begin(), blocks.end(), block) == blocks.end())
       blocks.push_back(block);
   };
   if (most.y != 1 || most.z != 1) add(most);
   const std::vector<u32> widths = axes > 1 ? likely_widths(facts) : std::vector<u32>();
+  for (const u32 height : axes == 2 ? factors_of(facts, Special::Ctaid, 1) : std::vector<u32>())
+    add({widths[0], height});
   for (const u32 volume : likely_volumes(facts, limit)) {
-    if (axes == 1) add({volume});
+    if (axes == 1 || volume == limit) add({volume});
     for (const u32 width : widths) {
       const u32 depth = axes == 3 ? std::min(width / 2, 4U) : 1;
       if (volume % (width * depth) == 0 && volume > width * depth)
@@ -98,7 +95,9 @@ std::vector<Dim3> plausible_blocks(const Facts& facts) {
       for (const u32 width : widths) add({width, width, axes == 3 ? width : 1});
     }
   }
-  if (blocks.empty()) blocks.push_back({std::max(limit, 1U)});
+  blocks.resize(std::min(blocks.size(), kMostBlocks));
+  // Generic code reads every axis, also of a block that has but one.
+  for (const u32 volume : {256U, 128U}) add({volume});
   return blocks;
 }
 
@@ -109,6 +108,15 @@ bool reaches_other_blocks(const Program& program) {
 }
 
 }  // namespace
+
+u64 count_axes(const Program& program) {
+  u64 axes = 1;
+  for (const Register& reg : program.registers) {
+    if (reg.kind == Register::Kind::Special && reg.index <= static_cast<u32>(Special::Ntid))
+      axes = std::max(axes, reg.value + 1);
+  }
+  return axes;
+}
 
 std::vector<Shape> plausible_shapes(const Facts& facts, std::optional<Dim3> block) {
   const Program& program = facts.program;

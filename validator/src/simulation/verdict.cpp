@@ -17,6 +17,10 @@ class Judge {
     const std::string_view name = suspicion.draft.rule;
     if (name == rule::kSharedOutOfBounds) return upholds_overrun(suspicion);
     if (name == rule::kBarrierDeadlock) return upholds_deadlock(suspicion, own);
+    // Whatever data may be an index into, the smallest values are within it.
+    constexpr u32 kSafestRange = 4;
+    if ((suspicion.taint & kData) != 0 && (own.trial.data_range > kSafestRange || own.trial.needle))
+      return false;
     if ((suspicion.taint & kStretched) != 0 && is_ever_used_safely(suspicion)) return false;
     if ((suspicion.taint & (kParameter | kPointer)) == 0) return true;
     return own.trial.is_plain() && is_within_contract(own) && !any_other([&](const Outcome& other) {

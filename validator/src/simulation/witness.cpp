@@ -1,7 +1,9 @@
 // How each kind of trouble is put into words: where, who, on which launch, and the remedy.
+#include <cxxabi.h>
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "isa/specials.hpp"
 #include "simulation/machine.hpp"
@@ -16,6 +18,16 @@ std::string text_of(Dim3 extent, std::string_view separator, Dim3 shape) {
   if (shape.z != 1) return fmt::format("{1}{0}{2}{0}{3}", separator, extent.x, extent.y, extent.z);
   if (shape.y != 1) return fmt::format("{1}{0}{2}", separator, extent.x, extent.y);
   return fmt::to_string(extent.x);
+}
+
+/// A variable as its CUDA source calls it: `_ZZ4scanE4sums` is `sums`.
+std::string name_of(const ir::Variable& variable) {
+  if (!variable.name.starts_with("_Z")) return variable.name;
+  const std::unique_ptr<char, void (*)(void*)> whole(
+      abi::__cxa_demangle(variable.name.c_str(), nullptr, nullptr, nullptr), std::free);
+  if (!whole) return variable.name;
+  const std::string_view name = whole.get();
+  return std::string(name.substr(name.rfind(':') + 1));
 }
 
 std::string_view noun_for(Kind kind) {
@@ -51,7 +63,7 @@ std::string Machine::name_place(u32 offset) const {
   const u32 object = object_at(within);
   std::string name = object == kNone
                          ? fmt::format("shared offset {}", within)
-                         : fmt::format("{}+{}", facts_.program.objects[object].variable->name,
+                         : fmt::format("{}+{}", name_of(*facts_.program.objects[object].variable),
                                        within - facts_.program.objects[object].offset);
   if (blocks_.size() > 1) name += fmt::format(" in block {}", offset / kBlockStride);
   return name;
@@ -130,9 +142,9 @@ void Machine::report_stray(u32 pc, u32 thread, u32 object, s64 offset, u32 bytes
   suspicion->object = object;
   const auto [first, last] = bounds_of(object);
   const ir::Variable* array = object != kNone ? facts_.program.objects[object].variable : nullptr;
-  suspicion->draft.message =
-      fmt::format("{} accesses {} bytes at offset {} of {}, which has {}", name_thread(thread),
-                  bytes, offset, array != nullptr ? array->name : "shared memory", last - first);
+  suspicion->draft.message = fmt::format(
+      "{} accesses {} bytes at offset {} of {}, which has {}", name_thread(thread), bytes, offset,
+      array != nullptr ? name_of(*array) : "shared memory", last - first);
   if (array != nullptr) suspicion->draft.notes.push_back({"it is declared here", array->origin});
   conclude(*suspicion, "guard the access, or enlarge the array");
 }
@@ -153,6 +165,8 @@ void Machine::report_divergence(Sighting waiter, Sighting other, bool has_exited
   if (!has_exited && other.step < waiter.step) std::swap(waiter, other);
   Suspicion* suspicion = suspect(rule::kDivergentBarrier, waiter.step, other.step);
   if (suspicion == nullptr) return;
+  // From here on the barriers pair up wrongly, and all else that goes wrong would only follow.
+  end(Outcome::End::Deadlocked, waiter.step);
   if (has_exited) suspicion->draft.severity = Severity::Warning;
   suspicion->draft.message =
       fmt::format("only part of the block reaches this barrier: {} does, and {} does not",
