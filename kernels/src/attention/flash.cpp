@@ -284,6 +284,7 @@ Kernel flash_attention(const AttentionSpec& spec, const AttentionTiling& tiling,
   OnlineSoftmax softmax(k, scores.own_rows(), select(is_positive, in.scale, 1.0F));
 
   Pipeline pipe(k, 2);
+  pipe.keep_rings();
   const Ring tiles = pipe.ring("kv_tiles", tiling.format(tiling.keys));
   const auto first_key = [&](const Val<u32>& step) {
     return share.keys.begin + cast<s32>(step * tiling.keys);

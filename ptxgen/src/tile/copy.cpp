@@ -111,22 +111,22 @@ void check(const Emitter& emitter, const TileFormat& to, const GlobalMatrix& fro
 
 }  // namespace
 
-std::function<void()> start_copy(const SharedTile& to, const Window& from, bool may_be_asynchronous,
-                                 Site site) {
+std::function<void()> start_copy(const SharedTile& to, const Window& from,
+                                 const std::optional<Val<bool>>& in_background, Site site) {
   Emitter& emitter = emitter_of(to.data());
   const Emitter::Blame blame(emitter, site);
   check(emitter, to.format(), from.matrix, site);
   const Coverage coverage(to.format(), from.matrix, static_cast<int>(emitter.block().volume()));
   const int bytes = coverage.piece_bytes;
 
-  if (may_be_asynchronous && emitter.target().sm >= 80 && bytes >= 4) {
+  if (in_background && emitter.target().sm >= 80 && bytes >= 4) {
     for_each_piece(to, from, coverage, [&](const Piece& piece) {
       const Arg<u32> read = select(piece.is_in_matrix, static_cast<u32>(bytes), 0U);
       emitter.emit(
           site, isa::Op::CpAsync, {bytes == 16 ? Mod::Cg : Mod::Ca, Mod::Shared, Mod::Global},
           {emitter.address(piece.to.untyped(), site), emitter.address(piece.from.untyped(), site),
            ir::Atom::integer(bytes), emitter.atom(read)},
-          emitter.guard(Arg<bool>(piece.is_in_tile)));
+          emitter.guard(Arg<bool>(piece.is_in_tile & *in_background)));
     });
     return {};
   }
@@ -150,7 +150,7 @@ std::function<void()> start_copy(const SharedTile& to, const Window& from, bool 
 }
 
 void copy(const SharedTile& to, const Window& from, Site site) {
-  start_copy(to, from, false, site)();
+  start_copy(to, from, std::nullopt, site)();
 }
 
 }  // namespace ptxgen

@@ -34,7 +34,7 @@ void copy_async(const StageTile& to, const Window& from, Site site) {
                      "copy_async() belongs in its pipeline's fill function, outside any if_() or "
                      "loop; shorten the matrix to skip a copy");
   }
-  if (std::function<void()> landing = start_copy(to, from, true, site)) {
+  if (std::function<void()> landing = start_copy(to, from, pipeline.is_wanted_, site)) {
     pipeline.landings_.push_back(std::move(landing));
   } else {
     pipeline.is_asynchronous_ = true;
@@ -55,7 +55,9 @@ Ring Pipeline::ring(detail::Text name, const TileFormat& format) {
       *this};
 }
 
-void Pipeline::start(const Fill& fill, const Stage& stage, const Val<u32>& step) {
+void Pipeline::start(const Fill& fill, const Stage& stage, const Val<u32>& step,
+                     const Val<bool>& is_wanted) {
+  is_wanted_.emplace(is_wanted);
   filling_block_ = k_->emitter().current_block();
   fill(stage, step);
   filling_block_.reset();
@@ -69,6 +71,11 @@ void Pipeline::land() {
 void Pipeline::await(int copies_left) {
   if (is_asynchronous_) k_->op<void>("cp.async.wait_group", copies_left);
   k_->barrier();
+}
+
+void Pipeline::finish(bool has_copies_in_flight) {
+  if (is_asynchronous_ && has_copies_in_flight) k_->op<void>("cp.async.wait_group", 0);
+  if (!keeps_rings_) k_->barrier();
 }
 
 void Pipeline::prime(const Fill& fill) {
@@ -99,7 +106,7 @@ void Pipeline::run(Arg<u32> steps, const Fill& fill, const Compute& compute) {
     land();
     advance(reading, writing);
   });
-  await(0);
+  finish(true);
 }
 
 void Pipeline::run(Arg<u32> steps, const std::vector<Phase>& phases) {
@@ -107,19 +114,22 @@ void Pipeline::run(Arg<u32> steps, const std::vector<Phase>& phases) {
     throw BuildError(steps.site,
                      fmt::format("{} stages take as many phases, not {}", stages_, phases.size()));
   }
-  start(phases[0].fill, {constant<u32>(0)}, constant<u32>(0));
+  const Val<u32> count(steps.value);
+  start(phases[0].fill, {constant<u32>(0)}, constant<u32>(0), count != 0);
   land();
   k_->comment("The main loop.");
   loop(*k_, steps, [&](const Val<u32>& step) {
     for (std::size_t phase = 0; phase < phases.size(); ++phase) {
       const std::size_t next = (phase + 1) % phases.size();
       await(0);
-      start(phases[next].fill, {constant<u32>(next)}, step + (next == 0 ? 1 : 0));
+      const Val<u32> filled = step + (next == 0 ? 1 : 0);
+      start(phases[next].fill, {constant<u32>(next)}, filled,
+            next == 0 ? filled < count : constant<bool>(true));
       phases[phase].compute({constant<u32>(phase)}, step);
       land();
     }
   });
-  await(0);
+  finish(false);
 }
 
 void Pipeline::run(Arg<u32> steps, const Fill& fill, const Slices& slices) {
@@ -151,7 +161,7 @@ void Pipeline::run(Arg<u32> steps, const Fill& fill, const Slices& slices) {
       slices.compute(slice % 2);
     }
   });
-  await(0);
+  finish(stages_ > 2);
 }
 
 }  // namespace ptxgen

@@ -120,7 +120,7 @@ void Machine::check_alignment(Warp& warp, u32 pc, const Places& places, u32 alig
     report_misalignment(pc, Lanes{warp.index}.thread(lane), excess(lane), alignment, taint);
   };
   const Taint taint = places.taints.of(lanes) & (kParameter | kData);
-  if ((taint & kData) != 0) return;
+  if ((taint & kData) != 0 || (taint != 0 && !outcome_.trial.is_round())) return;
   // Lanes that disagree among themselves cannot all be right, whatever they add to.
   for (const u32 lane : EachLane{lanes}) {
     if (buffer(lane) != buffer(first)) return;
@@ -302,9 +302,8 @@ void Machine::synchronize_through(Warp& warp, const Step& step, const Places& pl
 
 void Machine::measure_traffic(Warp& warp, u32 pc, const Places& places, u32 bytes) {
   // Strides that are no round number say nothing of real launches.
-  const Trial& trial = outcome_.trial;
-  if (warp.index != 0 || warp.visits[pc].count != 1 || !trial.is_plain() ||
-      trial.size % kWarpLanes != 0 ||
+
+  if (warp.index != 0 || warp.visits[pc].count != 1 || !outcome_.trial.is_round() ||
       (places.taints.of(places.shared | places.global) & kData) != 0)
     return;
   if (const Cost passes = bank_passes(places.offsets.data(), places.shared, bytes);

@@ -12,10 +12,13 @@ using Kind = Trial::Kind;
 
 /// Enough for a dozen turns of a GEMM's main loop, which is several laps of its ring of stages.
 constexpr u64 kPatience = 12'000;
+/// The same turns take this much more work when the stored values are computed too.
+constexpr u64 kCostOfValues = 4;
 constexpr u64 kMixedTrials = 4;
-/// More mixed trials are made while they may still reach new code, and are cheap.
-constexpr u64 kMostMixedTrials = 24;
-constexpr u64 kSearchBudget = 500'000;
+/// While some code is unreached, more trials search for it.
+constexpr u32 kSearchTrials = 24;
+constexpr u64 kSearchBudget = 1'000'000;
+constexpr u32 kBeyondAnyTile = 1U << 15;
 constexpr std::size_t kMostNeedles = 24;
 
 }  // namespace
@@ -45,7 +48,12 @@ void Campaign::attempt(const Trial& trial) {
   const std::map<u64, u32> boxes = box_bytes_;
   const u64 budget = std::max(kBudget - std::min(spent_, kBudget), kSearchBudget) / 2;
   const Setting setting{
-      facts_, slice_, shape_, dynamic_shared_bytes_, box_bytes_, is_exploring ? budget : kPatience,
+      facts_,
+      slice_,
+      shape_,
+      dynamic_shared_bytes_,
+      box_bytes_,
+      is_exploring ? budget : kPatience * (slice_.has_stored_values ? kCostOfValues : 1),
       budget};
   Outcome outcome = Machine(setting, trial).run();
   spent_ += outcome.work;
@@ -79,21 +87,17 @@ std::vector<Outcome> Campaign::run(
     attempt({Kind::Alike, 1, 0, 4, ++seed});
     attempt({Kind::Alike, 2 * threads + 37, 1, 32, ++seed});
     attempt({Kind::Alike, 1024, 2, 256, ++seed});
-    // Code for whole tiles needs sizes beyond any tile.
-    for (const u32 index : {0U, 1U}) {
-      if (has_unreached_steps())
-        attempt({Kind::Alike, 1U << 15, index, index == 0 ? 1U << 14 : 128, ++seed});
-    }
+    for (u32 i = 0; i < kMixedTrials; ++i) attempt({Kind::Mixed, 0, i % 3 / 2, 2U << i, ++seed});
     std::size_t needles = 0;
     for (const Slice::Needle& needle : std::set(slice_.needles)) {
       if (needles++ < kMostNeedles && has_unreached_steps())
         attempt({Kind::Alike, threads, 0, 32, ++seed, needle});
     }
     const u64 search_end = spent_ + kSearchBudget;
-    for (u32 i = 0;
-         i < kMixedTrials || (i < kMostMixedTrials && spent_ < search_end && has_unreached_steps());
-         ++i)
-      attempt({Kind::Mixed, 0, i % 3 / 2, 2U << i % 5, ++seed});
+    for (u32 i = 0; i < kSearchTrials && spent_ < search_end && has_unreached_steps(); ++i) {
+      const Kind kind = i == 0 ? Kind::Alike : i % 4 == 0 ? Kind::Mixed : Kind::Extreme;
+      attempt({kind, kBeyondAnyTile, i % 3 / 2, i % 4 == 1 ? kBeyondAnyTile / 2 : 128, ++seed});
+    }
   }
   const auto may_be_overlap = [](const Outcome& outcome) {
     return std::any_of(

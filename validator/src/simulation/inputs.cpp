@@ -24,6 +24,7 @@ u64 Inputs::choose_integer(u64 address) const {
   switch (trial_.kind) {
     case Trial::Kind::Alike: return trial_.size;
     case Trial::Kind::Mixed: return pool[mix(trial_.seed, address) % std::size(pool)];
+    case Trial::Kind::Extreme: return mix(trial_.seed, address) % 2 * trial_.size;
     default: return trial_.size * (integers_.size() + 1);
   }
 }
@@ -32,9 +33,11 @@ u64 Inputs::parameter(u64 address, Type type) {
   const u64 dice = trial_.kind == Trial::Kind::Mixed ? mix(trial_.seed, address) : 0;
   const bool is_needle = trial_.needle && trial_.needle->kind == Needle::Kind::Parameter &&
                          trial_.needle->parameter == address;
-  if (is_pointer(address))
-    return is_needle ? trial_.needle->value
-                     : buffer_address(program_.objects.size() + 1 + address / 8 % (1 << 20));
+  if (is_pointer(address)) {
+    if (is_needle) return trial_.needle->value;
+    const u64 skew = trial_.kind == Trial::Kind::Extreme ? mix(trial_.seed, address) % 2 * 8 : 0;
+    return buffer_address(program_.objects.size() + 1 + address / 8 % (1 << 20)) + skew;
+  }
   const ir::Variable* variable = variable_at(program_, address);
   if (variable != nullptr && is_float(variable->type)) type = variable->type;
   if (is_float(type) && !is_needle) {
@@ -59,7 +62,9 @@ u64 Inputs::special(isa::Special special, u64 axis, u32 rank, u32 thread) const 
   placement.block_size = shape_.block;
   placement.cluster_size = cluster;
   placement.rank = rank;
-  placement.grid = {(index + 1) * cluster.x, (index + 1) * cluster.y, (index + 1) * cluster.z};
+  // The last block of a grid often has code of its own.
+  const u32 side = index + 1 + (trial_.kind != Trial::Kind::Alike && trial_.seed % 3 != 0 ? 1 : 0);
+  placement.grid = {side * cluster.x, side * cluster.y, side * cluster.z};
   placement.block = isa::block_in({index, index, index}, cluster, rank);
   return isa::value_of(special, axis, placement, thread);
 }

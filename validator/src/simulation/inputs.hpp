@@ -16,9 +16,10 @@ struct Shape {
 /// One choice of everything that a kernel does not control.
 struct Trial {
   enum class Kind : std::uint8_t {
-    Alike,   ///< every integer parameter is `size`, which keeps most relations among them true
-    Mixed,   ///< each is drawn by the seed
-    Spread,  ///< each is another multiple of `size`
+    Alike,    ///< every integer parameter is `size`, which keeps most relations among them true
+    Mixed,    ///< each is drawn by the seed
+    Extreme,  ///< each is 0 or `size`, by the seed, and pointers may be less aligned
+    Spread,   ///< each is another multiple of `size`
   };
 
   Kind kind = Kind::Alike;
@@ -29,6 +30,8 @@ struct Trial {
   std::optional<Slice::Needle> needle{};  ///< a value that overrides all that
 
   bool is_plain() const { return kind == Kind::Alike && !needle; }
+  /// Whether strides and offsets are as well aligned as any kernel could ask.
+  bool is_round() const { return is_plain() && size % kWarpSize == 0; }
 };
 
 /// The values that a trial gives to parameters, special registers and memory.

@@ -75,6 +75,9 @@ class Pipeline {
 
   Ring ring(detail::Text name, const TileFormat& format);
 
+  /// Promises that nothing will use the rings' memory after the loop, which saves a barrier.
+  void keep_rings() { keeps_rings_ = true; }
+
   /// Emits the loop. After it no copy is in flight and the rings are free.
   void run(Arg<u32> steps, const Fill& fill, const Compute& compute);
   void run(Arg<u32> steps, const Fill& fill, const Slices& slices);
@@ -84,15 +87,20 @@ class Pipeline {
   friend void copy_async(const StageTile& to, const Window& from, Site site);
 
   void prime(const Fill& fill);
-  void start(const Fill& fill, const Stage& stage, const Val<u32>& step);
+  void start(const Fill& fill, const Stage& stage, const Val<u32>& step,
+             const Val<bool>& is_wanted = constant<bool>(true));
   void land();
   void await(int copies_left);
+  void finish(bool has_copies_in_flight);
   void advance(Var<u32>& reading, Var<u32>& writing) const;
 
   Builder* k_;
   int stages_;
   std::optional<u32> filling_block_;
   bool is_asynchronous_ = false;
+  bool keeps_rings_ = false;
+  /// Whether the step that is being filled will be computed, as far as the loop knows.
+  std::optional<Val<bool>> is_wanted_;
   /// The second halves of copies that go through registers.
   std::vector<std::function<void()>> landings_;
 };
