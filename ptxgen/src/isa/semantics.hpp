@@ -51,7 +51,10 @@ using Sources = std::array<u64, 5>;
 /// f64 arithmetic pass on an operand's payload.
 u64 evaluate(const Operation& operation, const Sources& sources);
 
-/// The flag that an instruction with `.cc` leaves: a carry, or after a subtraction a borrow.
+/// The flag that an instruction with `.cc` leaves. A subtraction adds the complement, so its flag
+/// is set when there is *no* borrow. The manual says the opposite, which shows only if `addc`
+/// follows `sub.cc` or `subc` follows `add.cc`; ptxas's code does this, and nvcc's 128-bit division
+/// needs it.
 bool carry_out(const Operation& operation, const Sources& sources);
 
 /// The value that `atom` or `red` leaves in one element of memory, of at most 64 bits.

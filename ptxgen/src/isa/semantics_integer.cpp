@@ -76,10 +76,11 @@ struct Integers {
   Wide chained(const Sources& sources) const {
     const Op op = operation.op;
     const bool multiplies = op == Op::Mad || op == Op::Madc;
+    const bool subtracts = op == Op::Sub || op == Op::Subc;
     const Wide first = (multiplies ? product() : a) & low_bits(width);
-    const Wide second = (multiplies ? sources[2] : b) & low_bits(width);
-    const u64 carry = operation.reads_carry ? sources[multiplies ? 3 : 2] & 1 : 0;
-    return op == Op::Sub || op == Op::Subc ? first - second - carry : first + second + carry;
+    const Wide second = (multiplies ? sources[2] : subtracts ? ~b : b) & low_bits(width);
+    return first + second +
+           (operation.reads_carry ? sources[multiplies ? 3 : 2] & 1 : u64{subtracts});
   }
 
   u64 extreme() const {
