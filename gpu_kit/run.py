@@ -23,6 +23,8 @@ from pathlib import Path
 
 KIT = Path(__file__).resolve().parent
 PTXGEN = str(KIT / "bin" / "ptxgen")
+# Enough for every spelling in most rows of the instruction table.
+PROBES_PER_ROW = 64
 # compute-sanitizer is slow, so each tool gets some of selftest's cases.
 SANITIZED = [
     ("memcheck", "bf16 137"),
@@ -105,6 +107,7 @@ def foreign_step(pattern: str, capability: int) -> Step:
 
 def plan_steps(options: argparse.Namespace, capability: int) -> list[Step]:
     selftest = [PTXGEN, "selftest", "--device", "cuda"]
+    probe = [str(KIT / "bin" / "instruction_probe"), "cuda", str(PROBES_PER_ROW)]
     sanitizer = shutil.which("compute-sanitizer") or shutil.which(
         "/usr/local/cuda/bin/compute-sanitizer"
     )
@@ -112,11 +115,12 @@ def plan_steps(options: argparse.Namespace, capability: int) -> list[Step]:
         Step(
             "selftest",
             [*selftest, "--timeout", str(options.case_seconds), "--filter", options.filter],
-            140,
+            120,
         ),
-        Step("library tests", [str(KIT / "bin" / "unit_tests"), "[device]~[slow]"], 90),
+        Step("library tests", [str(KIT / "bin" / "unit_tests"), "[device]~[slow]"], 70),
+        Step("instruction probe", [*probe, options.probe], 50),
         foreign_step(options.foreign, capability),
-        Step("bench", [PTXGEN, "bench", "--device", "cuda", *options.bench.split()], 90),
+        Step("bench", [PTXGEN, "bench", "--device", "cuda", *options.bench.split()], 80),
         *(
             Step(
                 f"compute-sanitizer {tool}, {cases}",
@@ -147,6 +151,7 @@ def parse_options() -> argparse.Namespace:
     add("-o", "--output", type=Path, default=Path("report.md"), help="default: report.md")
     add("--filter", default="", help="only the selftest cases whose names contain this")
     add("--case-seconds", type=float, default=20, help="the limit on each (default: 20)")
+    add("--probe", default="", help="only the instructions whose names contain this")
     add("--foreign", default="*", metavar="GLOB", help="which of other compilers' cases to run")
     add("--bench", default="", metavar="WORDS", help="a kernel and shape for ptxgen bench")
     options = parser.parse_args()

@@ -7,7 +7,14 @@ import pytest
 from harness import BUILD, ROOT, call, stand_in
 
 FOREIGN = ROOT.parent / "shared" / "foreign"
-BRIEF = ["--filter", "f32 140x268x284 tt", "--bench", "gemm --m 64 --n 64 --k 64"]
+BRIEF = [
+    "--filter",
+    "f32 140x268x284 tt",
+    "--probe",
+    "szext",
+    "--bench",
+    "gemm --m 64 --n 64 --k 64",
+]
 
 
 @pytest.fixture
@@ -31,17 +38,18 @@ def test_the_kit_needs_a_gpu(kit):
 @pytest.mark.slow
 def test_the_kit_passes_and_reports(kit):
     env = {**stand_in(), "PTXGEN_CUBLAS": str(BUILD / "tests" / "libfake_cublas.so")}
-    options = ["--foreign", "triton80_*", "--bench", "gemm --m 64 --n 64 --k 64"]
+    options = ["--bench", "gemm --m 64 --n 64 --k 64"]
     # A real compute-sanitizer would not take to the stand-in.
     sanitizer = Path("compute-sanitizer")
     sanitizer.write_text('#!/bin/sh\nshift 4\nexec "$@"\n')
     sanitizer.chmod(0o755)
     call(sys.executable, kit / "run.py", *options, env={**env, "PATH": str(Path.cwd())})
     report = Path("report.md").read_text()
-    for step in ["selftest", "library tests", "compute-sanitizer memcheck, bf16 137", "bench"]:
+    steps = ["selftest", "library tests", "instruction probe", "bench"]
+    for step in [*steps, "compute-sanitizer memcheck, bf16 137"]:
         assert f"| {step} | passed |" in report
     assert "x  cuBLAS" in report
-    assert ("6/6 cases right" in report) == FOREIGN.is_dir()
+    assert ("22/22 cases right" in report) == FOREIGN.is_dir()
 
 
 @pytest.mark.slow
@@ -50,4 +58,5 @@ def test_a_failing_gpu_fails_the_kit_but_leaves_a_report(kit):
     call(sys.executable, kit / "run.py", *BRIEF, "--foreign", "none", env=env, status=1)
     report = Path("report.md").read_text()
     assert "| selftest | FAILED with status 1 |" in report
+    assert "0/4 instructions agree" in report
     assert "## bench" in report

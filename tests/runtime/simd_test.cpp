@@ -1,62 +1,20 @@
 // Every vector kernel, at every level that this processor has, against the scalar semantics.
 #include "cpu/simd/simd.hpp"
 
-#include <cmath>
+#include <cstdlib>
 #include <cstring>
+#include <ptxgen/runtime.hpp>
 #include <random>
 
 #include "testing/catch.hpp"
+#include "testing/sample_probes.hpp"
+#include "testing/sample_values.hpp"
 #include "testing/samples.hpp"
 
 namespace ptxgen::test {
 namespace {
 
 using cpu::kLanes;
-
-/// Values at which instructions go wrong, as any type reads them, among random ones.
-u64 awkward(std::mt19937_64& engine) {
-  constexpr u64 kEdges[] = {0,
-                            1,
-                            2,
-                            31,
-                            32,
-                            33,
-                            63,
-                            64,
-                            0x3ff,
-                            0x7bff,
-                            0x7c00,
-                            0x7fff,
-                            0x8000,
-                            0xffff,
-                            0x7fffff,
-                            0x800000,
-                            0x33000000,
-                            0x3f800000,
-                            0x3f808000,
-                            0x3f801000,
-                            0x477ff000,
-                            0x42fe0000,
-                            0x43000000,
-                            0xc2fc0000,
-                            0xc3150000,
-                            0x7f7fffff,
-                            0x7f800000,
-                            0x7fc00000,
-                            0x7fffffff,
-                            0x80000000,
-                            0x80000001,
-                            0xff800000,
-                            0xffffffff,
-                            0x100000000,
-                            0x7fffffffffffffff,
-                            0x8000000000000000,
-                            0xffffffffffffffff};
-  const u64 bits = engine();
-  if (bits % 4 == 0) return engine();
-  if (bits % 4 == 1) return bits_of(static_cast<f32>(static_cast<s32>(bits >> 32)) * 0x1p-26F);
-  return kEdges[(bits >> 8) % std::size(kEdges)];
-}
 
 /// One operand for all lanes, stored as the interpreter stores it.
 struct Column {
@@ -74,7 +32,7 @@ struct Column {
   void randomize(std::mt19937_64& engine) {
     const std::size_t size = size_of(type) == 8 ? 8 : 4;
     for (std::size_t lane = 0; lane < kLanes; ++lane) {
-      const u64 value = type == Type::Pred ? engine() : stored(awkward(engine));
+      const u64 value = type == Type::Pred ? engine() : awkward(isa::modifier_for(type), engine);
       std::memcpy(&bytes[lane * size], &value, size);
     }
   }
@@ -122,7 +80,9 @@ TEST_CASE("vector kernels agree with the scalar semantics", "[simd]") {
         const std::optional<Sample> sample = sample_of(form, modifiers);
         const isa::Operation operation(form.op, modifiers);
         const cpu::LaneKernel kernel =
-            sample && operation.type != Type::Pred ? simd.find_kernel(operation) : nullptr;
+            sample && operation.type > Type::Pred && operation.type != Type::B128
+                ? simd.find_kernel(operation)
+                : nullptr;
         if (kernel == nullptr) continue;
         ++kernels;
         int wrong = 0;
@@ -135,6 +95,50 @@ TEST_CASE("vector kernels agree with the scalar semantics", "[simd]") {
     CHECK(kernels > 150);
   }
   CHECK(cpu::simd_levels().back().name == "scalar");
+}
+
+/// Each probe's records after it has run at a level.
+std::vector<std::vector<u8>> run_at(const cpu::Simd& simd, const Module& module,
+                                    const std::vector<std::vector<u8>>& inputs) {
+  const char* level = std::getenv("PTXGEN_SIMD");
+  const std::string previous = level != nullptr ? level : "";
+  setenv("PTXGEN_SIMD", std::string(simd.name).c_str(), 1);
+  const Device device = Device::open("cpu", {.threads = 1, .target = module.target()});
+  setenv("PTXGEN_SIMD", previous.c_str(), 1);
+
+  const Program program = device.load(module);
+  std::vector<std::vector<u8>> results;
+  for (const Entry& entry : module.entries()) {
+    const Buffer<u8> records = device.upload(inputs[results.size()]);
+    program.run(Launch{.entry = entry.name,
+                       .block = {Probe::kThreads},
+                       .arguments = {DeviceSpan(records.memory())}});
+    results.push_back(records.download());
+  }
+  return results;
+}
+
+TEST_CASE("whole instructions give the same results at every level", "[simd]") {
+  constexpr Target kTarget{90, Target::Reach::Exact};
+  std::vector<Probe> probes;
+  std::vector<std::vector<u8>> inputs;
+  for (const isa::Form& form : isa::all_forms()) {
+    for (Probe& probe : probes_of(form, kTarget, 2)) {
+      inputs.push_back(inputs_for(probe, Probe::kThreads));
+      probes.push_back(std::move(probe));
+    }
+  }
+  REQUIRE(probes.size() > 1000);
+  const Module module = module_of(probes, kTarget);
+  const std::span<const cpu::Simd> levels = cpu::simd_levels();
+  const auto wanted = run_at(levels.back(), module, inputs);
+  for (const cpu::Simd& simd : levels.first(levels.size() - 1)) {
+    const auto got = run_at(simd, module, inputs);
+    for (std::size_t i = 0; i < probes.size(); ++i) {
+      if (const auto difference = find_difference(probes[i], inputs[i], got[i], wanted[i]))
+        FAIL_CHECK(simd.name << ", " << probes[i].instruction << ": " << *difference);
+    }
+  }
 }
 
 }  // namespace
