@@ -44,6 +44,12 @@ class Order {
     return agent == thread || clock_of(thread).seen[agent] >= time ||
            (is_asynchronous(agent) && has_awaited(agent, time, thread));
   }
+  /// What some lanes have learnt by synchronising, if it is the same for all of them; else null.
+  const Times* seen_by_all(Lanes lanes) const {
+    const Warp& warp = warps_[lanes.warp];
+    const Cohort& cohort = warp.cohorts[warp.cohort_of[lowest_lane(lanes.mask)]];
+    return (lanes.mask & ~cohort.mask) == 0 ? &cohort.clock.seen : nullptr;
+  }
   /// Whether, besides, a proxy fence stands between the two.
   bool is_fenced(Agent agent, Time time, u32 thread) const {
     return clock_of(thread).fenced[agent] >= time;

@@ -5,6 +5,25 @@ namespace {
 
 using Kind = Access::Kind;
 
+/// Sorts a read's lanes into groups of one offset, which need only one look at each cell. Returns
+/// the first lane of each group. Two groups may have the same offset.
+u32 group_by_offset(const Access& access, PerLane<u32>& groups) {
+  std::array<u8, 64> latest_leaders;
+  latest_leaders.fill(static_cast<u8>(lowest_lane(access.lanes.mask)));
+  const int shift = std::countr_zero(access.bytes);
+  u32 leaders = 0;
+  for (const u32 lane : EachLane{access.lanes.mask}) {
+    u8& leader = latest_leaders[(access.offsets[lane] >> shift) % latest_leaders.size()];
+    if (leaders == 0 || access.offsets[leader] != access.offsets[lane]) {
+      leader = static_cast<u8>(lane);
+      leaders |= 1U << lane;
+      groups[lane] = 0;
+    }
+    groups[leader] |= 1U << lane;
+  }
+  return leaders;
+}
+
 }  // namespace
 
 /// One access on its way through the cells that it touches.
@@ -14,6 +33,7 @@ class Shadow::Visit {
       : order_(order),
         access_(access),
         visitor_(visitor),
+        seen_(order.seen_by_all(access.lanes)),
         mark_{access.deed.time,
               0,
               access.site,
@@ -22,12 +42,46 @@ class Shadow::Visit {
               access.kind,
               access.deed.is_per_lane} {}
 
-  void touch(Page& page, u32 lane, u32 offset) {
-    thread_ = access_.lanes.thread(lane);
-    offset_ = offset;
-    mark_.lanes = 1U << lane;
+  /// Several lanes at once, only if they read.
+  void touch(Page& page, u32 lanes, u32 offset) {
     const u32 index = offset % kPageBytes >> page.cell_shift;
     Cell& cell = page.cells[index];
+    if (access_.kind == Kind::Read && cell.is_written && !cell.has_atomic_writes &&
+        !access_.needs_proxy_fence && is_surely_over(cell.write)) {
+      mark_.lanes = lanes;
+      return remember(page, cell, index);
+    }
+    offset_ = offset;
+    for (const u32 lane : EachLane{lanes}) touch_alone(page, cell, index, lane);
+  }
+
+  Verdict verdict;
+
+ private:
+  /// The time up to which the deeds of 32 consecutive agents are all over.
+  struct Floor {
+    Agent first = 0;
+    Time time = 0;
+  };
+
+  /// A quick test that a mark precedes every lane. It fails for some that do.
+  bool is_surely_over(const Mark& mark) {
+    if (mark.lanes == 0) return true;
+    if (seen_ == nullptr) return false;
+    if (!mark.is_per_lane || std::has_single_bit(mark.lanes))
+      return (*seen_)[mark.agent(lowest_lane(mark.lanes))] >= mark.time;
+    Floor& floor = floors_[mark.warp % floors_.size()];
+    if (floor.first != mark.first || floor.time == 0) {
+      floor = {mark.first, (*seen_)[mark.first]};
+      for (u32 lane = 1; lane < kWarpLanes && floor.time != 0; ++lane)
+        floor.time = std::min(floor.time, (*seen_)[mark.first + lane]);
+    }
+    return floor.time >= mark.time;
+  }
+
+  void touch_alone(Page& page, Cell& cell, u32 index, u32 lane) {
+    thread_ = access_.lanes.thread(lane);
+    mark_.lanes = 1U << lane;
     if (access_.kind != Kind::Write) return visit(page, cell, index);
     // A store that changes nothing is harmless in any order, but later stores must follow it.
     if (has_lane(access_.unchanged, lane) && cell.write.lanes != 0 && !cell.has_atomic_writes &&
@@ -38,9 +92,6 @@ class Shadow::Visit {
     cell = {mark_, true};
   }
 
-  Verdict verdict;
-
- private:
   void visit(Page& page, Cell& cell, u32 index) {
     const Kind kind = access_.kind;
     if (!cell.is_written && kind != Kind::AtomicWrite) verdict.unwritten |= mark_.lanes;
@@ -81,6 +132,7 @@ class Shadow::Visit {
   }
 
   void check(const Mark& mark) {
+    if (is_surely_over(mark)) return;
     const u32 unordered = unordered_lanes(mark);
     if (unordered == 0) return;
     const u32 lane = lowest_lane(unordered);
@@ -126,6 +178,8 @@ class Shadow::Visit {
   const Order& order_;
   const Access& access_;
   u32 visitor_;
+  const Times* seen_;
+  std::array<Floor, 8> floors_{};
   Mark mark_;
   u32 thread_ = 0;
   u32 offset_ = 0;
@@ -150,14 +204,17 @@ u32 Shadow::visitor_for(Agent agent) {
 }
 
 Shadow::Verdict Shadow::touch(const Order& order, const Access& access) {
+  if (access.lanes.mask == 0) return {};
   Visit visit(order, access, visitor_for(access.deed.first));
-  for (const u32 lane : EachLane{access.lanes.mask}) {
+  const bool is_read = access.kind == Kind::Read;
+  PerLane<u32> groups;
+  for (const u32 lane : EachLane{is_read ? group_by_offset(access, groups) : access.lanes.mask}) {
     u32 offset = access.offsets[lane];
     const u32 cell_bytes = 1U << std::countr_zero(offset | access.bytes | kWidestCell);
     for (const u32 end = offset + access.bytes; offset < end;) {
       Page& page = pages_[offset / kPageBytes];
       if (page.cells.empty() || cell_bytes < 1U << page.cell_shift) page.refine(cell_bytes);
-      visit.touch(page, lane, offset);
+      visit.touch(page, is_read ? groups[lane] : 1U << lane, offset);
       offset += 1U << page.cell_shift;
     }
   }
