@@ -211,7 +211,7 @@ TEST_CASE("a kernel can build a tensor map, and a bad one faults", "[hopper]") {
   std::vector<u32> rows = with_stride(16).run();
   rows.resize(32);
   CHECK(rows == each(32, [](u32 i) { return 64 + i / 4 * 8 + i % 4; }));
-  CHECK_THAT(with_stride(32).fault(), Says("[out-of-bounds]"));
+  CHECK_THAT(with_stride(32).fault(), Says("of a buffer of 512 bytes"));
   CHECK_THAT(
       Snippet{"cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%base, {0}], [%cells];"}
           .fault(),

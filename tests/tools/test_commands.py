@@ -63,7 +63,7 @@ def test_a_jit_failure_is_not_hidden_by_a_fallback():
     "arch", [pytest.param(t, marks=[] if t in TARGETS[:2] else pytest.mark.slow) for t in TARGETS]
 )
 def test_selftest_passes(arch):
-    lines = ptxgen("selftest", "--device", "cpu", "--arch", arch).stdout.splitlines()
+    lines = ptxgen("selftest", "--device", "cpu", "--sanitize", "--arch", arch).stdout.splitlines()
     assert lines[-1] == f"{len(lines) - 2} passed, 0 failed"
     assert len(lines) > 130
 
@@ -119,4 +119,6 @@ def test_bench_agrees_with_its_peer(device, options):
 def test_bench_goes_on_without_a_peer():
     result = bench("--device", "cpu", env={"PTXGEN_OPENBLAS": '/no/such/"library'})
     assert result["peer"] is None
+    ratio = result["sanitized_ms"] / result["run_ms"]
+    assert result["sanitized_over_plain"] == pytest.approx(ratio, 1e-3)
     assert '/no/such/"library' in result["no_peer_because"]

@@ -8,7 +8,8 @@ DTYPES = ["f32", "f16", "bf16"]
 
 
 def gemm(*options, env=None, **arrays):
-    ptxgen("run", "gemm", *saved(**arrays), "-o", "c.npy", *options, env=env)
+    checking = [] if env else ["--sanitize"]
+    ptxgen("run", "gemm", *saved(**arrays), "-o", "c.npy", *options, *checking, env=env)
     return np.load("c.npy")
 
 

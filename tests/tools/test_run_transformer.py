@@ -10,7 +10,7 @@ each_dtype = pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
 
 
 def run(kernel, *options, **arrays):
-    ptxgen("run", kernel, *saved(**arrays), "-o", "y.npy", *options)
+    ptxgen("run", kernel, *saved(**arrays), "-o", "y.npy", "--sanitize", *options)
     return np.load("y.npy")
 
 

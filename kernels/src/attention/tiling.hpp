@@ -19,7 +19,7 @@ struct AttentionTiling {
   /// Of Q, K or V.
   TileFormat format(int tile_rows) const;
   /// Of one warp's weights, which pass through shared memory if there are no tensor cores.
-  TileFormat weights_format() const { return {Type::F32, {warp_rows, keys}, Layout::RowMajor, 4}; }
+  TileFormat weights_format() const { return {Type::F32, {warp_rows, keys}, Layout::RowMajor, 8}; }
 
   /// Throws ArgumentError if no kernel has that spec.
   static AttentionTiling choose(const AttentionSpec& spec, Target target);

@@ -24,6 +24,8 @@ struct Coverage {
   int piece_elements;
   int threads_across;
   Axes<int> pass;  ///< the elements that all the threads cover at once
+  /// How many of every eight lines are written together, and so must lie in different banks.
+  int lines_together = 1;
 
   Coverage(const TileFormat& to, const GlobalMatrix& from, int threads)
       : tile(in_memory(from.layout, to.extent.rows, to.extent.cols)) {
@@ -35,6 +37,22 @@ struct Coverage {
     threads_across =
         std::gcd(tile.inner / piece_elements, piece_bytes == 2 ? std::gcd(threads, 16) : threads);
     pass = {threads / threads_across, threads_across * piece_elements};
+
+    // In these tiles eight lines begin in eight different chunks, and neighbours overlap the most.
+    const int pitch = (tile.inner + to.padding.value_or(0)) * element;
+    const bool is_staggered = to.padding ? pitch % 32 == 16 : pitch % 128 == 0;
+    const int run = threads_across * piece_bytes;
+    if (is_staggered && from.layout == to.layout && pass.outer % 8 == 0 && (run == 32 || run == 64))
+      lines_together = 128 / run;
+  }
+
+  /// The line of a pass that a thread writes. Those written together are spread evenly.
+  Val<u32> line_of(const Val<u32>& thread) const {
+    const Val<u32> rank = thread / threads_across;
+    if (lines_together == 1) return rank;
+    const Val<u32> round = rank % 8 / lines_together;
+    const Val<u32> within_eight = fma(rank % lines_together, 8 / lines_together, round);
+    return (rank & ~7U) + within_eight;
   }
 };
 
@@ -53,7 +71,7 @@ void for_each_piece(const SharedTile& to, const Window& from, const Coverage& co
   const Layout layout = matrix.layout;
   const int element = size_of(matrix.element);
   const Val<u32> thread(emitter_of(to.data()).thread_index());
-  const Axes<Val<u32>> own{thread / coverage.threads_across,
+  const Axes<Val<u32>> own{coverage.line_of(thread),
                            thread % coverage.threads_across * coverage.piece_elements};
   const Axes<Val<u32>> origin = in_memory(layout, from.row, from.col);
   const Axes<Val<u32>> size = in_memory(layout, matrix.rows, matrix.cols);

@@ -44,18 +44,21 @@ Fault why_outside(const Pointer& pointer, const Region& region) {
   }
   if (const Space meant = Pointer::generic(at).space; meant != Space::Global)
     return {rule::kWrongAddressSpace, fmt::format("is in {} memory", isa::name_of(meant))};
-  const bool overruns = region.host != nullptr && at - region.address <= region.bytes;
-  if (const std::optional<Region> freed = Heap::instance()->find_released(at); freed && !overruns) {
-    return {rule::kUseAfterFree,
-            fmt::format("is at offset {} of a buffer of {} bytes that was freed",
-                        at - freed->address, freed->bytes)};
-  }
   constexpr u64 kNear = u64{1} << 20;
-  if (region.host == nullptr || at - region.address > region.bytes + kNear)
-    return {rule::kOutOfBounds, "is in no buffer"};
-  return {rule::kOutOfBounds,
-          fmt::format("is out of bounds: it is at offset {} of a buffer of {} bytes",
-                      at - region.address, region.bytes)};
+  const u64 offset = at - region.address;
+  const bool is_near = region.host != nullptr && offset <= region.bytes + kNear;
+  const std::string place =
+      fmt::format("at offset {} of a buffer of {} bytes", offset, region.bytes);
+  // A record that overlaps a live buffer is out of date.
+  const std::optional<Region> freed = Heap::instance()->find_released(at);
+  if (freed && freed->address > region.address + region.bytes) {
+    Fault fault{rule::kUseAfterFree,
+                fmt::format("is at offset {} of a buffer of {} bytes that was freed",
+                            at - freed->address, freed->bytes)};
+    if (is_near) fault.notes.push_back({"or else it is out of bounds, " + place});
+    return fault;
+  }
+  return {rule::kOutOfBounds, is_near ? "is out of bounds: it is " + place : "is in no buffer"};
 }
 
 /// Tells the sanitizer and the profiler of an access, one memory at a time.

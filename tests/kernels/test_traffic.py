@@ -1,0 +1,51 @@
+"""What the interpreter's profile says of the kernels' memory traffic."""
+
+import pytest
+from harness import ptxgen
+
+COLUMNS = {"passes": 4, "conflicts": 5, "moved": 6, "used": 7}
+TARGETS = [("sm_75", "f16"), ("sm_75", "bf16"), ("sm_80", "bf16"), ("sm_80", "f32")]
+
+
+def totals(*words):
+    """The counters of a run, summed over its kernels."""
+    lines = ptxgen("run", *words, "--profile", "--threads", 1).stdout.splitlines()
+    rows = [line.replace(" -", " 0").split() for line in lines if line.startswith(" total")]
+    assert rows
+    return {name: sum(int(row[column]) for row in rows) for name, column in COLUMNS.items()}
+
+
+@pytest.mark.parametrize("arch, dtype", [*TARGETS, ("sm_90", "f16")])
+@pytest.mark.parametrize("tile", ["small", "medium", "large"])
+@pytest.mark.parametrize("excess", [0, 1, 2, 4], ids=lambda n: f"ragged by {n}")
+def test_the_gemm_main_loop_has_no_bank_conflicts(arch, dtype, tile, excess):
+    """Only the main loop does more when k grows, so the conflicts must not grow with it."""
+    for layout in [], ["--trans-a", "--trans-b"]:
+        shape = ["--m", 128 + excess, "--n", 128 + excess]
+        options = ["gemm", *shape, *layout, "--tile", tile, "--dtype", dtype, "--arch", arch]
+        short, long = (totals(*options, "--k", k + excess) for k in (256, 384))
+        assert long["passes"] > short["passes"]
+        assert long["conflicts"] == short["conflicts"]
+
+
+@pytest.mark.parametrize("arch, dtype", TARGETS)
+@pytest.mark.parametrize("head_dim", [16, 32, 48, 64, 80, 96, 128, 256])
+@pytest.mark.parametrize("queries", [1, 128])
+def test_attention_has_no_bank_conflicts(arch, dtype, head_dim, queries):
+    shape = ["--seq", queries, "--seq-kv", 256, "--head-dim", head_dim]
+    counted = totals("attention", *shape, "--causal", "--dtype", dtype, "--arch", arch)
+    assert counted["passes"] > 0
+    assert counted["conflicts"] == 0
+
+
+@pytest.mark.parametrize(
+    "kernel, vectors", [("softmax", 0), ("layernorm", 2), ("rmsnorm", 1), ("bias-activation", 1)]
+)
+@pytest.mark.parametrize("dtype, size", [("f32", 4), ("bf16", 2)])
+@pytest.mark.parametrize("cols", [256, 1000, 4096, 32768])
+def test_the_row_kernels_move_no_more_than_they_must(kernel, vectors, dtype, size, cols):
+    """A row is read once and written once. The profile has no cache, so each reads the vectors."""
+    rows = 24
+    least = rows * cols * size * (2 + vectors)
+    moved = totals(kernel, "--rows", rows, "--cols", cols, "--dtype", dtype)["moved"]
+    assert least <= moved <= 1.05 * least
