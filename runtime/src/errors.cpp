@@ -19,7 +19,7 @@ OutOfMemory::OutOfMemory(const std::string& device, std::size_t requested, std::
       free_(free) {}
 
 JitError::JitError(const std::string& summary, std::string log)
-    : Error(log.empty() ? summary : summary + "\n" + without_last_newline(log)), log_(std::move(log)) {}
+    : Error(log.empty() ? summary : summary + "\n" + log), log_(std::move(log)) {}
 
 KernelFault::KernelFault(Finding finding, Place place)
     : Error(without_last_newline(to_text({&finding, 1}))),

@@ -9,8 +9,9 @@ namespace {
 const Module& validated(const Module& module, const Device& device) {
   const Report report = validate(module, {.checks = device.options().checks});
   if (!report.has_errors()) return module;
-  throw JitError(fmt::format("{} cannot load {}", device.label(), module.name()),
-                 to_text(report.findings()));
+  std::string log = to_text(report.findings());
+  log.pop_back();  // the last line's end
+  throw JitError(fmt::format("{} cannot load {}", device.label(), module.name()), std::move(log));
 }
 
 }  // namespace
@@ -23,8 +24,8 @@ struct Program::Contents {
 };
 
 Program::Program(const Device& device, const Module& module, std::optional<Kernel> kernel)
-    : contents_(std::make_shared<Contents>(
-          Contents{device, module, std::move(kernel), device.backend_->load(validated(module, device))})) {}
+    : contents_(std::make_shared<Contents>(Contents{
+          device, module, std::move(kernel), device.backend_->load(validated(module, device))})) {}
 
 const Module& Program::module() const { return contents_->module; }
 

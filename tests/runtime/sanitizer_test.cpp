@@ -112,6 +112,25 @@ TEST_CASE("blocks are ordered only by a release and a flag", "[sanitizer]") {
   CHECK_THAT(locked("st.relaxed.gpu.global.u32 [lock], 0;").finding(), Says("[global-race]"));
 }
 
+TEST_CASE("the load that begins a compare-and-swap loop is no race", "[sanitizer]") {
+  const Snippet count{.body = R"(
+    ld.global.u32 %r0, [%base];
+    again: mov.b32 %r1, %r0; add.u32 %r2, %r1, 2; cvta.global.u64 %d0, %base;
+    atom.cas.b32 %r0, [%d0], %r1, %r2; setp.ne.u32 %p, %r0, %r1; @%p bra again;)",
+                      .blocks = 7};
+  CHECK(count.run_soundly()[0] == 2 * 32 * 7);
+}
+
+TEST_CASE("reserved shared memory starts as zeros, apart from the kernel's", "[sanitizer]") {
+  const Snippet count{.body = R"(
+    st.shared.u32 [cells], 5; mov.u32 %r0, %reserved_smem_offset_1;
+    red.shared.add.u32 [%r0+284], 1; bar.sync 0; ld.shared.u32 %r1, [%r0+284];
+    ld.shared.u32 %r2, [cells]; add.u32 %r1, %r1, %r2; st.global.u32 [%out], %r1;)",
+                      .blocks = 4,
+                      .cluster = 2};
+  CHECK(count.run_soundly() == std::vector<u32>(128, 37));
+}
+
 TEST_CASE("an access is held to its own shared array", "[sanitizer]") {
   const auto indexing = [](int words) {
     return Snippet{fmt::format(R"(.shared .u32 first[{}]; .shared .u32 second[64];

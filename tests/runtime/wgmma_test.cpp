@@ -187,6 +187,8 @@ TEST_CASE("a product's accumulators and operands are its own until the wait", "[
   Case product{Mod::F32, {Mod::F16, 64}, {Mod::F16, 8}};
   product.wait = "mov.b32 %r9, %sum0; wgmma.wait_group.sync.aligned 0; mov.b32 %sum0, %r9;";
   product.check();
+  product.wait = "mov.b32 %r9, %sum0; add.u32 %r9, %r9, 1; wgmma.wait_group.sync.aligned 0;";
+  CHECK_THAT(product.snippet().finding(), Says("reads an accumulator"));
 
   product.wait = "wgmma.wait_group.sync.aligned 1;";
   CHECK(product.snippet().run()[0] == ~0U);

@@ -26,8 +26,9 @@ def labelled_cases():
 
 def launch(path, block):
     """Gives each pointer a buffer of its own, of words that differ, and each number a few steps."""
-    formals = re.search(r"\.entry \w+\((.*?)\)", path.read_text(), re.S)
-    words = ["exec", path, "--grid", 1, "--block", block]
+    text = path.read_text()
+    formals = re.search(r"\.entry \w+\((.*?)\)", text, re.S)
+    words = ["exec", path, "--grid", 1, "--block", block, "--shared", 1024 * (".extern" in text)]
     for i, kind in enumerate(re.findall(r"\.param \.(\w+)", formals[1] if formals else "")):
         if kind.endswith("64"):
             values = np.random.default_rng(i).standard_normal(1 << 16).astype("f4")

@@ -52,6 +52,8 @@ void ClusterRunner::start(u64 rank) {
   for (Block& block : cluster_.blocks) {
     block.placement.block = isa::block_in(place, size, block.placement.rank);
     std::memset(block.shared.host, kPoison, block.shared.bytes);
+    const Region& reserved = job_.code.reserved_shared;
+    std::memset(block.shared.host + reserved.address, 0, reserved.bytes);
     block.live_threads = job_.block_threads();
     block.barriers = validator::Barriers(job_.block_warps(), order);
     block.mbarriers.clear();
@@ -73,9 +75,36 @@ bool ClusterRunner::run_round() {
   for (std::size_t i = unfinished_.size(); sanitizer_ && i > 1; --i)
     std::swap(unfinished_[i - 1], unfinished_[random_() % i]);
   bool has_run = false;
-  for (Scheduler* group : unfinished_) has_run |= group->run();
+  for (Scheduler* group : unfinished_) {
+    try {
+      has_run |= group->run();
+    } catch (const KernelFault& fault) {
+      if (sanitizer_ && fault.finding().value().rule == rule::kUninitializedMemory)
+        look_for_writer(*group, fault.finding().value().location.line);
+      throw;
+    }
+  }
   std::erase_if(unfinished_, [](const Scheduler* group) { return group->is_done(); });
   return has_run;
+}
+
+void ClusterRunner::look_for_writer(const Scheduler& reader, int line) {
+  std::vector<Scheduler*> others = unfinished_;
+  std::erase(others, &reader);
+  for (int round = 0; round < kRoundsAtATime; ++round) {
+    for (Scheduler*& other : others) {
+      try {
+        if (other != nullptr) other->run();
+      } catch (const KernelFault& fault) {
+        const Finding& finding = fault.finding().value();
+        const auto is_the_read = [line](const Remark& remark) {
+          return remark.location && remark.location->line == line;
+        };
+        if (std::any_of(finding.remarks.begin(), finding.remarks.end(), is_the_read)) throw;
+        other = nullptr;
+      }
+    }
+  }
 }
 
 bool ClusterRunner::time_out() {

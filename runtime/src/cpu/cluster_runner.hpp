@@ -31,6 +31,9 @@ class ClusterRunner {
  private:
   /// Gives each group a turn. False if none could run.
   bool run_round();
+  /// A read of unwritten memory may be half of a race, which is the more useful finding. Runs the
+  /// other warps on for a while, and throws that race if it shows.
+  void look_for_writer(const Scheduler& reader, int line);
   bool time_out();
   [[noreturn]] void fail_in_deadlock();
 

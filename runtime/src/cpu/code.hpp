@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "cpu/heap.hpp"
 #include "cpu/lanes.hpp"
 #include "cpu/simd/simd.hpp"
 #include "ir/ir.hpp"
@@ -77,7 +78,10 @@ struct Step {
   Flow flow = Flow::Straight;
   /// A step that the decoder added, and that is no instruction of the program's.
   bool is_implicit = false;
-  bool touches_accumulators = false;  ///< of a `wgmma`, which this step is not
+  /// It names an accumulator of a `wgmma`, or a copy of one, and is no move.
+  bool touches_accumulators = false;
+  /// A load or a store that other threads may watch, or spin on.
+  bool is_strong = false;
   Slot guard;
   Action action = nullptr;
   LaneKernel kernel = nullptr;
@@ -163,6 +167,7 @@ struct Code {
   std::vector<SpecialRegister> specials;
   std::size_t register_bytes = 0;
   std::size_t static_shared_bytes = 0;  ///< with the padding that aligns dynamic memory
+  Region reserved_shared;               ///< the part of that which CUDA's libraries use, zeroed
   std::size_t frame_bytes = 0;          ///< the entry's own local memory, for each thread
   std::size_t stack_bytes = 0;          ///< beyond that, for calls and `alloca`
 };

@@ -5,6 +5,7 @@
 #include <ptxgen/runtime/errors.hpp>
 #include <unordered_set>
 
+#include "cpu/guesses.hpp"
 #include "cpu/steps/steps.hpp"
 #include "cpu/symbols.hpp"
 #include "isa/specials.hpp"
@@ -27,6 +28,35 @@ Routine::Builtin builtin_for(const ir::Function& function) {
   return function.name == "__assertfail" && function.parameters.size() == 5
              ? Routine::Builtin::AssertionFailure
              : Routine::Builtin::None;
+}
+
+/// The keys of the registers that a `wgmma` adds to, and of those that they are moved to.
+std::unordered_set<u64> find_accumulators(const ir::Function& function) {
+  const auto instructions = function.instructions();
+  std::unordered_set<u64> keys;
+  const auto is_known = [&](const Atom& atom) {
+    return atom.is_register() && keys.contains(key_of(atom));
+  };
+  std::size_t known = 0;
+  do {
+    known = keys.size();
+    for (const ir::Instruction& instruction : instructions) {
+      if (instruction.op() != Op::Wgmma && (instruction.op() != Op::Mov || keys.empty())) continue;
+      const std::span<const Atom> sources = instruction.operands[1].atoms();
+      if (instruction.op() == Op::Mov && std::none_of(sources.begin(), sources.end(), is_known))
+        continue;
+      for (const Atom& atom : instruction.operands[0].atoms()) {
+        if (atom.is_register()) keys.insert(key_of(atom));
+      }
+    }
+  } while (known != keys.size());
+  return keys;
+}
+
+bool is_strong(const ir::Instruction& instruction) {
+  return (instruction.op() == Op::Ld || instruction.op() == Op::St) &&
+         instruction.modifiers.pick(
+             {Mod::Volatile, Mod::Relaxed, Mod::Acquire, Mod::Release, Mod::Cv}) != Mod::None;
 }
 
 class Decoder {
@@ -81,11 +111,10 @@ class Decoder {
     function_ = &function;
     slots_.begin(function);
     symbols_->begin(routine);
-    accumulators_.clear();
-    for (const ir::Instruction& instruction : function.instructions()) {
-      if (instruction.op() != Op::Wgmma) continue;
-      for (const Atom& atom : instruction.operands[0].atoms()) accumulators_.insert(key_of(atom));
-    }
+    guesses_ = find_guesses(function);
+    accumulators_ = find_accumulators(function);
+    // They are written long after the instruction that names them.
+    for (const u64 key : accumulators_) slots_.keep(key);
   }
 
   Routine decode_routine(const Callee& callee) {
@@ -136,6 +165,7 @@ class Decoder {
       return slots_.of_constant(isa::literal_bits(atom, type), type,
                                 instruction.op() == Op::Mma || instruction.op() == Op::WmmaMma);
     if (atom.kind == Atom::Kind::Special) {
+      if (const std::optional<Slot> reserved = symbols_->reserved_shared(atom)) return *reserved;
       const auto special = static_cast<isa::Special>(atom.index);
       Slot slot = slots_.of_special(special, atom.value);
       if (is_timer(special)) code_.steps.push_back(implicit_timer(slot, special));
@@ -300,6 +330,7 @@ class Decoder {
       if (op == Op::Mov) code_.steps.push_back(implicit_products(step));
       step.touches_accumulators = op != Op::Mov;
     }
+    step.is_strong = is_strong(instruction) || guesses_.contains(&instruction);
     needs_spare_stack_ |= op == Op::Alloca || op == Op::Stacksave || op == Op::Stackrestore;
     code_.has_fence |= op == Op::Fence || op == Op::Membar;
     implement(step, simd_);
@@ -315,6 +346,7 @@ class Decoder {
   bool needs_spare_stack_ = false;
 
   const ir::Function* function_ = nullptr;
+  std::set<const ir::Instruction*> guesses_;
   std::unordered_set<u64> accumulators_;
 };
 

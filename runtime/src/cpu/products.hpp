@@ -24,6 +24,12 @@ struct Product {
 
   bool is_computed = false;
   u32 commits_since = 0;
+  /// For the sanitizer: where its accumulators have been moved to, and are no more ready.
+  std::vector<Slot> copies;
+
+  void forget_copies(std::span<const Slot> overwritten) {
+    std::erase_if(copies, [&](const Slot& copy) { return shares_slot({&copy, 1}, overwritten); });
+  }
 };
 
 /// Oldest first.

@@ -40,12 +40,11 @@ void Slots::begin(const ir::Function& function) {
 // A block here runs from label to label. A branch out of its middle does no harm, since control
 // enters only at the top.
 void Slots::observe(const ir::Instruction& instruction, u32 block) {
-  const auto mention = [&](const ir::Atom& atom, bool overwrites) -> Life* {
-    if (!atom.is_register()) return nullptr;
+  const auto mention = [&](const ir::Atom& atom, bool overwrites) {
+    if (!atom.is_register()) return;
     Life& life = lives_.try_emplace(key_of(atom), Life{block, overwrites}).first->second;
     life.is_brief &= life.block == block;
     life.last = &instruction;
-    return &life;
   };
   // An instruction reads before it writes.
   mention(instruction.guard, false);
@@ -57,11 +56,7 @@ void Slots::observe(const ir::Instruction& instruction, u32 block) {
       const bool overwrites = results && !instruction.guard;
       mention(operand.atom, overwrites);
       mention(operand.second, overwrites);
-      for (const ir::Atom& atom : operand.elements) {
-        Life* life = mention(atom, overwrites);
-        // Accumulators are written long after the instruction that names them.
-        if (life != nullptr && rule.role == isa::OperandRule::Role::InOut) life->is_brief = false;
-      }
+      for (const ir::Atom& atom : operand.elements) mention(atom, overwrites);
     }
   }
 }

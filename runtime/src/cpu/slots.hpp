@@ -22,6 +22,8 @@ class Slots {
   /// Every slot that the function has been given so far.
   const std::vector<Slot>& own() const { return own_; }
 
+  /// Gives a register, by its key, a slot that no other will have.
+  void keep(u64 key) { lives_.at(key).is_brief = false; }
   /// Of a 128-bit register, the low or the high half.
   Slot of_register(const ir::Atom& reg, bool high_half = false);
   /// With `whole_row`, the constant is stored once for each lane.

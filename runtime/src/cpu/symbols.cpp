@@ -13,6 +13,14 @@ constexpr u64 kMaxFrameBytes = u64{512} * 1024;
 constexpr u64 kFrameAlignment = 16;
 /// Triton declares less, but its swizzles rely on this.
 constexpr u64 kDynamicSharedAlignment = 1024;
+/// Each of the two parts of reserved shared memory.
+constexpr u64 kReservedPartBytes = 512;
+
+bool locates_reserved_shared(const ir::Atom& atom) {
+  const auto special = static_cast<isa::Special>(atom.index);
+  return atom.kind == ir::Atom::Kind::Special && special >= isa::Special::ReservedSmemOffsetBegin &&
+         special <= isa::Special::ReservedSmemOffset;
+}
 
 void require_at_most(u64 bytes, u64 limit, const ir::Function& function, std::string_view what) {
   if (bytes <= limit) return;
@@ -30,17 +38,25 @@ Symbols::Symbols(const ir::Module& module, const ModuleData& data, const ir::Fun
       slots_(slots),
       parameters_(ir::parameter_layout(entry)),
       shared_(ir::frame_layout(module, entry, Space::Shared)) {
-  // A pointer from another kernel can lead to functions that the entry never names.
-  for (const Callee& callee : callees) {
-    for (const ir::Instruction& instruction : callee.function->instructions()) {
+  std::vector<const ir::Function*> functions{&entry};
+  for (const Callee& callee : callees) functions.push_back(callee.function);
+  bool uses_reserved = false;
+  for (const ir::Function* function : functions) {
+    for (const ir::Instruction& instruction : function->instructions()) {
       ir::Instruction::for_each_atom(instruction, [&](const ir::Atom& atom) {
+        uses_reserved |= locates_reserved_shared(atom);
+        // A pointer from another kernel can lead to functions that the entry never names.
         const ir::Variable* variable =
-            atom.is_symbol() ? module.variable(*callee.function, atom) : nullptr;
+            atom.is_symbol() ? module.variable(*function, atom) : nullptr;
         if (variable != nullptr && variable->space == Space::Shared &&
             !variable->is_dynamic_shared())
           shared_.place(*variable);
       });
     }
+  }
+  if (uses_reserved) {
+    code.reserved_shared = {round_up(shared_.bytes, kReservedPartBytes), 2 * kReservedPartBytes};
+    shared_.bytes = code.reserved_shared.address + code.reserved_shared.bytes;
   }
   require_at_most(shared_.bytes, u64{1} << 20, entry, "static shared memory");
   require_at_most(parameters_.bytes, u64{1} << 20, entry, "parameters");
@@ -104,6 +120,19 @@ std::optional<Slot> Symbols::address_of(const ir::Atom& symbol, Type type) {
   if (const std::optional<u64> address = data_.address_of(*variable))
     return slots_.of_constant(*address + symbol.value, type);
   return std::nullopt;
+}
+
+std::optional<Slot> Symbols::reserved_shared(const ir::Atom& special) {
+  if (!locates_reserved_shared(special)) return std::nullopt;
+  const Region& region = code_.reserved_shared;
+  switch (static_cast<isa::Special>(special.index)) {
+    case isa::Special::ReservedSmemOffsetCap: return slots_.of_constant(region.bytes, Type::B32);
+    case isa::Special::ReservedSmemOffsetEnd:
+      return slots_.of_shared_address(region.address + region.bytes, Type::B32);
+    default:
+      return slots_.of_shared_address(region.address + special.value * kReservedPartBytes,
+                                      Type::B32);
+  }
 }
 
 std::optional<Place> Symbols::place_of(const ir::Variable& variable) {

@@ -26,6 +26,8 @@ class Symbols {
   Space space_of(const ir::Variable& variable) const;
   /// The address in that space of a variable or a function; nothing if the module lacks it.
   std::optional<Slot> address_of(const ir::Atom& symbol, Type type);
+  /// The value of a special register that locates reserved shared memory; nothing for any other.
+  std::optional<Slot> reserved_shared(const ir::Atom& special);
   /// For a variable of the frame.
   std::optional<Place> place_of(const ir::Variable& variable);
   /// The index in Code::arrays of the array that an address is worked out from.

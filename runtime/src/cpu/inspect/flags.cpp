@@ -53,7 +53,8 @@ void Flags::read(Lanes lanes, std::byte* const* places) {
   learnt_.seen.raise(outside_, release);
   for (; buckets != 0; buckets &= buckets - 1)
     learnt_.join(buckets_[static_cast<u32>(std::countr_zero(buckets))]);
-  order_.acquire(lanes, learnt_);
+  // Cooperative groups have one lane acquire, and tell the others by a shuffle.
+  order_.acquire({lanes.warp, validator::kAllLanes}, learnt_);
 }
 
 }  // namespace ptxgen::cpu

@@ -2,9 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "cpu/steps/steps.hpp"
-#include "isa/table.hpp"
-
 namespace ptxgen::cpu {
 namespace {
 
@@ -63,8 +60,7 @@ Sanitizer::Kind Sanitizer::kind_of(const Touch& touch) const {
   if (is_on_mbarrier(op)) return op == Op::MbarrierInit ? Kind::Write : Kind::AtomicWrite;
   // Without a fence, volatile shared memory is code that counts on a warp moving in step.
   const bool is_atomic =
-      (op == Op::Ld || op == Op::St) && is_strong(step) &&
-      (touch.block == nullptr || job_.code.has_fence || !step.has(Mod::Volatile));
+      step.is_strong && (touch.block == nullptr || job_.code.has_fence || !step.has(Mod::Volatile));
   if (touch.access == Access::Read) return is_atomic ? Kind::AtomicRead : Kind::Read;
   return is_atomic ? Kind::AtomicWrite : Kind::Write;
 }
@@ -199,6 +195,7 @@ void Sanitizer::touch_shared(Block& block, const validator::Access& access, cons
   if (verdict.conflict) report(*verdict.conflict, block, group);
   if (verdict.unwritten == 0) return;
   const u32 lane = validator::lowest_lane(verdict.unwritten);
+  if (job_.code.reserved_shared.holds(access.offsets[lane], access.bytes)) return;
   group.fault(job_.code.steps[access.site], lane,
               {rule::kUninitializedMemory,
                fmt::format("it reads {}, which nothing has written yet",
@@ -314,10 +311,11 @@ void Sanitizer::check_lines(const Step& step, Group& group, Deed deed,
 }
 
 void Sanitizer::check_accumulators(const Step& step, Group& group, LaneMask lanes) const {
-  for (const Product& product : group.products(0)) {
+  for (Product& product : group.products(0)) {
     const std::vector<Slot>& accumulators = product.step->out;
+    const bool reads = shares_slot(accumulators, step.in) || shares_slot(product.copies, step.in);
+    product.forget_copies(step.out);
     // One product may add to the accumulators of another.
-    const bool reads = shares_slot(accumulators, step.in);
     if (!reads && (step.operation.op == Op::Wgmma || !shares_slot(accumulators, step.out)))
       continue;
     group.fault(step, lanes.lowest(),

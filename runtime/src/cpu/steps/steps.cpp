@@ -19,16 +19,11 @@ bool can_run(const isa::Form& form) {
          std::none_of(slots_of(form).begin(), slots_of(form).end(), is_im2col);
 }
 
-bool is_strong(const Step& step) {
-  return step.instruction->modifiers.pick(
-             {Mod::Volatile, Mod::Relaxed, Mod::Acquire, Mod::Release, Mod::Cv}) != Mod::None;
-}
-
 void implement(Step& step, const Simd& simd) {
   switch (step.operation.op) {
     case Op::Ld:
     case Op::Ldu:
-    case Op::St: return is_strong(step) ? implement_atomic(step) : implement_memory(step, simd);
+    case Op::St: return step.is_strong ? implement_atomic(step) : implement_memory(step, simd);
     case Op::Atom:
     case Op::Red: return implement_atomic(step);
     case Op::Fence:

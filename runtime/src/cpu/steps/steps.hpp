@@ -35,9 +35,6 @@ Step implicit_timer(Slot slot, isa::Special special);
 /// Computes the products in flight that write to a move's registers, ahead of their wait.
 Step implicit_products(const Step& move);
 
-/// Whether a load or a store is one that other threads may watch, or spin on.
-bool is_strong(const Step& step);
-
 /// Calls `pick` with a value of the unsigned type that holds one register's part of `type`.
 template <class Pick>
 auto for_size(Type type, Pick pick) {

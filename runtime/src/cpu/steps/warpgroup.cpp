@@ -140,12 +140,21 @@ void compute_for_move(const Step& step, Group& group, LaneMask lanes) {
   for (unsigned warp = 0; warp < kWarps; ++warp) {
     const Products& products = group.products(warp);
     const auto is_touched = [&](const Product& product) {
-      return !product.is_computed && shares_slot(product.step->out, step.in);
+      return !product.is_computed &&
+             (shares_slot(product.step->out, step.in) || shares_slot(product.step->out, step.out));
     };
     if (lanes.warp(warp) != 0 && std::any_of(products.begin(), products.end(), is_touched))
       counts[warp] = products.size();
   }
   if (counts != Counts{}) compute(group, counts);
+
+  if (group.sanitizer() == nullptr) return;
+  for (Product& product : group.products(0)) {
+    const bool is_copied =
+        shares_slot(product.step->out, step.in) || shares_slot(product.copies, step.in);
+    product.forget_copies(step.out);
+    if (is_copied) product.copies.insert(product.copies.end(), step.out.begin(), step.out.end());
+  }
 }
 
 }  // namespace
@@ -164,7 +173,8 @@ Step implicit_products(const Step& move) {
   Step step;
   step.is_implicit = true;
   step.in = move.in;
-  step.in.insert(step.in.end(), move.out.begin(), move.out.end());
+  step.out = move.out;
+  step.guard = move.guard;
   step.action = compute_for_move;
   return step;
 }
