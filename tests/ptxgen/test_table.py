@@ -11,7 +11,7 @@ CORPUS = [p for p in sorted(ROOT.glob("../shared/*/*.ptx")) if "lost_semicolon" 
 
 def test_ptxas_takes_every_form_at_its_lowest_version_and_target():
     require_programs("ptxas")
-    call(BUILD / "bin" / "table_samples", ".", "60")
+    call(BUILD / "bin" / "table_samples", ".", "100")
     modules = sorted(Path().glob("*.ptx"))
     assert sum(module.read_text().count(";") for module in modules) > 10_000
     for module in modules:

@@ -14,68 +14,6 @@ namespace {
 using Kind = Fault::Kind;
 using Shape = ir::Operand::Shape;
 
-/// Words of real instructions that the table leaves out, and the first target to have them.
-struct Outsiders {
-  std::string_view words;
-  int sm;
-};
-
-constexpr Outsiders kOutsideOpcodes[] = {
-    {"tex tld4 txq istypep suld sust sured suq vadd vsub vabsdiff vmin vmax vshl vshr vmad vset "
-     "vadd2 vsub2 vavrg2 vabsdiff2 vmin2 vmax2 vset2 vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 "
-     "vset4",
-     0},
-    {"multimem", 90},
-    {"tcgen05 clusterlaunchcontrol", 100},
-};
-
-constexpr Outsiders kOutsideModifiers[] = {
-    {"sp sp::ordered_metadata", 80},
-    {"f32x2 rs bulk cp_mask cta_group::1 cta_group::2 tile::gather4 tile::scatter4 im2col::w "
-     "im2col::w::128 swizzle_atomicity e2m1 e2m3 e3m2 ue8m0 ue4m3 e2m1x2 e2m3x2 e3m2x2 ue8m0x2 "
-     "s2f6x2 "
-     "e2m1x4 e2m3x4 e3m2x4 e4m3x4 e5m2x4 scaled::n2::ue8m0 kind::f8f6f4 kind::mxf4 kind::mxf4nvf4 "
-     "kind::mxf8f6f4 block_scale scale_vec::1X scale_vec::2X scale_vec::4X m8n16 m16n16 m16n8 "
-     "b8x16 "
-     "b6x16_p32 b4x16_p64",
-     100},
-};
-
-std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> pieces;
-  for (std::size_t start = 0; start <= text.size(); start += pieces.back().size() + 1)
-    pieces.push_back(text.substr(start, text.find(separator, start) - start));
-  return pieces;
-}
-
-std::optional<int> first_target_of(std::string_view word, std::span<const Outsiders> lists) {
-  for (const Outsiders& list : lists) {
-    const std::vector<std::string_view> words = split(list.words, ' ');
-    if (std::find(words.begin(), words.end(), word) != words.end()) return list.sm;
-  }
-  return std::nullopt;
-}
-
-/// Whether known words make one of the forms that came with sm_100, which the table leaves out.
-bool is_after_hopper(Op op, const Modifiers& modifiers, std::size_t operands) {
-  const Mod first = modifiers.format(0);
-  switch (op) {
-    case Op::Add:
-    case Op::Sub:
-    case Op::Fma:
-      return first == Mod::F32 &&
-             (modifiers.format(1) == Mod::F16 || modifiers.format(1) == Mod::BF16);
-    case Op::Min:
-    case Op::Max: return first == Mod::F32 && operands == 4;
-    case Op::Ld:
-    case Op::St: return first != Mod::None && modifiers.width() * bits_in(first) == 256;
-    case Op::StAsync:
-    case Op::RedAsync: return modifiers.has(Mod::Release);
-    case Op::Redux: return first == Mod::F32;
-    default: return false;
-  }
-}
-
 // Misspellings.
 
 /// The insertions, deletions, replacements and swaps between two words. Case costs nothing.
@@ -148,9 +86,7 @@ std::string correct(std::string_view mnemonic, Op op, std::string_view unknown) 
       corrections.offer_opcode(opcode);
   }
   if (op == Op::Unknown) {
-    for (const Outsiders& list : kOutsideOpcodes) {
-      for (const std::string_view opcode : split(list.words, ' ')) corrections.offer_opcode(opcode);
-    }
+    for (const std::string_view opcode : opcodes_outside_table()) corrections.offer_opcode(opcode);
   } else {
     for (std::size_t i = 0; i < static_cast<std::size_t>(Mod::None); ++i)
       corrections.offer(unknown, name_of(static_cast<Mod>(i)));
@@ -229,7 +165,7 @@ std::string describe_misfit(const Mnemonic& words, const ir::Instruction& instru
   const Form* closest = nullptr;
   std::size_t furthest = 0;
   for (const Form* form : forms_of(words.op)) {
-    if (!modifiers_fit(*form, words.modifiers)) continue;
+    if (!modifiers_fit(slots_of(*form), words.modifiers)) continue;
     for (std::size_t count = 0; count <= form->operands.size(); ++count) {
       if (count < form->operands.size() && !form->operands[count].optional) continue;
       counts.insert(count);
@@ -267,34 +203,43 @@ Fault outside(std::string_view name, int sm, const ir::Module& module) {
                       module.target.name())};
 }
 
+/// Whether a word is a modifier or part of an opcode, wherever it may belong.
+bool is_known_word(std::string_view word) {
+  for (std::size_t i = 0; i < static_cast<std::size_t>(Op::Unknown); ++i) {
+    const std::vector<std::string_view> parts = split(name_of(static_cast<Op>(i)), '.');
+    if (std::find(parts.begin(), parts.end(), word) != parts.end()) return true;
+  }
+  return modifier_named(word).has_value();
+}
+
 Fault diagnose_words(std::string_view name, const ir::Module& module) {
-  if (const auto sm = first_target_of(name.substr(0, name.find('.')), kOutsideOpcodes))
-    return outside(name, *sm, module);
+  const std::vector<std::string_view> words = split(name, '.');
+  if (const auto sm = first_target_of_opcode(words[0])) return outside(name, *sm, module);
   const Op op = leading_opcode(name);
   std::string_view stranger;
   if (op != Op::Unknown) {
     for (const std::string_view word : split(name.substr(name_of(op).size() + 1), '.')) {
-      if (const auto sm = first_target_of(word, kOutsideModifiers))
-        return outside(name, *sm, module);
+      if (const auto sm = first_target_of_modifier(word)) return outside(name, *sm, module);
       if (stranger.empty() && !modifier_named(word)) stranger = word;
     }
     if (stranger.empty())
       return {Kind::InvalidInstruction, {}, fmt::format("{} has too many modifiers", name)};
   }
   const std::string correction = correct(name, op, stranger);
-  if (correction.empty()) return unknown(name);
+  if (correction.empty() && !std::all_of(words.begin(), words.end(), is_known_word))
+    return unknown(name);
   return {Kind::InvalidInstruction,
           {},
           op == Op::Unknown ? fmt::format("there is no instruction {}", name)
                             : fmt::format("{} has no modifier .{}", name_of(op), stranger),
-          fmt::format("did you mean '{}'?", correction)};
+          correction.empty() ? "" : fmt::format("did you mean '{}'?", correction)};
 }
 
 Fault diagnose_form(const Mnemonic& words, const ir::Instruction& instruction,
                     const ir::Function& function, const ir::Module& module) {
   const std::string& name = instruction.spelling;
-  if (is_after_hopper(words.op, words.modifiers, instruction.operands.size()))
-    return outside(name, 100, module);
+  if (const auto sm = first_target_outside_table(words, instruction.operands.size()))
+    return outside(name, *sm, module);
   if (find_form(words.op, words.modifiers) == nullptr) {
     return {Kind::InvalidInstruction,
             {},

@@ -31,11 +31,8 @@ class Checker {
       return Fault{kind, {}, fmt::format("{}: {}", instruction.mnemonic(), complaint)};
     };
     if (const Complaint complaint = find_modifier_fault(instruction.op(), instruction.modifiers)) {
-      // Vectors of 32 bytes came with sm_100.
-      const bool is_wide =
-          (instruction.op() == Op::Ld || instruction.op() == Op::St) &&
-          instruction.modifiers.width() * bits_in(instruction.modifiers.format()) == 256;
-      if (is_wide && module_.target.sm >= 100) return std::nullopt;
+      if (is_32_byte_access(instruction.op(), instruction.modifiers) && module_.target.sm >= 100)
+        return std::nullopt;
       return fault(Kind::InvalidInstruction, *complaint);
     }
     if (const Complaint lack = needs_of(instruction).find_lack(module_.version, module_.target)) {
@@ -44,7 +41,7 @@ class Checker {
                    fmt::format("{} {}, and this is .version {} for {}", instruction.mnemonic(),
                                *lack, module_.version.text(), module_.target.name())};
     }
-    if (const Complaint complaint = find_operand_fault(instruction, function_))
+    if (const Complaint complaint = find_refused_operand(instruction, function_))
       return fault(Kind::InvalidOperand, *complaint);
     if (instruction.op() == Op::Call) return find_call_fault(instruction, function_, module_);
     if (const Complaint complaint = find_reference_fault(instruction))
@@ -65,6 +62,9 @@ class Checker {
           function_.target_lists[list.index].kind != ir::TargetList::Kind::Branches)
         return "operand 2 must name a .branchtargets list";
     }
+    if ((instruction.op() == Op::MbarrierArrive || instruction.op() == Op::MbarrierArriveDrop) &&
+        is_cluster_address(instruction, 1) && instruction.operands[0].atom.kind != Atom::Kind::Sink)
+      return "with .shared::cluster, the result must be '_'";
     if (instruction.op() == Op::Cvta) {
       if (instruction.modifiers.has(Mod::U32) && has_only_wide_addresses()) return wide_addresses();
       const Atom& source = instruction.operands[1].atom;
@@ -98,6 +98,7 @@ class Checker {
   Complaint find_address_fault(const ir::Instruction& instruction, std::size_t operand) const {
     const Atom& base = instruction.operands[operand].atom;
     const Space space = operand_space(instruction, operand);
+    if (base.kind == Atom::Kind::Special) return std::nullopt;
     if (base.is_literal())
       return space == Space::Local ? Complaint() : "only a .local address can be a constant";
     if (base.is_register()) {

@@ -14,8 +14,7 @@ using Shape = Operand::Shape;
 
 /// Gives each modifier a slot, telling `visit`. Returns whether that fills the row.
 template <class Visit>
-bool fill_slots(const Form& form, const Modifiers& modifiers, Visit visit) {
-  const std::vector<Slot>& slots = slots_of(form);
+bool fill_slots(std::span<const Slot> slots, const Modifiers& modifiers, Visit visit) {
   std::bitset<Modifiers::kCapacity> filled;
   std::array<std::size_t, 3> next_in_group{};
   for (const Mod mod : modifiers.all()) {
@@ -41,7 +40,7 @@ bool is_wmma(Op op) { return op >= Op::WmmaLoadA && op <= Op::WmmaStore; }
 
 Needs work_out_needs(const Form& form, const Modifiers& modifiers) {
   Needs needs = form.needs;
-  fill_slots(form, modifiers, [&](Mod mod, const Slot& slot) {
+  fill_slots(slots_of(form), modifiers, [&](Mod mod, const Slot& slot) {
     needs.include(needs_of(mod));
     for (const auto& [choice, floor] : slot.floors) {
       if (choice == mod) needs.include(floor);
@@ -140,8 +139,8 @@ Type TypeRule::resolve(const Modifiers& modifiers) const {
   return from == From::TwiceFirst ? twice_as_wide(type) : type;
 }
 
-bool modifiers_fit(const Form& form, const Modifiers& modifiers) {
-  return fill_slots(form, modifiers, [](Mod, const Slot&) {});
+bool modifiers_fit(std::span<const Slot> slots, const Modifiers& modifiers) {
+  return fill_slots(slots, modifiers, [](Mod, const Slot&) {});
 }
 
 std::size_t first_misfit(const Form& form, const Modifiers& modifiers,
@@ -158,7 +157,8 @@ const Form* find_form(Op op, const Modifiers& modifiers, std::span<const Operand
       operands_fit(*recent.form, modifiers, operands, function))
     return recent.form;
   for (const Form* form : forms_of(op)) {
-    if (modifiers_fit(*form, modifiers) && operands_fit(*form, modifiers, operands, function)) {
+    if (modifiers_fit(slots_of(*form), modifiers) &&
+        operands_fit(*form, modifiers, operands, function)) {
       recent.remember(*form, modifiers);
       return form;
     }
@@ -168,7 +168,7 @@ const Form* find_form(Op op, const Modifiers& modifiers, std::span<const Operand
 
 const Form* find_form(Op op, const Modifiers& modifiers) {
   for (const Form* form : forms_of(op)) {
-    if (modifiers_fit(*form, modifiers)) return form;
+    if (modifiers_fit(slots_of(*form), modifiers)) return form;
   }
   return nullptr;
 }

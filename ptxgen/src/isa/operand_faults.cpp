@@ -36,13 +36,23 @@ Complaint find_bounds_fault(s64 value, const Bounds& bounds) {
 
 Complaint find_constant_fault(const Atom& constant, const OperandRule& rule, Type want) {
   const bool is_whole = constant.kind == Kind::Integer;
-  const bool takes_floats =
-      want == Type::F32 || want == Type::F64 || (is_untyped(want) && size_of(want) >= 4);
+  const bool takes_floats = want == Type::F32 || want == Type::F64 ||
+                            want == (constant.kind == Kind::Float32 ? Type::B32 : Type::B64);
   if (is_whole ? is_float(want) : !takes_floats) {
     return fmt::format("must be .{}, not {} constant", ptxgen::name_of(want),
                        is_whole ? "an integer" : "a floating-point");
   }
   return find_bounds_fault(static_cast<s64>(constant.value), rule.bounds);
+}
+
+Complaint find_special_fault(const Atom& atom, const OperandRule& rule, Type want) {
+  const auto special = static_cast<Special>(atom.index);
+  const SpecialInfo& info = info_of(special);
+  // These were once narrower, and can still be read so.
+  const bool has_grown = special <= Special::Nctaid || special == Special::Gridid;
+  if (register_fits(info.type, want, rule.may_be_wider || has_grown)) return std::nullopt;
+  return fmt::format("must be .{}, and {} is .{}", ptxgen::name_of(want), info.name,
+                     ptxgen::name_of(info.type));
 }
 
 Complaint find_value_fault(const Atom& atom, const OperandRule& rule, Type want,
@@ -54,12 +64,13 @@ Complaint find_value_fault(const Atom& atom, const OperandRule& rule, Type want,
     return fmt::format("must be .{}, not .{}", ptxgen::name_of(want), ptxgen::name_of(have));
   }
   if (rule.is_written()) {
-    if (atom.kind == Kind::Sink) return std::nullopt;
+    if (atom.kind == Kind::Sink && (rule.may_be_sink || rule.count != 0)) return std::nullopt;
     return "must be a register";
   }
   if (atom.is_literal()) return find_constant_fault(atom, rule, want);
-  if (rule.may_be_symbol && !is_float(want) && (atom.is_symbol() || atom.kind == Kind::Special))
-    return std::nullopt;
+  if (!rule.may_be_symbol || is_float(want)) return "must be a register or a constant";
+  if (atom.kind == Kind::Special) return find_special_fault(atom, rule, want);
+  if (atom.is_symbol() && want != Type::Pred && !rule.may_be_wider) return std::nullopt;
   return "must be a register or a constant";
 }
 
@@ -84,6 +95,20 @@ Complaint find_atom_fault(const Atom& atom, const OperandRule& rule, Type want,
   }
 }
 
+/// Of elements that each suit the instruction.
+Complaint find_vector_fault(const Operand& vector, const ir::Function& function) {
+  int bytes = 0;
+  bool has_value = false;
+  for (const Atom& atom : vector.elements) {
+    has_value |= atom.kind != Kind::Sink;
+    if (!atom.is_register()) continue;
+    const int own = size_of(function.type_of(atom));
+    if (bytes != 0 && own != bytes) return "must have registers of one size";
+    bytes = own;
+  }
+  return has_value ? Complaint() : "must have a register";
+}
+
 Complaint find_fault_in(const ir::Instruction& instruction, std::size_t index,
                         const ir::Function& function) {
   const Operand& operand = instruction.operands[index];
@@ -95,6 +120,7 @@ Complaint find_fault_in(const ir::Instruction& instruction, std::size_t index,
   for (const Atom& atom : operand.atoms()) {
     if (Complaint fault = find_atom_fault(atom, rule, want, function)) return fault;
   }
+  if (operand.shape == Operand::Shape::Vector) return find_vector_fault(operand, function);
   if (rule.role != Role::Address) return std::nullopt;
   for (const Atom& coordinate : operand.elements) {
     if (const Complaint fault = find_value_fault(coordinate, {}, Type::S32, function))
@@ -108,6 +134,28 @@ Complaint find_copy_size_fault(const ir::Instruction& copy) {
   if (bytes == 16 || (copy.modifiers.has(Mod::Ca) && (bytes == 4 || bytes == 8)))
     return std::nullopt;
   return "the size must be 16 bytes, or with .ca, 4 or 8";
+}
+
+Complaint find_first_fault(const ir::Instruction& instruction, const ir::Function& function,
+                           bool is_tolerant) {
+  const auto is_predicate = [&](const Atom& atom) {
+    if (atom.kind == Kind::Special)
+      return is_tolerant && info_of(static_cast<Special>(atom.index)).type == Type::Pred;
+    return atom.is_register() && function.type_of(atom) == Type::Pred;
+  };
+  if (instruction.guard && !is_predicate(instruction.guard)) return "the guard must be a predicate";
+  if (instruction.op() == Op::CpAsync) {
+    if (Complaint fault = find_copy_size_fault(instruction)) return fault;
+  }
+  for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
+    const Complaint fault = find_fault_in(instruction, i, function);
+    if (fault && !(is_tolerant && is_tolerated(instruction, i, function)))
+      return fmt::format("operand {} {}", i + 1, *fault);
+    const Atom& second = instruction.operands[i].second;
+    if (second && second.kind != Kind::Sink && !is_predicate(second))
+      return "the operand after '|' must be a predicate";
+  }
+  return std::nullopt;
 }
 
 bool has_nothing_to_saturate(Type to, Type from) {
@@ -164,21 +212,13 @@ std::optional<std::string> find_modifier_fault(Op op, const Modifiers& modifiers
 
 std::optional<std::string> find_operand_fault(const ir::Instruction& instruction,
                                               const ir::Function& function) {
-  const auto is_predicate = [&](const Atom& atom) {
-    return atom.is_register() && function.type_of(atom) == Type::Pred;
-  };
-  if (instruction.guard && !is_predicate(instruction.guard)) return "the guard must be a predicate";
-  if (instruction.op() == Op::CpAsync) {
-    if (Complaint fault = find_copy_size_fault(instruction)) return fault;
-  }
-  for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
-    if (const Complaint fault = find_fault_in(instruction, i, function))
-      return fmt::format("operand {} {}", i + 1, *fault);
-    const Atom& second = instruction.operands[i].second;
-    if (second && second.kind != Kind::Sink && !is_predicate(second))
-      return "the operand after '|' must be a predicate";
-  }
-  return find_modifier_fault(instruction.op(), instruction.modifiers);
+  const Complaint fault = find_first_fault(instruction, function, false);
+  return fault ? fault : find_modifier_fault(instruction.op(), instruction.modifiers);
+}
+
+std::optional<std::string> find_refused_operand(const ir::Instruction& instruction,
+                                                const ir::Function& function) {
+  return find_first_fault(instruction, function, true);
 }
 
 }  // namespace ptxgen::isa

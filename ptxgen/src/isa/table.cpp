@@ -85,18 +85,6 @@ void add_choices(Slot& slot, std::string_view choices, const Needs& outer_floor)
   }
 }
 
-std::vector<Slot> compile(std::string_view pattern) {
-  std::vector<Slot> slots;
-  while (!pattern.empty()) {
-    std::string_view choices = take_until(pattern, ' ');
-    Slot& slot = slots.emplace_back();
-    slot.optional = choices.ends_with('?');
-    if (slot.optional) choices.remove_suffix(1);
-    add_choices(slot, choices, {});
-  }
-  return slots;
-}
-
 std::vector<Form> gather_rows() {
   std::vector<Form> forms;
   forms.reserve(640);
@@ -133,6 +121,18 @@ std::span<const Form* const> forms_of(Op op) {
   return by_opcode[static_cast<std::size_t>(op)];
 }
 
+std::vector<Slot> compile_slots(std::string_view modifiers) {
+  std::vector<Slot> slots;
+  while (!modifiers.empty()) {
+    std::string_view choices = take_until(modifiers, ' ');
+    Slot& slot = slots.emplace_back();
+    slot.optional = choices.ends_with('?');
+    if (slot.optional) choices.remove_suffix(1);
+    add_choices(slot, choices, {});
+  }
+  return slots;
+}
+
 const std::vector<Slot>& slots_of(const Form& form) {
   // A kernel uses few of the rows, so each is compiled when first needed.
   struct Compiled {
@@ -141,7 +141,7 @@ const std::vector<Slot>& slots_of(const Form& form) {
   };
   static std::vector<Compiled> rows(all_forms().size());
   Compiled& row = rows[static_cast<std::size_t>(&form - all_forms().data())];
-  std::call_once(row.once, [&] { row.slots = compile(form.modifiers); });
+  std::call_once(row.once, [&] { row.slots = compile_slots(form.modifiers); });
   return row.slots;
 }
 

@@ -146,10 +146,11 @@ struct Slot {
 std::span<const Form> all_forms();
 std::span<const Form* const> forms_of(Op op);
 const std::vector<Slot>& slots_of(const Form& form);
+std::vector<Slot> compile_slots(std::string_view modifiers);
 
-/// Whether the modifiers fill the row's slots. They may come in any order, except among types,
+/// Whether the modifiers fill the slots. They may come in any order, except among types,
 /// among spaces and among layouts.
-bool modifiers_fit(const Form& form, const Modifiers& modifiers);
+bool modifiers_fit(std::span<const Slot> slots, const Modifiers& modifiers);
 /// The row with these modifiers that suits these operands of `function`, or null.
 const Form* find_form(Op op, const Modifiers& modifiers, std::span<const ir::Operand> operands,
                       const ir::Function& function);

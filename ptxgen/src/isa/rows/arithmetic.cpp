@@ -46,9 +46,10 @@ void bits(Row row) {
   row(Op::Brev, ".b32|.b64", unary());
   row(Op::Bfind, ".shiftamt? .u32|.u64|.s32|.s64", {out(U32), in(T)});
   row(Op::Fns, ".b32", {out(T), in(T), in(U32), in(S32)}, since(60, 30));
-  row(Op::Bfe, ".u32|.u64|.s32|.s64", {out(T), in(T), in(U32), in(U32)});
-  row(Op::Bfi, ".b32|.b64", {out(T), in(T), in(T), in(U32), in(U32)});
-  row(Op::Bmsk, ".clamp|.wrap .b32", binary(), since(76, 70));
+  const OperandRule field = in(U32, Purpose::Other, {0, 255, 1});
+  row(Op::Bfe, ".u32|.u64|.s32|.s64", {out(T), in(T), field, field});
+  row(Op::Bfi, ".b32|.b64", {out(T), in(T), in(T), field, field});
+  row(Op::Bmsk, ".clamp|.wrap .b32", {out(U32), in(U32), in(U32)}, since(76, 70));
   row(Op::Szext, ".clamp|.wrap .u32|.s32", {out(T), in(T), in(U32)}, since(76, 70));
   row(Op::Lop3, ".b32", ternary() + literal({0, 255, 1}), since(43, 50));
   row(Op::Lop3, ".and|.or .b32",

@@ -106,8 +106,10 @@ void wgmma(Row row) {
       row(Op::Wgmma, std::string(".sync .aligned ").append(modifiers), operands, kHopper,
           kMeets | Effect::ReadsMemory | Effect::Asynchronous);
     };
-    const Rules plain = {
-        {Role::InOut, B32, kD}, a_in_registers ? in(B32, kA) : in(B64), in(B64), in(Pred)};
+    const Rules plain = {{Role::InOut, B32, kD},
+                         a_in_registers ? in(B32, kA) : in(U64),
+                         in(U64),
+                         in(Pred, Purpose::Other, {0, 1, 1})};
     const Rules scaled = plain + scale + scale;
     const Rules transposed = a_in_registers ? scaled + transpose : scaled + transpose + transpose;
     form("$m64k16 .f16|.f32 .f16 .f16", transposed);

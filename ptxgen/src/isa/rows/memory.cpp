@@ -14,7 +14,7 @@ constexpr Needs kHopper = since(80, 90);
 void hinted(Row row, Op op, std::string_view modifiers, const Rules& operands, Needs needs,
             Effect effects) {
   row(op, modifiers, operands, needs, effects);
-  row(op, std::string(modifiers).append(" .L2::cache_hint"), operands + in(B64, CachePolicy), needs,
+  row(op, std::string(modifiers).append(" .L2::cache_hint"), operands + in(U64, CachePolicy), needs,
       effects);
 }
 
@@ -51,7 +51,7 @@ void stores(Row row) {
     row(Op::St, modifiers, store, {}, Effect::WritesMemory);
   }
   row(Op::StAsync,
-      ".weak|.cluster@87/100? .shared::cluster? $completes .v2|.v4? "
+      ".weak|.cluster? .shared::cluster? $completes .v2|.v4? "
       ".b32|.b64|.u32|.u64|.s32|.s64|.f32|.f64",
       {address(Destination), in(T, kPerModifier), address(Mbarrier)}, since(81, 90),
       Effect::WritesMemory | Effect::Asynchronous);
@@ -117,7 +117,7 @@ void small_copies(Row row) {
   constexpr Needs kAmpere = since(70, 80);
   const Rules copy = {address(Destination), address(Source, 1), literal({4, 16, 4}, Size)};
   hinted(row, Op::CpAsync, kModifiers, copy, kAmpere, kCopies);
-  hinted(row, Op::CpAsync, kModifiers, copy + in(U32, SourceSize), kAmpere, kCopies);
+  hinted(row, Op::CpAsync, kModifiers, copy + in(U32, SourceSize, {0, 16, 1}), kAmpere, kCopies);
   hinted(row, Op::CpAsync, kModifiers, copy + in(Pred, IgnoreSource), since(75, 80), kCopies);
   row(Op::CpAsyncCommit, "", {}, kAmpere, Effect::Asynchronous);
   row(Op::CpAsyncWait, "", {literal(kNotNegative)}, kAmpere, Effect::OrdersMemory);
@@ -133,7 +133,7 @@ void bulk_copies(Row row) {
   hinted(row, Op::CpAsyncBulk, ".shared::cluster|.shared::cta@86/0 .global $completes", into_shared,
          kHopper, kCopies);
   hinted(row, Op::CpAsyncBulk, ".shared::cluster .global $completes .multicast::cluster",
-         into_shared + in(B16, CtaMask), kHopper, kCopies);
+         into_shared + in(U16, CtaMask), kHopper, kCopies);
   row(Op::CpAsyncBulk, ".shared::cluster .shared::cta $completes", into_shared, kHopper, kCopies);
   hinted(row, Op::CpAsyncBulk, ".global .shared::cta .bulk_group", out_of_shared, kHopper, kCopies);
   hinted(row, Op::CpAsyncBulkPrefetch, ".L2 .global", {address(Other), size}, kHopper,
@@ -160,7 +160,7 @@ void bulk_copies(Row row) {
 void tensor_copies(Row row) {
   OperandRule tensor = address(TensorMap, OperandRule::kAlwaysGeneric);
   tensor.count = OperandRule::kPerRank;
-  OperandRule offsets = in(B16, Im2colOffsets);
+  OperandRule offsets = in(U16, Im2colOffsets);
   offsets.count = OperandRule::kPerInnerRank;
 
   for (const bool is_im2col : {false, true}) {
@@ -173,7 +173,7 @@ void tensor_copies(Row row) {
            mode + ".shared::cluster|.shared::cta@86/0 .global $completes", load, kHopper, kCopies);
     hinted(row, Op::CpAsyncBulkTensor,
            mode + ".shared::cluster .global $completes .multicast::cluster",
-           load + in(B16, CtaMask), kHopper, kCopies);
+           load + in(U16, CtaMask), kHopper, kCopies);
     hinted(row, Op::CpAsyncBulkPrefetchTensor, mode + ".L2 .global", with_offsets({tensor}),
            kHopper, Effect::Hint);
 

@@ -8,7 +8,7 @@ using enum Purpose;
 
 constexpr Effect kMeets = Effect::WarpCollective;
 constexpr Effect kOrders = Effect::OrdersMemory;
-constexpr OperandRule kMembers = in(B32, MemberMask);
+constexpr OperandRule kMembers = in(U32, MemberMask);
 
 void barriers(Row row) {
   const OperandRule id = in(U32, BarrierId, {0, 15, 1});
@@ -62,7 +62,7 @@ void mbarriers(Row row) {
   for (const Op op : {Op::MbarrierArrive, Op::MbarrierArriveDrop}) {
     const std::string where =
         ".release@80/0|.relaxed@86/90? .cta|.cluster? $shared|.shared::cluster@80/0? .b64";
-    const Rules arrive = {sinkable(out(T)), mbarrier};
+    const Rules arrive = {sinkable(out(U64)), mbarrier};
     row(op, where, arrive, kAmpere, kUpdates | kOrders);
     row(op, where, arrive + count, since(78, 90), kUpdates | kOrders);
     row(op, ".expect_tx " + where, arrive + count, since(80, 90), kUpdates | kOrders);
@@ -73,12 +73,12 @@ void mbarriers(Row row) {
     const std::string where =
         std::string(by_parity ? ".parity " : "")
             .append(".acquire@80/0|.relaxed@86/90? .cta|.cluster? $shared? .b64");
-    const Rules wait = {out(Pred), mbarrier, in(by_parity ? U32 : B64)};
+    const Rules wait = {out(Pred), mbarrier, in(by_parity ? U32 : U64)};
     row(Op::MbarrierTestWait, where, wait, kAmpere, Effect::ReadsMemory | kOrders);
     row(Op::MbarrierTryWait, where, wait + optional(in(U32)), since(78, 90),
         Effect::ReadsMemory | kOrders);
   }
-  row(Op::MbarrierPendingCount, ".b64", {out(U32), in(T)}, kAmpere, Effect::Machine);
+  row(Op::MbarrierPendingCount, ".b64", {out(U32), in(U64)}, kAmpere, Effect::Machine);
 }
 
 void exchanges(Row row) {
@@ -91,8 +91,8 @@ void exchanges(Row row) {
     row(Op::Vote, kind, {out(T), in(Pred)}, since(0, 0, Limit::BeforeVolta), kMeets);
   }
   row(Op::Activemask, ".b32", {out(T)}, since(62, 30), kMeets);
-  row(Op::Match, ".any .sync .b32|.b64", {out(B32), in(T), kMembers}, since(60, 70), kMeets);
-  row(Op::Match, ".all .sync .b32|.b64", {paired(sinkable(out(B32))), in(T), kMembers},
+  row(Op::Match, ".any .sync .b32|.b64", {out(U32), in(T), kMembers}, since(60, 70), kMeets);
+  row(Op::Match, ".all .sync .b32|.b64", {paired(sinkable(out(U32))), in(T), kMembers},
       since(60, 70), kMeets);
   row(Op::Redux, ".sync .add|.min|.max .u32|.s32", unary() + kMembers, since(70, 80), kMeets);
   row(Op::Redux, ".sync $logic .b32", unary() + kMembers, since(70, 80), kMeets);
