@@ -26,3 +26,11 @@ def test_other_compilers_ptx_is_the_same_code_once_reprinted(path):
     reprinted = call(BUILD / "bin" / "reprint", path).stdout
     before, after = (assemble(ptx, disassemble=True) for ptx in (path.read_text(), reprinted))
     assert len(after.instructions) == len(before.instructions)
+
+
+def test_the_rarer_grammar_is_the_same_code_once_reprinted():
+    require_programs("ptxas", "cuobjdump", "nvdisasm")
+    path = Path(__file__).with_name("grammar.ptx")
+    texts = [path.read_text(), call(BUILD / "bin" / "reprint", path).stdout]
+    before, after = (assemble(ptx, "sm_90", disassemble=True) for ptx in texts)
+    assert after.instructions == before.instructions

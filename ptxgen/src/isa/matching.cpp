@@ -41,7 +41,8 @@ bool is_wmma(Op op) { return op >= Op::WmmaLoadA && op <= Op::WmmaStore; }
 Needs work_out_needs(const Form& form, const Modifiers& modifiers) {
   Needs needs = form.needs;
   fill_slots(slots_of(form), modifiers, [&](Mod mod, const Slot& slot) {
-    needs.include(needs_of(mod));
+    // ptxas took cp.async.shared::cta before the manual had it.
+    if (form.op != Op::CpAsync || mod != Mod::SharedCta) needs.include(needs_of(mod));
     for (const auto& [choice, floor] : slot.floors) {
       if (choice == mod) needs.include(floor);
     }

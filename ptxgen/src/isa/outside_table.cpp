@@ -64,14 +64,17 @@ constexpr OutsideForm kOutsideForms[] = {
     {Op::RedAsync, ".mmio? .release $scope .global? .add $int", 100},
     // Not in the manual.
     {Op::Addc, ".sat .s32"},
+    {Op::Addc, ".u16|.s16"},
     {Op::Subc, ".sat .s32"},
+    {Op::Subc, ".u16|.s16"},
+    {Op::Madc, ".lo|.hi .u16|.s16"},
     {Op::Fma, ".rz|.rm|.rp .oob? .relu? $bhalf", 80},
     {Op::Fma, ".rn .oob .sat $half", 90},
     {Op::Rcp, "$round .ftz .f64"},
-    {Op::Cvt, "$round .ftz? .f32|.f64 .bf16", 80},
+    {Op::Cvt, "$round .ftz? .f32 .bf16", 80},
+    {Op::Cvt, "$round .f64 .bf16", 90},
+    {Op::Set, ".lo|.ls|.hi|.hs $logic? .f16|.bf16 $unsigned", 53},
     {Op::Set, "$floatorder $logic? .bf16 .bf16", 90},
-    {Op::Setp, "$floatorder .ftz? .f16x2|.bf16x2", 53, 3},
-    {Op::Setp, "$floatorder $logic .ftz? .f16x2|.bf16x2", 53, 4},
     {Op::Mapa, ".shared::cluster? .s32|.s64", 90},
     {Op::Getctarank, ".shared::cluster? .s32|.s64", 90},
     {Op::Setmaxnreg, ".inc|.dec .sync .aligned .s32", 90},
@@ -123,7 +126,7 @@ bool is_untyped_vector(std::span<const Atom> atoms, const OperandRule& rule, Typ
 bool tolerates_register(const ir::Instruction& instruction, const OperandRule& rule, Type have,
                         Type want) {
   const Op op = instruction.op();
-  if (rule.role == Role::Address) return is_integer(have) || is_untyped(have);
+  if (rule.role == Role::Address) return (is_integer(have) || is_untyped(have)) && size_of(have) < 4;
   if (op == Op::Fns) return rule.role == Role::In && size_of(have) == 4;
   if (op == Op::Set && want == Type::BF16) return size_of(have) == 2 && is_integer(have);
   const bool packs_halves = op == Op::Cvt && instruction.modifiers.format(0) == Mod::F16x2 &&
@@ -207,8 +210,11 @@ bool is_tolerated(const ir::Instruction& instruction, std::size_t index,
       is_untyped_vector(operand.elements, rule, want, function))
     return true;
   const std::span<const Atom> atoms = operand.atoms();
+  const auto is_like_first = [&](const Atom& atom) {
+    return !atom.is_register() || !atoms[0].is_register() || function.type_of(atom) == function.type_of(atoms[0]);
+  };
   return std::all_of(atoms.begin(), atoms.end(), [&](const Atom& atom) {
-    return tolerates(instruction, rule, atom, want, function);
+    return is_like_first(atom) && tolerates(instruction, rule, atom, want, function);
   });
 }
 

@@ -27,11 +27,11 @@ void carries(Row row) {
   constexpr Effect kBoth = Effect::ReadsCarry | Effect::WritesCarry;
   for (const Op op : {Op::Add, Op::Sub}) row(op, ".cc $carried", binary(), {}, Effect::WritesCarry);
   for (const Op op : {Op::Addc, Op::Subc}) {
-    row(op, "$carried", binary(), {}, Effect::ReadsCarry);
+    row(op, ".u32|.s32|.u64|.s64", binary(), {}, Effect::ReadsCarry);
     row(op, ".cc $carried", binary(), {}, kBoth);
   }
   row(Op::Mad, ".lo|.hi .cc $carried", ternary(), since(30, 20), Effect::WritesCarry);
-  row(Op::Madc, ".lo|.hi $carried", ternary(), since(30, 20), Effect::ReadsCarry);
+  row(Op::Madc, ".lo|.hi .u32|.s32|.u64|.s64", ternary(), since(30, 20), Effect::ReadsCarry);
   row(Op::Madc, ".lo|.hi .cc $carried", ternary(), since(30, 20), kBoth);
 }
 
@@ -121,11 +121,10 @@ void comparisons(Row row) {
   both(Op::Setp, "$floatorder", ".ftz? .f32", setp);
   both(Op::Setp, "$floatorder", ".f64", setp);
   const Rules one = {out(Pred), in(T), in(T)};
-  const Rules two = {always_paired(sinkable(out(Pred))), in(T), in(T)};
   both(Op::Setp, "$floatorder", ".ftz? .f16", one, since(42, 53));
-  both(Op::Setp, "$floatorder", ".ftz? .f16x2", two, since(42, 53));
+  both(Op::Setp, "$floatorder", ".ftz? .f16x2", setp, since(42, 53));
   both(Op::Setp, "$floatorder", ".bf16", one, since(78, 90));
-  both(Op::Setp, "$floatorder", ".bf16x2", two, since(78, 90));
+  both(Op::Setp, "$floatorder", ".bf16x2", setp, since(78, 90));
 
   const Rules set = {out(T), in(Second), in(Second)};
   both(Op::Set, ".eq|.ne", "$truth $bits", set);

@@ -43,15 +43,16 @@ void numbers(Row row) {
 void alternate_formats(Row row) {
   const Rules one = {out(T), in(Second)};
   const Rules two = one + in(Second);
-  row(Op::Cvt, ".rn|.rz .relu? .satfinite@81/70? .f16|.bf16 .f32", one);
+  row(Op::Cvt, ".rn|.rz .relu? .satfinite@81/70? .f16 .f32", {wider(out(T)), wider(in(Second))});
+  row(Op::Cvt, ".rn|.rz .relu? .satfinite@81/70? .bf16 .f32", one);
   row(Op::Cvt, ".rn|.rz .relu? .satfinite@81/0? .f16x2|.bf16x2 .f32", two, since(70, 80));
   row(Op::Cvt, ".ftz@78/90? .f32 .bf16", one, since(71, 80));
-  row(Op::Cvt, "$round .ftz? .bf16 .f32", one, since(78, 90));
-  row(Op::Cvt, "$round .bf16 $int|.f64", one, since(78, 90));
+  row(Op::Cvt, "$round .ftz? .bf16 .f32", one);
+  row(Op::Cvt, "$round .bf16 $anyint|.f64", one, since(78, 90));
   row(Op::Cvt, "$round? .bf16 .f16", one, since(78, 90));
   row(Op::Cvt, "$round? .f16 .bf16", one, since(78, 90));
   row(Op::Cvt, "$roundint? .bf16 .bf16", one, since(78, 90));
-  row(Op::Cvt, "$roundint $int .bf16", one, since(78, 90));
+  row(Op::Cvt, "$roundint $anyint .bf16", one, since(78, 90));
   row(Op::Cvt, ".f64 .bf16", one, since(78, 90));
   row(Op::Cvt, ".rna .satfinite@81/0? .tf32 .f32", one);
   row(Op::Cvt, ".rn|.rz .satfinite@86/100? .relu? .tf32 .f32", one, since(78, 90));

@@ -34,7 +34,7 @@ void barriers(Row row) {
 
 void fences(Row row) {
   row(Op::Membar, ".cta|.gl|.sys", {}, {}, kOrders);
-  row(Op::Fence, ".sc|.acq_rel|.acquire@86/90|.release@86/90? $scope", {}, since(60, 70), kOrders);
+  row(Op::Fence, ".sc|.acq_rel|.acquire|.release? $scope", {}, since(60, 70), kOrders);
   row(Op::Fence, ".mbarrier_init .release .cluster", {}, since(80, 90), kOrders);
   row(Op::MembarProxy, ".alias", {}, since(75, 60), kOrders);
   row(Op::FenceProxy, ".alias", {}, since(75, 70), kOrders);
@@ -122,7 +122,7 @@ void machine(Row row) {
   row(Op::Alloca, ".u32|.u64", unary() + optional(literal()), kStack, Effect::Machine);
   row(Op::Setmaxnreg, ".inc|.dec .sync .aligned .u32", {literal({24, 256, 8})},
       since(80, 90, Limit::Specific), Effect::Machine | kMeets);
-  row(Op::Nanosleep, ".u32", {in(T)}, since(63, 70), Effect::Hint);
+  row(Op::Nanosleep, ".u32", {in(T)}, since(62, 70), Effect::Hint);
   row(Op::Pmevent, "", {literal({0, 15, 1})}, {}, Effect::Hint);
   row(Op::Pmevent, ".mask", {literal({0, 0xFFFF, 1})}, since(30, 20), Effect::Hint);
 }
