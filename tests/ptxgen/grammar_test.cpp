@@ -1,9 +1,8 @@
+#include "grammar.hpp"
+
 #include <fmt/format.h>
 
 #include <bit>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "isa/legality.hpp"
 #include "isa/table.hpp"
@@ -18,17 +17,12 @@ using ir::Atom;
 
 const std::string kHeader = ".version 8.0\n.target sm_90\n.address_size 64\n";
 
-std::string grammar_text() {
-  std::ostringstream text;
-  text << std::ifstream(std::filesystem::path(PTXGEN_SOURCE_DIR) / "tests/ptxgen/grammar.ptx").rdbuf();
-  return text.str();
-}
-
 /// The last item of that name.
 template <class Item>
 const Item& named(const ir::Module& module, std::string_view name) {
   for (auto item = module.items.rbegin(); item != module.items.rend(); ++item) {
-    if (const auto* found = std::get_if<Item>(&*item); found != nullptr && found->name == name) return *found;
+    if (const auto* found = std::get_if<Item>(&*item); found != nullptr && found->name == name)
+      return *found;
   }
   throw std::out_of_range(std::string(name));
 }
@@ -41,12 +35,13 @@ const ir::Instruction& nth(const ir::Function& function, std::string_view mnemon
 }
 
 Atom value_of(const std::string& expression) {
-  const ir::Module module = text::parse(fmt::format("{}.global .b64 g = {};", kHeader, expression), "");
+  const ir::Module module =
+      text::parse(fmt::format("{}.global .b64 g = {};", kHeader, expression), "");
   return named<ir::Variable>(module, "g").initializer.at(0);
 }
 
 TEST_CASE("the whole grammar parses, prints and parses again", "[text]") {
-  const ir::Module module = text::parse(grammar_text(), "grammar.ptx");
+  const ir::Module module = text::parse(kGrammar, "grammar.ptx");
   const ir::Module again = text::parse(text::print(module), "printed");
   CHECK(again == module);
   CHECK(text::print(again) == text::print(module));
@@ -82,7 +77,7 @@ TEST_CASE("constant expressions follow the manual's rules", "[text]") {
 }
 
 TEST_CASE("a mask picks one byte of an address or of a constant", "[text]") {
-  const ir::Module module = text::parse(grammar_text(), "");
+  const ir::Module module = text::parse(kGrammar, "");
   const auto& bytes = named<ir::Variable>(module, "bytes");
   CHECK(bytes.count == 3);
   CHECK(bytes.address_bytes == std::map<std::size_t, int>{{0, 0}, {1, 1}});
@@ -92,7 +87,7 @@ TEST_CASE("a mask picks one byte of an address or of a constant", "[text]") {
 }
 
 TEST_CASE("vector registers and array elements become plain operands", "[text]") {
-  const ir::Module module = text::parse(grammar_text(), "");
+  const ir::Module module = text::parse(kGrammar, "");
   const auto& entry = named<ir::Function>(module, "everything");
   const std::vector<Atom>& place = nth(entry, "mov.v4.u32").operands[0].elements;
   const std::vector<Atom>& pair = nth(entry, "ld.global.v2.u32").operands[0].elements;
@@ -108,7 +103,7 @@ TEST_CASE("vector registers and array elements become plain operands", "[text]")
 }
 
 TEST_CASE("an instruction knows its source line, and the outermost call", "[text]") {
-  const ir::Module module = text::parse(grammar_text(), "");
+  const ir::Module module = text::parse(kGrammar, "");
   const auto& entry = named<ir::Function>(module, "everything");
   CHECK(module.source_files.at(1) == "kernels\\caf\xC3\xA9.cu");
   const ir::Origin& inlined = nth(entry, "ld.global.u32").origin;
@@ -120,17 +115,21 @@ TEST_CASE("an instruction knows its source line, and the outermost call", "[text
 }
 
 TEST_CASE("indirect jumps and calls lead to their targets", "[text]") {
-  const ir::Module module = text::parse(grammar_text(), "");
+  const ir::Module module = text::parse(kGrammar, "");
   const auto& entry = named<ir::Function>(module, "everything");
   std::vector<std::string> labels;
-  for (const Atom& target : entry.target_lists.at(nth(entry, "brx.idx").operands[1].atom.index).targets)
+  for (const Atom& target :
+       entry.target_lists.at(nth(entry, "brx.idx").operands[1].atom.index).targets)
     labels.push_back(entry.labels.at(target.index));
   CHECK(labels == std::vector<std::string>{"case0", "case1", "done"});
 
-  CHECK(entry.target_lists.at(isa::parts_of_call(nth(entry, "call", 1)).targets.index).parameters.size() == 1);
-  const auto& callees = entry.target_lists.at(isa::parts_of_call(nth(entry, "call", 2)).targets.index).targets;
+  CHECK(entry.target_lists.at(isa::parts_of_call(nth(entry, "call", 1)).targets.index)
+            .parameters.size() == 1);
+  const auto& callees =
+      entry.target_lists.at(isa::parts_of_call(nth(entry, "call", 2)).targets.index).targets;
   REQUIRE(callees.size() == 2);
-  for (const Atom& callee : callees) CHECK(module.function(callee) == &named<ir::Function>(module, "twice"));
+  for (const Atom& callee : callees)
+    CHECK(module.function(callee) == &named<ir::Function>(module, "twice"));
 }
 
 // Recovery.
@@ -162,15 +161,18 @@ TEST_CASE("each mistake is reported once, and the rest is kept", "[text]") {
   CHECK(lines_of(parsed) == std::vector<int>{4, 7, 9, 10, 13, 16, 18});
   CHECK(parsed.mistakes.at(3).kind == text::Mistake::Kind::Undeclared);
   CHECK(parsed.mistakes.at(3).function == "first");
-  for (const char* name : {"first", "second", "unclosed"}) CHECK(named<ir::Function>(parsed.module, name).is_damaged);
+  for (const char* name : {"first", "second", "unclosed"})
+    CHECK(named<ir::Function>(parsed.module, name).is_damaged);
   CHECK_FALSE(named<ir::Function>(parsed.module, "whole").is_damaged);
   CHECK(named<ir::Function>(parsed.module, "first").instructions().size() == 1);
 }
 
 TEST_CASE("a lost semicolon is reported where it belongs, and loses nothing", "[text]") {
-  const std::string statement = GENERATE(as<std::string>(), "mov.u32 r, 1", "exit", ".reg .b32 other", "ld.shared.u32 r, [r]");
-  const text::Parsed parsed =
-      text::parse_leniently(fmt::format("{}.entry e() {{ .reg .b32 r;\n{}  // here\n\nnext: add.u32 r, r, 1; }}", kHeader, statement));
+  const std::string statement = GENERATE(as<std::string>(), "mov.u32 r, 1", "exit",
+                                         ".reg .b32 other", "ld.shared.u32 r, [r]");
+  const text::Parsed parsed = text::parse_leniently(
+      fmt::format("{}.entry e() {{ .reg .b32 r;\n{}  // here\n\nnext: add.u32 r, r, 1; }}", kHeader,
+                  statement));
   REQUIRE(lines_of(parsed) == std::vector<int>{5});
   CHECK(parsed.mistakes[0].origin.column == static_cast<int>(statement.size()) + 1);
   CHECK_THAT(parsed.mistakes[0].message, Says("expected ';' after"));
@@ -186,23 +188,24 @@ TEST_CASE("a missing header is one mistake", "[text]") {
 TEST_CASE("the lenient parser stops at its limit", "[text]") {
   std::string body;
   for (std::size_t i = 0; i < 3 * text::kMaxMistakes; ++i) body += "add ?;\n";
-  const text::Parsed parsed = text::parse_leniently(fmt::format("{}.entry e() {{\n{}}}", kHeader, body));
+  const text::Parsed parsed =
+      text::parse_leniently(fmt::format("{}.entry e() {{\n{}}}", kHeader, body));
   CHECK(parsed.mistakes.size() == text::kMaxMistakes);
   CHECK(named<ir::Function>(parsed.module, "e").is_damaged);
 }
 
 TEST_CASE("whatever is cut from a module, what remains can be checked and printed", "[text]") {
-  const std::string whole = grammar_text();
   std::size_t mistaken = 0;
-  for (std::size_t start = 0; start < whole.size(); ++start) {
-    const text::Parsed parsed = text::parse_leniently(std::string(whole).erase(start, 1 + start % 23));
+  for (std::size_t start = 0; start < kGrammar.size(); ++start) {
+    const text::Parsed parsed =
+        text::parse_leniently(std::string(kGrammar).erase(start, 1 + start % 23));
     isa::find_faults(parsed.module);
     const std::string printed = text::print(parsed.module);
     mistaken += parsed.mistakes.empty() ? 0U : 1U;
     CAPTURE(start);
     if (parsed.mistakes.empty()) REQUIRE(text::parse_leniently(printed).module == parsed.module);
   }
-  CHECK(mistaken > whole.size() / 2);
+  CHECK(mistaken > kGrammar.size() / 2);
 }
 
 }  // namespace

@@ -30,7 +30,9 @@ def test_other_compilers_ptx_is_the_same_code_once_reprinted(path):
 
 def test_the_rarer_grammar_is_the_same_code_once_reprinted():
     require_programs("ptxas", "cuobjdump", "nvdisasm")
-    path = Path(__file__).with_name("grammar.ptx")
+    header = Path(__file__).with_name("grammar.hpp").read_text()
+    path = Path("grammar.ptx")
+    path.write_text(header.partition('R"ptx(')[2].partition(')ptx"')[0])
     texts = [path.read_text(), call(BUILD / "bin" / "reprint", path).stdout]
     before, after = (assemble(ptx, "sm_90", disassemble=True) for ptx in texts)
     assert after.instructions == before.instructions

@@ -39,6 +39,7 @@ done:
   ret;
 }
 .func (.reg .u32 result) twice(.reg .u32 x) { add.u32 result, x, x; ret; }
+.func .attribute(.unified(0xAB, 0xCD)) everywhere() { ret; }
 .section .debug_str { .b8 1, 2 // two bytes
 }
 )";

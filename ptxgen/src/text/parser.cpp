@@ -39,6 +39,7 @@ class Parser {
       parse();
       return true;
     } catch (const Abandoned&) {
+      scopes_.retract_references(start);
       const auto has_moved = [&] { return lexer_.peek().text.data() != start.text.data(); };
       while (!lexer_.at(Kind::End) && !(has_moved() && can_resume())) lexer_.take();
       if (declares && has_moved()) excuse_names(start, lexer_.last());

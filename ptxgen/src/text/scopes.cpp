@@ -163,6 +163,13 @@ ir::Atom Scopes::refer_to_label(const Token& name) {
   return {ir::Atom::Kind::Label, false, index};
 }
 
+void Scopes::retract_references(const Token& start) {
+  for (auto each = references_.rbegin(); each != references_.rend(); ++each) {
+    if (std::pair(each->name.line, each->name.column) < std::pair(start.line, start.column)) return;
+    each->label = 0;
+  }
+}
+
 void Scopes::report_undeclared(const Token& name) {
   const std::string_view base = name.text.substr(0, name.text.find('.'));
   bool is_excused = excused_.contains(base);

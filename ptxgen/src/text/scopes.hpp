@@ -53,6 +53,8 @@ class Scopes {
   std::optional<Meaning> find_global(std::string_view name) const;
   /// Stands for a label, which may not have been seen yet, until finish().
   ir::Atom refer_to_label(const Token& name);
+  /// Withdraws the references of a statement that is left out, given its first token.
+  void retract_references(const Token& start);
   [[noreturn]] void fail_undeclared(const Token& name);
 
  private:

@@ -1,4 +1,12 @@
-// Each part of the grammar that compilers seldom or never use. ptxas takes it.
+#pragma once
+
+#include <string_view>
+
+namespace ptxgen::test {
+
+/// Each part of the grammar that compilers seldom or never use. test_table.py has ptxas assemble
+/// it.
+constexpr std::string_view kGrammar = R"ptx(
 .version 9.0
 .target compute_90, texmode_independent
 .address_size 64
@@ -11,10 +19,11 @@
 .global .samplerref sampler = { addr_mode_0 = clamp_to_border, filter_mode = nearest };
 .global .surfref canvas;
 .align 16 .global .u32 table[4] = {1 + 2, (.s64)-1 >> 1, WARP_SZ * 2};
-.global .v2 .f32 pairs[2] = {{1.0 / 4.0, -2.5}, {}};
+.global .v2 .f32 pairs[2] = {{1.0 / 4.0, -2.5}, {0.0, 1e3}};
 .global .u8 bytes[] = {0xFF(generic(table)+4), 0xFF00(generic(table)+4), 0xFF00(0x1234)};
 .global .attribute(.unified(19, 95)) .f32 everywhere;
 .global .u32 counter<3>;
+.global .u32 zeros[2] = {};
 
 .func (.param .b32 result) twice(.param .b32 x);
 .func (.param .b32 result) doubled(.param .b32 x);
@@ -30,7 +39,7 @@
 }
 .alias doubled, twice;
 
-.func .attribute(.unified(0xAB, 0xCD)) stop() .noreturn { trap; }
+.func stop() .noreturn { trap; }
 
 .func (.reg .u32 sum) total(.reg .v2 .u32 both) { add.u32 sum, both.x, both.g; ret; }
 
@@ -95,3 +104,6 @@ done:
 name:
   .b8 95, 102, 0
 }
+)ptx";
+
+}  // namespace ptxgen::test
