@@ -21,7 +21,7 @@ constexpr std::string_view kGrammar = R"ptx(
 .align 16 .global .u32 table[4] = {1 + 2, (.s64)-1 >> 1, WARP_SZ * 2};
 .global .v2 .f32 pairs[2] = {{1.0 / 4.0, -2.5}, {0.0, 1e3}};
 .global .u8 bytes[] = {0xFF(generic(table)+4), 0xFF00(generic(table)+4), 0xFF00(0x1234)};
-.global .attribute(.unified(19, 95)) .f32 everywhere;
+.global .attribute(.managed) .f32 everywhere;
 .global .u32 counter<3>;
 .global .u32 zeros[2] = {};
 
@@ -63,7 +63,7 @@ constexpr std::string_view kGrammar = R"ptx(
   mov.u64 d1, pairs[1];
   ld.global.u32 r1, table[r0 + 1];
   ld.global.u32 r2, [counter2];
-  ld.global.f32 f0, [everywhere].unified;
+  ld.global.f32 f0, [d0].unified;
   ld.global.v2.u32 pair1, [d0 + 4 * 2];
   add.u32 r3, place.y, pair1.x;
   mov.u32 r4, %pm3;
