@@ -122,7 +122,7 @@ def ptxas_errors(text, front_end_only=True):
 
 
 def ptxas_verdicts(lines, edits):
-    """Why ptxas refuses each edit that it refuses. One run judges many, unless an error stops it."""
+    """Why ptxas refuses each edit that it does. One run judges many, unless an error stops it."""
     refused, pending = {}, dict(edits)
     while pending and (errors := ptxas_errors(edited(lines, pending))):
         blamed = [number for number in errors if number in pending]

@@ -136,6 +136,16 @@ Complaint find_copy_size_fault(const ir::Instruction& copy) {
   return "the size must be 16 bytes, or with .ca, 4 or 8";
 }
 
+/// A quick test that most operands pass: a bare register that suits its type.
+bool is_plainly_right(const ir::Instruction& instruction, std::size_t index,
+                      const ir::Function& function) {
+  const Operand& operand = instruction.operands[index];
+  const OperandRule& rule = instruction.form->operands[index];
+  return (rule.role == Role::In || rule.role == Role::Out) && rule.count == 0 &&
+         operand.atom.is_register() && !operand.atom.negated && !operand.second &&
+         register_fits(function.type_of(operand.atom), rule.type.resolve(instruction.modifiers));
+}
+
 Complaint find_first_fault(const ir::Instruction& instruction, const ir::Function& function,
                            bool is_tolerant) {
   const auto is_predicate = [&](const Atom& atom) {
@@ -148,6 +158,7 @@ Complaint find_first_fault(const ir::Instruction& instruction, const ir::Functio
     if (Complaint fault = find_copy_size_fault(instruction)) return fault;
   }
   for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
+    if (is_plainly_right(instruction, i, function)) continue;
     const Complaint fault = find_fault_in(instruction, i, function);
     if (fault && !(is_tolerant && is_tolerated(instruction, i, function)))
       return fmt::format("operand {} {}", i + 1, *fault);

@@ -233,8 +233,11 @@ Mod Modifiers::format(int n) const {
 }
 
 std::optional<Type> Modifiers::type(int n) const {
-  const Mod mod = format(n);
-  return mod == Mod::None ? std::nullopt : std::optional(type_holding(mod));
+  for (const Mod mod : all()) {
+    if (is_format(mod) && n-- == 0)
+      return is_type(mod) ? static_cast<Type>(mod) : type_holding(mod);
+  }
+  return std::nullopt;
 }
 
 Space Modifiers::space(int n) const { return space_of(space_modifier(n)).value_or(Space::Generic); }

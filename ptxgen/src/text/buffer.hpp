@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <concepts>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,13 @@ class Buffer {
     for (const char c : words) *to++ = c;
   }
 
+  /// A literal, whose known length makes the copy a move or two.
+  template <std::size_t N>
+  void append(const char (&literal)[N]) {
+    std::memcpy(room_for(N - 1), literal, N - 1);
+    size_ += N - 1;
+  }
+
   template <std::integral T>
   void append_number(T number) {
     constexpr std::size_t kLongest = 20;
@@ -29,7 +37,7 @@ class Buffer {
 
   /// Makes sure of space for `count` more characters, and says where they go.
   char* room_for(std::size_t count) {
-    if (count > storage_.size() - size_) storage_.resize(std::max(2 * size_, size_ + count));
+    if (count > storage_.size() - size_) grow(count);
     return storage_.data() + size_;
   }
 
@@ -39,6 +47,10 @@ class Buffer {
   }
 
  private:
+  [[gnu::noinline]] void grow(std::size_t count) {
+    storage_.resize(std::max(2 * size_, size_ + count));
+  }
+
   std::string storage_;
   std::size_t size_ = 0;
 };

@@ -41,6 +41,11 @@ class Printer {
 
   void write(std::string_view words) { text.append(words); }
 
+  template <std::size_t N>
+  void write(const char (&literal)[N]) {
+    text.append(literal);
+  }
+
   template <std::integral T>
   void write(T number) {
     text.append_number(number);
@@ -120,6 +125,19 @@ class Printer {
     write(closer);
   }
 
+  /// `mov.v4` takes a whole special register, but not a list of its axes.
+  void write_vector(const std::vector<Atom>& elements) {
+    const auto axis = [&](u64 number) {
+      return Atom{Atom::Kind::Special, false, elements[0].index, number};
+    };
+    const auto info = [&] { return isa::info_of(static_cast<isa::Special>(elements[0].index)); };
+    const bool is_whole_special = elements.size() == 4 && elements[0] == axis(0) &&
+                                  elements[1] == axis(1) && elements[2] == axis(2) &&
+                                  elements[3] == Atom::integer(0) && info().has_axes;
+    if (!is_whole_special) return write_elements("{", elements, "}");
+    write(info().name);
+  }
+
   void write_suffix(const Operand& operand) {
     if (operand.suffix[0] != 0)
       write(".", std::string_view(operand.suffix.data(),
@@ -133,7 +151,7 @@ class Printer {
         write_suffix(operand);
         write_offset(operand.offset);
         break;
-      case Operand::Shape::Vector: write_elements("{", operand.elements, "}"); break;
+      case Operand::Shape::Vector: write_vector(operand.elements); break;
       case Operand::Shape::List: return write_elements("(", operand.elements, ")");
       case Operand::Shape::Element:
         write(operand.atom, "[", operand.second);
