@@ -32,7 +32,7 @@ def kernels():
 
 @pytest.fixture
 def run(launch):
-    def run(kernel, *arguments, **options):
+    def run(kernel, *arguments, scratch="null", **options):
         """An array that stands for a tensor descriptor is given in a list."""
         maps = iter(kernel.tensor_maps)
         lowered = []
@@ -44,7 +44,7 @@ def run(launch):
             else:
                 lowered.append(each)
         geometry = {"block": kernel.threads, "shared": kernel.shared_bytes, **options}
-        launch(kernel.ptx, *lowered, "null", "null", **geometry)
+        launch(kernel.ptx, *lowered, scratch, "null", **geometry)
 
     return run
 
@@ -127,6 +127,27 @@ def test_tensor_copies_of_every_rank(kernels, run, random, kind, box):
     loaded = np.pad(source, list(zip(before, box)))[tuple(map(slice, box))]
     wanted = np.pad(loaded + 1, list(zip(corner, shape)))[tuple(map(slice, shape))]
     assert_array_equal(target, wanted)
+
+
+@pytest.mark.parametrize(("kind", "side"), [("f16", 32), ("f32", 64)])
+def test_tensor_maps_made_on_the_device(kernels, run, random, kind, side):
+    kernel = triton_ptx(kernels.transpose, 90, pointers(kind, kind) + ["i32:16"] * 2, SIDE=side)
+    assert "tensormap.replace" in kernel.ptx
+    x = random.standard_normal((80, 112)).astype(PLAIN[kind])
+    y = poisoned(x.T.shape, x.dtype)
+    down, across = (-(-size // side) for size in x.shape)
+    maps = poisoned((down * across, 2, 128), "u1")
+    run(kernel, x, y, *x.shape, scratch=maps, grid=f"{down},{across}")
+    assert_array_equal(y, x.T)
+
+
+def test_a_program_spread_over_a_cluster(kernels, run, random):
+    kernel = triton_ptx(kernels.centre, 90, pointers("f32", "f32"), blocks=2, ROWS=64, COLS=128)
+    assert "%cluster" in kernel.ptx
+    x = random.standard_normal((192, 128)).astype("f4")
+    y = poisoned(x.shape, "f4")
+    run(kernel, x, y, grid=6, cluster=2)
+    assert_array_equal(y, x - x.max(1, keepdims=True))
 
 
 @pytest.mark.parametrize(("capability", "shape"), [(80, (16, 64)), (90, (4, 256))])

@@ -61,6 +61,23 @@ def shift_box(source, target, RANK: tl.constexpr):
 
 
 @triton.jit
+def transpose(x, y, rows, cols, SIDE: tl.constexpr):
+    """Makes its tensor maps itself."""
+    source = tl.make_tensor_descriptor(x, [rows, cols], [cols, 1], [SIDE, SIDE])
+    target = tl.make_tensor_descriptor(y, [cols, rows], [rows, 1], [SIDE, SIDE])
+    row, col = tl.program_id(0) * SIDE, tl.program_id(1) * SIDE
+    target.store([col, row], source.load([row, col]).T)
+
+
+@triton.jit
+def centre(x, y, ROWS: tl.constexpr, COLS: tl.constexpr):
+    rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    at = rows * COLS + tl.arange(0, COLS)[None, :]
+    values = tl.load(x + at)
+    tl.store(y + at, values - tl.max(values, 1)[:, None])
+
+
+@triton.jit
 def compose(scale_1, shift_1, scale_2, shift_2):
     return scale_1 * scale_2, shift_1 * scale_2 + shift_2
 
