@@ -4,7 +4,12 @@
 #include <ptxgen/dsl/builder.hpp>
 #include <ptxgen/dsl/math.hpp>
 #include <ptxgen/dsl/memory.hpp>
+#include <ptxgen/dsl/roles.hpp>
 #include <ptxgen/dsl/warp.hpp>
+#include <ptxgen/tile/channel.hpp>
 #include <ptxgen/tile/fragment.hpp>
 #include <ptxgen/tile/pipeline.hpp>
+#include <ptxgen/tile/scheduler.hpp>
+#include <ptxgen/tile/tensor_map.hpp>
 #include <ptxgen/tile/tile.hpp>
+#include <ptxgen/tile/warpgroup.hpp>

@@ -9,8 +9,17 @@ using isa::Mod;
 using isa::Op;
 using isa::Special;
 
-Builder::Builder(detail::Text name, Target target, Dim3 block)
-    : emitter_(std::make_unique<detail::Emitter>(name.text, target, block, name.site)) {}
+Builder::Builder(detail::Text name, Target target, Dim3 block, int cluster_blocks)
+    : emitter_(std::make_unique<detail::Emitter>(name.text, target, block, name.site)),
+      cluster_blocks_(cluster_blocks) {
+  if (cluster_blocks == 1) return;
+  if (cluster_blocks < 1 || cluster_blocks > 8)
+    emitter_->fail(name.site, "a cluster has 1 to 8 blocks, not {}", cluster_blocks);
+  if (target.sm < 90)
+    emitter_->fail(name.site, "clusters need sm_90, and the target is {}", target.name());
+  emitter_->tune(".explicitcluster", {});
+  emitter_->tune(".reqnctapercluster", {static_cast<u32>(cluster_blocks), 1, 1});
+}
 
 Builder::~Builder() = default;
 
@@ -26,6 +35,12 @@ detail::Value Builder::scalar(detail::Text name, Type type) {
   return emitter_->input({std::string(name.text), type, false}, name.site);
 }
 
+Val<u64> Builder::tensor_map(detail::Text name, std::function<TensorMap(const Call&)> make) {
+  if (!make) emitter_->fail(name.site, "a tensor map needs a function that makes it");
+  tensor_maps_.push_back({emitter_->parameter_count(), std::move(make)});
+  return Val<u64>(emitter_->tensor_map(name.text, name.site));
+}
+
 Val<u32> Builder::thread_x() { return Val<u32>(emitter_->special(Special::Tid, 0)); }
 Val<u32> Builder::thread_y() { return Val<u32>(emitter_->special(Special::Tid, 1)); }
 Val<u32> Builder::thread_z() { return Val<u32>(emitter_->special(Special::Tid, 2)); }
@@ -38,6 +53,7 @@ Val<u32> Builder::grid_z() { return Val<u32>(emitter_->special(Special::Nctaid, 
 Val<u32> Builder::thread_index() { return Val<u32>(emitter_->thread_index()); }
 Val<u32> Builder::warp_index() { return thread_index() / kWarpSize; }
 Val<u32> Builder::lane() { return thread_index() % kWarpSize; }
+Val<u32> Builder::cluster_rank() { return block_x() % cluster_blocks_; }
 
 detail::Value Builder::variable(const detail::Use& initial, std::string_view name) {
   const detail::Value variable = emitter_->variable(initial.value.type, name);
@@ -71,6 +87,10 @@ void Builder::shared_scope(const Body& body) {
 
 void Builder::barrier() { emitter_->emit({}, Op::Bar, {Mod::Sync}, {ir::Atom::integer(0)}); }
 void Builder::warp_barrier() { emitter_->emit({}, Op::BarWarp, {Mod::Sync}, {detail::kAllLanes}); }
+void Builder::cluster_barrier() {
+  emitter_->emit({}, Op::BarrierClusterArrive, {Mod::Aligned});
+  emitter_->emit({}, Op::BarrierClusterWait, {Mod::Aligned});
+}
 void Builder::fence() { emitter_->emit({}, Op::Fence, {Mod::AcqRel, Mod::Gpu}); }
 
 Val<u32> Builder::ballot(Arg<bool> condition) {
@@ -93,13 +113,19 @@ Kernel Builder::finish(Grid grid, Site site) {
   detail::Emitter::Finished done = emitter_->finish(site);
   const Launch fixed{.entry = done.module.entry().name,
                      .block = block(),
+                     .cluster = {static_cast<u32>(cluster_blocks_)},
                      .shared_bytes = done.dynamic_shared_bytes};
-  auto planner = [fixed, grid = std::move(grid)](const Call& call) {
+  auto planner = [fixed, grid = std::move(grid), maps = std::move(tensor_maps_)](const Call& call) {
     Launch launch = fixed;
     launch.grid = grid(call);
-    launch.arguments = call.arguments();
     Plan plan;
-    if (launch.grid.volume() != 0) plan.launches.push_back(std::move(launch));
+    if (launch.grid.volume() == 0) return plan;
+    launch.arguments = call.arguments();
+    for (const auto& [position, make] : maps) {
+      launch.arguments.emplace(launch.arguments.begin() + static_cast<std::ptrdiff_t>(position),
+                               make(call));
+    }
+    plan.launches.push_back(std::move(launch));
     return plan;
   };
   return {std::move(done.module), std::move(done.inputs), std::move(planner)};

@@ -216,6 +216,13 @@ void Emitter::emit(Site site, Op op, const isa::Modifiers& modifiers,
   function_.body.emplace_back(std::move(instruction));
 }
 
+void Emitter::emit(Site site, std::string_view mnemonic, std::vector<ir::Operand> operands,
+                   Atom guard) {
+  const std::optional<isa::Mnemonic> words = isa::read_mnemonic(mnemonic);
+  if (!words) fail(site, "there is no instruction {}", mnemonic);
+  emit(site, words->op, words->modifiers, std::move(operands), guard);
+}
+
 Value Emitter::compute(Type result, Site site, Op op, const isa::Modifiers& modifiers,
                        std::span<const Atom> sources) {
   const Value value = temporary(result);
@@ -264,6 +271,24 @@ Atom Emitter::label(std::string_view name) {
 
 void Emitter::place(const Atom& label) { function_.body.emplace_back(ir::Label{label.index}); }
 
+Atom Emitter::add_parameter(const ir::Variable& formal) {
+  const Atom symbol{Atom::Kind::LocalSymbol, false, static_cast<u32>(function_.variables.size())};
+  function_.variables.push_back(formal);
+  function_.parameters.push_back(symbol);
+  return symbol;
+}
+
+Value Emitter::tensor_map(std::string_view name, Site site) {
+  if (target_.sm < 90) fail(site, "tensor maps need sm_90, and the target is {}", target_.name());
+  const Atom symbol = add_parameter({.name = unique_symbol(name, site),
+                                     .space = Space::Param,
+                                     .align = 64,
+                                     .count = TensorMap::kBytes});
+  const Value address = compute(Type::U64, site, Op::Mov, {Mod::U64}, std::array{symbol});
+  return compute(Type::U64, site, Op::Cvta, {Mod::Param, Mod::U64},
+                 std::array{atom({address, site})});
+}
+
 Value Emitter::input(const Input& input, Site site) {
   const auto has_name = [&](const Input& other) { return other.name == input.name; };
   if (std::any_of(inputs_.begin(), inputs_.end(), has_name))
@@ -274,9 +299,7 @@ Value Emitter::input(const Input& input, Site site) {
                       .type = input.is_buffer ? Type::U64 : input.type};
   if (input.is_buffer)
     formal.attributes = fmt::format(".ptr .global .align {}", size_of(input.type));
-  const Atom symbol{Atom::Kind::LocalSymbol, false, static_cast<u32>(function_.variables.size())};
-  function_.variables.push_back(formal);
-  function_.parameters.push_back(symbol);
+  const Atom symbol = add_parameter(formal);
   inputs_.push_back(input);
 
   const Value value = temporary(formal.type, input.name);

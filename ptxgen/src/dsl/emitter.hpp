@@ -74,6 +74,9 @@ class Emitter {
 
   void emit(Site site, isa::Op op, const isa::Modifiers& modifiers,
             std::vector<ir::Operand> operands = {}, ir::Atom guard = {});
+  /// The same for an instruction that is spelled out.
+  void emit(Site site, std::string_view mnemonic, std::vector<ir::Operand> operands = {},
+            ir::Atom guard = {});
   /// Emits an instruction whose first operand is a new register, and returns that.
   Value compute(Type result, Site site, isa::Op op, const isa::Modifiers& modifiers,
                 std::span<const ir::Atom> sources);
@@ -101,6 +104,9 @@ class Emitter {
 
   /// Declares a parameter and loads it.
   Value input(const Input& input, Site site);
+  /// Declares a tensor map as a parameter, and gives its generic address.
+  Value tensor_map(std::string_view name, Site site);
+  std::size_t parameter_count() const { return function_.parameters.size(); }
   Pointer allocate_shared(std::string_view name, u64 bytes, u64 alignment, Site site);
   SharedMemory& shared_memory() { return shared_memory_; }
   void describe(std::string_view text);
@@ -115,6 +121,7 @@ class Emitter {
 
  private:
   std::string unique_symbol(std::string_view name, Site site);
+  ir::Atom add_parameter(const ir::Variable& formal);
   u32 registers_named(std::string stem, Type type);
   void check_open(Site site) const;
   std::vector<ir::Comment> header(std::size_t dynamic_shared_bytes) const;

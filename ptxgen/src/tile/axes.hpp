@@ -24,6 +24,14 @@ std::pair<T, T> as_rows_and_cols(Layout layout, const Axes<T>& axes) {
                                     : std::pair(axes.inner, axes.outer);
 }
 
+inline Axes<int> axes_of(const TileFormat& format) {
+  return in_memory(format.layout, format.extent.rows, format.extent.cols);
+}
+
+/// A swizzled tile is cut into panels, one after another, whose lines are this many bytes. It is
+/// the arrangement of Hopper's tensor maps too.
+int panel_width(const TileFormat& format);
+
 /// Returns the format, or throws BuildError if no tile can have it.
 const TileFormat& check_format(const TileFormat& format, Site site);
 

@@ -10,22 +10,16 @@ constexpr int kChunkBytes = 16;
 constexpr int kLineBytes = 128;  // all 32 banks, once
 constexpr int kSwizzleRows = 8;
 
-Axes<int> axes_of(const TileFormat& format) {
-  return in_memory(format.layout, format.extent.rows, format.extent.cols);
-}
-
-/// A swizzled tile is cut into panels, one after another, whose rows are this many bytes. It is
-/// the arrangement of Hopper's tensor maps too.
-int panel_width(const TileFormat& format) {
-  const int row_bytes = axes_of(format).inner * size_of(format.element);
-  return std::min(row_bytes & -row_bytes, kLineBytes);
-}
-
 int padded_pitch(const TileFormat& format) {
   return (axes_of(format).inner + format.padding.value_or(0)) * size_of(format.element);
 }
 
 }  // namespace
+
+int panel_width(const TileFormat& format) {
+  const int row_bytes = axes_of(format).inner * size_of(format.element);
+  return std::min(row_bytes & -row_bytes, kLineBytes);
+}
 
 const TileFormat& check_format(const TileFormat& format, Site site) {
   constexpr int kLongest = 4096;

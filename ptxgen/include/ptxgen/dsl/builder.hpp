@@ -51,8 +51,9 @@ class Builder {
   /// Works out one call's grid, in blocks. It may throw to refuse the call.
   using Grid = std::function<Dim3(const Call&)>;
 
-  /// `name` names the entry; every launch will have blocks of the shape `block`.
-  Builder(detail::Text name, Target target, Dim3 block);
+  /// `name` names the entry; every launch will have blocks of the shape `block`. From sm_90, up to
+  /// 8 blocks that are neighbours along x can make a cluster, and reach each other's shared memory.
+  Builder(detail::Text name, Target target, Dim3 block, int cluster_blocks = 1);
   ~Builder();
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
@@ -60,6 +61,7 @@ class Builder {
   Target target() const;
   Dim3 block() const;
   int threads() const { return static_cast<int>(block().volume()); }
+  int cluster_blocks() const { return cluster_blocks_; }
 
   // Inputs. A launch passes them in the order in which they are declared.
 
@@ -72,6 +74,9 @@ class Builder {
   Val<T> scalar(detail::Text name) {
     return Val<T>(scalar(name, type_of<T>()));
   }
+  /// A parameter that each launch makes from the call, so that the caller passes nothing for it.
+  /// Returns its generic address. MappedMatrices is the easy way to use one.
+  Val<u64> tensor_map(detail::Text name, std::function<TensorMap(const Call&)> make);
 
   // Where a thread is.
 
@@ -88,6 +93,8 @@ class Builder {
   Val<u32> thread_index();
   Val<u32> warp_index();
   Val<u32> lane();
+  /// The block's rank in its cluster.
+  Val<u32> cluster_rank();
 
   // Storage.
 
@@ -126,6 +133,8 @@ class Builder {
   void barrier();
   /// The same for the warp.
   void warp_barrier();
+  /// The same for the cluster.
+  void cluster_barrier();
   /// Orders this thread's memory accesses as the whole device sees them.
   void fence();
   /// One bit for each lane of the warp, all of which must take part.
@@ -170,7 +179,14 @@ class Builder {
   std::vector<detail::Value> instruction(detail::Text mnemonic, Type result, int results,
                                          const std::vector<detail::AnyOperand>& sources);
 
+  struct MadeParameter {
+    std::size_t position;
+    std::function<TensorMap(const Call&)> make;
+  };
+
   std::unique_ptr<detail::Emitter> emitter_;
+  int cluster_blocks_;
+  std::vector<MadeParameter> tensor_maps_;
 };
 
 }  // namespace ptxgen

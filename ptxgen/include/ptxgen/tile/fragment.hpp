@@ -47,6 +47,7 @@ class Fragment {
 
  private:
   friend class Accumulator;
+  friend class WarpgroupSums;
   friend Fragment load_a(const SharedTile& tile, const WarpTile& warp, int depth, Site site);
   friend Fragment load_b(const SharedTile& tile, const WarpTile& warp, int depth, Site site);
   Fragment(detail::Emitter& emitter, Side side, Type element, int length, Site site);

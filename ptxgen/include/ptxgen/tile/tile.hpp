@@ -52,6 +52,7 @@ struct TileFormat {
   std::optional<int> padding{};
 
   int bytes() const;
+  bool operator==(const TileFormat&) const = default;
 };
 
 /// A matrix in shared memory, arranged so that ldmatrix meets no bank conflicts.

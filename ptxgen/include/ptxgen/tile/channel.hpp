@@ -1,0 +1,100 @@
+#pragma once
+
+#include <ptxgen/dsl/roles.hpp>
+#include <ptxgen/tile/pipeline.hpp>
+#include <ptxgen/tile/tensor_map.hpp>
+
+namespace ptxgen {
+
+/// A ring of stages that the copy engine fills for a producer, and that consumers empty.
+///
+/// It owns the mbarriers, their phases and their counts of bytes. In a cluster, a stage is filled
+/// again only when every block has released it, so all must send and receive alike. Make channels
+/// before Roles::run(), and each end within its role.
+class Channel {
+ public:
+  /// One tile for each stage.
+  class Tiles {
+   public:
+    AsyncTile operator[](const Stage& stage) const { return first_[stage.index]; }
+
+   private:
+    friend Channel;
+    Tiles(const AsyncTile& first, const Channel& channel, std::size_t rank)
+        : first_(first), channel_(&channel), rank_(rank) {}
+
+    AsyncTile first_;
+    const Channel* channel_;
+    std::size_t rank_;
+  };
+
+  /// What goes into one tile of a stage: a window, or for a tile with a padding of 0, as many
+  /// consecutive bytes from an address that is a multiple of 16.
+  struct Load {
+    Tiles to;
+    std::variant<MappedWindow, Global<std::byte>> from;
+  };
+
+  class Sender;
+  class Receiver;
+
+  /// `readers` is how many of a block's consumers receive each stage.
+  Channel(Builder& k, detail::Text name, int stages, int readers);
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+
+  Tiles tiles(detail::Text name, const TileFormat& format);
+
+ private:
+  /// A stage, and the parity of the lap in which it is reached.
+  struct Position {
+    Var<u32> stage;
+    Var<u32> parity;
+  };
+
+  void await(const Shared<u64>& mbarriers, const Position& position, Site site) const;
+  void advance(Position& position) const;
+  void start(const Load& load, const Stage& stage, Site site) const;
+
+  Builder* k_;
+  int stages_;
+  Shared<u64> full_;
+  Shared<u64> empty_;
+  std::size_t tile_count_ = 0;
+};
+
+/// The producer's end.
+class Channel::Sender {
+ public:
+  explicit Sender(const Channel& channel);
+
+  /// Waits until the next stage is free, and starts to fill it: one load for each of its tiles.
+  void send(const std::vector<Load>& loads, Site site = Site::current());
+  /// Call it last. In a cluster it keeps the block alive while others may still signal to it.
+  void close(Site site = Site::current());
+
+ private:
+  const Channel* channel_;
+  Position next_;
+};
+
+/// A consumer's end. All the threads of the warpgroup must take part in each call.
+class Channel::Receiver {
+ public:
+  explicit Receiver(const Channel& channel);
+
+  /// Waits until the next stage is full.
+  Stage receive(Site site = Site::current());
+  /// Gives back the oldest stage that is held. The products that read it must have finished.
+  void release(Site site = Site::current());
+  /// Passes over stages that are another consumer's, while none is held. That consumer must have
+  /// received them before this one receives again: take turns.
+  void skip(Arg<u32> count);
+
+ private:
+  const Channel* channel_;
+  Position next_;
+  Var<u32> oldest_;
+};
+
+}  // namespace ptxgen

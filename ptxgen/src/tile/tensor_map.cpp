@@ -1,0 +1,140 @@
+#include <ptxgen/tile/tensor_map.hpp>
+
+#include "dsl/emitter.hpp"
+#include "tile/axes.hpp"
+
+namespace ptxgen {
+namespace {
+
+using detail::Emitter;
+
+constexpr int kMaxBoxSide = 256;
+constexpr int kMaxStackAxes = 3;
+
+int pitch_of(const TileFormat& format) { return round_up(format.bytes(), AsyncTile::kAlignment); }
+
+const TileFormat& check_unpadded(const TileFormat& format, Site site) {
+  if (check_format(format, site).padding.value_or(0) != 0)
+    throw BuildError(site, "the copy engine and wgmma cannot reach a padded tile");
+  return format;
+}
+
+/// What one instruction moves: a panel of the tile, or one block's share of the panel's lines.
+Axes<int> box_of(const TileFormat& format, int parts) {
+  const Axes<int> tile = axes_of(format);
+  return {tile.outer / parts,
+          format.padding ? tile.inner : panel_width(format) / size_of(format.element)};
+}
+
+Val<u64> declare_map(Builder& k, detail::Text name, const TileFormat& format, int stack_axes,
+                     int parts, MappedMatrices::Source source) {
+  const Emitter& emitter = k.emitter();
+  const Axes<int> box = box_of(check_unpadded(format, name.site), parts);
+  const int element = size_of(format.element);
+  if (stack_axes < 0 || stack_axes > kMaxStackAxes || !source)
+    emitter.fail(name.site, "mapped matrices need a source, and 0 to 3 axes in their stack");
+  if (box.outer > kMaxBoxSide || box.inner > kMaxBoxSide || box.inner * element % 16 != 0) {
+    emitter.fail(name.site,
+                 "the copy engine moves up to 256 lines of up to 256 elements, in multiples of 16 "
+                 "bytes, and so cannot move {} lines of {} {}",
+                 box.outer, box.inner, name_of(format.element));
+  }
+  if (parts > 1 && axes_of(format).outer % (8 * parts) != 0) {
+    emitter.fail(name.site, "{} blocks cannot share {} lines in multiples of 8", parts,
+                 axes_of(format).outer);
+  }
+  const int swizzle = format.padding || panel_width(format) < 32 ? 0 : panel_width(format);
+  k.describe(fmt::format("{}: a tensor map of rank {}, with a box of {}x{} and a swizzle of {}",
+                         name.text, 2 + stack_axes, box.inner, box.outer, swizzle));
+
+  return k.tensor_map(name, [=, source = std::move(source),
+                             called = std::string(name.text)](const Call& call) {
+    const StoredMatrices stored = source(call);
+    if (std::ssize(stored.axes) != 1 + stack_axes) {
+      throw ArgumentError(fmt::format("'{}' needs {} axes, its lines and its stack's, not {}",
+                                      called, 1 + stack_axes, stored.axes.size()));
+    }
+    TensorMap map{stored.data, format.element, {stored.line_length},
+                  {static_cast<u32>(box.inner)}, {}, swizzle};
+    for (const auto& [size, stride] : stored.axes) {
+      map.box.push_back(map.box.size() == 1 ? static_cast<u32>(box.outer) : 1);
+      // A stride that is never taken must still be a legal one.
+      const u64 bytes = static_cast<u64>(element);
+      map.strides.push_back(size > 1 ? stride * bytes : round_up<u64>(map.dims[0] * bytes, 16));
+      map.dims.push_back(size);
+    }
+    return map;
+  });
+}
+
+}  // namespace
+
+AsyncTile::AsyncTile(Builder& k, detail::Text name, const TileFormat& format, int count)
+    : SharedTile(k.shared_bytes(name, static_cast<std::size_t>(std::max(count, 0)),
+                                static_cast<std::size_t>(pitch_of(check_unpadded(format, name.site))),
+                                kAlignment),
+                 format, name.site) {}
+
+AsyncTile AsyncTile::operator[](Arg<u32> index) const {
+  return AsyncTile(SharedTile(data().advanced(Val<u32>(index), pitch_of(format())), format()));
+}
+
+void publish_stores(Builder& k, Site site) {
+  k.emitter().emit(site, "fence.proxy.async.shared::cta");
+}
+
+MappedMatrices::MappedMatrices(Builder& k, detail::Text name, const TileFormat& tile,
+                               int stack_axes, Source source, Reach reach)
+    : k_(&k),
+      format_(tile),
+      stack_axes_(static_cast<std::size_t>(stack_axes)),
+      parts_(reach == Reach::Cluster ? k.cluster_blocks() : 1),
+      map_(declare_map(k, name, tile, stack_axes, parts_, std::move(source))) {}
+
+MappedWindow MappedMatrices::at(Arg<u32> row, Arg<u32> col, const Vals<u32>& in_stack) const {
+  if (in_stack.size() != stack_axes_) {
+    k_->emitter().fail(row.site, "these matrices are stacked along {} axes, not {}", stack_axes_,
+                       in_stack.size());
+  }
+  return {*this, Val<u32>(row), Val<u32>(col), in_stack};
+}
+
+void MappedWindow::start_copy(const AsyncTile& tile, const std::optional<Shared<u64>>& mbarrier,
+                              Site site) const {
+  Builder& k = *matrices.k_;
+  Emitter& emitter = k.emitter();
+  const Emitter::Blame blame(emitter, site);
+  const TileFormat& format = matrices.format_;
+  const int parts = matrices.parts_;
+  if (tile.format() != format)
+    emitter.fail(site, "the tile's format is not the one for which the matrices were mapped");
+  if (parts > 1 && !mbarrier) emitter.fail(site, "only loads can reach a whole cluster");
+
+  const Axes<int> box = box_of(format, parts);
+  const int width = box.inner * size_of(format.element);
+  const Val<u32> first_line = parts > 1 ? k.cluster_rank() * box.outer : constant<u32>(0);
+  const Axes<Val<u32>> origin = in_memory(format.layout, row, col);
+  const Shared<std::byte> start = tile.data().advanced(first_line, width);
+  const std::string mnemonic = fmt::format(
+      "cp.async.bulk.tensor.{}d.{}{}", 2 + in_stack.size(),
+      mbarrier ? "shared::cluster.global.mbarrier::complete_tx::bytes"
+               : "global.shared::cta.bulk_group",
+      parts > 1 ? ".multicast::cluster" : "");
+
+  for (int panel = 0; panel * box.inner < axes_of(format).inner; ++panel) {
+    Vals<u32> coordinates{origin.inner + panel * box.inner};
+    coordinates.push_back(origin.outer + first_line);
+    for (const Val<u32>& index : in_stack) coordinates.push_back(index);
+    ir::Operand global = ir::Operand::address(emitter.atom(Arg<u64>(matrices.map_)), 0);
+    global.elements = emitter.vector(detail::untyped(coordinates), site).elements;
+    const ir::Operand shared =
+        emitter.address((start + panel * width * axes_of(format).outer).untyped(), site);
+
+    std::vector<ir::Operand> operands{global, shared};
+    if (mbarrier) operands = {shared, global, emitter.address(mbarrier->untyped(), site)};
+    if (parts > 1) operands.emplace_back(emitter.register_for(Arg<u16>((1 << parts) - 1)));
+    emitter.emit(site, mnemonic, std::move(operands));
+  }
+}
+
+}  // namespace ptxgen

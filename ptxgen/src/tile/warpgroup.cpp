@@ -1,0 +1,239 @@
+#include <ptxgen/dsl/math.hpp>
+#include <ptxgen/tile/warpgroup.hpp>
+
+#include "tile/axes.hpp"
+#include "tile/registers.hpp"
+
+namespace ptxgen {
+namespace {
+
+using detail::Emitter;
+using ir::Atom;
+
+constexpr int kRows = WarpgroupSums::kRows;
+constexpr int kWarpRows = kRows / 4;
+constexpr int kDepth = Fragment::kDepth;
+
+Extent warp_share(Extent extent, Site site) {
+  if (extent.rows < kRows || extent.rows % kRows != 0 || !is_squares(extent.cols) ||
+      extent.cols > 256) {
+    throw BuildError(site, fmt::format("a warpgroup's sums are a multiple of 64 rows by a multiple "
+                                       "of 16 columns up to 256, not {}x{}",
+                                       extent.rows, extent.cols));
+  }
+  return {extent.rows / 4, extent.cols};
+}
+
+Val<u32> first_row_of_warp(Builder& k) { return k.warp_index() % 4 * kWarpRows; }
+
+/// The matrix descriptors of an operand whose columns are the summed dimension: A, or B transposed.
+class Descriptors {
+ public:
+  Descriptors(const AsyncTile& tile, const Val<u32>& first_row, Site site)
+      : format_(checked(tile.format(), site)), lower_(lower_word(tile, first_row)) {}
+
+  /// Of the slice that begins at a column, some rows below the first.
+  Val<u64> at(int row, int col) const {
+    const int width = panel_width(format_);
+    const u64 swizzle = width == 128 ? 1 : width == 64 ? 2 : 3;
+    const u64 between_eight_lines = static_cast<u64>(8 * width / kUnit);
+    return cast<u64>(lower_ + offset_of(row, col) / kUnit) |
+           (swizzle << 62 | between_eight_lines << 32);
+  }
+
+ private:
+  static constexpr int kUnit = 16;
+  static constexpr u32 kAddressMask = 0x3ffff;
+
+  static const TileFormat& checked(const TileFormat& format, Site site) {
+    if (format.padding || panel_width(format) < 32 ||
+        (format.element != Type::F16 && format.element != Type::BF16))
+      throw BuildError(site, "wgmma takes swizzled tiles of f16 or bf16, in multiples of 16 a line");
+    return format;
+  }
+
+  int panel_bytes() const { return axes_of(format_).outer * panel_width(format_); }
+
+  /// Before the swizzle, which the hardware applies to the whole address.
+  int offset_of(int row, int col) const {
+    const int width = panel_width(format_);
+    const Axes<int> at = in_memory(format_.layout, row, col);
+    const int byte = at.inner * size_of(format_.element);
+    return byte / width * panel_bytes() + at.outer * width + byte % width;
+  }
+
+  /// The address, and the distance between panels. A slice of a row-major tile lies in one panel.
+  Val<u32> lower_word(const AsyncTile& tile, const Val<u32>& first_row) const {
+    const detail::Pointer start =
+        tile.data().advanced(first_row / kRows, offset_of(kRows, 0)).untyped();
+    const Val<u32> address = Val<u32>(start.base) + static_cast<u32>(start.offset);
+    const int between_panels = format_.layout == Layout::RowMajor ? 1 : panel_bytes() / kUnit;
+    return (address & kAddressMask) / kUnit | between_panels << 16;
+  }
+
+  TileFormat format_;
+  Val<u32> lower_;
+};
+
+}  // namespace
+
+WarpgroupSums::WarpgroupSums(Builder& k, Extent extent, Site site)
+    : k_(&k), of_warp_(k, warp_share(extent, site), site) {
+  if (k.threads() % kWarpgroupSize != 0)
+    throw BuildError(site, fmt::format("{} threads are not whole warpgroups", k.threads()));
+}
+
+Val<u32> WarpgroupSums::own_row(int i) const {
+  const Val<u32> of_warp = first_row_of_warp(*k_);
+  return of_warp + of_warp_.first_own_row() + (i / 2 * kRows + Accumulator::row_step(i % 2));
+}
+
+/// `left(row, col)` gives the operand for 64 rows of a slice of a.
+template <class Left>
+void WarpgroupSums::multiply(Type element, int depth, const Left& left,
+                             std::optional<Layout> layout_of_a, const AsyncTile& b, Update update,
+                             Site site) {
+  Emitter& emitter = k_->emitter();
+  const Extent own = extent();
+  const TileFormat& right = b.format();
+  if (right.element != element)
+    emitter.fail(site, "cannot multiply {} by {}", name_of(element), name_of(right.element));
+  if (right.extent != Extent{depth, own.cols} || depth % kDepth != 0) {
+    emitter.fail(site, "b must be {}x{}, with a multiple of 16 rows, and is {}x{}", depth, own.cols,
+                 right.extent.rows, right.extent.cols);
+  }
+  const Descriptors of_b(b.transposed(), constant<u32>(0), site);
+  const std::string mnemonic = fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1}",
+                                           own.cols, name_of(element));
+  std::vector<ir::Operand> sums;
+  for (int i = 0; i < of_warp_.own_rows(); i += 2) {
+    std::vector<Atom> atoms;
+    for (int j = 0; j < of_warp_.own_cols(); j += 2) {
+      for (const int corner : {0, 1, 2, 3})
+        atoms.push_back(emitter.atom({of_warp_.own(i + corner / 2, j + corner % 2).untyped(), site}));
+    }
+    sums.push_back(ir::Operand::vector(std::move(atoms)));
+  }
+
+  emitter.emit(site, "wgmma.fence.sync.aligned");
+  for (int col = 0; col < depth; col += kDepth) {
+    const Atom rhs = emitter.atom(Arg<u64>(of_b.at(0, col)));
+    const Atom adds = Atom::integer(update == Update::Add || col != 0 ? 1 : 0);
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      std::vector<ir::Operand> operands{
+          sums[i], left(static_cast<int>(i) * kRows, col), rhs, adds, Atom::integer(1),
+          Atom::integer(1)};
+      // An operand counts as transposed unless the summed dimension is its contiguous one.
+      if (layout_of_a) operands.emplace_back(Atom::integer(layout_of_a == Layout::RowMajor ? 0 : 1));
+      operands.emplace_back(Atom::integer(right.layout == Layout::RowMajor ? 1 : 0));
+      emitter.emit(site, mnemonic, std::move(operands));
+    }
+  }
+  emitter.emit(site, "wgmma.commit_group.sync.aligned");
+}
+
+void WarpgroupSums::start_product(const AsyncTile& a, Arg<u32> first_row, const AsyncTile& b,
+                                  Update update) {
+  Emitter& emitter = k_->emitter();
+  const Site site = first_row.site;
+  const Emitter::Blame blame(emitter, site);
+  const TileFormat& format = a.format();
+  const u64 least_row = first_row.value.is_constant() ? first_row.value.bits : 0;
+  if (least_row % kRows != 0 || static_cast<s64>(least_row) + extent().rows > format.extent.rows) {
+    emitter.fail(site, "a has {} rows, and cannot give {} from row {}, a multiple of 64",
+                 format.extent.rows, extent().rows, least_row);
+  }
+  const Descriptors of_a(a, Val<u32>(first_row), site);
+  const auto left = [&](int row, int col) {
+    return ir::Operand(emitter.atom(Arg<u64>(of_a.at(row, col))));
+  };
+  multiply(format.element, format.extent.cols, left, format.layout, b, update, site);
+}
+
+void WarpgroupSums::start_product(const std::vector<Fragment>& a, const AsyncTile& b, Update update,
+                                  Site site) {
+  Emitter& emitter = k_->emitter();
+  const Emitter::Blame blame(emitter, site);
+  const Type element = b.format().element;
+  for (const Fragment& slice : a) {
+    if (slice.side() != Fragment::Side::A || slice.length() != of_warp_.extent().rows ||
+        slice.element() != element) {
+      emitter.fail(site, "each slice must be an A fragment of {} rows of {}",
+                   of_warp_.extent().rows, name_of(element));
+    }
+  }
+  const auto left = [&](int row, int col) {
+    const Var<u32>* words =
+        &a[static_cast<std::size_t>(col / kDepth)].words_[static_cast<std::size_t>(row / kRows) * 4];
+    return registers(emitter, site, words[0], words[1], words[2], words[3]);
+  };
+  multiply(element, static_cast<int>(a.size()) * kDepth, left, std::nullopt, b, update, site);
+}
+
+void await_products(Builder& k, int unfinished, Site site) {
+  k.emitter().emit(site, "wgmma.wait_group.sync.aligned", {Atom::integer(unfinished)});
+}
+
+TileWriter::TileWriter(const Consumer& consumer, detail::Text name, const TileFormat& format)
+    : consumer_(consumer),
+      tile_(AsyncTile(consumer.builder(), name, format, consumer.count())[consumer.index()]) {
+  if (format.extent.rows != kRows || !is_squares(format.extent.cols) ||
+      format.layout != Layout::RowMajor ||
+      (format.element != Type::F16 && format.element != Type::BF16)) {
+    throw BuildError(name.site,
+                     "sums leave as 64 row-major rows of a multiple of 16 f16 or bf16 each");
+  }
+}
+
+void TileWriter::write(WarpgroupSums& sums, const Element& element, const MappedWindow& to,
+                       Site site) {
+  Builder& k = consumer_.builder();
+  const Emitter::Blame blame(k.emitter(), site);
+  const TileFormat& format = tile_.format();
+  const int width = format.extent.cols;
+  if (sums.extent().cols % width != 0)
+    k.emitter().fail(site, "{} columns cannot leave in pieces of {}", sums.extent().cols, width);
+
+  // Each eight lanes give the eight rows of one quarter of a square.
+  const Val<u32> lane = k.lane();
+  const Val<u32> lane_row = first_row_of_warp(k) + (lane & 15);
+  SharedTile::Cursor cursor = tile_.from(lane_row, lane >> 1 & 8);
+  const auto square_at = [&](int row, int col) {
+    Vals<u32> quarters;
+    for (const int quarter : {0, 1, 2, 3}) {
+      const int i = row / kRows * 2 + quarter % 2;
+      const int j = col / 4 + (quarter & 2);
+      const Val<f32> first = element(i, j);
+      quarters.push_back(pack(format.element, first, element(i, j + 1)));
+    }
+    return quarters;
+  };
+
+  for (int row = 0; row < sums.extent().rows; row += kRows) {
+    for (int col = 0; col < sums.extent().cols; col += width) {
+      // The arithmetic comes first, while the last piece is still leaving.
+      std::vector<Vals<u32>> squares;
+      for (int at = 0; at < width; at += kDepth) squares.push_back(square_at(row, col + at));
+      close(site);
+      consumer_.barrier();
+      for (int at = 0; at < width; at += kDepth) {
+        k.op<void>("stmatrix.sync.aligned.m8n8.x4.shared.b16", cursor.at(0, at),
+                   squares[static_cast<std::size_t>(at / kDepth)]);
+      }
+      publish_stores(k, site);
+      consumer_.barrier();
+      consumer_.in_one_thread([&] {
+        const Val<u32> first_row = to.row + row;
+        to.matrices.at(first_row, to.col + col, to.in_stack).start_copy(tile_, std::nullopt, site);
+        k.op<void>("cp.async.bulk.commit_group");
+      });
+    }
+  }
+}
+
+void TileWriter::close(Site site) {
+  consumer_.in_one_thread(
+      [&] { consumer_.builder().op<void>({"cp.async.bulk.wait_group.read", site}, 0); });
+}
+
+}  // namespace ptxgen
