@@ -60,6 +60,15 @@ inline bool has_tensor_cores(Type type, Target target) {
   return type == Type::F16 || (type == Type::BF16 && target.sm >= 80);
 }
 
+inline bool has_wgmma(Type type, Target target) {
+  return (type == Type::F16 || type == Type::BF16) && target == Target{90, Target::Reach::Exact};
+}
+
+/// Whether a tensor map can have a stride of that many elements.
+inline bool is_mappable(s64 stride, Type type) {
+  return stride < (s64{1} << 40) / std::max(size_of(type), 1);
+}
+
 struct Axis {
   s64 size;
   s64 stride;

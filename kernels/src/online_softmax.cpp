@@ -18,6 +18,10 @@ OnlineSoftmax::OnlineSoftmax(Builder& k, int own_rows, Arg<f32> scale)
 }
 
 void OnlineSoftmax::absorb(Accumulator& scores, Accumulator& results) {
+  correct(results, weigh(scores));
+}
+
+OnlineSoftmax::Correction OnlineSoftmax::weigh(Accumulator& scores) {
   Vals<f32> bases;
   Vals<f32> corrections;
   std::vector<Var<f32>> shifts;
@@ -40,13 +44,6 @@ void OnlineSoftmax::absorb(Accumulator& scores, Accumulator& results) {
     is_large |= abs(shifts.back()) > kLargestShift;
   }
 
-  // The further along a row, the rarer a new peak is.
-  k_->if_(has_risen, [&] {
-    for (std::size_t i = 0; i < rows_.size(); ++i) {
-      for (int j = 0; j < results.own_cols(); ++j)
-        results.own(static_cast<int>(i), j) *= corrections[i];
-    }
-  });
   k_->if_(is_large, [&] {
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       for (int j = 0; j < scores.own_cols(); ++j) scores.own(static_cast<int>(i), j) -= bases[i];
@@ -61,6 +58,17 @@ void OnlineSoftmax::absorb(Accumulator& scores, Accumulator& results) {
       rows_[i].sum += score;
     }
   }
+  return {corrections, has_risen};
+}
+
+void OnlineSoftmax::correct(Accumulator& results, const Correction& correction) {
+  // The further along a row, the rarer a new peak is.
+  k_->if_(correction.is_needed, [&] {
+    for (std::size_t i = 0; i < rows_.size(); ++i) {
+      for (int j = 0; j < results.own_cols(); ++j)
+        results.own(static_cast<int>(i), j) *= correction.factors[i];
+    }
+  });
 }
 
 OnlineSoftmax::Total OnlineSoftmax::finish(int i) {

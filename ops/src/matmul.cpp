@@ -87,8 +87,8 @@ Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
                                options.alpha};
   const kernels::GemmSpec spec{
       a.type(), {}, lhs.is_transposed, rhs.is_transposed, bias.has_value(), options.activation};
-  launch(kernels::gemm, kernels::fit(spec, call, a.device().processors()), call, a.device(),
-         stream);
+  launch(kernels::gemm, kernels::fit(spec, call, a.device().processors(), a.device().target()),
+         call, a.device(), stream);
   return output.finish();
 }
 

@@ -27,8 +27,16 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
       write(fmt::format("window_{}", width), attention(spec, target));
       spec.aligned = false;
       write(fmt::format("unaligned_{}", width), attention(spec, target));
-      spec = {type, width, true, 24, 4, true, true, true, true, width != 64, width != 64 ? 132 : 0};
+      spec = {type, width, true, 24,   {},          4,
+              true, true,  true, true, width != 64, width != 64 ? 132 : 0};
       write(fmt::format("paged_{}", width), attention(spec, target));
+    }
+    for (const int width : {64, 128, 256}) {
+      const AttentionCall call{
+          .heads = 3, .kv_heads = 1, .queries = 4224, .keys = 4224, .log_sum_exp = {16}};
+      const AttentionSpec spec = fit({type, width, width == 64}, call, 1, target);
+      if (spec.wgmma && type == Type::BF16)
+        write(fmt::format("wgmma_{}", width), attention(spec, target));
     }
     write("residual_wide",
           row_kernel({RowOperation::LayerNorm, type, true, true, true, true, 16, 16384}, target));

@@ -29,10 +29,20 @@ class AttentionProblem final : public Problem {
     spec_ = fit(spec_, call_, 1);
   }
 
+  std::vector<std::string> tilings(Target target) const {
+    return kernels::tilings(spec_, call_, 1, target);
+  }
+  /// Has it take one of those, with so few processors that each block has many tiles.
+  void confine(std::string tiling, int processors) {
+    tiling_ = std::move(tiling);
+    processors_ = processors;
+  }
+
   std::string name() const override {
-    return fmt::format("attention {} {}x{}x{} heads={}x{}:{}{}", name_of(spec_.type), call_.queries,
-                       call_.keys, spec_.head_dim, call_.batch, call_.heads, size(of_k_, 3),
-                       spec_.causal ? " causal" : "");
+    return fmt::format("attention {} {}x{}x{} heads={}x{}:{}{}{}", name_of(spec_.type),
+                       call_.queries, call_.keys, spec_.head_dim, call_.batch, call_.heads,
+                       size(of_k_, 3), spec_.causal ? " causal" : "",
+                       tiling_.empty() ? "" : ' ' + tiling_);
   }
 
   Type type() const override { return spec_.type; }
@@ -49,7 +59,9 @@ class AttentionProblem final : public Problem {
   }
 
   Kernel generate(Target target, int processors) const override {
-    return kernels::attention(fit(spec_, call_, processors), target);
+    kernels::AttentionSpec spec = spec_;
+    spec.tiling = tiling_;
+    return kernels::attention(fit(spec, call_, processors_.value_or(processors), target), target);
   }
 
   Arguments arguments(const std::vector<DeviceSpan>& inputs,
@@ -97,6 +109,8 @@ class AttentionProblem final : public Problem {
   Shape of_k_;
   kernels::AttentionSpec spec_;
   kernels::AttentionCall call_;
+  std::string tiling_;
+  std::optional<int> processors_;
 };
 
 std::unique_ptr<Problem> from_options(const KernelOptions& options) {
@@ -128,7 +142,28 @@ std::unique_ptr<Problem> from_files(const KernelOptions& options,
   return std::make_unique<AttentionProblem>(options, q, k);
 }
 
-Problems test_cases(Target /*target*/) {
+/// Adds each tiling of the sm_90a kernel, with more steps than stages. Types and groups take turns.
+void add_wgmma(Problems& cases, Target target) {
+  KernelOptions options;
+  for (const s64 width : {64, 128, 256}) {
+    for (const bool is_causal : {false, true}) {
+      options.causal = is_causal;
+      const auto make = [&] {
+        options.dtype = cases.size() % 2 == 0 ? Type::F16 : Type::BF16;
+        return std::make_unique<AttentionProblem>(
+            options, Shape{1, 2, 203, width}, Shape{1, cases.size() % 3 == 0 ? 1 : 2, 397, width});
+      };
+      for (const std::string& tiling : make()->tilings(target)) {
+        if (!tiling.starts_with("wgmma")) continue;
+        auto problem = make();
+        problem->confine(tiling, 2);
+        cases.push_back(std::move(problem));
+      }
+    }
+  }
+}
+
+Problems test_cases(Target target) {
   Problems cases;
   KernelOptions options;
   for (const Type type : {Type::F32, Type::F16, Type::BF16}) {
@@ -143,6 +178,7 @@ Problems test_cases(Target /*target*/) {
       }
     }
   }
+  add_wgmma(cases, target);
   return cases;
 }
 

@@ -53,6 +53,12 @@ class GemmProblem final : public Problem {
     spec_ = fit(spec_, call_, 1);
   }
 
+  /// Has it take one of kernels::tilings(), with so few processors that each block has many tiles.
+  void confine(std::string tiling, int processors) {
+    tiling_ = std::move(tiling);
+    processors_ = processors;
+  }
+
   std::string name() const override {
     std::string text =
         fmt::format("gemm {} {}x{}x{}", name_of(spec_.type), call_.m, call_.n, call_.k);
@@ -64,6 +70,7 @@ class GemmProblem final : public Problem {
       text += tile_ == TileSize::Small    ? " small"
               : tile_ == TileSize::Medium ? " medium"
                                           : " large";
+    if (!tiling_.empty()) text += ' ' + tiling_;
     if (spec_.input_alignment != 16) text += fmt::format(" align={}", spec_.input_alignment);
     if (updates_in_place()) text += " beta";
     if (spec_.bias) text += " bias";
@@ -91,7 +98,10 @@ class GemmProblem final : public Problem {
   }
 
   Kernel generate(Target target, int processors) const override {
-    GemmSpec spec = fit(spec_, call_, processors);
+    GemmSpec spec = spec_;
+    spec.tiling = tiling_;
+    // The tile sizes are those of the kernels that suit every target.
+    spec = fit(spec, call_, processors_.value_or(processors), tile_ ? Target{} : target);
     spec.tile = tile_.value_or(spec.tile);
     if (tile_) spec.vector_rows = 0;
     return kernels::gemm(spec, target);
@@ -147,6 +157,8 @@ class GemmProblem final : public Problem {
  private:
   GemmSpec spec_;
   std::optional<TileSize> tile_;
+  std::string tiling_;
+  std::optional<int> processors_;
   GemmShape shape_;
   GemmCall call_;
 };
@@ -213,6 +225,29 @@ void add_layouts(Problems& cases, KernelOptions options, s64 aligned_elements, G
   }
 }
 
+/// Adds the four layouts of each tiling of the sm_90a kernel. Types and epilogues take turns.
+void add_wgmma(Problems& cases, Target target) {
+  // An odd number of tile rows leaves a block of a pair with none. The depth passes any ring.
+  constexpr GemmShape kSize{264, 264, 536};
+  KernelOptions options;
+  std::size_t turn = 0;
+  for (const std::string& tiling : kernels::tilings(
+           {.type = Type::F16}, {.m = kSize.m, .n = kSize.n, .k = kSize.k}, 1, target)) {
+    for (int layout = 0; layout < 4 && tiling.starts_with("wgmma"); ++layout, ++turn) {
+      options.dtype = (turn + turn / 4) % 2 == 0 ? Type::F16 : Type::BF16;
+      options.trans_a = (layout & 1) != 0;
+      options.trans_b = (layout & 2) != 0;
+      options.bias = turn % 3 != 0;
+      options.activation = kernels::all_activations()[turn % kernels::all_activations().size()];
+      GemmShape shape = kSize;
+      if (turn % 7 == 0) shape.batch_of_a = shape.batch_of_b = 2;
+      auto problem = std::make_unique<GemmProblem>(options, shape, turn % 11 < 4 ? 0.75F : 1);
+      problem->confine(tiling, 2);
+      cases.push_back(std::move(problem));
+    }
+  }
+}
+
 Problems test_cases(Target target) {
   // More than one of the largest tiles, and more steps than any pipeline has stages.
   constexpr GemmShape kTiles{136, 264, 280};
@@ -241,6 +276,7 @@ Problems test_cases(Target target) {
     add_layouts(cases, options, 8, {3, 72, 1100});
     add_layouts(cases, options, 8, {24, 72, 1100});
   }
+  add_wgmma(cases, target);
   return cases;
 }
 

@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "attention/flash.hpp"
-#include "attention/inputs.hpp"
+#include "attention/wgmma.hpp"
 #include "checks.hpp"
 #include "indexing.hpp"
 
@@ -68,6 +68,7 @@ Kernel merge(const AttentionSpec& spec, Target target) {
 }  // namespace
 
 Kernel attention(const AttentionSpec& spec, Target target) {
+  if (spec.wgmma) return attend_with_wgmma(spec, target);
   const AttentionTiling tiling = AttentionTiling::choose(spec, target);
   Kernel flash = flash_attention(spec, tiling, target);
   if (spec.split_for == 0) return flash;

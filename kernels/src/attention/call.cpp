@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "attention/inputs.hpp"
+#include "attention/wgmma.hpp"
 #include "checks.hpp"
 
 namespace ptxgen::kernels {
@@ -120,22 +120,51 @@ u32 CheckedCall::blocks(int tile_rows, s64 splits) const {
                            kv_heads.value(), batch});
 }
 
-AttentionSpec fit(AttentionSpec spec, const AttentionCall& call, int processors) {
-  const CheckedCall checked(spec, call);
-  spec.group = checked.heads == 0 ? 1 : static_cast<int>(checked.heads / checked.kv_heads.value());
-  spec.window = call.window != 0;
-  spec.key_lengths = call.key_lengths.address != 0;
-  spec.log_sum_exp = call.log_sum_exp.address != 0;
+u32 CheckedCall::tiles(int tile_rows) const {
+  return blocks_in(kName, {ceil_div<s64>(queries, tile_rows), heads, batch});
+}
+
+AttentionSpec CheckedCall::completing(AttentionSpec spec) const {
+  spec.group = heads == 0 ? 1 : static_cast<int>(heads / kv_heads.value());
+  spec.window = window != 0;
+  spec.key_lengths = key_lengths.address != 0;
+  spec.log_sum_exp = log_sum_exp.address != 0;
   spec.aligned = true;
-  for (const Stored& stored : arrays_of(spec, checked))
-    spec.aligned &= alignment_of(checked.*stored.operand, spec.type) == 16;
-  constexpr int kFewRows = 64;
-  spec.few_queries = call.queries <= 16 || call.queries * spec.group <= kFewRows;
-  const s64 keys_seen = spec.window ? std::min(call.keys, call.window + call.queries) : call.keys;
-  const bool splits = spec.few_queries && keys_seen >= 2 * kLeastKeysInSplit &&
-                      checked.blocks(kFewRows) < 0.8 * processors;
-  spec.split_for = splits ? processors : 0;
+  for (const Stored& stored : arrays_of(spec, *this))
+    spec.aligned &= alignment_of(this->*stored.operand, spec.type) == 16;
   return spec;
+}
+
+StoredMatrices CheckedCall::stored_matrices(const AttentionSpec& spec,
+                                            AttentionOperand AttentionCall::*operand) const {
+  StoredMatrices matrices{(this->*operand).data, static_cast<u64>(spec.head_dim), {}};
+  for (const Stored& stored : arrays_of(spec, *this)) {
+    for (std::size_t axis = 3; stored.operand == operand && axis-- > 0;) {
+      matrices.axes.push_back({static_cast<u64>(stored.sizes[axis]),
+                               static_cast<u64>((this->*operand).strides.value()[axis])});
+    }
+  }
+  return matrices;
+}
+
+bool suits_wgmma(const AttentionSpec& spec, const CheckedCall& call) {
+  bool suits = !call.is_empty() && call.keys > 0 && call.scale >= kLeastDeferredScale;
+  for (const auto& [name, operand, sizes] : arrays_of(spec, call)) {
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      const s64 stride = (call.*operand).strides.value()[axis];
+      suits &= sizes[axis] <= 1 || (stride > 0 && is_mappable(stride, spec.type));
+    }
+  }
+  return suits;
+}
+
+void describe_problem(Builder& k, const AttentionSpec& spec) {
+  k.describe(
+      fmt::format("o = softmax(scale * q * k') * v, on [batch, head, position, {}] with {} query "
+                  "heads to each key head",
+                  spec.head_dim, spec.group));
+  k.describe(fmt::format("Strides count elements; rows are aligned to {} bytes",
+                         spec.aligned ? 16 : size_of(spec.type)));
 }
 
 void append(Arguments& arguments, const Argument& data, const AttentionOperand& operand) {
@@ -145,7 +174,7 @@ void append(Arguments& arguments, const Argument& data, const AttentionOperand& 
 
 Arguments arguments(const AttentionSpec& spec, const AttentionCall& call) {
   const CheckedCall checked(spec, call);
-  const AttentionSpec wanted = fit(spec, call, 1);
+  const AttentionSpec wanted = checked.completing(spec);
   if (!checked.is_empty() &&
       (wanted.group != spec.group || wanted.window != spec.window ||
        wanted.key_lengths != spec.key_lengths || wanted.log_sum_exp != spec.log_sum_exp)) {

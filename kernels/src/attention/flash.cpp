@@ -13,31 +13,6 @@
 namespace ptxgen::kernels {
 namespace {
 
-/// In the order in which arguments() passes them.
-struct Inputs {
-  Builder& in;
-  const AttentionSpec& spec;
-
-  HeadsInput q{in, "q", spec.type};
-  HeadsInput k{in, "k", spec.type};
-  HeadsInput v{in, "v", spec.type};
-  HeadsInput o{in, "o", spec.type};
-  Val<u32> batch = in.scalar<u32>("batch");
-  Val<u32> kv_heads = in.scalar<u32>("kv_heads");
-  Val<u32> queries = in.scalar<u32>("queries");
-  Val<u32> keys = in.scalar<u32>("keys");
-  Val<f32> scale = in.scalar<f32>("scale");
-  std::optional<Val<u32>> window = scalar_if<u32>(spec.window, in, "window");
-  std::optional<Global<s32>> key_lengths = buffer_if<s32>(spec.key_lengths, in, "key_lengths");
-  std::optional<Global<s32>> block_table = buffer_if<s32>(spec.page_size != 0, in, "block_table");
-  std::optional<Val<u32>> table_stride = scalar_if<u32>(spec.page_size != 0, in, "table_stride");
-  std::optional<Val<u32>> pages = scalar_if<u32>(spec.page_size != 0, in, "pages");
-  std::optional<Global<f32>> log_sum_exp = buffer_if<f32>(spec.log_sum_exp, in, "log_sum_exp");
-  std::optional<Val<u32>> splits = scalar_if<u32>(spec.split_for != 0, in, "splits");
-  std::optional<Global<f32>> parts = buffer_if<f32>(spec.split_for != 0, in, "parts");
-  std::optional<Global<f32>> part_totals = buffer_if<f32>(spec.split_for != 0, in, "part_totals");
-};
-
 /// The keys from `begin` up to `end`. It may be empty, or inverted.
 struct KeyRange {
   Val<s32> begin;
@@ -244,12 +219,7 @@ void write_out(Accumulator& results, OnlineSoftmax& softmax, const Inputs& in, c
 }
 
 void describe(Builder& k, const AttentionSpec& spec, const AttentionTiling& tiling) {
-  k.describe(
-      fmt::format("o = softmax(scale * q * k') * v, on [batch, head, position, {}] with {} query "
-                  "heads to each key head",
-                  spec.head_dim, spec.group));
-  k.describe(fmt::format("Strides count elements; rows are aligned to {} bytes",
-                         spec.aligned ? 16 : size_of(spec.type)));
+  describe_problem(k, spec);
   k.describe(fmt::format("Tiles: {} rows by {} keys, {}", tiling.rows(), tiling.keys,
                          tiling.has_tensor_cores ? "on tensor cores" : "in f32 registers"));
   k.describe(fmt::format("Grid: x = ceil(queries * {} / {}) * kv_heads * batch{}", spec.group,
@@ -259,8 +229,7 @@ void describe(Builder& k, const AttentionSpec& spec, const AttentionTiling& tili
 }  // namespace
 
 Kernel flash_attention(const AttentionSpec& spec, const AttentionTiling& tiling, Target target) {
-  Builder k(spec.causal ? "flash_attention_causal" : "flash_attention", target,
-            {static_cast<u32>(tiling.warps * kWarpSize)});
+  Builder k(entry_name(spec), target, {static_cast<u32>(tiling.warps * kWarpSize)});
   k.min_blocks_per_sm(1);
   describe(k, spec, tiling);
   const Inputs in{k, spec};

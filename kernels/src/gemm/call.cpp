@@ -101,23 +101,45 @@ GemmCall read_call(const GemmSpec& spec, const Call& call) {
           call.get<s64>("m"),
           call.get<s64>("n"),
           call.get<s64>("k"),
-          call.get<s64>("batch")};
+          call.get<s64>("batch"),
+          call.get<f32>("alpha"),
+          call.get<f32>("beta")};
 }
 
-GemmSpec fit(GemmSpec spec, const GemmCall& call, int processors) {
+GemmSpec with_alignments(GemmSpec spec, const GemmCall& call) {
   const auto [a, b, c, bias] = operands_of(spec, call);
   // A pointer that is not even aligned to its elements is refused at launch.
   spec.input_alignment = std::max(std::min(a.alignment(), b.alignment()), size_of(a.type));
   spec.output_alignment = std::max(std::min(c.alignment(), bias.alignment()), size_of(c.type));
-  spec.tile = choose_tile_size(call.m, call.n, call.batch, processors);
-  const bool is_vector = spec.variant == GemmVariant::Auto && call.m <= kMaxVectorRows;
-  spec.vector_rows = is_vector ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(call.m))) : 0;
-  const Extent tile = is_vector ? choose_tiling(spec, Target{}).block : Extent{64, 64};
-  const bool leaves_idle = call.batch < processors &&
-                           ceil_div<s64>(call.m, tile.rows) * ceil_div<s64>(call.n, tile.cols) <=
-                               processors / std::max<s64>(2 * call.batch, 1);
-  spec.split_for = leaves_idle && call.k >= 2 * kLeastSplitDepth ? processors : 0;
   return spec;
+}
+
+bool suits_wgmma(const GemmSpec& spec, Target target) {
+  return has_wgmma(spec.type, target) && spec.variant == GemmVariant::Auto &&
+         (output_type(spec) == Type::F16 || output_type(spec) == Type::BF16) &&
+         spec.input_alignment == 16 && spec.output_alignment == 16;
+}
+
+bool suits_wgmma(const GemmSpec& spec, const GemmCall& call) {
+  // Coordinates are signed, and those of a tile may lie past the edge.
+  const auto is_size = [](s64 size) { return size >= 1 && size <= s64{1} << 30; };
+  const auto [a, b, c, bias] = operands_of(spec, call);
+  return call.beta == 0 && is_size(call.m) && is_size(call.n) && is_size(call.k) &&
+         is_size(ceil_div<s64>(call.m, 64) * ceil_div<s64>(call.n, 32)) &&
+         is_size(ceil_div<s64>(call.m, 64) * ceil_div<s64>(call.n, 32) * call.batch) &&
+         is_mappable(std::max({a.batch_stride, b.batch_stride, c.batch_stride}), spec.type);
+}
+
+StoredMatrices stored_matrices(const GemmSpec& spec, const Call& call, Matrix which) {
+  const Operands all = operands_of(spec, read_call(spec, call));
+  const Stored& stored = which == Matrix::A ? all.a : which == Matrix::B ? all.b : all.c;
+  const auto axis = [](s64 size, s64 stride) {
+    return StoredMatrices::Axis{static_cast<u64>(size), static_cast<u64>(stride)};
+  };
+  return {stored.data,
+          static_cast<u64>(stored.cols),
+          {axis(stored.rows, stored.row_stride),
+           axis(stored.batch_stride == 0 ? 1 : stored.batch, stored.batch_stride)}};
 }
 
 Arguments arguments(const GemmSpec& spec, const GemmCall& call) {
@@ -130,9 +152,9 @@ Arguments arguments(const GemmSpec& spec, const GemmCall& call) {
   return all;
 }
 
-Dim3 plan_grid(const GemmSpec& spec, const Tiling& tiling, const Call& call, s64 splits) {
+bool check_call(const GemmSpec& spec, const Call& call) {
   const auto [a, b, c, bias] = operands_of(spec, read_call(spec, call));
-  if (c.reach() == 0) return {0, 0, 0};
+  if (c.reach() == 0) return false;
   const auto check = [&](const Stored& operand, int promised) {
     call.require_elements(operand.name, operand.reach());
     check_aligned("gemm", operand.name, operand.alignment(), promised);
@@ -145,10 +167,15 @@ Dim3 plan_grid(const GemmSpec& spec, const Tiling& tiling, const Call& call, s64
   if (!c.is_disjoint())
     throw ShapeError(
         fmt::format("gemm: with a batch stride of {}, the matrices of c overlap", c.batch_stride));
+  return true;
+}
 
-  const u32 tiles = blocks_in("gemm", {ceil_div<s64>(c.rows, tiling.block.rows),
-                                       ceil_div<s64>(c.cols, tiling.block.cols), splits});
-  const auto batch = static_cast<u64>(c.batch);
+Dim3 plan_grid(const GemmSpec& spec, const Tiling& tiling, const Call& call, s64 splits) {
+  if (!check_call(spec, call)) return {0, 0, 0};
+  const u32 tiles =
+      blocks_in("gemm", {ceil_div<s64>(call.get<s64>("m"), tiling.block.rows),
+                         ceil_div<s64>(call.get<s64>("n"), tiling.block.cols), splits});
+  const auto batch = call.get<u64>("batch");
   const u64 layers = ceil_div(batch, kMaxGridY);
   return {tiles, static_cast<u32>(ceil_div(batch, layers)), static_cast<u32>(layers)};
 }

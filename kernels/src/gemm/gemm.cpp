@@ -4,6 +4,7 @@
 #include "checks.hpp"
 #include "gemm/call.hpp"
 #include "gemm/inputs.hpp"
+#include "gemm/wgmma.hpp"
 
 namespace ptxgen::kernels {
 namespace {
@@ -11,14 +12,7 @@ namespace {
 constexpr u32 kMergeThreads = 128;
 
 void describe(Builder& k, const GemmSpec& spec, const Tiling& tiling) {
-  k.describe(fmt::format("c = {}(alpha * a * b + beta * c{}), row-major, summed in f32",
-                         spec.activation == Activation::None ? "" : name_of(spec.activation),
-                         spec.bias ? " + bias" : ""));
-  k.describe(
-      fmt::format("Operands: a is {}, b is {} and c is m x n; ld* and stride_* count elements",
-                  spec.trans_a ? "k x m" : "m x k", spec.trans_b ? "n x k" : "k x n"));
-  k.describe(fmt::format("Alignment of addresses, strides and rows: {} bytes for a and b, {} for c",
-                         spec.input_alignment, spec.output_alignment));
+  describe_problem(k, spec);
   k.describe(
       fmt::format("Tiles: {}x{}x{} in {} stages, {}", tiling.block.rows, tiling.block.cols,
                   tiling.depth, tiling.stages,
@@ -109,6 +103,7 @@ Kernel multiply_in_parts(const GemmSpec& spec, const Tiling& tiling, Target targ
 }  // namespace
 
 Kernel gemm(const GemmSpec& spec, Target target) {
+  if (spec.wgmma) return multiply_with_wgmma(spec, target);
   return (spec.split_for != 0 ? multiply_in_parts : multiply)(spec, choose_tiling(spec, target),
                                                               target);
 }

@@ -1,6 +1,19 @@
 #include "gemm/inputs.hpp"
 
+#include <fmt/format.h>
+
 namespace ptxgen::kernels {
+
+void describe_problem(Builder& k, const GemmSpec& spec) {
+  k.describe(fmt::format("c = {}(alpha * a * b + beta * c{}), row-major, summed in f32",
+                         spec.activation == Activation::None ? "" : name_of(spec.activation),
+                         spec.bias ? " + bias" : ""));
+  k.describe(
+      fmt::format("Operands: a is {}, b is {} and c is m x n; ld* and stride_* count elements",
+                  spec.trans_a ? "k x m" : "m x k", spec.trans_b ? "n x k" : "k x n"));
+  k.describe(fmt::format("Alignment of addresses, strides and rows: {} bytes for a and b, {} for c",
+                         spec.input_alignment, spec.output_alignment));
+}
 
 BlockWork BlockWork::find(Builder& k, const Inputs& in) {
   k.comment("Find this block's matrices and its tile.");
@@ -20,9 +33,6 @@ BlockWork BlockWork::find(Builder& k, const Inputs& in) {
     const Val<u64> within_item = in.splits ? mul_wide(skipped, each) : constant<u64>(0);
     return data.advanced(fma(cast<u64>(item), stride, within_item), size_of(type));
   };
-  const auto layout = [](bool is_transposed) {
-    return is_transposed ? Layout::ColumnMajor : Layout::RowMajor;
-  };
   const Val<u32> one = constant<u32>(1);
   const Type output = output_type(spec);
   const Global<std::byte> a =
@@ -30,8 +40,8 @@ BlockWork BlockWork::find(Builder& k, const Inputs& in) {
   const Global<std::byte> b =
       start(in.b, spec.type, in.stride_b, first, spec.trans_b ? one : in.ldb);
   const Global<std::byte> c = start(in.c, output, in.stride_c, split * in.m, in.ldc);
-  return {{a, spec.type, layout(spec.trans_a), in.m, depth, in.lda, spec.input_alignment},
-          {b, spec.type, layout(spec.trans_b), depth, in.n, in.ldb, spec.input_alignment},
+  return {{a, spec.type, layout_of(spec.trans_a), in.m, depth, in.lda, spec.input_alignment},
+          {b, spec.type, layout_of(spec.trans_b), depth, in.n, in.ldb, spec.input_alignment},
           {c, output, Layout::RowMajor, in.m, in.n, in.ldc, spec.output_alignment},
           place[0]};
 }

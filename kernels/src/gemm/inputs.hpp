@@ -33,6 +33,13 @@ struct Inputs {
   Epilogue epilogue() const { return {alpha, beta, bias, spec.activation}; }
 };
 
+/// Says what the parameters mean, in the module's header.
+void describe_problem(Builder& k, const GemmSpec& spec);
+
+inline Layout layout_of(bool is_transposed) {
+  return is_transposed ? Layout::ColumnMajor : Layout::RowMajor;
+}
+
 /// The matrices of one block: those of its item of the batch, cut down to its part of K.
 struct BlockWork {
   GlobalMatrix a;

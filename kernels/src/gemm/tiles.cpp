@@ -12,14 +12,9 @@ struct Corner {
 /// which run together share rows of A and columns of B in the L2 cache.
 Corner block_corner(const Val<u32>& block, const Inputs& in, Extent tile) {
   constexpr int kBandRows = 8;
-  const Val<u32> band_size = count_pieces(in.n, tile.cols) * kBandRows;
-  const Val<u32> band = block / band_size;
-  const Val<u32> within = block - band * band_size;
-  const Val<u32> first_row = band * kBandRows;
-  const Val<u32> band_rows = min(count_pieces(in.m, tile.rows) - first_row, kBandRows);
-  const Val<u32> col = within / band_rows;
-  const Val<u32> row = first_row + (within - col * band_rows);
-  return {row * tile.rows, col * tile.cols};
+  const Val<u32> rows = count_pieces(in.m, tile.rows);
+  const TilePlace place = place_in_bands(block, rows, count_pieces(in.n, tile.cols), kBandRows);
+  return {place.row * tile.rows, place.col * tile.cols};
 }
 
 }  // namespace

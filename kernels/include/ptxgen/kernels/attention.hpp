@@ -5,8 +5,19 @@
 #include <array>
 #include <optional>
 #include <ptxgen/kernel.hpp>
+#include <string>
+#include <vector>
 
 namespace ptxgen::kernels {
+
+/// How the sm_90a kernel divides the scores.
+struct WgmmaAttentionTiling {
+  int rows = 0;      ///< queries for a block: 64 for each consumer
+  int keys = 0;      ///< in one step
+  int out_cols = 0;  ///< of the results, that pass through shared memory at once
+
+  auto operator<=>(const WgmmaAttentionTiling&) const = default;
+};
 
 /// What is fixed when attention is generated. Lengths and strides are not.
 struct AttentionSpec {
@@ -17,6 +28,8 @@ struct AttentionSpec {
   bool causal = false;
   /// If not 0, K and V are pools of pages of this many keys, reached through a block table.
   int page_size = 0;
+  /// One of tilings(), for fit() to take in place of its own choice.
+  std::string tiling{};
 
   // fit() sets the rest from a call.
   int group = 1;  ///< query heads for each key-value head
@@ -27,6 +40,10 @@ struct AttentionSpec {
   bool few_queries = false;  ///< tiles suited to decoding
   /// If not 0, blocks share out the keys too, so as to keep this many processors busy.
   int split_for = 0;
+  /// If set, the kernel is the one for sm_90a, with a block on each of `processors`. It takes only
+  /// calls with keys and a positive scale.
+  std::optional<WgmmaAttentionTiling> wgmma{};
+  int processors = 0;
 
   auto operator<=>(const AttentionSpec&) const = default;
 };
@@ -63,8 +80,16 @@ struct AttentionCall {
   DeviceSpan log_sum_exp{};
 };
 
-/// The spec that suits a call on a device with that many processors.
-AttentionSpec fit(AttentionSpec spec, const AttentionCall& call, int processors);
+/// The spec that suits a call on a device with that many processors. Unless it is given a target,
+/// the spec suits them all.
+AttentionSpec fit(AttentionSpec spec, const AttentionCall& call, int processors,
+                  Target target = {});
+
+/// The names of the tilings that can take a call, with fit()'s own choice first.
+std::vector<std::string> tilings(const AttentionSpec& spec, const AttentionCall& call,
+                                 int processors, Target target);
+/// The name of the one that a fitted spec has.
+std::string tiling_of(const AttentionSpec& spec);
 
 /// Generates the kernel, whose entry is `flash_attention` or `flash_attention_causal`. With split
 /// keys there is also `attention_merge`. Throws ArgumentError.

@@ -4,17 +4,29 @@
 #include <optional>
 #include <ptxgen/kernel.hpp>
 #include <ptxgen/kernels/activation.hpp>
+#include <string>
+#include <vector>
 
 namespace ptxgen::kernels {
 
 enum class GemmVariant : std::uint8_t {
-  Auto,        ///< TensorCore where the target has it for the type, else Tiled
+  Auto,        ///< wgmma if fit() finds that the call allows it, else TensorCore, else Tiled
   Tiled,       ///< f32 arithmetic on tiles of registers: any type, any target
   TensorCore,  ///< mma.sync: f16, or from sm_80, bf16
 };
 
 /// Larger tiles reuse more data, and smaller ones spread a small problem over more processors.
 enum class TileSize : std::uint8_t { Small, Medium, Large };
+
+/// How the sm_90a kernel divides C.
+struct WgmmaTiling {
+  int rows = 0;
+  int cols = 0;
+  bool ping_pong = false;  ///< each consumer has tiles of its own, and not half of every tile
+  int blocks = 1;          ///< in a cluster; two share their tiles of B
+
+  auto operator<=>(const WgmmaTiling&) const = default;
+};
 
 /// What is fixed when a GEMM is generated. Sizes and strides are not: one kernel takes them all.
 struct GemmSpec {
@@ -25,6 +37,8 @@ struct GemmSpec {
   bool bias = false;             ///< one value for each column of C
   Activation activation = Activation::None;
   GemmVariant variant = GemmVariant::Auto;
+  /// One of tilings(), for fit() to take in place of its own choice.
+  std::string tiling{};
 
   // fit() sets the rest from a call.
   TileSize tile = TileSize::Medium;
@@ -38,6 +52,10 @@ struct GemmSpec {
   /// If not 0, blocks share out K too, so as to keep this many processors busy. Their sums are
   /// added in a fixed order, so a call gives the same bits every time.
   int split_for = 0;
+  /// If set, the kernel is the one for sm_90a, with a block on each of `processors`. It takes only
+  /// calls whose beta is 0.
+  std::optional<WgmmaTiling> wgmma{};
+  int processors = 0;
 
   auto operator<=>(const GemmSpec&) const = default;
 };
@@ -64,7 +82,14 @@ struct GemmCall {
 };
 
 /// The spec with the alignments that a call allows, and a tile that keeps `processors` busy.
-GemmSpec fit(GemmSpec spec, const GemmCall& call, int processors);
+/// Unless it is given a target, the spec suits them all.
+GemmSpec fit(GemmSpec spec, const GemmCall& call, int processors, Target target = {});
+
+/// The names of the tilings that can take a call, with fit()'s own choice first.
+std::vector<std::string> tilings(const GemmSpec& spec, const GemmCall& call, int processors,
+                                 Target target);
+/// The name of the one that a fitted spec has.
+std::string tiling_of(const GemmSpec& spec);
 
 /// The variant that gemm() will generate. Throws ArgumentError if there is none.
 GemmVariant choose_variant(const GemmSpec& spec, Target target);

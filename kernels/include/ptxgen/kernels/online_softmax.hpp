@@ -16,6 +16,15 @@ class OnlineSoftmax {
   /// Turns a tile of scores into weights, and scales what `results` has summed so far to match.
   void absorb(Accumulator& scores, Accumulator& results);
 
+  /// What the results so far must be multiplied by, for each own row.
+  struct Correction {
+    Vals<f32> factors;
+    Val<bool> is_needed;
+  };
+  // The two halves of absorb(), for a kernel whose results are still being summed during the first.
+  Correction weigh(Accumulator& scores);
+  void correct(Accumulator& results, const Correction& correction);
+
   struct Total {
     Val<f32> reciprocal;  ///< of the sum of the weights; 0 if every score was -∞
     Val<f32> log_sum_exp;
