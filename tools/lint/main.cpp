@@ -141,6 +141,15 @@ Status lint(const Options& options) {
                    return options.shows_notes || finding.severity != Severity::Note;
                  });
   }
+  for (const auto& block : options.validation.blocks) {
+    const std::string& entry = block.first;
+    const auto has_entry = [&](const Job& job) {
+      return std::count(job.report.entries().begin(), job.report.entries().end(), entry) != 0;
+    };
+    if (entry.empty() || std::any_of(jobs.begin(), jobs.end(), has_entry)) continue;
+    complain(fmt::format("--block: there is no entry '{}' in any of the files", entry));
+    has_failed = true;
+  }
   print(stdout, format(findings, options));
   if (errors + warnings != 0 && options.format == Format::Text) {
     std::fflush(stdout);

@@ -50,23 +50,23 @@ class Validator {
       out_.add({mistake.kind == text::Mistake::Kind::Syntax ? rule::kSyntax : rule::kUndeclaredName,
                 Severity::Error, mistake.origin, mistake.message});
     }
-    if (options_.checks == Checks::None) return std::move(out_).report();
+    if (options_.checks == Checks::None) return Report(std::move(out_).release());
     check_legality();
-    bool has_entry = false;
+    std::vector<std::string> entry_names;
     // A function is checked within its callers, and by itself only if it has none.
     for (const bool entries : {true, false}) {
       for (const ir::Item& item : module_.items) {
         const auto* function = std::get_if<ir::Function>(&item);
         if (function == nullptr || !function->has_body || function->is_entry != entries) continue;
-        has_entry |= entries;
+        if (entries) entry_names.push_back(function->name);
         if (!checked_.contains(function)) check(*function);
       }
     }
-    if (!has_entry && mistakes.empty()) {
+    if (entry_names.empty() && mistakes.empty()) {
       out_.add({rule::kMissingEntryPoint, Severity::Error, module_.version_origin,
                 "the module has no .entry, so nothing in it can be launched"});
     }
-    return std::move(out_).report();
+    return Report(std::move(out_).release(), std::move(entry_names));
   }
 
  private:

@@ -87,6 +87,7 @@ class Flattener {
         (is_local ? frame.locals : objects_).try_emplace(&variable, program_.objects.size());
     if (!is_new) return place->second;
     Object& object = program_.objects.emplace_back(Object{&variable});
+    object.is_passed = variable.space == Space::Param && !frame.function.is_entry;
     if (is_local) {
       object.offset = round_up(local_top_, variable.alignment());
       local_top_ = object.offset + variable.bytes();

@@ -20,6 +20,8 @@ using FunctionSet = std::set<const ir::Function*>;
 struct Object {
   const ir::Variable* variable = nullptr;
   u64 offset = 0;  ///< in its state space, if that is shared or local
+  /// A device function's parameter, whose address, once taken, is that of a local copy.
+  bool is_passed = false;
 
   Space space() const { return variable->space; }
 };

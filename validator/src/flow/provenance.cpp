@@ -77,8 +77,10 @@ std::vector<Provenance> trace_provenance(const Program& program, const ValueGrap
     if (const Step* step = graph.step(node)) {
       result.include(of_step(*step, program, facts));
     } else if (const Register* reg = graph.initial(node)) {
-      if (reg->kind == Register::Kind::Symbol)
-        result = of_space(program.objects[reg->index].space(), false, reg->index);
+      if (reg->kind != Register::Kind::Symbol) return result;
+      const Object& object = program.objects[reg->index];
+      result = object.is_passed ? Provenance{.is_unknown = true}
+                                : of_space(object.space(), false, reg->index);
     } else {
       for (const u32 input : graph.inputs(node)) result.include(facts[input]);
     }

@@ -8,7 +8,8 @@ std::string_view name_of(Severity severity) {
   return kNames[static_cast<int>(severity)];
 }
 
-Report::Report(std::vector<Finding> findings) : findings_(std::move(findings)) {
+Report::Report(std::vector<Finding> findings, std::vector<std::string> entries)
+    : findings_(std::move(findings)), entries_(std::move(entries)) {
   std::stable_sort(findings_.begin(), findings_.end(), [](const Finding& a, const Finding& b) {
     return a.location.line < b.location.line;
   });

@@ -90,13 +90,13 @@ void Findings::add_sparingly(const Draft& draft, const ir::Function& function) {
   keep(draft);
 }
 
-Report Findings::report() && {
+std::vector<Finding> Findings::release() && {
   for (const auto& [key, series] : series_) {
     Finding& last = findings_[series.last];
     if (const int more = series.count - most_given(last.severity); more > 0)
       last.remarks.push_back({fmt::format("{} has {} more of this kind", key.first->name, more)});
   }
-  return Report(std::move(findings_));
+  return std::move(findings_);
 }
 
 }  // namespace ptxgen::validator

@@ -36,7 +36,7 @@ class Findings {
   /// the first few are given and the rest are counted.
   void add_sparingly(const Draft& draft, const ir::Function& function);
 
-  Report report() &&;
+  std::vector<Finding> release() &&;
 
  private:
   struct Series {

@@ -16,6 +16,10 @@ bool tolerates_undefined(const Step& step, const Operand& operand) {
     case Op::Mov:
     case Op::Prmt:
     case Op::Bfi: return true;
+    // The padding of a struct, on its way to the stack.
+    case Op::St:
+      return operand.purpose != isa::Purpose::Destination &&
+             (step.addresses[0].space == Space::Local || step.addresses[0].space == Space::Generic);
     case Op::Selp: return &operand != &step.in[2];
     case Op::Shfl: return &operand == step.in.data();
     case Op::Wgmma:
@@ -35,8 +39,10 @@ void check_initialization(const Facts& facts, Findings& out) {
       const std::span<const u32> inputs = graph.inputs(node);
       return std::any_of(inputs.begin(), inputs.end(), [&](u32 input) { return known[input]; });
     }
-    return !step->is_move() || std::any_of(step->in.begin(), step->in.end(),
-                                           [&](const Operand& in) { return known[in.node]; });
+    // An empty struct is passed as a byte that nothing writes.
+    return step->instruction->op() != Op::Mov ||
+           std::any_of(step->in.begin(), step->in.end(),
+                       [&](const Operand& in) { return known[in.node]; });
   });
 
   std::set<u32> reported;

@@ -27,10 +27,6 @@ struct Hearing {
     return std::all_of(upheld.begin(), upheld.end(),
                        [](const Suspicion& each) { return each.draft.severity == Severity::Note; });
   }
-  bool has(const Suspicion& suspicion) const {
-    return std::any_of(upheld.begin(), upheld.end(),
-                       [&](const Suspicion& each) { return each.overlaps(suspicion); });
-  }
 };
 
 /// What the best-fitting shapes so far have in common.
@@ -40,7 +36,8 @@ struct Consensus {
   void add(const Hearing& hearing) {
     if (!shared || hearing.fit > shared->fit) shared = hearing;
     if (hearing.fit != shared->fit) return;
-    std::erase_if(shared->upheld, [&](const Suspicion& each) { return !hearing.has(each); });
+    std::erase_if(shared->upheld,
+                  [&](const Suspicion& each) { return !each.is_among(hearing.upheld); });
     if (!hearing.gap) shared->gap.reset();
   }
 
@@ -48,7 +45,7 @@ struct Consensus {
   bool is_echoed_by(const Hearing& hearing) const {
     return shared &&
            std::all_of(shared->upheld.begin(), shared->upheld.end(), [&](const Suspicion& each) {
-             return each.draft.severity == Severity::Note || hearing.has(each);
+             return each.draft.severity == Severity::Note || each.is_among(hearing.upheld);
            });
   }
 

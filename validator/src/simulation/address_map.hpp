@@ -28,7 +28,7 @@ constexpr u64 buffer_at(u64 address) { return address >> kBufferShift; }
 constexpr int kRankShift = 24;
 constexpr u64 kSharedOffsetMask = (u64{1} << kRankShift) - 1;
 
-/// A parameter or a constant has its object's number above these bits.
+/// A parameter or a constant has its object's number, plus one, above these bits.
 constexpr int kObjectShift = 16;
 
 /// A variable's address in its own space.
@@ -37,7 +37,7 @@ inline u64 address_of(const Program& program, u32 object) {
     case Space::Shared:
     case Space::Local: return program.objects[object].offset;
     case Space::Global: return buffer_address(object + 1);
-    default: return u64{object} << kObjectShift;
+    default: return u64{object + 1} << kObjectShift;
   }
 }
 

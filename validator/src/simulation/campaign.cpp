@@ -12,13 +12,15 @@ using Kind = Trial::Kind;
 
 /// Enough for a dozen turns of a GEMM's main loop, which is several laps of its ring of stages.
 constexpr u64 kPatience = 12'000;
-/// The same turns take this much more work when the stored values are computed too.
+/// The same turns take about this much more work when the stored values are computed too.
 constexpr u64 kCostOfValues = 4;
 constexpr u64 kMixedTrials = 4;
 /// While some code is unreached, more trials search for it.
 constexpr u32 kSearchTrials = 24;
 constexpr u64 kSearchBudget = 1'000'000;
 constexpr u32 kBeyondAnyTile = 1U << 15;
+constexpr std::size_t kMostLoopBounds = 6;
+constexpr u64 kFewTurns = 16;
 constexpr std::size_t kMostNeedles = 24;
 
 }  // namespace
@@ -41,30 +43,43 @@ Campaign::Campaign(const Facts& facts, std::optional<u64> dynamic_shared_bytes)
 
 bool Campaign::has_unreached_steps() const { return !unreached_steps(facts_, outcomes_).empty(); }
 
-void Campaign::attempt(const Trial& trial) {
-  if (!has_budget() && !outcomes_.empty()) return;
-  // Until a trial has seen the kernel's end, a long loop may be all that stands before it.
-  const bool is_exploring = outcomes_.size() == 1 && outcomes_[0].end == End::Tired;
-  const std::map<u64, u32> boxes = box_bytes_;
-  const u64 budget = std::max(kBudget - std::min(spent_, kBudget), kSearchBudget) / 2;
-  const Setting setting{
-      facts_,
-      slice_,
-      shape_,
-      dynamic_shared_bytes_,
-      box_bytes_,
-      is_exploring ? budget : kPatience * (slice_.has_stored_values ? kCostOfValues : 1),
-      budget};
+Outcome Campaign::simulate(const Trial& trial, const Slice& slice, u64 patience, u64 budget) {
+  const u64 left = std::max(kBudget - std::min(spent_, kBudget), kSearchBudget);
+  const Setting setting{facts_,
+                        slice,
+                        shape_,
+                        dynamic_shared_bytes_,
+                        box_bytes_,
+                        patience,
+                        std::min(budget, left / 2)};
   Outcome outcome = Machine(setting, trial).run();
   spent_ += outcome.work;
+  return outcome;
+}
 
-  // A store races only if it changes something, so the values now have to be known.
-  const bool needs_values =
-      !slice_.has_stored_values &&
-      std::any_of(outcome.suspicions.begin(), outcome.suspicions.end(),
-                  [](const Suspicion& suspicion) { return suspicion.involves_a_store; });
-  if (needs_values) slice_ = Slice(facts_, true);
-  if (needs_values || box_bytes_.size() != boxes.size()) return attempt(trial);
+bool Campaign::has_new_race_with_store(const Outcome& outcome) const {
+  return std::any_of(
+      outcome.suspicions.begin(), outcome.suspicions.end(), [&](const Suspicion& fresh) {
+        return fresh.involves_a_store &&
+               std::none_of(outcomes_.begin(), outcomes_.end(),
+                            [&](const Outcome& earlier) { return earlier.has(fresh); });
+      });
+}
+
+void Campaign::attempt(const Trial& trial) {
+  if (!has_budget() && !outcomes_.empty()) return;
+  // If the second trial's small sizes do not end the kernel, its loops are long by nature.
+  const bool is_exploring = outcomes_.size() == 1 && outcomes_[0].end == End::Tired;
+  const std::size_t boxes = box_bytes_.size();
+  Outcome outcome = simulate(trial, slice_, is_exploring ? kBudget : kPatience, kBudget);
+  if (box_bytes_.size() != boxes) return attempt(trial);
+
+  // A store races only if it changes something, so the trial is made again with the values.
+  if (has_new_race_with_store(outcome)) {
+    if (!slice_with_values_) slice_with_values_.emplace(facts_, true);
+    const u64 factor = outcome.end == End::Tired ? kCostOfValues : 8 * kCostOfValues;
+    outcome = simulate(trial, *slice_with_values_, kBudget, factor * outcome.work);
+  }
   outcomes_.push_back(std::move(outcome));
 }
 
@@ -80,16 +95,28 @@ std::vector<Outcome> Campaign::run(
   };
 
   attempt({Kind::Alike, threads, 0, 4, ++seed});
-  attempt({Kind::Alike, 3, 0, 2, ++seed});
+  attempt({Kind::Alike, 1, 0, 2, ++seed});
   if (is_settled(outcomes_)) return std::exchange(outcomes_, {});
   // Otherwise every trial would take the same paths to the same places.
   if (has_seen(kParameter | kBlockIndex | kData)) {
-    attempt({Kind::Alike, 1, 0, 4, ++seed});
+    // What follows a long loop must be seen with whole tiles too, so that loop alone is cut short.
+    std::size_t bounds = 0;
+    for (const u64 bound : slice_.loop_bounds) {
+      if (outcomes_[0].end != End::Tired || bounds++ == kMostLoopBounds) break;
+      attempt({Kind::Alike,
+               threads,
+               0,
+               4,
+               ++seed,
+               {{Slice::Needle::Kind::Parameter, bound, kFewTurns}}});
+      if (outcomes_.back().end == End::Finished) break;
+    }
+    attempt({Kind::Alike, 3, 0, 4, ++seed});
     attempt({Kind::Alike, 2 * threads + 37, 1, 32, ++seed});
     attempt({Kind::Alike, 1024, 2, 256, ++seed});
     for (u32 i = 0; i < kMixedTrials; ++i) attempt({Kind::Mixed, 0, i % 3 / 2, 2U << i, ++seed});
     std::size_t needles = 0;
-    for (const Slice::Needle& needle : std::set(slice_.needles)) {
+    for (const Slice::Needle& needle : slice_.needles) {
       if (needles++ < kMostNeedles && has_unreached_steps())
         attempt({Kind::Alike, threads, 0, 32, ++seed, needle});
     }

@@ -20,11 +20,14 @@ class Campaign {
   static constexpr u64 kBudget = 8'000'000;
 
   void attempt(const Trial& trial);
+  Outcome simulate(const Trial& trial, const Slice& slice, u64 patience, u64 budget);
+  bool has_new_race_with_store(const Outcome& outcome) const;
   bool has_unreached_steps() const;
 
   const Facts& facts_;
   std::optional<u64> dynamic_shared_bytes_;
   Slice slice_;
+  std::optional<Slice> slice_with_values_;
   u64 spent_ = 0;
   Shape shape_;
   std::map<u64, u32> box_bytes_;

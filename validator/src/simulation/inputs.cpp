@@ -11,7 +11,7 @@ namespace {
 using Needle = Slice::Needle;
 
 const ir::Variable* variable_at(const Program& program, u64 address) {
-  const u64 object = address >> kObjectShift;
+  const u64 object = (address >> kObjectShift) - 1;
   return object < program.objects.size() ? program.objects[object].variable : nullptr;
 }
 

@@ -238,7 +238,7 @@ class Machine {
     Sighting witness;
   };
   std::map<u64, Residue> residues_;
-  std::set<std::tuple<std::string_view, u32, u32>> suspected_;
+  std::set<Suspicion::Key> suspected_;
 
   /// Counts whatever could let a waiting thread go on. When it stands still, all are stuck.
   u64 events_ = 0;

@@ -18,11 +18,16 @@ struct Suspicion {
   Taint taint = 0;         ///< of the addresses
   bool involves_a_store = false;
 
+  using Key = std::tuple<std::string_view, u32, u32>;
+  Key key() const { return {draft.rule, std::min(step, other_step), std::max(step, other_step)}; }
   bool concerns(u32 index) const {
     return index != kNone && (step == index || other_step == index);
   }
-  bool overlaps(const Suspicion& other) const {
-    return draft.rule == other.draft.rule && (concerns(other.step) || concerns(other.other_step));
+  /// Whether one of the others is of the same rule, and has a step in common with this.
+  bool is_among(std::span<const Suspicion> others) const {
+    return std::any_of(others.begin(), others.end(), [this](const Suspicion& other) {
+      return draft.rule == other.draft.rule && (concerns(other.step) || concerns(other.other_step));
+    });
   }
 };
 
@@ -64,6 +69,12 @@ struct Outcome {
   /// Whether a parameter or data held some threads back, in a test that no block index is in.
   bool is_limited_by_inputs = false;
   Taint taints_seen = 0;  ///< in conditions and shared addresses
+
+  /// Whether it has the same pair of steps under the same rule.
+  bool has(const Suspicion& suspicion) const {
+    return std::any_of(suspicions.begin(), suspicions.end(),
+                       [&](const Suspicion& own) { return own.key() == suspicion.key(); });
+  }
 };
 
 }  // namespace ptxgen::validator

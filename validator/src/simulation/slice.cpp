@@ -53,6 +53,7 @@ class Slicer {
     slice_.needs.assign(needs_.begin(), needs_.begin() + std::ssize(steps_));
     lay_out();
     find_pointers();
+    find_loop_bounds();
     find_needles();
   }
 
@@ -167,37 +168,60 @@ class Slicer {
     return address_of(facts_.program, symbol->index) + symbol->value + address.offset;
   }
 
+  /// Visits once each step that the nodes come from. `visit` adds the nodes to go on to.
+  template <class Visit>
+  void walk_back(std::vector<u32> nodes, Visit visit) const {
+    std::vector<bool> is_seen(facts_.graph.size());
+    while (!nodes.empty()) {
+      const u32 node = nodes.back();
+      nodes.pop_back();
+      if (is_seen[node]) continue;
+      is_seen[node] = true;
+      if (const Step* step = facts_.graph.step(node)) {
+        visit(*step, nodes);
+      } else {
+        nodes.insert(nodes.end(), facts_.graph.inputs(node).begin(),
+                     facts_.graph.inputs(node).end());
+      }
+    }
+  }
+
   /// Walks back from addresses to the parameters that they are made of. In a sum with something
   /// that is known to be an address, a parameter is only an offset.
   void find_pointers() {
-    std::vector<bool> is_seen(facts_.graph.size());
-    const auto visit = [&](u32 node) {
-      if (!is_seen[node]) stale_.push_back(node);
-      is_seen[node] = true;
-    };
+    std::vector<u32> addresses;
     for (const Step& step : steps_) {
-      for (const Address& address : step.addresses) visit(address.base.node);
+      for (const Address& address : step.addresses) addresses.push_back(address.base.node);
     }
-    while (!stale_.empty()) {
-      const u32 node = stale_.back();
-      stale_.pop_back();
-      const Step* step = facts_.graph.step(node);
-      if (step == nullptr) {
-        for (const u32 input : facts_.graph.inputs(node)) visit(input);
-        continue;
+    walk_back(std::move(addresses), [&](const Step& step, std::vector<u32>& next) {
+      if (const auto first = parameter_loaded_by(&step);
+          first && size_of(step.operation.type) == 8) {
+        for (u64 i = 0; i < step.out.size(); ++i) slice_.pointers.insert(*first + 8 * i);
       }
-      if (const auto first = parameter_loaded_by(step);
-          first && size_of(step->operation.type) == 8) {
-        for (u64 i = 0; i < step->out.size(); ++i) slice_.pointers.insert(*first + 8 * i);
-      }
-      const std::span<const Operand> carriers = carriers_of(*step, facts_.program);
+      const std::span<const Operand> carriers = carriers_of(step, facts_.program);
       const bool has_address =
           std::any_of(carriers.begin(), carriers.end(),
                       [&](const Operand& in) { return facts_.provenance(in).is_address(); });
       for (const Operand& in : carriers) {
-        if (!has_address || facts_.provenance(in).is_address()) visit(in.node);
+        if (!has_address || facts_.provenance(in).is_address()) next.push_back(in.node);
       }
+    });
+  }
+
+  void find_loop_bounds() {
+    std::vector<u32> conditions;
+    for (u32 i = 0; i < steps_.size(); ++i) {
+      const Step& step = steps_[i];
+      const bool may_end_loop =
+          step.guard && step.op() == Op::Bra &&
+          facts_.flow.reaches(step.targets[0], i) != facts_.flow.reaches(i + 1, i);
+      if (may_end_loop) conditions.push_back(step.guard.node);
     }
+    walk_back(std::move(conditions), [&](const Step& step, std::vector<u32>& next) {
+      const std::optional<u64> parameter = parameter_loaded_by(&step);
+      if (parameter && !slice_.pointers.contains(*parameter)) slice_.loop_bounds.insert(*parameter);
+      for (const Operand& in : step.in) next.push_back(in.node);
+    });
   }
 
   void find_needles() {

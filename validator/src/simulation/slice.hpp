@@ -39,7 +39,8 @@ struct Slice {
   /// For each register, its place among those that the slice uses, or kNone.
   std::vector<u32> slot_of;
   u32 slots = 0;
-  std::set<u64> pointers;  ///< the addresses of the parameters that are pointers
+  std::set<u64> pointers;     ///< the addresses of the parameters that are pointers
+  std::set<u64> loop_bounds;  ///< and of those on which the end of a loop depends
   std::set<Needle> needles;
 };
 

@@ -21,10 +21,10 @@ class Judge {
     constexpr u32 kSafestRange = 4;
     if ((suspicion.taint & kData) != 0 && (own.trial.data_range > kSafestRange || own.trial.needle))
       return false;
-    if ((suspicion.taint & kStretched) != 0 && is_ever_used_safely(suspicion)) return false;
+    if ((suspicion.taint & kStretched) != 0 && is_safe_when_small(suspicion)) return false;
     if ((suspicion.taint & (kParameter | kPointer)) == 0) return true;
     return own.trial.is_plain() && is_within_contract(own) && !any_other([&](const Outcome& other) {
-             return is_within_contract(other) && !repeats(suspicion, other) &&
+             return is_within_contract(other) && !suspicion.is_among(other.suspicions) &&
                     does_as_much(other, own, suspicion.step) &&
                     does_as_much(other, own, suspicion.other_step);
            });
@@ -38,14 +38,11 @@ class Judge {
     });
   }
 
-  static bool repeats(const Suspicion& suspicion, const Outcome& other) {
-    return std::any_of(other.suspicions.begin(), other.suspicions.end(),
-                       [&](const Suspicion& each) { return each.overlaps(suspicion); });
-  }
-
-  bool is_ever_used_safely(const Suspicion& suspicion) const {
+  /// Whether the array has no race when loops are as short as parameters can make them.
+  bool is_safe_when_small(const Suspicion& suspicion) const {
     return any_other([&](const Outcome& other) {
-      return other.touched_objects.contains(suspicion.object) &&
+      return other.trial.is_plain() && other.trial.size == 1 &&
+             other.touched_objects.contains(suspicion.object) &&
              std::none_of(other.suspicions.begin(), other.suspicions.end(),
                           [&](const Suspicion& each) {
                             return each.object == suspicion.object &&
@@ -114,13 +111,11 @@ class Judge {
 std::vector<Suspicion> uphold(const Facts& facts, std::span<const Outcome> outcomes) {
   Judge judge(facts, outcomes);
   std::vector<Suspicion> upheld;
-  std::set<std::tuple<std::string_view, u32, u32>> seen;
+  std::set<Suspicion::Key> seen;
   for (const Outcome& outcome : outcomes) {
     for (const Suspicion& suspicion : outcome.suspicions) {
-      const std::tuple key{suspicion.draft.rule, std::min(suspicion.step, suspicion.other_step),
-                           std::max(suspicion.step, suspicion.other_step)};
-      if (seen.contains(key) || !judge.upholds(suspicion, outcome)) continue;
-      seen.insert(key);
+      if (seen.contains(suspicion.key()) || !judge.upholds(suspicion, outcome)) continue;
+      seen.insert(suspicion.key());
       upheld.push_back(suspicion);
     }
   }

@@ -46,9 +46,11 @@ struct Finding {
 class Report {
  public:
   Report() = default;
-  explicit Report(std::vector<Finding> findings);
+  explicit Report(std::vector<Finding> findings, std::vector<std::string> entries = {});
 
   const std::vector<Finding>& findings() const { return findings_; }
+  /// The names of the entries that were found in the module.
+  const std::vector<std::string>& entries() const { return entries_; }
   /// Whether there is a finding of that rule. Throws ArgumentError if there is no such rule.
   bool holds(std::string_view rule) const;
   int count(Severity severity) const;
@@ -56,6 +58,7 @@ class Report {
 
  private:
   std::vector<Finding> findings_;
+  std::vector<std::string> entries_;
 };
 
 // Each of these takes any bytes in file names, source lines and messages, and keeps them text.

@@ -1,0 +1,63 @@
+"""Our kernels draw no complaint, and none of their barriers and waits can go without one."""
+
+import re
+from pathlib import Path
+
+import pytest
+from harness import BUILD, TARGETS, call, ptxgen
+from linting import diagnostics, mutants_of, surviving_mutants
+
+ADVICE = ["--disable", "bank-conflict,uncoalesced-access"]
+GEMM = ["gemm", "--m=4096", "--n=4096", "--k=4096"]
+SAMPLES = {
+    "gemm_f16": [*GEMM, "--dtype=f16", "--bias", "--activation=gelu"],
+    "gemm_f32": GEMM,
+    "attention": ["attention", "--seq=2048", "--head-dim=64", "--dtype=bf16", "--causal"],
+    "softmax": ["softmax", "--rows=64", "--cols=8192"],
+    "layernorm": ["layernorm", "--rows=64", "--cols=8192", "--dtype=f16"],
+}
+
+
+def dump_every_kernel(arch):
+    ptxgen("selftest", "--device", "cpu", "--arch", arch, "--dump", ".")
+    call(BUILD / "bin" / "serving_variants", arch, ".")
+    modules = {path.stem: path.read_text() for path in sorted(Path().glob("*.ptx"))}
+    assert len(modules) > 300
+    return modules
+
+
+def program_of(ptx):
+    """A module without what differs between targets that get the same code."""
+    return re.sub(r"^(//|\.version|\.target).*\n", "", ptx, flags=re.M)
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90a"])
+def test_some_kernels_are_clean_and_need_every_barrier(arch):
+    modules = {
+        name: ptxgen("emit", *words, "--arch", arch).stdout for name, words in SAMPLES.items()
+    }
+    for name, ptx in modules.items():
+        assert list(mutants_of(ptx))
+        Path(f"{name}.ptx").write_text(ptx)
+    assert diagnostics(*ADVICE, ".") == []
+    assert surviving_mutants(modules) == []
+
+
+@pytest.fixture(scope="module")
+def seen_programs():
+    return set()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", TARGETS)
+def test_every_kernel_is_clean_and_needs_every_barrier(arch, seen_programs):
+    fresh = {}
+    for name, ptx in dump_every_kernel(arch).items():
+        if program_of(ptx) in seen_programs:
+            Path(f"{name}.ptx").unlink()
+        else:
+            fresh[name] = ptx
+        seen_programs.add(program_of(ptx))
+    if fresh:
+        assert diagnostics(*ADVICE, ".") == []
+        assert surviving_mutants(fresh) == []
