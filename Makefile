@@ -14,7 +14,7 @@ MAKEFLAGS += --no-print-directory
 
 BUILD = cmake --build --parallel $(JOBS) --preset
 PYTEST = "$$(scripts/install-dependencies python)" -m pytest
-CXX_FILES = git ls-files -z -co --exclude-standard '*.cpp' '*.hpp' '*.inc'
+CXX_FILES = git ls-files -z -co --exclude-standard '*.cpp' '*.hpp' '*.inc' '*.cu'
 
 all: configure
 	@$(BUILD) default --target ptxgen_cli ptx_lint

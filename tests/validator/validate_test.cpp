@@ -57,7 +57,7 @@ TEST_CASE("a race in a built kernel names both C++ lines, the threads and the pl
   const int first_line = __LINE__ + 1;
   store(tile + k.thread_x(), k.thread_x());
   store(out + k.thread_x(), load(tile + (63 - k.thread_x())));
-  const Module module = k.finish().module();
+  const Module module = k.finish(Dim3{1}).module();
 
   const Report report = validate(module);
   REQUIRE(report.findings().size() == 1);

@@ -3,8 +3,9 @@
 
 #if PART == 0
 
-template <class T, int Threads, int Items, cub::BlockLoadAlgorithm Load, cub::BlockStoreAlgorithm Store,
-          cub::BlockScanAlgorithm Scan, cub::BlockReduceAlgorithm Reduce>
+template <class T, int Threads, int Items, cub::BlockLoadAlgorithm Load,
+          cub::BlockStoreAlgorithm Store, cub::BlockScanAlgorithm Scan,
+          cub::BlockReduceAlgorithm Reduce>
 __global__ void __launch_bounds__(Threads) scan(const T* in, T* out, int n) {
   using Loader = cub::BlockLoad<T, Threads, Items, Load>;
   using Storer = cub::BlockStore<T, Threads, Items, Store>;
@@ -83,7 +84,8 @@ __global__ void __launch_bounds__(Lanes == 7 ? 7 : 128) warps(T* data, const int
   T own[4];
   cub::LoadDirectBlocked(threadIdx.x, data, own);
   cub::WarpScan<T, Lanes>(scan[warp]).ExclusiveSum(own[0], own[0]);
-  own[1] = cub::WarpReduce<T, Lanes>(reduce[warp]).HeadSegmentedSum(own[1], ranks[threadIdx.x] == 3);
+  own[1] =
+      cub::WarpReduce<T, Lanes>(reduce[warp]).HeadSegmentedSum(own[1], ranks[threadIdx.x] == 3);
   if constexpr (Lanes != 7) {
     __shared__ typename cub::WarpExchange<T, 4, Lanes>::TempStorage exchange[kWarps];
     __shared__ typename cub::WarpMergeSort<T, 4, Lanes>::TempStorage sort[kWarps];
@@ -97,11 +99,15 @@ __global__ void __launch_bounds__(Lanes == 7 ? 7 : 128) warps(T* data, const int
 
 using namespace cub;
 const void* kernels[] = {
-    (void*)scan<int, 128, 4, BLOCK_LOAD_WARP_TRANSPOSE, BLOCK_STORE_WARP_TRANSPOSE, BLOCK_SCAN_RAKING, BLOCK_REDUCE_RAKING>,
-    (void*)scan<float, 256, 7, BLOCK_LOAD_TRANSPOSE, BLOCK_STORE_TRANSPOSE, BLOCK_SCAN_WARP_SCANS, BLOCK_REDUCE_WARP_REDUCTIONS>,
-    (void*)scan<double, 96, 3, BLOCK_LOAD_WARP_TRANSPOSE_TIMESLICED, BLOCK_STORE_WARP_TRANSPOSE_TIMESLICED,
-                BLOCK_SCAN_RAKING_MEMOIZE, BLOCK_REDUCE_RAKING_COMMUTATIVE_ONLY>,
-    (void*)scan<short, 50, 8, BLOCK_LOAD_VECTORIZE, BLOCK_STORE_VECTORIZE, BLOCK_SCAN_RAKING, BLOCK_REDUCE_RAKING>,
+    (void*)scan<int, 128, 4, BLOCK_LOAD_WARP_TRANSPOSE, BLOCK_STORE_WARP_TRANSPOSE,
+                BLOCK_SCAN_RAKING, BLOCK_REDUCE_RAKING>,
+    (void*)scan<float, 256, 7, BLOCK_LOAD_TRANSPOSE, BLOCK_STORE_TRANSPOSE, BLOCK_SCAN_WARP_SCANS,
+                BLOCK_REDUCE_WARP_REDUCTIONS>,
+    (void*)scan<double, 96, 3, BLOCK_LOAD_WARP_TRANSPOSE_TIMESLICED,
+                BLOCK_STORE_WARP_TRANSPOSE_TIMESLICED, BLOCK_SCAN_RAKING_MEMOIZE,
+                BLOCK_REDUCE_RAKING_COMMUTATIVE_ONLY>,
+    (void*)scan<short, 50, 8, BLOCK_LOAD_VECTORIZE, BLOCK_STORE_VECTORIZE, BLOCK_SCAN_RAKING,
+                BLOCK_REDUCE_RAKING>,
     (void*)radix_sort<unsigned, 128, 1, 4, 4>,
     (void*)radix_sort<float, 16, 4, 3, 5>,
     (void*)merge_sort<int, 128, 4>,

@@ -25,9 +25,11 @@ namespace ptx = cuda::ptx;
 
 KERNEL(transpose, missing_barrier)(const float* in, float* out, int width) {
   __shared__ float tile[32][33];
-  for (int j = 0; j < 32; j += 8) tile[Y + j][X] = in[(blockIdx.y * 32 + Y + j) * width + blockIdx.x * 32 + X];
+  for (int j = 0; j < 32; j += 8)
+    tile[Y + j][X] = in[(blockIdx.y * 32 + Y + j) * width + blockIdx.x * 32 + X];
   MEND(__syncthreads());
-  for (int j = 0; j < 32; j += 8) out[(blockIdx.x * 32 + Y + j) * width + blockIdx.y * 32 + X] = tile[X][Y + j];
+  for (int j = 0; j < 32; j += 8)
+    out[(blockIdx.x * 32 + Y + j) * width + blockIdx.y * 32 + X] = tile[X][Y + j];
 }
 
 KERNEL(tiled_product, missing_barrier)(const float* a, const float* b, float* c, int n) {
@@ -106,7 +108,8 @@ KERNEL(histogram, missing_barrier)(const unsigned char* in, unsigned* out, int n
   __shared__ unsigned bins[256];
   bins[X] = 0;
   __syncthreads();
-  for (int i = blockIdx.x * blockDim.x + X; i < n; i += gridDim.x * blockDim.x) atomicAdd(&bins[in[i]], 1);
+  for (int i = blockIdx.x * blockDim.x + X; i < n; i += gridDim.x * blockDim.x)
+    atomicAdd(&bins[in[i]], 1);
   MEND(__syncthreads());
   atomicAdd(&out[X], bins[X]);
 }
@@ -269,7 +272,8 @@ __device__ void start(uint64_t* barrier, int count) {
 }
 
 __device__ void expect(uint64_t* barrier, int bytes) {
-  ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, barrier, bytes);
+  ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, barrier,
+                                 bytes);
 }
 
 __device__ void await(uint64_t* barrier, int parity) {
@@ -302,7 +306,8 @@ KERNEL(too_large_a_box, barrier_deadlock)(const __grid_constant__ CUtensorMap ma
   out[X] = tile[X];
 }
 
-KERNEL(stale_parity, missing_async_wait)(const __grid_constant__ CUtensorMap map, float* out, int tiles) {
+KERNEL(stale_parity, missing_async_wait)
+(const __grid_constant__ CUtensorMap map, float* out, int tiles) {
   __shared__ alignas(128) float tile[256];
   __shared__ uint64_t full;
   start(&full, 1);
@@ -447,6 +452,20 @@ KERNEL(lock, clean)(const float* in, float* out) {
   out[X] = total;
 }
 
+KERNEL(swap_loop, clean)(const float* in, float* out) {
+  __shared__ float product;
+  if (X == 0) product = 1;
+  __syncthreads();
+  int seen = __float_as_int(product), guess;
+  do {
+    guess = seen;
+    seen = atomicCAS(reinterpret_cast<int*>(&product), guess,
+                     __float_as_int(__int_as_float(guess) * in[X]));
+  } while (seen != guess);
+  __syncthreads();
+  out[X] = product;
+}
+
 KERNEL(handover, clean)(const float* in, float* out) {
   __shared__ float message;
   __shared__ volatile int ready;
@@ -479,7 +498,9 @@ KERNEL(last_block, clean)(float* partial, unsigned* done) {
 KERNEL(peeled_head, clean)(const float* in, float* out, int n) {
   const int head = (16 - reinterpret_cast<size_t>(in + 1) % 16) % 16 / 4;
   float sum = X < head ? in[1 + X] : 0;
-  for (int i = X; i < n / 4; i += blockDim.x) sum += reinterpret_cast<const float4*>(in + 1 + head)[i].w * reinterpret_cast<const float4*>(in + 1 + head)[i].x;
+  for (int i = X; i < n / 4; i += blockDim.x)
+    sum += reinterpret_cast<const float4*>(in + 1 + head)[i].w *
+           reinterpret_cast<const float4*>(in + 1 + head)[i].x;
   out[X] = sum;
 }
 

@@ -80,10 +80,11 @@ constexpr Description kDescriptions[] = {
 )"},
     {rule::kInvalidDeclaration, Error, "a directive or declaration that ptxas refuses",
      "This covers the module's header, variables, and the signatures of functions.", R"(
--.version 7.0
-+.version 7.8
-.target sm_90
+.version 8.0
+.target sm_80
 .address_size 64
+-.shared .b32 counter = 0;
++.global .b32 counter = 0;
 .visible .entry example() { ret; }
 )"},
     {rule::kSharedMemoryLimit, Error, "more shared memory than the target allows",

@@ -195,7 +195,8 @@ void Machine::access_memory(Warp& warp, u32 pc, u32 lanes) {
     access.kind = Kind::AtomicUpdate;
     update(warp, pc, places, lanes);
   } else {
-    access.kind = is_strong ? Kind::AtomicRead : Kind::Read;
+    access.kind =
+        is_strong || setting_.slice.first_guesses.contains(pc) ? Kind::AtomicRead : Kind::Read;
     if (is_needed(pc)) load(warp, pc, places, lanes);
   }
   if (writes(access.kind)) {

@@ -54,6 +54,7 @@ class Slicer {
     lay_out();
     find_pointers();
     find_loop_bounds();
+    find_first_guesses();
     find_needles();
   }
 
@@ -221,6 +222,18 @@ class Slicer {
       const std::optional<u64> parameter = parameter_loaded_by(&step);
       if (parameter && !slice_.pointers.contains(*parameter)) slice_.loop_bounds.insert(*parameter);
       for (const Operand& in : step.in) next.push_back(in.node);
+    });
+  }
+
+  void find_first_guesses() {
+    std::vector<u32> guesses;
+    for (const Step& step : steps_) {
+      if (step.op() == Op::Atom && step.has(isa::Mod::Cas)) guesses.push_back(step.in[0].node);
+    }
+    walk_back(std::move(guesses), [&](const Step& step, std::vector<u32>& next) {
+      if (step.op() == Op::Ld) slice_.first_guesses.insert(static_cast<u32>(&step - steps_.data()));
+      for (const Operand& in : carriers_of(step, facts_.program)) next.push_back(in.node);
+      if (step.is_move()) next.push_back(step.in[0].node);
     });
   }
 

@@ -42,6 +42,8 @@ struct Slice {
   std::set<u64> pointers;     ///< the addresses of the parameters that are pointers
   std::set<u64> loop_bounds;  ///< and of those on which the end of a loop depends
   std::set<Needle> needles;
+  /// Loads that only give a compare-and-swap loop its first guess, so that a stale value is safe.
+  std::set<u32> first_guesses;
 };
 
 /// Whether leaving a step unvisited could hide a race or a fault of a barrier.
