@@ -38,10 +38,10 @@ class Judge {
     });
   }
 
-  /// Whether the array has no race when loops are as short as parameters can make them.
+  /// Whether the array has no race when parameters make its loops short.
   bool is_safe_when_small(const Suspicion& suspicion) const {
     return any_other([&](const Outcome& other) {
-      return other.trial.is_plain() && other.trial.size == 1 &&
+      return other.trial.is_plain() && other.trial.size <= 3 &&
              other.touched_objects.contains(suspicion.object) &&
              std::none_of(other.suspicions.begin(), other.suspicions.end(),
                           [&](const Suspicion& each) {
