@@ -1,4 +1,5 @@
 // What `ptxgen selftest` leaves out: strides, offsets, mixed types, special values and refusals.
+#include <algorithm>
 #include <cmath>
 #include <ptxgen/kernels/gemm.hpp>
 #include <random>
@@ -70,6 +71,38 @@ void launch(const GemmSpec& loose, const GemmCall& call, Target target = device(
   device().load(gemm(spec, target)).launch(arguments(spec, call));
 }
 
+/// Gives a call operands with gaps before and within them, and checks what `run` leaves in C.
+void check_strided(const GemmSpec& spec, GemmCall call, std::mt19937& engine,
+                   const std::function<s64()>& gap,
+                   const std::function<void(const GemmCall&)>& run) {
+  const auto operand = [&](Type element, s64 rows, s64 cols, bool is_transposed) {
+    const s64 padding = gap();
+    return Strided(element, is_transposed ? cols : rows, is_transposed ? rows : cols, call.batch,
+                   padding, gap(), engine);
+  };
+  Strided a = operand(spec.type, call.m, call.k, spec.trans_a);
+  Strided b = operand(spec.type, call.k, call.n, spec.trans_b);
+  Strided c = operand(spec.output.value(), call.m, call.n, false);
+  Strided bias = operand(spec.output.value(), 1, call.n, false);
+  call.a = a.upload();
+  call.b = b.upload();
+  call.c = c.upload();
+  if (spec.bias) call.bias = bias.upload().data;
+  run(call);
+
+  for (s64 i = 0; i < call.batch * call.m * call.n; ++i) {
+    const auto [item, row, col] = std::array{i / call.n / call.m, i / call.n % call.m, i % call.n};
+    double sum = 0;
+    for (s64 l = 0; l < call.k; ++l)
+      sum += a.at(item, row, l, spec.trans_a) * b.at(item, l, col, spec.trans_b);
+    double& result = c.at(item, row, col);
+    result = reference::activate(spec.activation, call.alpha * sum + call.beta * result +
+                                                      (spec.bias ? bias.at(0, 0, col) : 0));
+  }
+  CHECK(reference::relative_error(c.download(), c.values) <=
+        reference::tolerance(spec.output.value()));
+}
+
 TEST_CASE("GEMM takes any strides, offsets and scales, and touches only C", "[device][gemm]") {
   const unsigned seed = GENERATE(range(0U, 60U));
   std::mt19937 engine(seed);
@@ -83,38 +116,44 @@ TEST_CASE("GEMM takes any strides, offsets and scales, and touches only C", "[de
   const Type type = pick(std::array{Type::F32, Type::F16, Type::BF16});
   const Type output = flip() ? type : Type::F32;
   const GemmSpec spec{type, output, flip(), flip(), flip(), pick(all_activations())};
-  GemmCall call{.m = some(1, 300),
-                .n = some(1, 300),
-                .k = some(1, 150),
-                .batch = pick(std::array{1, 1, 3}),
-                .alpha = 0.25F,
-                .beta = flip() ? 0.0F : -1.5F};
-  const auto operand = [&](Type element, s64 rows, s64 cols, bool is_transposed) {
-    const s64 padding = some(0, 20);
-    return Strided(element, is_transposed ? cols : rows, is_transposed ? rows : cols, call.batch,
-                   padding, some(0, 20), engine);
-  };
-  Strided a = operand(type, call.m, call.k, spec.trans_a);
-  Strided b = operand(type, call.k, call.n, spec.trans_b);
-  Strided c = operand(output, call.m, call.n, false);
-  Strided bias = operand(output, 1, call.n, false);
-  call.a = a.upload();
-  call.b = b.upload();
-  call.c = c.upload();
-  if (spec.bias) call.bias = bias.upload().data;
-  launch(spec, call, pick(targets()));
-
-  for (s64 i = 0; i < call.batch * call.m * call.n; ++i) {
-    const auto [item, row, col] = std::array{i / call.n / call.m, i / call.n % call.m, i % call.n};
-    double sum = 0;
-    for (s64 l = 0; l < call.k; ++l)
-      sum += a.at(item, row, l, spec.trans_a) * b.at(item, l, col, spec.trans_b);
-    double& result = c.at(item, row, col);
-    result = reference::activate(spec.activation, call.alpha * sum + call.beta * result +
-                                                      (spec.bias ? bias.at(0, 0, col) : 0));
-  }
+  const GemmCall call{.m = some(1, 300),
+                      .n = some(1, 300),
+                      .k = some(1, 150),
+                      .batch = pick(std::array{1, 1, 3}),
+                      .alpha = 0.25F,
+                      .beta = flip() ? 0.0F : -1.5F};
   CAPTURE(seed);
-  CHECK(reference::relative_error(c.download(), c.values) <= reference::tolerance(output));
+  check_strided(
+      spec, call, engine, [&] { return some(0, 20); },
+      [&](const GemmCall& filled) { launch(spec, filled, pick(targets())); });
+}
+
+TEST_CASE("so does every tiling for sm_90a", "[device][gemm]") {
+  constexpr Target kHopper{90, Target::Reach::Exact};
+  if (!kHopper.runs_on(device().capability()) && device().is_gpu()) return;
+  const unsigned seed = GENERATE(range(0U, 18U));
+  std::mt19937 engine(seed);
+  const auto flip = [&] { return engine() % 2 == 0; };
+  const auto type = [&] { return flip() ? Type::F16 : Type::BF16; };
+  const auto some = [&](u64 most) { return static_cast<s64>(8 * (1 + engine() % (most / 8))); };
+  GemmSpec loose{type(), type(), flip(), flip(), flip(), Activation::Relu};
+  const GemmCall call{.m = some(300) - (loose.trans_a ? 0 : 3),
+                      .n = some(300),
+                      .k = some(150),
+                      .batch = flip() ? 1 : 3,
+                      .alpha = 0.25F};
+  std::vector<std::string> names = tilings(loose, call, 3, kHopper);
+  std::erase_if(names, [](const std::string& name) { return !name.starts_with("wgmma"); });
+  std::sort(names.begin(), names.end());
+  REQUIRE(!names.empty());
+  loose.tiling = names[seed % names.size()];
+  CAPTURE(seed, loose.tiling);
+  check_strided(
+      loose, call, engine, [&] { return some(24); },
+      [&](const GemmCall& filled) {
+        const GemmSpec spec = fit(loose, filled, 3, kHopper);
+        device().load(gemm(spec, kHopper)).launch(arguments(spec, filled));
+      });
 }
 
 TEST_CASE("every GEMM's text parses back to its module, and is the same each time", "[gemm]") {

@@ -24,7 +24,8 @@ def complaints_about(modules):
 @pytest.mark.parametrize("arch", TARGETS)
 def test_gemm_has_the_instructions_meant(arch):
     require_programs("ptxas", "cuobjdump", "nvdisasm")
-    halves = assemble(gemm(arch, "f16", "--bias", "--activation", "gelu"), disassemble=True)
+    options = ["--variant", "tensor-core", "--bias", "--activation", "gelu"]
+    halves = assemble(gemm(arch, "f16", *options), disassemble=True)
     singles = assemble(gemm(arch, "f32"), disassemble=True)
     assert halves.complaints() == singles.complaints() == []
 

@@ -116,6 +116,54 @@ TEST_CASE("attention matches float64 with any mix of its features", "[device][at
   if (options.log_sum_exp) CHECK(excess(*options.log_sum_exp, wanted.log_sum_exp) <= 1);
 }
 
+TEST_CASE("on sm_90a, attention matches float64 on any lengths and strides", "[attention]") {
+  constexpr Target kHopper{90, Target::Reach::Exact};
+  const unsigned seed = GENERATE(range(0U, 12U));
+  std::mt19937 engine(seed);
+  const auto below = [&](s64 limit) {
+    return static_cast<s64>(engine() % static_cast<u64>(limit));
+  };
+  const Device on = open_checked("cpu", {.threads = 3, .target = kHopper});
+  const Type type = below(2) == 0 ? Type::F16 : Type::BF16;
+  const s64 width = 64 << seed % 3;
+  const s64 batch = 1 + below(2);
+  const s64 heads = 1 + below(2);
+  const s64 queries = 65 + below(330);
+  const s64 keys = seed % 4 == 0 ? 1 + below(9) : 1 + below(400);
+  CAPTURE(seed, width, batch, heads, queries, keys);
+
+  const auto strided = [&](s64 count, s64 positions) {
+    return random({batch, positions, count, width + 8}, type, on)
+        .slice(3, 8, width + 8)
+        .transpose(1, 2);
+  };
+  const Tensor q = strided(heads, queries);
+  const Tensor k = strided(seed % 5 < 2 ? 1 : heads, keys);
+  const Tensor v = strided(k.size(1), keys);
+  ops::AttentionOptions options{.causal = seed % 2 == 0, .into = {strided(heads, queries)}};
+  options.log_sum_exp = nans({batch, heads, queries}, Type::F32, on);
+  // Scores that are this large take the softmax's other path.
+  if (seed % 7 == 1) options.scale = 64;
+  const Wanted wanted = reference_for(
+      q, k, v, options, std::vector(static_cast<std::size_t>(batch), static_cast<s32>(keys)));
+  CHECK(excess(ops::attention(q, k, v, options), wanted.o) <= 1);
+  CHECK(excess(*options.log_sum_exp, wanted.log_sum_exp) <= 1);
+}
+
+TEST_CASE("on sm_90a, heads whose keys pass the cache are dealt in bands", "[attention][.slow]") {
+  const Device on = Device::open("cpu", {.threads = 2, .target = Target{90, Target::Reach::Exact}});
+  // Two heads fill a band. With equal scores, each result is its head's only value.
+  constexpr s64 kKeys = 60000;
+  const Tensor q = Tensor::zeros(on, Type::F16, {3, 200, 64});
+  const Tensor v = Tensor::zeros(on, Type::F16, {3, kKeys, 64});
+  Doubles wanted;
+  for (int head = 0; head < 3; ++head) {
+    v.select(0, head).fill(static_cast<f32>(head + 1));
+    wanted.resize(wanted.size() + std::size_t{200} * 64, head + 1);
+  }
+  CHECK(excess(ops::attention(q, v, v, {.into = {nans(q.shape(), Type::F16, on)}}), wanted) <= 1);
+}
+
 TEST_CASE("a query that sees no key gives zeros", "[device][attention]") {
   const Type type = GENERATE(Type::F32, Type::F16, Type::BF16);
   Doubles wanted(8, 0);

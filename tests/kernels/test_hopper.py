@@ -1,0 +1,66 @@
+"""The kernels for sm_90a: their SASS, their memory traffic, and their launch through the driver."""
+
+import re
+from pathlib import Path
+
+import pytest
+from harness import ptxgen, require_programs, stand_in
+from sass import assemble
+
+HOPPER = ["--arch", "sm_90a"]
+
+
+def dumped(words):
+    ptxgen("selftest", "--device", "cpu", *HOPPER, "--filter", words, "--dump", ".")
+    return {path.stem: path.read_text() for path in Path().glob("*.ptx")}
+
+
+def check_sass(ptx):
+    """Returns its instructions."""
+    assembly = assemble(ptx, disassemble=True)
+    assert assembly.complaints() == []
+    opcodes = [re.split(r"[. ]", text)[0] for text in assembly.instructions.values()]
+    assert opcodes.count("USETMAXREG") == 2
+    assert {"UTMALDG", "UTMASTG", "STSM"} <= set(opcodes)
+    assert not {"HMMA", "LDL", "STL", "CALL"} & set(opcodes)
+
+    # The roles' budgets are shares of what the launch allocates.
+    threads = int(re.findall(r"\.reqntid (\d+)", ptx)[0])
+    producer, consumer = map(int, re.findall(r"setmaxnreg\S+ (\d+)", ptx))
+    at_launch = int(re.findall(r"Used (\d+) registers", assembly.log)[0])
+    assert producer <= at_launch <= consumer
+    assert 128 * producer + (threads - 128) * consumer <= threads * at_launch
+
+    # A serialised product is one that is awaited by itself.
+    waits = sum(text.startswith("WARPGROUP.DEPBAR") for text in assembly.instructions.values())
+    assert waits == ptx.count("wgmma.wait_group")
+    assert opcodes.count("HGMMA") >= 4 * waits
+    return list(assembly.instructions.values())
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["nn wgmma-128x256-pairs", "causal wgmma-192", pytest.param("wgmma", marks=pytest.mark.slow)],
+)
+def test_the_sass_has_the_instructions_meant(words):
+    require_programs("ptxas", "cuobjdump", "nvdisasm")
+    for name, ptx in dumped(words).items():
+        sass = check_sass(ptx)
+        assert any("MULTICAST" in text for text in sass) == ("pairs" in name)
+        if name.startswith("attention"):
+            # Every exponential of a step runs while the step before's values are being weighed.
+            step = re.findall(r"DEPBAR.LE gsb0, 0x1(.*?)DEPBAR.LE gsb0, 0x0", " ".join(sass))[0]
+            keys = int(re.findall(r"wgmma-\d+x(\d+)", name)[0])
+            assert step.count("MUFU.EX2") >= keys // 2
+
+
+def test_a_cluster_launch_goes_through_the_driver():
+    words = ["selftest", "--device", "cuda", "--filter"]
+    for cases in ["tt wgmma-128x256-pairs", "causal wgmma-128x64"]:
+        assert "1 passed, 0 failed" in ptxgen(*words, cases, env=stand_in()).stdout
+
+
+@pytest.mark.slow
+def test_every_variant_goes_through_the_driver():
+    done = ptxgen("selftest", "--device", "cuda", "--filter", "wgmma", env=stand_in())
+    assert re.search(r"\n[4-9]\d passed, 0 failed", done.stdout)
