@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
-from harness import ptxgen, require_programs, stand_in
+from harness import assert_close, ptxgen, require_programs, saved, stand_in
 from sass import assemble
 
 HOPPER = ["--arch", "sm_90a"]
@@ -64,3 +65,15 @@ def test_a_cluster_launch_goes_through_the_driver():
 def test_every_variant_goes_through_the_driver():
     done = ptxgen("selftest", "--device", "cuda", "--filter", "wgmma", env=stand_in())
     assert re.search(r"\n[4-9]\d passed, 0 failed", done.stdout)
+
+
+def test_emitted_ptx_runs_as_its_header_says(normal):
+    shape = ["--m", 70, "--n", 136, "--k", 56, "--dtype", "f16", "--trans-b"]
+    ptxgen("emit", "gemm", *shape, *HOPPER, "-o", "gemm.ptx")
+    launch = " ".join(re.search(r"// Launch:(.*)\n//(.*)", Path("gemm.ptx").read_text()).groups())
+    assert launch.count("tmap:") == 3
+    a, b = (normal(*size).astype("f2") for size in [(70, 56), (136, 56)])
+    files = saved(a=a, b=b, c=np.zeros((70, 136), "f2"))
+    buffers = [f"--buffer={file[:-4]}={file}" for file in files]
+    ptxgen("exec", "gemm.ptx", *launch.split(), *buffers, "--save", "c=c.npy")
+    assert_close(np.load("c.npy"), a.astype("f8") @ b.T, "f16")

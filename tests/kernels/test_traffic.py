@@ -49,3 +49,22 @@ def test_the_row_kernels_move_no_more_than_they_must(kernel, vectors, dtype, siz
     matrix = rows * cols * size
     moved = totals(kernel, "--rows", rows, "--cols", cols, "--dtype", dtype)["moved"]
     assert 2 * matrix <= moved <= 1.05 * (2 + vectors) * matrix
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        # These take pieces of 32, 64 and 128 columns on their way out.
+        ["gemm", "--m=64", "--n=2400", "--k=64"],
+        ["gemm", "--m=128", "--n=4096", "--k=64", "--trans-b"],
+        ["gemm", "--m=1024", "--n=1024", "--k=64", "--trans-a"],
+        *(["attention", "--seq=256", f"--head-dim={width}"] for width in (64, 128, 256)),
+    ],
+    ids=" ".join,
+)
+def test_the_hopper_kernels_have_no_bank_conflicts(words):
+    options = [*words, "--dtype", "bf16", "--arch", "sm_90a"]
+    assert "wgmma" in ptxgen("emit", *options).stdout
+    counted = totals(*options)
+    assert counted["passes"] > 0
+    assert counted["conflicts"] == 0

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/commands.hpp"
 #include "cli/problem.hpp"
@@ -28,13 +29,21 @@ std::string launch_comment(const Problem& problem, const Kernel& kernel) {
   if (plan.workspace_bytes != 0)
     text += fmt::format("//   @workspace: {} bytes\n", plan.workspace_bytes);
 
+  const auto name_at = [&](const DeviceSpan& span) {
+    return operands[(span.address >> kAddressShift) - 1].name;
+  };
   for (const Launch& launch : plan.launches) {
     text +=
         fmt::format("// Launch: --entry {} --grid {} --block {} --shared {}\n//  ", launch.entry,
                     describe(launch.grid), describe(launch.block), launch.shared_bytes);
     for (const Argument& argument : launch.arguments) {
       if (const auto* span = std::get_if<DeviceSpan>(&argument.value)) {
-        text += " --arg @" + operands[(span->address >> kAddressShift) - 1].name;
+        text += " --arg @" + name_at(*span);
+      } else if (const auto* map = std::get_if<TensorMap>(&argument.value)) {
+        // A problem's operands are dense, so the strides go without saying.
+        text += fmt::format(" --arg tmap:{},type={},dims={},box={},swizzle={}", name_at(map->data),
+                            name_of(map->element), fmt::join(map->dims, "x"),
+                            fmt::join(map->box, "x"), map->swizzle);
       } else if (const auto* scratch = std::get_if<WorkspacePointer>(&argument.value)) {
         text += fmt::format(" --arg @workspace+{}", scratch->offset);
       } else {
