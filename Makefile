@@ -10,7 +10,7 @@ FOREIGN ?= ../shared/foreign
 export PATH := $(CURDIR)/build/venv/bin:$(PATH)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-slow test-sanitize test-newest test-full gpu-kit lint format clean configure everything
+.PHONY: all demo test test-slow test-wide test-sanitize test-newest test-full gpu-kit lint format clean configure everything
 
 BUILD = cmake --build --parallel $(JOBS) --preset
 PYTEST = "$$(scripts/install-dependencies python)" -m pytest
@@ -29,13 +29,16 @@ test: everything
 
 test-slow: everything
 	build/bin/unit_tests '[slow]'
-	$(PYTEST) -m slow
+	$(PYTEST) -m 'slow and not wide'
+
+test-wide: everything
+	$(PYTEST) -m wide
 
 test-sanitize: configure
 	cmake --preset sanitize
 	$(BUILD) sanitize
 	ctest --preset sanitize --parallel $(JOBS)
-	PTXGEN_BUILD=build/sanitize $(PYTEST) -m 'not slow' tests/tools
+	PTXGEN_BUILD=build/sanitize $(PYTEST) -m 'not slow' tests/tools tests/validator/test_ptx_lint.py
 
 test-newest: configure
 	test -d build/newest-libraries || \
@@ -43,9 +46,9 @@ test-newest: configure
 	cmake --preset newest
 	$(BUILD) newest
 	ctest --preset newest --parallel $(JOBS)
-	PTXGEN_BUILD=build/newest $(PYTEST) -m 'not slow' tests/tools
+	PTXGEN_BUILD=build/newest $(PYTEST) -m 'not slow' tests/tools tests/validator/test_ptx_lint.py
 
-test-full: test test-slow test-sanitize test-newest
+test-full: test test-slow test-wide test-sanitize test-newest
 
 gpu-kit: everything
 	@scripts/make-gpu-kit build build/gpu-kit "$(FOREIGN)"

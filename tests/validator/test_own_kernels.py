@@ -49,6 +49,7 @@ def seen_programs():
 
 
 @pytest.mark.slow
+@pytest.mark.wide
 @pytest.mark.parametrize("arch", TARGETS)
 def test_every_kernel_is_clean_and_needs_every_barrier(arch, seen_programs):
     fresh = {}
