@@ -68,7 +68,7 @@ class Shadow::Visit {
   bool is_surely_over(const Mark& mark) {
     if (mark.lanes == 0) return true;
     if (seen_ == nullptr) return false;
-    if (!mark.is_per_lane || std::has_single_bit(mark.lanes))
+    if (!mark.is_per_lane || (mark.lanes & (mark.lanes - 1)) == 0)
       return (*seen_)[mark.agent(lowest_lane(mark.lanes))] >= mark.time;
     Floor& floor = floors_[mark.warp % floors_.size()];
     if (floor.first != mark.first || floor.time == 0) {

@@ -18,7 +18,8 @@ constexpr u32 kWidestCell = 16;
 struct Mark {
   static constexpr u32 kThreadBits = 13;
   static constexpr u32 kFlagBits = 4;
-  /// Several threads stored this same value, so a reader needs to follow none of them in particular.
+  /// Several threads stored this same value, so a reader needs to follow none of them in
+  /// particular.
   static constexpr u32 kAgreed = 8;
 
   Time time = 0;  ///< 0 for no access
@@ -117,7 +118,8 @@ class GlobalShadow::Visitor::Visit {
   bool precedes(const Mark& mark) const {
     const validator::Order& order = visitor_.order_;
     if (is_own(mark)) return order.precedes(mark.agent(), mark.time, thread_);
-    const Time release = visitor_.shadow_.releases_.first_with(mark.cluster, mark.agent(), mark.time);
+    const Time release =
+        visitor_.shadow_.releases_.first_with(mark.cluster, mark.agent(), mark.time);
     return release != 0 && order.precedes(visitor_.outside_, release, thread_);
   }
 
@@ -139,8 +141,8 @@ class GlobalShadow::Visitor::Visit {
     }
   }
 
-  /// The value goes to memory now, under the page's lock, so that of two host threads that store the
-  /// same value, the second is sure to find it there.
+  /// The value goes to memory now, under the page's lock, so that of two host threads that store
+  /// the same value, the second is sure to find it there.
   void store(Page& page, u32 cell, const std::byte* value, u32 bytes) {
     Mark& last = page.in(page.writes, cell);
     if (last && std::memcmp(place_, value, bytes) == 0) {
@@ -148,7 +150,8 @@ class GlobalShadow::Visitor::Visit {
       return remember(page, cell);
     }
     write(page, cell);
-    bytes == kWidestCell ? std::memcpy(place_, value, kWidestCell) : std::memcpy(place_, value, bytes);
+    bytes == kWidestCell ? std::memcpy(place_, value, kWidestCell)
+                         : std::memcpy(place_, value, bytes);
   }
 
   void visit(Page& page, u32 cell) {
@@ -164,11 +167,20 @@ class GlobalShadow::Visitor::Visit {
     remember(page, cell);
   }
 
-  /// The first visit stays until one comes that is sure to follow it.
+  /// The first visit stays until one comes that is sure to follow it. Among many clusters' reads,
+  /// any two will do, and leaving those alone spares the host's threads each other's cache lines.
   void remember(Page& page, u32 cell) const {
     Mark& first = page.in(page.visits[0], cell);
-    const bool replaces = !first || (is_own(first) && first.kind() == access_.kind && precedes(first));
-    (replaces ? first : page.in(page.visits[1], cell)) = mark_;
+    if (!first || (is_own(first) && first.kind() == access_.kind && precedes(first))) {
+      first = mark_;
+      return;
+    }
+    Mark& second = page.in(page.visits[1], cell);
+    const auto is_foreign_read = [this](const Mark& mark) {
+      return mark && mark.kind() == Kind::Read && !is_own(mark);
+    };
+    if (access_.kind != Kind::Read || !is_foreign_read(first) || !is_foreign_read(second))
+      second = mark_;
   }
 
   Visitor& visitor_;
