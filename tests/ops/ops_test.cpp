@@ -53,6 +53,19 @@ TEST_CASE("a deep product with few rows is split, and gives the same bits every 
   CHECK(values_of(ops::matmul(a, b)) == values_of(first));
 }
 
+TEST_CASE("an op is inspected as its device says, whoever compiled its kernel", "[ops]") {
+  const auto profile = std::make_shared<Profile>();
+  const Device plain = Device::open("cpu");
+  const Device watchful =
+      Device::open("cpu", {.inspection = {.sanitize = true, .profile = profile}});
+  ops::softmax(Tensor::ones(plain, Type::F32, {3, 40}));
+  ops::softmax(Tensor::from(watchful, std::vector<f32>(120), {3, 40}));
+  REQUIRE(profile->kernels().size() == 1);
+  CHECK(profile->kernels()[0].total().global_bytes_used == 2 * 480);
+  CHECK_FAILS(KernelFault, "[uninitialized-memory]",
+              ops::softmax(Tensor::empty(watchful, Type::F32, {3, 40})));
+}
+
 TEST_CASE("row ops match float64 on ragged, strided, unaligned rows", "[device][ops]") {
   const unsigned seed = GENERATE(range(0U, 24U));
   std::mt19937 engine(seed);

@@ -52,6 +52,10 @@ TEST_CASE("a branch goes by its index", "[calls]") {
   };
   CHECK(by_remainder(3).run() == each(32, [](u32 t) { return t % 3 == 1 ? 2 : 1; }));
   CHECK_THAT(by_remainder(4).fault(), Says("takes branch 3 of 3"));
+  const Snippet to_functions{.body = "ways: .calltargets f; brx.idx %t, ways;",
+                             .items = ".func f() {}"};
+  CHECK_FAILS(JitError, ".branchtargets",
+              to_functions.run(Device::open("cpu", {.checks = Checks::None})));
 }
 
 TEST_CASE("alloca gives each thread its own memory, until the stack is restored", "[calls]") {

@@ -86,7 +86,7 @@ TEST_CASE_METHOD(LeakCheck, "any call may fail without a leak", "[cuda]") {
 }
 
 TEST_CASE_METHOD(LeakCheck, "a module that does not load says why", "[cuda]") {
-  const Device older = Device::open("cuda:1");
+  const Device older = Device::open("cuda:1", {.checks = Checks::None});
   CHECK_FAILS(JitError, "sm_90 code does not run on compute capability 8.6",
               older.load(mark(Target{90})));
   CHECK_FAILS(JitError, "CUDA 13.0 is too old for .version 9.9",

@@ -208,7 +208,7 @@ TEST_CASE("invalid PTX is refused with the log", "[device][runtime]") {
       ".version 7.0\n.target sm_75\n.address_size 64\n"
       ".entry e() { .reg .f32 %f; .reg .b64 %d; add.s32 %f, %d, 1; }");
   try {
-    device().load(module);
+    Device::open(device().label(), {.checks = GENERATE(Checks::Cheap, Checks::None)}).load(module);
     FAIL("the module loaded");
   } catch (const JitError& error) {
     CHECK_THAT(error.log(), Says("add"));

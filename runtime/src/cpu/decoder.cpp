@@ -81,25 +81,24 @@ class Decoder {
   }
 
  private:
-  std::string located(const ir::Instruction& instruction, std::string_view reason) const {
-    return fmt::format("{}:{}:{}: {}", module_.name(), instruction.origin.line,
-                       instruction.origin.column, reason);
+  std::string located(const ir::Origin& origin, std::string_view reason) const {
+    return fmt::format("{}:{}:{}: {}", module_.name(), origin.line, origin.column, reason);
   }
   [[noreturn]] void reject(const ir::Instruction& instruction, std::string_view reason) const {
-    throw JitError(fmt::format("cpu cannot load {}", module_.name()), located(instruction, reason));
+    throw JitError(fmt::format("cpu cannot load {}", module_.name()),
+                   located(instruction.origin, reason));
   }
-  [[noreturn]] void lack(const ir::Instruction& instruction, std::string_view what) const {
-    throw Unsupported(
-        located(instruction, fmt::format("the interpreter does not support {}", what)));
+  [[noreturn]] void lack(const ir::Origin& origin, std::string_view what) const {
+    throw Unsupported(located(origin, fmt::format("the interpreter does not support {}", what)));
   }
 
   void check(const ir::Function& function) const {
     for (const ir::Instruction& instruction : function.instructions()) {
       if (instruction.form == nullptr) {
-        lack(instruction, fmt::format("{} with {} operands", instruction.mnemonic(),
-                                      instruction.operands.size()));
+        lack(instruction.origin, fmt::format("{} with {} operands", instruction.mnemonic(),
+                                             instruction.operands.size()));
       }
-      if (!can_run(*instruction.form)) lack(instruction, instruction.mnemonic());
+      if (!can_run(*instruction.form)) lack(instruction.origin, instruction.mnemonic());
       if (const auto fault = isa::find_operand_fault(instruction, function))
         reject(instruction, fmt::format("{}: {}", instruction.mnemonic(), *fault));
     }
@@ -124,6 +123,10 @@ class Decoder {
     routine.address = function_address(module_.ir(), function);
     routine.builtin = builtin_for(function);
     begin(function, &routine);
+    for (const ir::Variable& variable : function.variables) {
+      if (variable.space == Space::Param && variable.count == 0)
+        lack(variable.origin, fmt::format("'{}', a parameter of no fixed size", variable.name));
+    }
     for (const Atom& formal : function.parameters) add_places(formal, routine.parameters);
     for (const Atom& formal : function.results) add_places(formal, routine.results);
     routine.first_step = decode_body();
@@ -173,7 +176,7 @@ class Decoder {
       return slot;
     }
     if (const std::optional<Slot> address = symbols_->address_of(atom, type)) return *address;
-    lack(instruction,
+    lack(instruction.origin,
          fmt::format("'{}', which is external, a texture or a surface", variable_of(atom)->name));
   }
 
@@ -213,6 +216,16 @@ class Decoder {
     return address;
   }
 
+  u32 add_jump_table(const ir::Instruction& instruction, const Atom& list) {
+    if (list.kind != Atom::Kind::Targets ||
+        function_->target_lists[list.index].kind != ir::TargetList::Kind::Branches)
+      reject(instruction, "brx.idx needs a list of .branchtargets");
+    std::vector<u32>& table = code_.jump_tables.emplace_back();
+    for (const Atom& label : function_->target_lists[list.index].targets)
+      table.push_back(label.index);
+    return static_cast<u32>(code_.jump_tables.size() - 1);
+  }
+
   void decode_operands(const ir::Instruction& instruction, Step& step) {
     // Most literals say how to run an instruction, and are no sources of it.
     const bool has_literal_sources = step.operation.op == Op::Wgmma ||
@@ -229,10 +242,7 @@ class Decoder {
       } else if (rule.role == Role::Label) {
         step.number = operand.atom.index;
       } else if (rule.role == Role::Targets) {
-        step.number = static_cast<u32>(code_.jump_tables.size());
-        std::vector<u32>& table = code_.jump_tables.emplace_back();
-        for (const Atom& label : function_->target_lists.at(operand.atom.index).targets)
-          table.push_back(label.index);
+        step.number = add_jump_table(instruction, operand.atom);
       } else if (rule.role == Role::Literal && !has_literal_sources) {
         step.number = static_cast<u32>(operand.atom.value);
       } else if (rule.purpose != isa::Purpose::CachePolicy) {
@@ -278,7 +288,7 @@ class Decoder {
     const isa::Call call = isa::parts_of_call(instruction);
     const ir::Function* callee = module_.ir().function(call.callee);
     if (callee != nullptr && !callee->has_body && builtin_for(*callee) == Routine::Builtin::None)
-      lack(instruction,
+      lack(instruction.origin,
            fmt::format("a call to '{}', which the module does not define", callee->name));
     CallSite site;
     site.callee = slot_of(instruction, call.callee, Type::U64);
@@ -289,7 +299,7 @@ class Decoder {
     for (const Atom& atom : call.results)
       can_pass &= !atom.is_literal() && add_places(atom, site.results);
     if (!can_pass)
-      lack(instruction,
+      lack(instruction.origin,
            "passing anything but numbers, registers of up to 64 bits and .param variables");
     code_.calls.push_back(std::move(site));
     return static_cast<u32>(code_.calls.size() - 1);
@@ -298,7 +308,7 @@ class Decoder {
   // Instructions.
 
   void rewrite_as_addition(const ir::Instruction& cvta, Step& step) {
-    if (step.operation.type != Type::U64) lack(cvta, "generic addresses of 32 bits");
+    if (step.operation.type != Type::U64) lack(cvta.origin, "generic addresses of 32 bits");
     const ir::Variable* variable = variable_of(cvta.operands[1].atom);
     const u64 window =
         window_of(variable != nullptr ? symbols_->space_of(*variable) : cvta.modifiers.space());

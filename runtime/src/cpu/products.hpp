@@ -8,7 +8,7 @@ namespace ptxgen::cpu {
 
 /// A warp's 16 rows of A, as four registers hold them: the upper and the lower 8 rows for the first
 /// half of k, and the same for the second. Four lanes hold a row.
-struct alignas(64) FragmentOfA : std::array<u32, 4 * kWarpLanes> {};
+struct alignas(64) FragmentOfA : std::array<u32, std::size_t{4} * kWarpLanes> {};
 
 /// One warp's share of a `wgmma` that is in flight, with the operands that it took at issue.
 struct Product {

@@ -12,7 +12,7 @@ namespace {
 
 using isa::Mod;
 
-constexpr std::size_t kTileWords = 2 * kWarpLanes;
+constexpr std::size_t kTileWords = std::size_t{2} * kWarpLanes;
 
 f32 value_of(u32 bits, Mod format) {
   if (format == Mod::TF32) return std::bit_cast<f32>(bits & 0xffff'e000);
@@ -27,8 +27,10 @@ f32 value_of(u32 bits, Mod format) {
     }
     return all;
   }();
-  return tables[format == Mod::E4m3 ? 0 : format == Mod::E5m2 ? 1 : format == Mod::S8 ? 2 : 3]
-               [bits & 0xff];
+  return tables[format == Mod::E4m3   ? 0
+                : format == Mod::E5m2 ? 1
+                : format == Mod::S8   ? 2
+                                      : 3][bits & 0xff];
 }
 
 /// Element `part` of word `i` goes to `planes[part * count + i]`.
@@ -46,7 +48,9 @@ void widen(const Simd& simd, Mod format, const u32* words, std::size_t count, f3
 SharedMatrix::SharedMatrix(const Product& product, const Group& group, u64 descriptor,
                            bool is_transposed)
     : product_(product), group_(group), is_transposed_(is_transposed) {
-  const auto field = [descriptor](int first) { return static_cast<u32>(descriptor >> first & 0x3fff) * 16; };
+  const auto field = [descriptor](int first) {
+    return static_cast<u32>(descriptor >> first & 0x3fff) * 16;
+  };
   start_ = field(0);
   leading_offset_ = field(16);
   stride_offset_ = field(32);
@@ -120,7 +124,8 @@ void Multiplier::read_b(const Product& product, Mod format) {
   const SharedMatrix matrix = SharedMatrix::b_of(product, group_);
   for (u32 tile = 0; tile < tiles_; ++tile)
     read_tile(matrix, tile, !has_pairs, &b_words_[tile * kTileWords]);
-  if (has_pairs) return widen(group_.simd(), format, b_words_.data(), tiles_ * kTileWords, b_.data());
+  if (has_pairs)
+    return widen(group_.simd(), format, b_words_.data(), tiles_ * kTileWords, b_.data());
   if (format == Mod::B1) return;
 
   const std::size_t parts = depth_ / 8;
@@ -176,13 +181,14 @@ void Multiplier::count_bits(const FragmentOfA& a, Sums sums) const {
 
 void Multiplier::compute(const Product& product) {
   const Step& step = *product.step;
-  const isa::MatrixFormats formats = isa::matrix_formats(isa::Op::Wgmma, step.instruction->modifiers);
+  const isa::MatrixFormats formats =
+      isa::matrix_formats(isa::Op::Wgmma, step.instruction->modifiers);
   read_b(product, formats.b);
   FragmentOfA fetched;
   for (u32 lower = 0; lower < 2 && product.a_descriptor; ++lower) {
     alignas(64) std::array<u32, kTileWords> tile;
-    read_tile(SharedMatrix::a_of(product, group_), 2 * (group_.warp_of(product.first_lane) % 4) + lower,
-              true, tile.data());
+    read_tile(SharedMatrix::a_of(product, group_),
+              2 * (group_.warp_of(product.first_lane) % 4) + lower, true, tile.data());
     for (std::size_t half = 0; half < 2; ++half)
       std::copy_n(&tile[half * kWarpLanes], kWarpLanes, &fetched[(2 * half + lower) * kWarpLanes]);
   }
@@ -211,7 +217,8 @@ void Multiplier::compute(const Product& product) {
       u32& word = registers[i][lane];
       if (formats.d == Mod::S32) {
         const s64 sum = static_cast<s32>(word) + static_cast<s64>(alone(i)[lane]);
-        word = static_cast<u32>(saturates ? std::clamp<s64>(sum, Limits::min(), Limits::max()) : sum);
+        word =
+            static_cast<u32>(saturates ? std::clamp<s64>(sum, Limits::min(), Limits::max()) : sum);
       } else {
         const auto half = [&](u32 part) {
           const f64 old = isa::decode_float(word >> 16 * part & 0xffff, Type::F16);
