@@ -103,8 +103,8 @@ def test_the_profile_is_a_table_of_lines():
     title, _, first, second, total = ptxgen(*kernel(body), "--profile").stdout.splitlines()
     assert title == "k: 1 launch"
     assert first.split()[:8] == ["5", "4", "32.0", "-", "-", "-", "-", "-"]
-    assert second.split() == "6 4 32.0 - - - 128 16 ld.global.u32 %t, [%x];".split()
-    assert total.split() == "total 8 32.0 - - - 128 16".split()
+    assert " ".join(second.split()) == "6 4 32.0 - - - 128 16 ld.global.u32 %t, [%x];"
+    assert " ".join(total.split()) == "total 8 32.0 - - - 128 16"
 
 
 @pytest.mark.parametrize("option", [["--sanitize"], ["--profile"], ["--max-steps", 9]])
