@@ -170,9 +170,13 @@ TEST_CASE_METHOD(LeakCheck, "clusters and tensor maps reach the driver", "[cuda]
   CHECK(encoded_by(gpu) == encoded_by(cpu));
   CHECK_FAILS(Unsupported, "compute capability 9.0", encoded_by(Device::open(1)));
 
-  const Launch clustered{.grid = {4}, .cluster = {2}, .arguments = {DeviceSpan{}}};
-  CHECK_FAILS(DriverError, "cuLaunchKernelEx failed with CUDA_ERROR_NOT_SUPPORTED",
-              gpu.load(mark(gpu.target())).run(clustered));
+  const Buffer<u32> sizes = gpu.allocate<u32>(1);
+  gpu.load(Module::parse(R"(.version 8.0 .target sm_90 .address_size 64
+    .entry e(.param .u64 out) {
+      .reg .b64 %to; .reg .b32 %blocks; ld.param.u64 %to, [out];
+      mov.u32 %blocks, %cluster_nctarank; st.u32 [%to], %blocks; })"))
+      .run(Launch{.grid = {4}, .cluster = {2}, .arguments = {sizes}});
+  CHECK(sizes.download()[0] == 2);
 }
 
 }  // namespace

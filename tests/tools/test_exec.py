@@ -80,7 +80,7 @@ def test_a_tensor_map_passes_through_the_driver():
 @pytest.mark.parametrize(
     "body, status, reason",
     [
-        ("st.global.u32 [0], 1;", 1, "bad.ptx:5:1: error: thread (0,0,0) of block (0,0,0)"),
+        ("trap;", 1, "bad.ptx:5:1: error: thread (0,0,0) of block (0,0,0)"),
         ("mov.u32 %r 1;", 1, "bad.ptx:5:12: expected ';'"),
         ("add.f64 %r, %r, %r;", 1, "must be .f64"),
         ("suld.b.1d.b32.trap %r, [%r, {%r}];", 2, "does not support suld"),
