@@ -126,9 +126,22 @@ bool is_untyped_vector(std::span<const Atom> atoms, const OperandRule& rule, Typ
 bool tolerates_register(const ir::Instruction& instruction, const OperandRule& rule, Type have,
                         Type want) {
   const Op op = instruction.op();
-  if (rule.role == Role::Address) return (is_integer(have) || is_untyped(have)) && size_of(have) < 4;
+  if (rule.role == Role::Address)
+    return (is_integer(have) || is_untyped(have)) && size_of(have) < 4;
   if (op == Op::Fns) return rule.role == Role::In && size_of(have) == 4;
   if (op == Op::Set && want == Type::BF16) return size_of(have) == 2 && is_integer(have);
+  if (op == Op::Set && want == Type::BF16x2 && rule.is_written())
+    return have == Type::Pred || size_of(have) == 4;
+  // Where a word is only bits to ptxas, a predicate will do.
+  const bool is_fragment = rule.count <= OperandRule::kMatrixA || op == Op::Ldmatrix ||
+                           op == Op::Stmatrix || op == Op::Movmatrix;
+  if (have == Type::Pred)
+    return is_fragment ? want == Type::B32
+                       : (op == Op::Set || op == Op::Setp) && want == Type::BF16x2;
+  // In a vector, integers pass for floats.
+  if (rule.count != 0 && instruction.modifiers.width() > 1 && is_integer(have) && is_float(want))
+    return size_of(have) == size_of(want);
+  if (is_fragment && want == Type::F64) return is_integer(have) && size_of(have) == 8;
   const bool packs_halves = op == Op::Cvt && instruction.modifiers.format(0) == Mod::F16x2 &&
                             instruction.modifiers.format(1) == Mod::F32;
   const bool may_be_wider = rule.may_be_wider || packs_halves || op == Op::CvtPack;
@@ -211,7 +224,8 @@ bool is_tolerated(const ir::Instruction& instruction, std::size_t index,
     return true;
   const std::span<const Atom> atoms = operand.atoms();
   const auto is_like_first = [&](const Atom& atom) {
-    return !atom.is_register() || !atoms[0].is_register() || function.type_of(atom) == function.type_of(atoms[0]);
+    return !atom.is_register() || !atoms[0].is_register() ||
+           function.type_of(atom) == function.type_of(atoms[0]);
   };
   return std::all_of(atoms.begin(), atoms.end(), [&](const Atom& atom) {
     return is_like_first(atom) && tolerates(instruction, rule, atom, want, function);
