@@ -16,10 +16,10 @@ double estimate_cycles(const WgmmaTiling& tiling, const GemmSpec& spec, const Ge
       ceil_div<s64>(count_tiles(tiling, call), std::max(processors / tiling.blocks, 1)));
   const auto steps = static_cast<double>(ceil_div<s64>(call.k, kWgmmaDepth));
   const double area = tiling.rows * tiling.cols;
-  // A multiprocessor makes 4096 multiply-adds a cycle. Loads are mostly hidden, but less so the
-  // more there are of them, and a pair shares those of B.
+  // A multiprocessor makes 4096 multiply-adds a cycle. Loads are partly hidden, and count as a
+  // cycle for each row of A and column of B; a pair shares those of B.
   const double products = area * kWgmmaDepth / 4096;
-  const double loads = (tiling.rows + static_cast<double>(tiling.cols) / tiling.blocks) / 2;
+  const double loads = tiling.rows + static_cast<double>(tiling.cols) / tiling.blocks;
   // Ping-pong hides the end of every tile but the last, for which it has half the threads.
   const double end = area / (spec.activation == Activation::None ? 32 : 8);
   return waves * steps * (products + loads) + end * (tiling.ping_pong ? 2 : waves);

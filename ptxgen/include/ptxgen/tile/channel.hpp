@@ -85,7 +85,8 @@ class Channel::Receiver {
 
   /// Waits until the next stage is full.
   Stage receive(Site site = Site::current());
-  /// Gives back the oldest stage that is held. The products that read it must have finished.
+  /// Gives back the oldest stage that is held. The products that read it must have finished,
+  /// and a warp_barrier() must follow any ordinary loads from it.
   void release(Site site = Site::current());
   /// Passes over stages that are another consumer's, while none is held. That consumer must have
   /// received them before this one receives again: take turns.
