@@ -18,10 +18,15 @@ OnlineSoftmax::OnlineSoftmax(Builder& k, int own_rows, Arg<f32> scale)
 }
 
 void OnlineSoftmax::absorb(Accumulator& scores, Accumulator& results) {
-  correct(results, weigh(scores));
+  weigh(scores, [&](const Correction& correction) { correct(results, correction); });
 }
 
 OnlineSoftmax::Correction OnlineSoftmax::weigh(Accumulator& scores) {
+  return weigh(scores, [](const Correction& /*correction*/) {});
+}
+
+OnlineSoftmax::Correction OnlineSoftmax::weigh(
+    Accumulator& scores, const std::function<void(const Correction&)>& on_new_peaks) {
   Vals<f32> bases;
   Vals<f32> corrections;
   std::vector<Var<f32>> shifts;
@@ -44,6 +49,8 @@ OnlineSoftmax::Correction OnlineSoftmax::weigh(Accumulator& scores) {
     is_large |= abs(shifts.back()) > kLargestShift;
   }
 
+  Correction correction{corrections, has_risen};
+  on_new_peaks(correction);
   k_->if_(is_large, [&] {
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       for (int j = 0; j < scores.own_cols(); ++j) scores.own(static_cast<int>(i), j) -= bases[i];
@@ -58,7 +65,7 @@ OnlineSoftmax::Correction OnlineSoftmax::weigh(Accumulator& scores) {
       rows_[i].sum += score;
     }
   }
-  return {corrections, has_risen};
+  return correction;
 }
 
 void OnlineSoftmax::correct(Accumulator& results, const Correction& correction) {

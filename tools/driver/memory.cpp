@@ -19,12 +19,15 @@ std::pair<Allocation&, std::size_t> locate(OpaqueContext& context, DevicePointer
 Type type_of(TensorElement element) {
   switch (element) {
     case TensorElement::U8: return Type::U8;
-    case TensorElement::U16:
-    case TensorElement::F16:
-    case TensorElement::BF16: return Type::U16;
-    case TensorElement::U64:
-    case TensorElement::S64:
-    case TensorElement::F64: return Type::U64;
+    case TensorElement::U16: return Type::U16;
+    case TensorElement::S32: return Type::S32;
+    case TensorElement::U64: return Type::U64;
+    case TensorElement::S64: return Type::S64;
+    case TensorElement::F16: return Type::F16;
+    case TensorElement::F32: return Type::F32;
+    case TensorElement::F64: return Type::F64;
+    case TensorElement::BF16: return Type::BF16;
+    case TensorElement::TF32: return Type::TF32;
     default: return Type::U32;
   }
 }

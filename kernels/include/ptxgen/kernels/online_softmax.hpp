@@ -41,6 +41,10 @@ class OnlineSoftmax {
     Var<f32> sum;
   };
 
+  /// Calls `on_new_peaks` before the exponentials, for which the correction's registers may be
+  /// needed.
+  Correction weigh(Accumulator& scores, const std::function<void(const Correction&)>& on_new_peaks);
+
   Builder* k_;
   Val<f32> scale_log2_;
   std::vector<Row> rows_;
