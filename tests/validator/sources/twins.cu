@@ -355,6 +355,26 @@ KERNEL(source_reused, missing_async_wait)(float* out, int rounds) {
   }
 }
 
+KERNEL(exit_too_soon, missing_async_wait)(float* out) {
+  __shared__ alignas(128) float tile[128];
+  tile[X] = X;
+  ptx::fence_proxy_async();
+  __syncthreads();
+  if (X != 0) return;
+  ptx::cp_async_bulk(ptx::space_global, ptx::space_shared, out, tile, sizeof tile);
+  ptx::cp_async_bulk_commit_group();
+  MEND(ptx::cp_async_bulk_wait_group_read(ptx::n32_t<0>{}));
+}
+
+KERNEL(__cluster_dims__(2, 1, 1) host_leaves, missing_barrier)(float* out) {
+  __shared__ float s[128];
+  const cg::cluster_group cluster = cg::this_cluster();
+  s[X] = X;
+  cluster.sync();
+  out[X] = cluster.map_shared_rank(s, 0)[X];
+  MEND(cluster.sync());
+}
+
 KERNEL(named_pair, barrier_deadlock)(float* out) {
   __shared__ float s[128];
   s[X] = X;

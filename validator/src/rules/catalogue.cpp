@@ -131,7 +131,8 @@ constexpr Description kDescriptions[] = {
      "One of the two writes, and no block, named or warp barrier and no mbarrier orders them. The "
      "lanes of a warp race like any other threads, and neither a shuffle nor .volatile orders "
      "them. "
-     "Two atomics, or two stores of the same value, are no race.",
+     "Two atomics, or two stores of the same value, are no race. In a cluster, a block must also "
+     "outlast every access to its memory.",
      R"(
   st.shared.u32 [%own], %t;
 + bar.sync 0;
@@ -166,7 +167,8 @@ wait:
 )"},
     {rule::kMissingAsyncWait, Error, "asynchronous work whose memory or result is used too soon",
      "What cp.async, a bulk copy or wgmma writes may not be touched, and what it reads may not be "
-     "overwritten, until a wait has covered it. A block barrier is no such wait.",
+     "overwritten, until a wait has covered it. A block barrier is no such wait. Nor may a thread "
+     "exit before its bulk stores have read their source.",
      R"(
   mad.wide.u32 %data, %t, 4, %data;
   cp.async.ca.shared.global [%own], [%data], 4;

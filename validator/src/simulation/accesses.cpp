@@ -147,6 +147,19 @@ void Machine::check_alignment(Warp& warp, u32 pc, const Places& places, u32 alig
   }
 }
 
+void Machine::note_guests(u32 pc, const Access& access, const Places& places) {
+  // An asynchronous instruction's guest is its data, not the thread that rings the mbarrier.
+  if (includes(steps_[pc].effects, isa::Effect::Asynchronous) &&
+      !order_.is_asynchronous(access.deed.first))
+    return;
+  for (const u32 lane : EachLane{places.shared}) {
+    const u32 rank = places.offsets[lane] / kBlockStride;
+    if (rank != warps_[access.lanes.warp].rank)
+      blocks_[rank].guests[access.deed.agent(lane)] = {access.deed.time,
+                                                       {pc, access.lanes.thread(lane)}};
+  }
+}
+
 void Machine::touch(u32 pc, Access access, const Places& places) {
   access.lanes.mask = places.shared;
   if (places.shared == 0) return;
@@ -155,8 +168,13 @@ void Machine::touch(u32 pc, Access access, const Places& places) {
   if (const u32 offset = places.offsets[lowest_lane(places.shared)];
       offset > visits.highest_offset) {
     visits.highest_offset = offset;
-    if (visits.count > 1 && outcome_.is_limited_by_inputs) taint |= kStretched;
+    // Bulk copies, products and mbarriers go round rings, never along a thread's own row.
+    const Op op = steps_[pc].op();
+    const bool may_run_on =
+        op == Op::Ld || op == Op::St || op == Op::Atom || op == Op::Red || op == Op::CpAsync;
+    if (may_run_on && visits.count > 1 && outcome_.is_limited_by_inputs) taint |= kStretched;
   }
+  if (blocks_.size() > 1) note_guests(pc, access, places);
   access.offsets = places.offsets.data();
   access.site = pc << kSiteShift | taint;
   if (access.kind == Kind::Read) {

@@ -185,6 +185,7 @@ void Machine::copy_bulk(Warp& warp, u32 pc, u32 lane) {
     // A copy to another block is over when that block says so, which is not followed here.
     access.deed =
         target != nullptr ? order_.now(warp.index) : order_.issue(Queue::BulkCopies, warp.index);
+    if (target == nullptr) warp.last_bulk_store[lane] = {access.deed.time, pc};
     touch(pc, access,
           locate_range(warp, pc, *source, lane, bytes,
                        is_tensor_copy(step) ? kTensorAlignment : kBulkUnit));

@@ -67,6 +67,10 @@ class Machine {
     std::vector<Visits> visits;
     Memory local;
     PerLane<u32> last_store;  ///< since its last block barrier
+    /// Each lane's latest bulk copy out of shared memory, and its step.
+    PerLane<std::pair<Time, u32>> last_bulk_store{};
+    /// For each barrier, one more than the phase in which the warp last arrived without waiting.
+    std::array<u64, Barriers::kCount> arrived_in{};
     u32 register_count = 0;
     /// By register: the product that is writing it, and that product's step.
     std::vector<std::pair<Time, u32>> products;
@@ -80,6 +84,9 @@ class Machine {
     /// For each barrier, the first to arrive at one that needs the whole block, and in which phase.
     std::array<std::pair<Sighting, u64>, Barriers::kCount> first_arrivals{};
     std::vector<Sighting> last_stores_of_exited{};
+    /// The latest access by each agent of another block, and all that the exited threads knew.
+    std::map<Agent, std::pair<Time, Sighting>> guests{};
+    Clock at_exit{};
   };
   /// A tensor copy that has not landed, since nobody knows how many bytes it counts for.
   struct Unsized {
@@ -127,6 +134,7 @@ class Machine {
   void record(Warp& warp, u32 pc, u32 lanes);
   void meet_unknown(u32 pc);
   void end(Outcome::End how, u32 pc);
+  void check_guests();
   void sum_up();
 
   // compute.cpp: registers.
@@ -161,6 +169,7 @@ class Machine {
   u32 object_at(u64 offset) const;
   void check_bounds(Warp& warp, u32 pc, const Address& address, Places& places, u32 bytes);
   void check_alignment(Warp& warp, u32 pc, const Places& places, u32 alignment);
+  void note_guests(u32 pc, const Access& access, const Places& places);
   void touch(u32 pc, Access access, const Places& places);
   void access_memory(Warp& warp, u32 pc, u32 lanes);
   void load(Warp& warp, u32 pc, const Places& places, u32 lanes);
@@ -199,12 +208,16 @@ class Machine {
   Suspicion* suspect(std::string_view rule, u32 pc, u32 other_pc = kNone, Taint taint = 0);
   void conclude(Suspicion& suspicion, std::string remedy) const;
   void note(std::string_view rule, u32 pc, std::string message);
+  void warn(std::string_view rule, u32 pc, std::string message, std::string remedy);
   void report_conflict(const Conflict& conflict, Taint taint);
   void report_stray(u32 pc, u32 thread, u32 object, s64 offset, u32 bytes);
   void report_misalignment(u32 pc, u32 thread, u64 excess, u32 alignment, Taint taint);
   void report_divergence(Sighting waiter, Sighting other, bool has_exited);
   void report_early_use(u32 pc, u32 product, u32 reg);
   void report_bytes(const Unsized& copy, const std::string& message);
+  void report_early_exit(Sighting copy);
+  void report_late_guest(Sighting guest, u32 rank);
+  void report_second_arrival(Sighting arrival, u32 barrier);
   void report_deadlock();
   std::string describe_wait(Warp& warp, const Path& path);
 

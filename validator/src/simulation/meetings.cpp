@@ -144,6 +144,8 @@ Machine::Path Machine::arrive_at_barrier(Warp& warp, Parties parties) {
       report_divergence(first, here, false);
     }
   }
+  if (!arrival.waits && std::exchange(warp.arrived_in[barrier], phase + 1) == phase + 1)
+    report_second_arrival({front.pc, arrival.lanes.thread(lowest_lane(front.lanes))}, barrier);
   warp.last_store.fill(kNone);
   block.barriers.arrive(barrier, arrival);
   outcome_.work += warps_.size() / 2;

@@ -50,7 +50,8 @@ struct Outcome {
 
   Trial trial;
   End end = End::Finished;
-  u32 last_step = kNone;  ///< where it ended, if not by finishing
+  u32 last_step = kNone;           ///< where it ended, if not by finishing
+  std::vector<u32> stuck_steps{};  ///< after a deadlock, where threads wait
   u64 work = 0;
   std::vector<Suspicion> suspicions{};
   std::vector<Activity> activity{};

@@ -97,6 +97,7 @@ Outcome Machine::run() && {
     idle = events_ != events || land_tensor_copies() ? 0 : idle + 1;
     if (idle == kIdleRounds) report_deadlock();
   }
+  if (!has_ended_) check_guests();
   sum_up();
   return std::move(outcome_);
 }
@@ -106,6 +107,15 @@ void Machine::end(End how, u32 pc) {
   has_ended_ = true;
   outcome_.end = how;
   outcome_.last_step = pc;
+}
+
+/// A block's shared memory ends with its last thread, so one of them must outlast each guest.
+void Machine::check_guests() {
+  for (u32 rank = 0; rank < blocks_.size(); ++rank) {
+    for (const auto& [agent, visit] : blocks_[rank].guests) {
+      if (blocks_[rank].at_exit.seen[agent] < visit.first) report_late_guest(visit.second, rank);
+    }
+  }
 }
 
 void Machine::sum_up() {
@@ -240,12 +250,16 @@ void Machine::retire(Warp& warp, u32 lanes) {
   Block& block = blocks_[warp.rank];
   std::vector<Sighting>& stores = block.last_stores_of_exited;
   for (const u32 lane : EachLane{lanes}) {
+    if (const auto [time, copy] = warp.last_bulk_store[lane];
+        order_.finished(Queue::BulkCopies, warp.index, lane) < time)
+      report_early_exit({copy, Lanes{warp.index}.thread(lane)});
     const u32 pc = warp.last_store[lane];
     if (pc != kNone && std::none_of(stores.begin(), stores.end(),
                                     [pc](const Sighting& each) { return each.step == pc; }))
       stores.push_back({pc, Lanes{warp.index}.thread(lane)});
   }
   check_skipped_barriers(warp.rank);
+  if (blocks_.size() > 1) order_.release({warp.index, lanes}, block.at_exit);
   warp.live &= ~lanes;
   block.barriers.retire({warp.index, lanes}, warp.live == 0);
   cluster_barrier_.retire({warp.index, lanes});

@@ -16,7 +16,9 @@ class Judge {
     if (own.end == End::Rejected) return false;
     const std::string_view name = suspicion.draft.rule;
     if (name == rule::kSharedOutOfBounds) return upholds_overrun(suspicion);
-    if (name == rule::kBarrierDeadlock) return upholds_deadlock(suspicion, own);
+    if (name == rule::kBarrierDeadlock)
+      return suspicion.draft.severity == Severity::Warning ? own.trial.is_plain()
+                                                           : upholds_deadlock(own);
     // Whatever data may be an index into, the smallest values are within it.
     constexpr u32 kSafestRange = 4;
     if ((suspicion.taint & kData) != 0 && (own.trial.data_range > kSafestRange || own.trial.needle))
@@ -81,10 +83,13 @@ class Judge {
   }
 
   /// A producer and a consumer may count by different parameters, which must then agree.
-  bool upholds_deadlock(const Suspicion& suspicion, const Outcome& own) const {
+  bool upholds_deadlock(const Outcome& own) const {
     return own.trial.is_plain() && !any_other([&](const Outcome& other) {
+             const auto goes_further = [&](u32 step) {
+               return other.activity[step].total > own.activity[step].total;
+             };
              return other.end != End::Deadlocked && other.end != End::Blinded &&
-                    other.activity[suspicion.step].total > own.activity[suspicion.step].total;
+                    std::all_of(own.stuck_steps.begin(), own.stuck_steps.end(), goes_further);
            });
   }
 

@@ -191,10 +191,39 @@ void Machine::report_early_use(u32 pc, u32 product, u32 reg) {
 
 void Machine::report_bytes(const Unsized& copy, const std::string& message) {
   end(Outcome::End::Deadlocked, copy.step);
+  outcome_.stuck_steps.push_back(copy.step);
   Suspicion* suspicion = suspect(rule::kBarrierDeadlock, copy.step);
   if (suspicion == nullptr) return;
   suspicion->draft.message = message;
   conclude(*suspicion, "have mbarrier.arrive.expect_tx announce the whole box of each copy");
+}
+
+void Machine::warn(std::string_view rule, u32 pc, std::string message, std::string remedy) {
+  Suspicion* suspicion = suspect(rule, pc);
+  if (suspicion == nullptr) return;
+  suspicion->draft = {rule, Severity::Warning, origin_of(pc), std::move(message)};
+  conclude(*suspicion, std::move(remedy));
+}
+
+void Machine::report_early_exit(Sighting copy) {
+  warn(rule::kMissingAsyncWait, copy.step,
+       fmt::format("{} exits while this copy may still be reading the block's shared memory",
+                   name_thread(copy.thread)),
+       fmt::format("put {} before the exit", wait_for(steps_[copy.step])));
+}
+
+void Machine::report_late_guest(Sighting guest, u32 rank) {
+  warn(rule::kMissingBarrier, guest.step,
+       fmt::format("{} touches the shared memory of block {}, which may have exited",
+                   name_thread(guest.thread), rank),
+       "end the kernel with a cluster barrier, or have each block wait for the last arrivals");
+}
+
+void Machine::report_second_arrival(Sighting arrival, u32 barrier) {
+  warn(rule::kBarrierDeadlock, arrival.step,
+       fmt::format("{} arrives at barrier {} again before it has opened, which upsets its count",
+                   name_thread(arrival.thread), barrier),
+       "have the warp wait for those who take the barrier before it arrives again");
 }
 
 std::string Machine::describe_wait(Warp& warp, const Path& path) {
@@ -249,6 +278,7 @@ void Machine::report_deadlock() {
                             : path.state == Path::State::AwaitsWarp        ? 4
                                                                            : 5;
       const u32 at = polls ? warp.polled_step : path.pc;
+      if (path.state != Path::State::Paused) outcome_.activity[at].total -= count_lanes(path.lanes);
       if (std::none_of(waiters.begin(), waiters.end(),
                        [at](const Waiter& each) { return each.step == at; }))
         waiters.push_back({innocence, at, &warp, &path});
@@ -273,6 +303,7 @@ void Machine::report_deadlock() {
                                  cause.step);
   if (suspicion == nullptr) return;
   suspicion->draft.message = describe(cause, "for ever");
+  for (const Waiter& waiter : waiters) outcome_.stuck_steps.push_back(waiter.step);
   constexpr std::size_t kMostWaiters = 4;
   for (std::size_t i = 1; i < std::min(waiters.size(), kMostWaiters); ++i)
     suspicion->draft.notes.push_back({describe(waiters[i], "here"), origin_of(waiters[i].step)});
