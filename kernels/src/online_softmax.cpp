@@ -22,7 +22,14 @@ void OnlineSoftmax::absorb(Accumulator& scores, Accumulator& results) {
 }
 
 OnlineSoftmax::Correction OnlineSoftmax::weigh(Accumulator& scores) {
-  return weigh(scores, [](const Correction& /*correction*/) {});
+  Correction correction = weigh(scores, [](const Correction& /*correction*/) {});
+  // No sum is ever negative. But unless something depends on them here, the assembler moves the
+  // exponentials past the caller's wait, and they overlap nothing. The vote lets it keep
+  // descriptors in uniform registers.
+  Var<f32> least = k_->var<f32>(0.0F);
+  for (const Row& row : rows_) least = min(least, row.sum);
+  k_->trap_if(k_->op<bool>("vote.sync.any.pred", least < 0.0F, ~0U));
+  return correction;
 }
 
 OnlineSoftmax::Correction OnlineSoftmax::weigh(

@@ -15,8 +15,8 @@ Device hopper() { return kHopper.runs_on(device().capability()) ? device() : ope
 
 std::vector<f16> small_integers(int count, unsigned seed) {
   std::mt19937 engine(seed);
-  std::vector<f16> values;
-  for (int i = 0; i < count; ++i) values.emplace_back(static_cast<f32>(engine() % 7) - 3);
+  std::vector<f16> values(static_cast<std::size_t>(count));
+  for (f16& value : values) value = f16(static_cast<f32>(engine() % 7) - 3);
   return values;
 }
 

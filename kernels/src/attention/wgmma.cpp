@@ -171,30 +171,24 @@ void attend(Builder& k, const Inputs& in, const WgmmaAttentionTiling& tiling) {
         for (std::size_t i = 0; i < weights.size(); ++i)
           weights[i].take(scores.of_warp(), static_cast<int>(i) * Fragment::kDepth);
       };
-      Var<u32> next_keys = k.var<u32>(0, "keys_stage");
-      const auto receive_keys_after = [&](const Val<u32>& step) {
-        k.if_(step + 1 < tile.steps, [&] { next_keys = k_receiver.receive().index; });
-      };
 
       start_scores(k_receiver.receive());
       await_products(k);
       weigh(constant<u32>(0));
       round_weights();
-      receive_keys_after(constant<u32>(0));
 
       // The softmax of one step overlaps this consumer's product for the step before, and then,
       // because they take turns, the other consumers' products.
       k.for_(1, tile.steps, 1, [&](const Val<u32>& step) {
+        const Stage stage = k_receiver.receive();
         const Val<bool> is_first = consumer.index() == 0;
         consumer.await_turn(!(is_first & (step == 1)));
-        start_scores({next_keys});
+        start_scores(stage);
         start_results();
         const Val<bool> is_last = consumer.index() == consumers - 1;
         consumer.pass_turn(!(is_last & (step + 1 == tile.steps)));
         await_products(k, 1);
         const OnlineSoftmax::Correction correction = weigh(step);
-        // Without a branch here, the assembler moves the wait ahead of most of the exponentials.
-        receive_keys_after(step);
         await_products(k);
         v_receiver.release();
         softmax.correct(results.of_warp(), correction);
