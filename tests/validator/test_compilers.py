@@ -13,7 +13,7 @@ FOREIGN = sorted(ROOT.glob("../shared/foreign/*.ptx"))
 TWINS = {
     name: rule.replace("_", "-")
     for name, rule in re.findall(
-        r"^KERNEL\(.*?(\w+), (\w+)\)", (SOURCES / "twins.cu").read_text(), re.M
+        r"^KERNEL\(.*?([a-z_]+), ([a-z_]+)\)", (SOURCES / "twins.cu").read_text(), re.M
     )
 }
 

@@ -392,7 +392,69 @@ KERNEL(__cluster_dims__(2, 1, 1) peers, missing_barrier)(const float* in, float*
   cluster.sync();
 }
 
+KERNEL(barrier_in_the_tree, divergent_barrier)(const float* in, float* out) {
+  __shared__ float s[256];
+  s[X] = in[X];
+  __syncthreads();
+  for (int gap = blockDim.x / 2; gap > 0; gap /= 2) {
+    if (X < gap) {
+      s[X] += s[X + gap];
+      if (!FIXED) __syncthreads();
+    }
+    MEND(__syncthreads());
+  }
+  if (X == 0) *out = s[0];
+}
+
+KERNEL(one_name_for_two, divergent_barrier)(float* out) {
+  __shared__ float s[256];
+  s[X] = X;
+  asm volatile("bar.sync %0, 128;" ::"r"(FIXED ? 1 + X / 128 : 1) : "memory");
+  out[X] = s[X ^ 64];
+}
+
+KERNEL(half_a_mask, missing_barrier)(float* out) {
+  __shared__ float s[32];
+  s[X] = X;
+  __syncwarp(FIXED ? ~0U : 0xffff);
+  out[X] = s[X ^ 16];
+}
+
+KERNEL(ring_too_short, shared_out_of_bounds)(const float* in, float* out, int tiles) {
+  __shared__ float ring[FIXED ? 3 : 2][128];
+  if (X >= 128) return;
+#pragma unroll 1
+  for (int i = 0; i < tiles; ++i) {
+    ring[i % 3][X] = in[128 * i + X];
+    __syncthreads();
+    out[128 * i + X] = ring[i % 3][X ^ 1];
+  }
+}
+
 // Sound kernels that invite a false alarm.
+
+KERNEL(stride_by_parameter, clean)(float* data, int threads) {
+  __shared__ float s[512];
+  for (int i = X; i < 512; i += threads) s[i] = data[i];
+  for (int i = X; i < 512; i += threads) s[i] *= data[i + 512];
+  __syncthreads();
+  data[X] = s[511 - X];
+}
+
+KERNEL(search, clean)(const int* starts, int* out, int key) {
+  __shared__ int row;
+  if (starts[X] <= key && key < starts[X + 1]) row = X;
+  __syncthreads();
+  out[X] = row;
+}
+
+KERNEL(wide_tiles, clean)(float* out) {
+  __shared__ float s[128];
+  const auto tile = cg::tiled_partition<64>(cg::this_thread_block());
+  s[X] = X;
+  tile.sync();
+  out[X] = s[X ^ 32];
+}
 
 KERNEL(parts_by_parameter, clean)(const float* in, float* out, int first, int second) {
   extern __shared__ float pool[];

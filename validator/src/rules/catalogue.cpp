@@ -104,7 +104,8 @@ constexpr Description kDescriptions[] = {
 +.visible .entry example() { ret; }
 )"},
     {rule::kUninitializedRegister, Error, "a register read that no write reaches",
-     "The value is followed through moves, which compilers make of undefined values, to where it "
+     "The value is followed through moves and selections, which compilers make of undefined "
+     "values, to where it "
      "is used. A write on any one path, under any predicate, satisfies the rule.",
      R"(
 + mov.u32 %x, 0;

@@ -78,7 +78,9 @@ std::optional<Draft> find_gap(const Facts& facts, std::span<const Outcome> outco
   if (ended(End::Finished) == nullptr && ended(End::Tired) != nullptr)
     return incomplete(origin_of(ended(End::Tired)->last_step),
                       "the simulation's budget ran out here, before any trial had finished");
-  if (unreached.empty()) return std::nullopt;
+  // Where nothing made up steered it, what a finished trial did not reach is dead in this shape.
+  const bool is_dead = outcomes[0].end == End::Finished && outcomes[0].taints_seen == 0;
+  if (unreached.empty() || is_dead) return std::nullopt;
   return incomplete(origin_of(unreached[0]),
                     fmt::format("no trial came to this instruction{}",
                                 unreached.size() > 1
@@ -95,7 +97,7 @@ Hearing hear(const Facts& facts, const Shape& shape, std::span<const Outcome> ou
   };
   const auto is_snug = [](const Outcome& outcome) {
     return outcome.end != End::Rejected && outcome.fills_arrays && !outcome.reads_of_nothing &&
-           outcome.straying_steps.empty();
+           outcome.overruns.empty();
   };
   const auto is_void = [](const Outcome& outcome) {
     return outcome.end == End::Rejected ||
@@ -124,8 +126,9 @@ std::optional<Dim3> given_block(const ValidateOptions& options, const std::strin
 
 void check_by_simulation(const Facts& facts, const ValidateOptions& options, Findings& out) {
   const ir::Function& entry = *facts.program.function;
-  const std::vector<Shape> shapes = plausible_shapes(facts, given_block(options, entry.name));
-  if (shapes.empty() || !Machine::can_hold(facts))
+  std::vector<Shape> shapes = plausible_shapes(facts, given_block(options, entry.name));
+  std::erase_if(shapes, [&](const Shape& shape) { return !Machine::can_hold(facts, shape); });
+  if (shapes.empty())
     return out.add(incomplete(
         entry.origin, "the block, its cluster or its shared memory is too large to simulate"));
 

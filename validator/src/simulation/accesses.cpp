@@ -24,7 +24,8 @@ u32 element_bytes(const Step& step) { return static_cast<u32>(size_of(step.opera
 
 Machine::Range Machine::bounds_of(u32 object) const {
   if (object == kNone)
-    return {0, static_cast<s64>(facts_.program.dynamic_shared_offset + shared_limit_)};
+    return {0, static_cast<s64>(facts_.program.dynamic_shared_offset + shared_limit_ +
+                                kReservedSharedBytes)};
   const Object& array = facts_.program.objects[object];
   const u64 bytes =
       array.variable->is_dynamic_shared()
@@ -71,7 +72,11 @@ void Machine::check_bounds(Warp& warp, u32 pc, const Address& address, Places& p
 
     places.shared &= ~(1U << lane);
     if (std::exchange(has_strayed, true)) continue;
-    outcome_.straying_steps.insert(pc);
+    const auto [overrun, is_new] =
+        outcome_.overruns.try_emplace(pc, Outcome::Overrun{warp.index, offset});
+    if (Outcome::Overrun& known = overrun->second;
+        !is_new && known.warp == warp.index && offset >= known.furthest)
+      known = {warp.index, offset, offset == known.furthest};
     outcome_.overrun_objects.insert(object);
     if ((places.taints.of(1U << lane) & kMadeUp) != 0) continue;
     outcome_.strays_by_itself = true;
@@ -191,10 +196,15 @@ void Machine::touch(u32 pc, Access access, const Places& places) {
   const bool is_one_warp = conflict->earlier.thread / kWarpLanes == access.lanes.warp;
   if (((earlier | taint) & kData) != 0 && ((earlier & taint & kData) != 0 || !is_one_warp)) return;
   conflict->earlier.site >>= kSiteShift;
+  // Data may also be promised to pick a single writer, as a search of a sorted table does.
+  if (conflict->earlier.site == pc &&
+      has_lane(warps_[access.lanes.warp].steered_by_data, conflict->later.thread % kWarpLanes) &&
+      !order_.is_asynchronous(access.deed.first))
+    return;
   conflict->later.site = pc;
   // If one thread's loop has run into another's part, whatever follows may be due to that.
-  after_conflict_ |= (earlier | taint) & kStretched;
-  report_conflict(*conflict, earlier | taint | after_conflict_);
+  doubts_ |= (earlier | taint) & kStretched;
+  report_conflict(*conflict, earlier | taint | doubts_);
 }
 
 void Machine::access_memory(Warp& warp, u32 pc, u32 lanes) {
@@ -218,7 +228,7 @@ void Machine::access_memory(Warp& warp, u32 pc, u32 lanes) {
     if (is_needed(pc)) load(warp, pc, places, lanes);
   }
   if (writes(access.kind)) {
-    for (const u32 lane : EachLane{places.shared | places.global}) warp.last_store[lane] = pc;
+    for (const u32 lane : EachLane{places.shared | places.global}) warp.last_work[lane] = pc;
   }
   touch(pc, access, places);
   if (is_atomic(access.kind)) synchronize_through(warp, step, places, access.kind);
@@ -248,7 +258,9 @@ void Machine::load(Warp& warp, u32 pc, const Places& places, u32 lanes) {
       if (!word) {
         u64 key = may_change && has_lane(places.global, lane) ? mix(at, warp.visits[pc].count) : at;
         if (step.op() == Op::Atom) key = mix(key, Lanes{warp.index}.thread(lane));
-        word = {inputs_.datum(key, need), kData};
+        // A loop that spins on high bits gets some, now and then.
+        const bool is_spinning = may_change && warp.visits[pc].count % 8 == 0;
+        word = {inputs_.datum(key, is_spinning ? Slice::Need::Float : need), kData};
       }
       value(warp, step.out[i]).set(lane, isa::extend(word->bits, type), word->taint | of_address);
     }

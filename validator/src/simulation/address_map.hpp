@@ -31,6 +31,10 @@ constexpr u64 kSharedOffsetMask = (u64{1} << kRankShift) - 1;
 /// A parameter or a constant has its object's number, plus one, above these bits.
 constexpr int kObjectShift = 16;
 
+/// The driver's part of shared memory, which cooperative groups use, lies after any that a launch
+/// could ask for.
+constexpr u64 kReservedSharedBytes = 1024;
+
 /// A variable's address in its own space.
 inline u64 address_of(const Program& program, u32 object) {
   switch (program.objects[object].space()) {

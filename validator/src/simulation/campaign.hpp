@@ -15,9 +15,9 @@ class Campaign {
   bool has_budget() const { return spent_ < kBudget; }
 
  private:
-  /// A unit of work takes about a tenth of a microsecond. Counting work, not time, gives the same
-  /// findings on every machine.
-  static constexpr u64 kBudget = 8'000'000;
+  /// A unit of work takes a few tenths of a microsecond at most. Counting work, not time, gives the
+  /// same findings on every machine.
+  static constexpr u64 kBudget = 6'000'000;
 
   void attempt(const Trial& trial);
   Outcome simulate(const Trial& trial, const Slice& slice, u64 patience, u64 budget);

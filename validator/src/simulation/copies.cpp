@@ -77,7 +77,13 @@ void Machine::count_at_mbarrier(Warp& warp, u32 pc, u32 lanes, MbarrierState& st
     const u64 phase = mbarrier.phase();
     const u32 count = step.in.empty() ? 1 : static_cast<u32>(get(warp, step.in[0], lane));
     const u32 arrivals = step.has(Mod::ExpectTx) ? 1 : count;
-    if (step.op() == Op::MbarrierExpectTx || step.has(Mod::ExpectTx)) mbarrier.expect_bytes(count);
+    if (step.op() == Op::MbarrierExpectTx || step.has(Mod::ExpectTx)) {
+      mbarrier.expect_bytes(count);
+      // Bytes from a parameter must agree with other parameters, and none at all prove nothing.
+      const bool is_made_up = (value(warp, step.in[0].reg).taints.of(1U << lane) & kParameter) != 0;
+      if (is_made_up) doubts_ |= kStretched;
+      if (is_made_up && count == 0 && !outcome_.trial.is_plain()) end(Outcome::End::Rejected, pc);
+    }
     if (step.op() == Op::MbarrierCompleteTx) mbarrier.complete_bytes(count);
     if (step.op() == Op::MbarrierArriveDrop) mbarrier.drop(arrivals);
     // Without .noinc, the arrival of the copies only makes up for one that is added now.

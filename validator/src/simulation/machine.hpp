@@ -35,11 +35,8 @@ class Machine {
  public:
   Machine(const Setting& setting, const Trial& trial);
 
-  /// Whether the entry's shared memory is within what a machine can address.
-  static bool can_hold(const Facts& facts) {
-    return facts.program.dynamic_shared_offset + facts.module.target.shared_bytes_per_block() <=
-           kBlockStride;
-  }
+  /// Whether the cluster's registers and shared memory are within what a machine can keep.
+  static bool can_hold(const Facts& facts, const Shape& shape);
   Outcome run() &&;
 
  private:
@@ -66,7 +63,10 @@ class Machine {
     std::vector<Value> registers;
     std::vector<Visits> visits;
     Memory local;
-    PerLane<u32> last_store;  ///< since its last block barrier
+    /// Since the warp's last block barrier: each lane's latest store or test, and the lanes that
+    /// have tested data.
+    PerLane<u32> last_work;
+    u32 steered_by_data = 0;
     /// Each lane's latest bulk copy out of shared memory, and its step.
     PerLane<std::pair<Time, u32>> last_bulk_store{};
     /// For each barrier, one more than the phase in which the warp last arrived without waiting.
@@ -80,10 +80,17 @@ class Machine {
   };
 
   struct Block {
+    /// Who arrived at a barrier with a count, and when: in this phase, and in the one before.
+    struct Roster {
+      std::vector<std::pair<Time, Sighting>> now;
+      std::vector<std::pair<Time, Sighting>> before;
+    };
+
     Barriers barriers;
+    std::array<Roster, Barriers::kCount> rosters{};
     /// For each barrier, the first to arrive at one that needs the whole block, and in which phase.
     std::array<std::pair<Sighting, u64>, Barriers::kCount> first_arrivals{};
-    std::vector<Sighting> last_stores_of_exited{};
+    std::vector<Sighting> last_work_of_exited{};
     /// The latest access by each agent of another block, and all that the exited threads knew.
     std::map<Agent, std::pair<Time, Sighting>> guests{};
     Clock at_exit{};
@@ -157,6 +164,7 @@ class Machine {
   u32 invited_by(Warp& warp, const Step& step, u32 lane) const;
   Path hold(Warp& warp, Parties parties);
   Path arrive_at_barrier(Warp& warp, Parties parties);
+  void check_pairing(Warp& warp, const Path& party, u32 barrier);
   void leave_barrier(Warp& warp, const Path& path);
   void check_skipped_barriers(u32 rank);
   bool set_register_count(Warp& warp, u32 pc);
@@ -218,6 +226,7 @@ class Machine {
   void report_early_exit(Sighting copy);
   void report_late_guest(Sighting guest, u32 rank);
   void report_second_arrival(Sighting arrival, u32 barrier);
+  void report_loose_pairing(Sighting arrival, Sighting earlier, u32 barrier);
   void report_deadlock();
   std::string describe_wait(Warp& warp, const Path& path);
 
@@ -232,7 +241,7 @@ class Machine {
   u64 shared_limit_ = facts_.module.target.shared_bytes_per_block();
   bool has_ended_ = false;
   bool has_fence_ = false;
-  Taint after_conflict_ = 0;
+  Taint doubts_ = 0;  ///< on every race from now on
 
   u32 warps_per_block_;
   std::vector<Warp> warps_;

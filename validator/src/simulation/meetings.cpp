@@ -104,7 +104,10 @@ Machine::Path Machine::hold(Warp& warp, Parties parties) {
     case Op::Barrier: return arrive_at_barrier(warp, parties);
     case Op::Setmaxnreg:
       return {.state = set_register_count(warp, pc) ? Path::State::Ready : Path::State::Paused};
-    case Op::BarWarp: order_.sync_warp({warp.index, lanes}); break;
+    case Op::BarWarp:
+      order_.sync_warp(
+          {warp.index, lanes & invited_by(warp, steps_[pc], lowest_lane(parties.front().lanes))});
+      break;
     case Op::Ldmatrix:
     case Op::Stmatrix: move_tiles(warp, pc, lanes); break;
     case Op::Wgmma: multiply(warp, pc, lanes); break;
@@ -127,8 +130,12 @@ Machine::Path Machine::arrive_at_barrier(Warp& warp, Parties parties) {
   }
   const u64 phase = block.barriers.phase(barrier);
   Barriers::Arrival arrival{.lanes = {warp.index, 0}, .waits = !step.has(Mod::Arrive)};
-  if (const Operand* count = step.operand(Purpose::Count); count != nullptr && operand(*count) != 0)
+  if (const Operand* count = step.operand(Purpose::Count);
+      count != nullptr && operand(*count) != 0) {
+    if (operand(*count) % kWarpLanes != 0) end(Outcome::End::Rejected, front.pc);
     arrival.warps = ceil_div(operand(*count), kWarpLanes);
+    check_pairing(warp, front, barrier);
+  }
   for (const Path& party : parties) {
     const Step& own = steps_[party.pc];
     arrival.lanes.mask |= party.lanes;
@@ -146,12 +153,27 @@ Machine::Path Machine::arrive_at_barrier(Warp& warp, Parties parties) {
   }
   if (!arrival.waits && std::exchange(warp.arrived_in[barrier], phase + 1) == phase + 1)
     report_second_arrival({front.pc, arrival.lanes.thread(lowest_lane(front.lanes))}, barrier);
-  warp.last_store.fill(kNone);
+  warp.steered_by_data = 0;
+  warp.last_work.fill(kNone);
   block.barriers.arrive(barrier, arrival);
   outcome_.work += warps_.size() / 2;
   ++events_;
   if (!arrival.waits) return {};
   return {.state = Path::State::AwaitsBarrier, .barrier = barrier, .phase = phase};
+}
+
+/// A barrier that counts only some warps pairs up whichever come first. So each arrival must follow
+/// all those of the phase before, or it could have taken the place of one.
+void Machine::check_pairing(Warp& warp, const Path& party, u32 barrier) {
+  Block& block = blocks_[warp.rank];
+  Block::Roster& roster = block.rosters[barrier];
+  if (block.barriers.arrived_warps(barrier) == 0) roster.before = std::exchange(roster.now, {});
+  const Sighting here{party.pc, Lanes{warp.index}.thread(lowest_lane(party.lanes))};
+  for (const auto& [time, earlier] : roster.before) {
+    if (!order_.precedes(earlier.thread, time, here.thread))
+      report_loose_pairing(here, earlier, barrier);
+  }
+  roster.now.emplace_back(order_.now(warp.index).time, here);
 }
 
 void Machine::leave_barrier(Warp& warp, const Path& path) {
@@ -167,17 +189,17 @@ void Machine::leave_barrier(Warp& warp, const Path& path) {
   add(warp, {path.pc + 1, path.lanes});
 }
 
-/// A thread that exits is excused from later barriers. But one whose last store lies beyond a
-/// barrier went round it and carried on, which is no early exit.
+/// A thread that exits is excused from later barriers. But one whose last store or test lies beyond
+/// a barrier went round it and carried on, which is no early exit.
 void Machine::check_skipped_barriers(u32 rank) {
   const Block& block = blocks_[rank];
   for (u32 barrier = 0; barrier < Barriers::kCount; ++barrier) {
     const auto& [waiter, phase] = block.first_arrivals[barrier];
     if (waiter.step == kNone || phase != block.barriers.phase(barrier)) continue;
-    for (const Sighting& store : block.last_stores_of_exited) {
-      if (facts_.flow.reaches(waiter.step, store.step) &&
-          !facts_.flow.reaches(store.step, waiter.step))
-        report_divergence(waiter, store, true);
+    for (const Sighting& work : block.last_work_of_exited) {
+      if (facts_.flow.reaches(waiter.step, work.step) &&
+          !facts_.flow.reaches(work.step, waiter.step))
+        report_divergence(waiter, work, true);
     }
   }
 }

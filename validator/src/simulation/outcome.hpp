@@ -57,8 +57,14 @@ struct Outcome {
   std::vector<Activity> activity{};
   u32 skipped_call = kNone;  ///< a call that could not be followed
 
-  /// Steps that left an array, for whatever reason, and those arrays.
-  std::set<u32> straying_steps{};
+  /// How far a step went outside its array, in the first warp that it did so in.
+  struct Overrun {
+    u32 warp = 0;
+    s64 furthest = 0;
+    bool is_repeated = false;
+  };
+  /// The steps that left an array, for whatever reason, and those arrays.
+  std::map<u32, Overrun> overruns{};
   std::set<u32> overrun_objects{};
   std::set<u32> touched_objects{};
   /// Whether an access left its array although its address was in no way made up.

@@ -56,6 +56,16 @@ Machine::Machine(const Setting& setting, const Trial& trial)
   for (u32 index = 0; index < warps_.size(); ++index) start_warp(index);
 }
 
+bool Machine::can_hold(const Facts& facts, const Shape& shape) {
+  constexpr u64 kMostWarpSteps = u64{1} << 21;
+  const Program& program = facts.program;
+  const u64 warps = ceil_div<u64>(shape.block.volume(), kWarpLanes) * shape.cluster.volume();
+  return warps * (program.registers.size() + program.steps.size()) <= kMostWarpSteps &&
+         program.dynamic_shared_offset + facts.module.target.shared_bytes_per_block() +
+                 kReservedSharedBytes <=
+             kBlockStride;
+}
+
 void Machine::start_warp(u32 index) {
   const Program& program = facts_.program;
   Warp& warp = warps_[index];
@@ -66,7 +76,7 @@ void Machine::start_warp(u32 index) {
   warp.registers.resize(setting_.slice.slots);
   warp.visits.resize(steps_.size());
   warp.products.resize(setting_.slice.is_accumulator.size());
-  warp.last_store.fill(kNone);
+  warp.last_work.fill(kNone);
   warp.register_count = registers_at_launch();
   add(warp, {0, warp.live});
   outcome_.work += setting_.slice.slots / 4 + steps_.size() / 16;
@@ -83,6 +93,11 @@ void Machine::start_warp(u32 index) {
     for (u32 lane = 0; lane < kWarpLanes; ++lane)
       fixed.set(lane, inputs_.special(special, reg.value, warp.rank, first_thread + lane),
                 taint_of(special));
+    // A cooperative launch puts a pointer in the environment registers.
+    if (special == isa::Special::Envreg) fixed.bits.fill(kWarpLanes);
+    if (special >= isa::Special::ReservedSmemOffsetBegin &&
+        special <= isa::Special::ReservedSmemOffset)
+      fixed.bits.fill(program.dynamic_shared_offset + shared_limit_);
     fixed.find_uniformity();
   }
 }
@@ -200,6 +215,8 @@ void Machine::follow(Warp& warp, u32 pc, u32 lanes, u32 stop) {
       outcome_.taints_seen |= taint;
       outcome_.is_limited_by_inputs |=
           (taint & (kParameter | kData)) != 0 && (taint & kBlockIndex) == 0;
+      if ((taint & kData) != 0) warp.steered_by_data |= lanes;
+      for (const u32 lane : EachLane{lanes}) warp.last_work[lane] = pc;
       if (active == 0) continue;
     }
     record(warp, pc, active);
@@ -248,15 +265,15 @@ void Machine::branch(Warp& warp, u32 pc, u32 lanes) {
 
 void Machine::retire(Warp& warp, u32 lanes) {
   Block& block = blocks_[warp.rank];
-  std::vector<Sighting>& stores = block.last_stores_of_exited;
+  std::vector<Sighting>& sightings = block.last_work_of_exited;
   for (const u32 lane : EachLane{lanes}) {
     if (const auto [time, copy] = warp.last_bulk_store[lane];
         order_.finished(Queue::BulkCopies, warp.index, lane) < time)
       report_early_exit({copy, Lanes{warp.index}.thread(lane)});
-    const u32 pc = warp.last_store[lane];
-    if (pc != kNone && std::none_of(stores.begin(), stores.end(),
+    const u32 pc = warp.last_work[lane];
+    if (pc != kNone && std::none_of(sightings.begin(), sightings.end(),
                                     [pc](const Sighting& each) { return each.step == pc; }))
-      stores.push_back({pc, Lanes{warp.index}.thread(lane)});
+      sightings.push_back({pc, Lanes{warp.index}.thread(lane)});
   }
   check_skipped_barriers(warp.rank);
   if (blocks_.size() > 1) order_.release({warp.index, lanes}, block.at_exit);

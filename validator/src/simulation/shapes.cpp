@@ -121,6 +121,9 @@ u64 count_axes(const Program& program) {
 std::vector<Shape> plausible_shapes(const Facts& facts, std::optional<Dim3> block) {
   const Program& program = facts.program;
   if (!block) block = program.tuning(ir::Tuning::Kind::RequiredBlock);
+  // A register budget is worked out for the whole of the block that is declared.
+  if (!block && program.contains(Op::Setmaxnreg) && count_axes(program) == 1)
+    block = program.tuning(ir::Tuning::Kind::MaxBlock);
   std::vector<Dim3> clusters{{}};
   if (reaches_other_blocks(program)) clusters = {{2}, {4}, {2, 2}, {1, 2}, {8}, {}};
   if (const std::optional<Dim3> required = program.tuning(ir::Tuning::Kind::RequiredCluster))

@@ -16,7 +16,7 @@ constexpr Taint kParameter = 1;
 constexpr Taint kPointer = 2;
 constexpr Taint kBlockIndex = 4;
 constexpr Taint kData = 8;
-/// Only of an access: a loop has carried it higher than ever before, as far as an input let it.
+/// Only of an access: it may have gone further than was meant, for as far as an input let it.
 constexpr Taint kStretched = 16;
 
 /// A taint for each lane.

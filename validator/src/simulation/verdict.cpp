@@ -23,8 +23,13 @@ class Judge {
     constexpr u32 kSafestRange = 4;
     if ((suspicion.taint & kData) != 0 && (own.trial.data_range > kSafestRange || own.trial.needle))
       return false;
-    if ((suspicion.taint & kStretched) != 0 && is_safe_when_small(suspicion)) return false;
+    if ((suspicion.taint & kStretched) != 0 && is_safe_at(suspicion, 1, 3)) return false;
     if ((suspicion.taint & (kParameter | kPointer)) == 0) return true;
+    // The first trial's size is the block's, which is what a stride or a width most often is.
+    const u64 natural = outcomes_[0].trial.size;
+    if (suspicion.object != kNone && is_within_contract(outcomes_[0]) &&
+        is_safe_at(suspicion, natural, natural))
+      return false;
     return own.trial.is_plain() && is_within_contract(own) && !any_other([&](const Outcome& other) {
              return is_within_contract(other) && !suspicion.is_among(other.suspicions) &&
                     does_as_much(other, own, suspicion.step) &&
@@ -40,11 +45,11 @@ class Judge {
     });
   }
 
-  /// Whether the array has no race when parameters make its loops short.
-  bool is_safe_when_small(const Suspicion& suspicion) const {
+  /// Whether the array has no such race in a trial whose parameters are all within a range.
+  bool is_safe_at(const Suspicion& suspicion, u64 least, u64 most) const {
     return any_other([&](const Outcome& other) {
-      return other.trial.is_plain() && other.trial.size <= 3 &&
-             other.touched_objects.contains(suspicion.object) &&
+      return other.trial.is_plain() && other.trial.size >= least && other.trial.size <= most &&
+             other.end != End::Tired && other.touched_objects.contains(suspicion.object) &&
              std::none_of(other.suspicions.begin(), other.suspicions.end(),
                           [&](const Suspicion& each) {
                             return each.object == suspicion.object &&
@@ -55,7 +60,7 @@ class Judge {
 
   /// Whether the trial's parameters were plainly not too large for the kernel's arrays.
   static bool is_within_contract(const Outcome& outcome) {
-    return (outcome.straying_steps.empty() || outcome.strays_by_itself) &&
+    return (outcome.overruns.empty() || outcome.strays_by_itself) &&
            (outcome.reads_of_nothing.value_or(0) & kParameter) == 0;
   }
 
@@ -68,9 +73,23 @@ class Judge {
                std::min(own.activity[step].most_by_a_warp, kEnoughTurns);
   }
 
+  /// Whether a step keeps coming back to the same place outside, however large the parameters.
+  bool is_ring_too_short(u32 step) const {
+    std::set<s64> furthest;
+    int rounds = 0;
+    for (const Outcome& outcome : outcomes_) {
+      const auto overrun = outcome.overruns.find(step);
+      if (!outcome.trial.is_plain() || overrun == outcome.overruns.end()) continue;
+      furthest.insert(overrun->second.furthest);
+      rounds += overrun->second.is_repeated ? 1 : 0;
+    }
+    return furthest.size() == 1 && rounds > 1;
+  }
+
   /// An index that a loop advances, or that a parameter guards, may overrun only because the trial
   /// asked too much.
   bool upholds_overrun(const Suspicion& suspicion) {
+    if (is_ring_too_short(suspicion.step)) return true;
     const bool varies = has_varying_address(facts_.program.steps[suspicion.step]);
     return !any_other([&](const Outcome& other) {
       if (other.end != End::Finished) return false;
@@ -78,7 +97,7 @@ class Judge {
           !other.overrun_objects.contains(suspicion.object))
         return true;
       return other.is_limited_by_inputs && other.activity[suspicion.step].threads != 0 &&
-             !other.straying_steps.contains(suspicion.step);
+             !other.overruns.contains(suspicion.step);
     });
   }
 

@@ -173,7 +173,7 @@ void Machine::report_divergence(Sighting waiter, Sighting other, bool has_exited
                   name_thread(waiter.thread), name_thread(other.thread));
   suspicion->draft.notes.push_back(
       {fmt::format("{} {}", name_thread(other.thread),
-                   has_exited ? "goes on, and stores here" : "waits here instead"),
+                   has_exited ? "goes round it, and carries on here" : "waits here instead"),
        origin_of(other.step)});
   conclude(*suspicion,
            "move the barrier out of the branch or loop, or make its condition the same for the "
@@ -224,6 +224,13 @@ void Machine::report_second_arrival(Sighting arrival, u32 barrier) {
        fmt::format("{} arrives at barrier {} again before it has opened, which upsets its count",
                    name_thread(arrival.thread), barrier),
        "have the warp wait for those who take the barrier before it arrives again");
+}
+
+void Machine::report_loose_pairing(Sighting arrival, Sighting earlier, u32 barrier) {
+  warn(rule::kDivergentBarrier, arrival.step,
+       fmt::format("more warps use barrier {} at once than it counts: {} may take the place of {}",
+                   barrier, name_thread(arrival.thread), name_thread(earlier.thread)),
+       "count every thread that comes to it, or give each group a barrier of its own");
 }
 
 std::string Machine::describe_wait(Warp& warp, const Path& path) {
