@@ -131,9 +131,11 @@ std::vector<Outcome> Campaign::run(
         outcome.suspicions.begin(), outcome.suspicions.end(),
         [](const Suspicion& suspicion) { return (suspicion.taint & kParameter) != 0; });
   };
-  // Parameters that divide shared memory into parts must differ for the parts not to overlap.
+  // Parameters that divide shared memory into parts must differ for the parts not to overlap,
+  // and one that is the width of a group may have to fit a warp.
   if (std::any_of(outcomes_.begin(), outcomes_.end(), may_be_overlap)) {
-    attempt({Kind::Spread, threads, 0, 32, ++seed});
+    attempt({Kind::Alike, kWarpLanes / 2, 0, 32, ++seed});
+attempt({Kind::Spread, threads, 0, 32, ++seed});
     attempt({Kind::Spread, 4 * threads, 0, 32, ++seed});
   }
   return std::exchange(outcomes_, {});
