@@ -1,5 +1,10 @@
+import os
+
 import numpy as np
 import pytest
+
+# No test reads or writes the user's tuning file.
+os.environ["PTXGEN_TUNING_FILE"] = ""
 
 
 @pytest.fixture(autouse=True)

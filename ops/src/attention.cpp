@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <ptxgen/ops/tuning.hpp>
+
 #include "cache.hpp"
 #include "output.hpp"
 
@@ -92,8 +94,7 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
       .log_sum_exp = dense_span("log_sum_exp", options.log_sum_exp)};
   const kernels::AttentionSpec spec{q.type(), static_cast<int>(std::min<s64>(of_q[3], INT32_MAX)),
                                     options.causal, is_paged ? static_cast<int>(of_k[2]) : 0};
-  launch(kernels::attention, kernels::fit(spec, call, device.processors(), device.target()), call,
-         device, stream);
+  launch(kernels::attention, fit_tuned(spec, call, device), call, device, stream);
   return output.finish();
 }
 

@@ -1,3 +1,5 @@
+#include <ptxgen/ops/tuning.hpp>
+
 #include "cache.hpp"
 #include "output.hpp"
 
@@ -87,8 +89,7 @@ Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
                                options.alpha};
   const kernels::GemmSpec spec{
       a.type(), {}, lhs.is_transposed, rhs.is_transposed, bias.has_value(), options.activation};
-  launch(kernels::gemm, kernels::fit(spec, call, a.device().processors(), a.device().target()),
-         call, a.device(), stream);
+  launch(kernels::gemm, fit_tuned(spec, call, a.device()), call, a.device(), stream);
   return output.finish();
 }
 

@@ -1,10 +1,12 @@
 #define CATCH_CONFIG_RUNNER
 #include <cstdio>
+#include <cstdlib>
 
 #include "testing/catch.hpp"
 #include "testing/device.hpp"
 
-int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+int main(int argc, char** argv) {       // NOLINT(bugprone-exception-escape)
+  setenv("PTXGEN_TUNING_FILE", "", 1);  // not the user's
   try {
     ptxgen::test::device();
   } catch (const ptxgen::NoDevice& error) {

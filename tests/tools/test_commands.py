@@ -9,7 +9,7 @@ TINY = ["gemm", "--m", 8, "--n", 8, "--k", 8]
 
 
 @pytest.mark.parametrize(
-    "command", ["", "list", "devices", "emit", "run", "exec", "selftest", "bench"]
+    "command", ["", "list", "devices", "emit", "run", "exec", "selftest", "bench", "tune"]
 )
 def test_every_command_has_help_and_a_version(command):
     assert "Examples:" in ptxgen(*command.split(), "--help").stdout

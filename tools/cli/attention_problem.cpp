@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <ptxgen/kernels/attention.hpp>
+#include <ptxgen/ops/tuning.hpp>
 #include <tuple>
 
 #include "cli/problem.hpp"
@@ -10,7 +10,7 @@
 namespace ptxgen::tools {
 namespace {
 
-class AttentionProblem final : public Problem {
+class AttentionProblem final : public TiledProblem {
  public:
   /// The shapes are [batch, heads, positions, head_dim], or the last two or three of those.
   AttentionProblem(const KernelOptions& options, Shape of_q, Shape of_k)
@@ -27,15 +27,15 @@ class AttentionProblem final : public Problem {
     // With rows of no elements there is nothing to launch, and any kernel will do.
     if (spec_.head_dim == 0) std::tie(spec_.head_dim, call_.batch) = std::pair(8, 0);
     spec_ = fit(spec_, call_, 1);
+    confine(options.tiling);
   }
 
-  std::vector<std::string> tilings(Target target) const {
-    return kernels::tilings(spec_, call_, 1, target);
+  std::vector<std::string> tilings(Target target, int processors) const override {
+    return kernels::tilings(spec_, call_, processors, target);
   }
-  /// Has it take one of those, with so few processors that each block has many tiles.
-  void confine(std::string tiling, int processors) {
-    tiling_ = std::move(tiling);
-    processors_ = processors;
+  std::string shape_class() const override { return ops::shape_class(spec_, call_); }
+  void adopt_tuning(const Device& device) override {
+    if (tiling_.empty()) confine(ops::fit_tuned(spec_, call_, device).tiling);
   }
 
   std::string name() const override {
@@ -74,19 +74,21 @@ class AttentionProblem final : public Problem {
     return kernels::arguments(spec_, call);
   }
 
-  std::vector<double> reference(const std::vector<Array>& inputs) const override {
+  std::vector<double> reference_rows(const std::vector<Array>& inputs,
+                                     std::span<const std::size_t> rows) const override {
     const std::array values{inputs[0].values(), inputs[1].values(), inputs[2].values()};
     const auto width = static_cast<std::size_t>(spec_.head_dim);
     const double scale = call_.scale ? *call_.scale : 1 / std::sqrt(spec_.head_dim);
     std::vector<double> o;
-    for (s64 row = 0; o.size() < values[0].size(); ++row) {
+    for (const std::size_t number : rows) {
+      const auto row = static_cast<s64>(number);
       const s64 kv_head = row / call_.queries / spec_.group;
       const auto head_in = [&](const std::vector<double>& all) {
         return reference::Matrix{all.data() + kv_head * call_.keys * spec_.head_dim, width, 1};
       };
       const std::vector<double> result =
-          reference::attend({&values[0][o.size()], width}, head_in(values[1]), head_in(values[2]),
-                            0, keys_seen_by(row % call_.queries), scale)
+          reference::attend({&values[0][number * width], width}, head_in(values[1]),
+                            head_in(values[2]), 0, keys_seen_by(row % call_.queries), scale)
               .first;
       o.insert(o.end(), result.begin(), result.end());
     }
@@ -109,8 +111,6 @@ class AttentionProblem final : public Problem {
   Shape of_k_;
   kernels::AttentionSpec spec_;
   kernels::AttentionCall call_;
-  std::string tiling_;
-  std::optional<int> processors_;
 };
 
 std::unique_ptr<Problem> from_options(const KernelOptions& options) {
@@ -153,7 +153,7 @@ void add_wgmma(Problems& cases, Target target) {
         return std::make_unique<AttentionProblem>(
             options, Shape{1, 2, 203, width}, Shape{1, cases.size() % 3 == 0 ? 1 : 2, 397, width});
       };
-      for (const std::string& tiling : make()->tilings(target)) {
+      for (const std::string& tiling : make()->tilings(target, 1)) {
         if (!tiling.starts_with("wgmma")) continue;
         auto problem = make();
         problem->confine(tiling, 2);
@@ -206,7 +206,7 @@ std::vector<KernelOptions> bench_cases(const KernelOptions& options, const Devic
 Family attention_family() {
   return {"attention",
           "softmax(scale x Q x K') x V: flash attention, causal or not, with grouped heads",
-          "--seq --seq-kv --head-dim --batch --heads --kv-heads --causal --scale ",
+          "--seq --seq-kv --head-dim --batch --heads --kv-heads --causal --scale --tiling ",
           from_options,
           from_files,
           test_cases,

@@ -83,6 +83,7 @@ Status bench(const Options& options) {
   Status status = Status::Fine;
   std::string rows;
   for (const std::unique_ptr<Problem>& problem : problems) {
+    problem->adopt_tuning(device);
     const Measurement measurement = measure(*problem, device);
     rows += (rows.empty() ? "\n  " : ",\n  ") + json_of(measurement);
     if (!options.json) print_row(measurement);

@@ -106,6 +106,9 @@ void add_kernel(CLI::App& app, KernelOptions& options, bool is_required) {
       app, "--tile", options.tile,
       {{"small", TileSize::Small}, {"medium", TileSize::Medium}, {"large", TileSize::Large}},
       "gemm: the tile size (default: from the shape)");
+  app.add_option("--tiling", options.tiling,
+                 "gemm, attention: one of those that 'ptxgen tune' times; a wrong name lists them")
+      ->type_name("NAME");
   app.add_flag("--trans-a", options.trans_a, "gemm: A is stored K x M");
   app.add_flag("--trans-b", options.trans_b, "gemm: B is stored N x K");
   app.add_flag("--bias", options.bias, "gemm: add a value to each column");
@@ -201,6 +204,14 @@ void add_bench(CLI::App& app, Options& options) {
   app.add_flag("--json", options.json, "Print one JSON object instead of a table");
 }
 
+void add_tune(CLI::App& app, Options& options) {
+  add_kernel(app, options.kernel, true);
+  for (const char* choice : {"--variant", "--tile", "--tiling"})
+    app.get_option(choice)->description("Refused here, since every tiling is tried");
+  add_device(app, options);
+  add_arch(app, options, "The target whose PTX runs (default: the device's own)");
+}
+
 struct Subcommand {
   const char* name;
   const char* summary;
@@ -236,6 +247,11 @@ constexpr Subcommand kSubcommands[] = {
     {"bench", "Time kernels beside cuBLAS, OpenBLAS or a plain copy", bench, add_bench,
      "  ptxgen bench\n  ptxgen bench gemm --m 1024 --n 1024 --k 1024 --dtype bf16 --threads 1 "
      "--json"},
+    {"tune", "Time a kernel's tilings, and remember the fastest", tune, add_tune,
+     "  ptxgen tune gemm --m 4096 --n 11008 --k 4096 --dtype bf16 --trans-b\n"
+     "  ptxgen tune attention --seq 4096 --head-dim 128 --heads 32 --causal --dtype f16\n\n"
+     "run, bench and the ops then use the winner for like shapes on that device. It is kept in\n"
+     "~/.cache/ptxgen/tuning.tsv, or in the file that PTXGEN_TUNING_FILE names."},
 };
 
 }  // namespace

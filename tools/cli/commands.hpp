@@ -20,6 +20,7 @@ Status run(const Options& options);
 Status exec(const Options& options);
 Status selftest(const Options& options);
 Status bench(const Options& options);
+Status tune(const Options& options);
 
 /// Fills in the options and returns the command to run. After --help, --version or a mistake, it
 /// has printed what there is to say and returns a command that only gives the status.

@@ -1,8 +1,7 @@
-
-
 #include <fmt/format.h>
 
 #include <cmath>
+#include <ptxgen/ops/tuning.hpp>
 
 #include "cli/blas.hpp"
 #include "support/reference.hpp"
@@ -34,7 +33,7 @@ Shape stacked(std::optional<s64> batch, s64 rows, s64 cols, bool is_transposed =
   return shape;
 }
 
-class GemmProblem final : public Problem {
+class GemmProblem final : public TiledProblem {
  public:
   GemmProblem(const KernelOptions& options, const GemmShape& shape, f32 alpha = 1, f32 beta = 0)
       : spec_{options.dtype.value(), {},           options.trans_a,
@@ -51,12 +50,17 @@ class GemmProblem final : public Problem {
     if (shape.batch_of_a.value_or(1) == 1) call_.a.batch_stride = 0;
     if (shape.batch_of_b.value_or(1) == 1) call_.b.batch_stride = 0;
     spec_ = fit(spec_, call_, 1);
+    if (tile_ && !options.tiling.empty())
+      throw ArgumentError("--tile and --tiling both choose the tiles, so give only one");
+    confine(options.tiling);
   }
 
-  /// Has it take one of kernels::tilings(), with so few processors that each block has many tiles.
-  void confine(std::string tiling, int processors) {
-    tiling_ = std::move(tiling);
-    processors_ = processors;
+  std::vector<std::string> tilings(Target target, int processors) const override {
+    return kernels::tilings(spec_, call_, processors, target);
+  }
+  std::string shape_class() const override { return ops::shape_class(spec_, call_); }
+  void adopt_tuning(const Device& device) override {
+    if (!tile_ && tiling_.empty()) confine(ops::fit_tuned(spec_, call_, device).tiling);
   }
 
   std::string name() const override {
@@ -117,26 +121,40 @@ class GemmProblem final : public Problem {
     return kernels::arguments(spec_, call);
   }
 
-  std::vector<double> reference(const std::vector<Array>& inputs) const override {
+  std::vector<double> reference_rows(const std::vector<Array>& inputs,
+                                     std::span<const std::size_t> rows) const override {
     const auto [m, n, k] =
         std::array{static_cast<std::size_t>(call_.m), static_cast<std::size_t>(call_.n),
                    static_cast<std::size_t>(call_.k)};
     const std::vector<double> a = inputs[0].values();
     const std::vector<double> b = inputs[1].values();
     const std::vector<double> bias = spec_.bias ? inputs[2].values() : std::vector<double>();
-    std::vector<double> c =
-        updates_in_place() ? inputs.back().values() : std::vector<double>(count_of(output().shape));
-    for (std::size_t item = 0; item * m * n < c.size(); ++item) {
+    const std::vector<double> old_c =
+        updates_in_place() ? inputs.back().values() : std::vector<double>();
+    std::vector<double> c;
+    c.reserve(rows.size() * n);
+    while (!rows.empty()) {
+      // The rows that are of one item of the batch, gathered from its A.
+      const std::size_t item = rows.front() / m;
       const double* left = a.data() + (call_.a.batch_stride ? 0 : item * m * k);
       const double* right = b.data() + (call_.b.batch_stride ? 0 : item * k * n);
-      const std::vector<double> sums = reference::product(
-          spec_.trans_a ? reference::Matrix{left, 1, m} : reference::Matrix{left, k, 1},
-          spec_.trans_b ? reference::Matrix{right, 1, k} : reference::Matrix{right, n, 1}, m, n, k);
-      for (std::size_t i = 0; i < sums.size(); ++i) {
-        double& result = c[item * m * n + i];
-        result = reference::activate(spec_.activation, call_.alpha * sums[i] + call_.beta * result +
-                                                           (spec_.bias ? bias[i % n] : 0));
+      const auto of_a =
+          spec_.trans_a ? reference::Matrix{left, 1, m} : reference::Matrix{left, k, 1};
+      std::vector<double> gathered;
+      std::size_t count = 0;
+      for (; count < rows.size() && rows[count] / m == item; ++count) {
+        for (std::size_t l = 0; l < k; ++l) gathered.push_back(of_a.at(rows[count] % m, l));
       }
+      const std::vector<double> sums = reference::product(
+          {gathered.data(), k, 1},
+          spec_.trans_b ? reference::Matrix{right, 1, k} : reference::Matrix{right, n, 1}, count, n,
+          k);
+      for (std::size_t i = 0; i < sums.size(); ++i) {
+        const double old = old_c.empty() ? 0 : old_c[rows[i / n] * n + i % n];
+        c.push_back(reference::activate(spec_.activation, call_.alpha * sums[i] + call_.beta * old +
+                                                              (spec_.bias ? bias[i % n] : 0)));
+      }
+      rows = rows.subspan(count);
     }
     return c;
   }
@@ -157,8 +175,6 @@ class GemmProblem final : public Problem {
  private:
   GemmSpec spec_;
   std::optional<TileSize> tile_;
-  std::string tiling_;
-  std::optional<int> processors_;
   GemmShape shape_;
   GemmCall call_;
 };
@@ -300,7 +316,7 @@ std::vector<KernelOptions> bench_cases(const KernelOptions& options, const Devic
 Family gemm_family() {
   return {"gemm",
           "activation(A x B + bias): on tensor cores for f16 and bf16, register-tiled for f32",
-          "--m --n --k --batch --variant --tile --trans-a --trans-b --bias --activation ",
+          "--m --n --k --batch --variant --tile --tiling --trans-a --trans-b --bias --activation ",
           from_options,
           from_files,
           test_cases,

@@ -11,11 +11,6 @@ constexpr int kGenerationsPerRound = 31;
 constexpr int kRounds = 7;
 constexpr double kRoundSeconds = 0.1;
 
-double median(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return values[values.size() / 2];
-}
-
 template <class Work>
 double host_seconds(const Work& work) {
   const auto start = std::chrono::steady_clock::now();
@@ -23,20 +18,28 @@ double host_seconds(const Work& work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// The mean time of one call, over a round that follows a warm-up call.
 double time_round(const Device& device, const std::function<void()>& work) {
   // A BLAS's threads spin for a while after a call, and would take cores from whatever is next.
   if (!device.is_gpu()) std::this_thread::sleep_for(std::chrono::milliseconds(150));
+  return time_calls(device, kRoundSeconds, work);
+}
+
+}  // namespace
+
+double median(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return values[values.size() / 2];
+}
+
+double time_calls(const Device& device, double seconds, const std::function<void()>& work) {
   const Stream stream = device.default_stream();
   const auto time = [&](int calls) {
     const Event start = stream.record();
     for (int i = 0; i < calls; ++i) work();
     return stream.record().since(start).count() / calls;
   };
-  return time(static_cast<int>(std::clamp(kRoundSeconds / time(1), 1.0, 1000.0)));
+  return time(static_cast<int>(std::clamp(seconds / time(1), 1.0, 1000.0)));
 }
-
-}  // namespace
 
 Measurement measure(const Problem& problem, const Device& device) {
   Measurement result;

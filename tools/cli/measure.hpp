@@ -20,6 +20,10 @@ struct Measurement {
   std::optional<Verdict> agreement;
 };
 
+double median(std::vector<double> values);
+/// The device's mean time for one call, over about that many seconds that follow a warm-up call.
+double time_calls(const Device& device, double seconds, const std::function<void()>& work);
+
 /// Times a problem and its peer in alternating rounds, on the same normally distributed inputs.
 Measurement measure(const Problem& problem, const Device& device);
 

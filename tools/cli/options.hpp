@@ -20,6 +20,7 @@ struct KernelOptions {
 
   kernels::GemmVariant variant = kernels::GemmVariant::Auto;
   std::optional<kernels::TileSize> tile;
+  std::string tiling;
   bool trans_a = false;
   bool trans_b = false;
   bool bias = false;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include "support/text.hpp"
 
 namespace ptxgen::tools {
@@ -10,6 +12,17 @@ s64 KernelOptions::size(std::string_view name, std::optional<s64> fallback) cons
   if (const auto found = sizes.find(name); found != sizes.end()) return found->second;
   if (!fallback) throw ArgumentError(fmt::format("{} needs --{}", kernel, name));
   return *fallback;
+}
+
+std::size_t TiledProblem::output_rows() const {
+  const Shape shape = output().shape;
+  return count_of(shape) == 0 ? 0 : count_of({shape.begin(), shape.end() - 1});
+}
+
+std::vector<double> TiledProblem::reference(const std::vector<Array>& inputs) const {
+  std::vector<std::size_t> rows(output_rows());
+  std::iota(rows.begin(), rows.end(), 0);
+  return reference_rows(inputs, rows);
 }
 
 std::span<const Family> all_families() {
@@ -27,7 +40,7 @@ const Family& family_for(const KernelOptions& options) {
     names.append(names.empty() ? "" : ", ").append(family.name);
     if (family.name != options.kernel) continue;
     for (const std::string& option : options.given) {
-      if (family.options.find(option + ' ') != std::string_view::npos) continue;
+      if (family.takes(option)) continue;
       throw ArgumentError(fmt::format("{} does not take {}; it takes {}and --dtype", family.name,
                                       option, family.options));
     }

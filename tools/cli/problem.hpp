@@ -44,6 +44,9 @@ class Problem {
   /// Those of its matrix products.
   virtual double flops() const { return 0; }
 
+  /// Takes the tiling that `tune` stored for it on a device, unless the options chose one.
+  virtual void adopt_tuning(const Device& /*device*/) {}
+
   /// For buffers that are aligned as a device's own are.
   virtual Kernel generate(Target target, int processors) const = 0;
   virtual Arguments arguments(const std::vector<DeviceSpan>& inputs,
@@ -52,6 +55,30 @@ class Problem {
 
   /// Throws Unsupported, saying why, if there is none.
   virtual Peer peer(const Device& device, const std::vector<Array>& inputs) const = 0;
+};
+
+/// A problem that has a choice of tilings. Its family takes --tiling.
+class TiledProblem : public Problem {
+ public:
+  /// The heuristic's choice is first.
+  virtual std::vector<std::string> tilings(Target target, int processors) const = 0;
+  virtual std::string shape_class() const = 0;
+  /// Has it take one of tilings(), perhaps with so few processors that each block has many tiles.
+  void confine(std::string tiling, std::optional<int> processors = {}) {
+    tiling_ = std::move(tiling);
+    processors_ = processors;
+  }
+
+  /// A row runs along the output's last axis. An empty output has none.
+  std::size_t output_rows() const;
+  /// The reference for some rows, whose numbers ascend.
+  virtual std::vector<double> reference_rows(const std::vector<Array>& inputs,
+                                             std::span<const std::size_t> rows) const = 0;
+  std::vector<double> reference(const std::vector<Array>& inputs) const final;
+
+ protected:
+  std::string tiling_;  ///< empty for the heuristic's
+  std::optional<int> processors_;
 };
 
 using Problems = std::vector<std::unique_ptr<Problem>>;
@@ -75,6 +102,10 @@ struct Family {
   Problems (*test_cases)(Target target);
   /// The shapes that `bench` times when it is given none.
   std::vector<KernelOptions> (*bench_cases)(const KernelOptions& options, const Device& device);
+
+  bool takes(const std::string& option) const {
+    return options.find(option + ' ') != std::string_view::npos;
+  }
 };
 
 Family gemm_family();

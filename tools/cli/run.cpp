@@ -62,8 +62,9 @@ Status run(const Options& options) {
   std::optional<OutputFile> file;
   if (options.output) file.emplace(*options.output);
   const Job job = options.files.empty() ? job_from_shape(options) : job_from_files(options);
-  const Problem& problem = *job.problem;
+  Problem& problem = *job.problem;
   const Device device = options.open_device();
+  problem.adopt_tuning(device);
 
   const Trial trial(problem, device, problem.generate(device.target(), device.processors()),
                     job.inputs);
