@@ -78,7 +78,9 @@ void Campaign::attempt(const Trial& trial) {
   if (has_new_race_with_store(outcome)) {
     if (!slice_with_values_) slice_with_values_.emplace(facts_, true);
     const u64 factor = outcome.end == End::Tired ? kCostOfValues : 8 * kCostOfValues;
+    std::vector<Suspicion> races = std::move(outcome.suspicions);
     outcome = simulate(trial, *slice_with_values_, kBudget, factor * outcome.work);
+    outcome.apart_from_values = std::move(races);
   }
   outcomes_.push_back(std::move(outcome));
 }
@@ -135,7 +137,7 @@ std::vector<Outcome> Campaign::run(
   // and one that is the width of a group may have to fit a warp.
   if (std::any_of(outcomes_.begin(), outcomes_.end(), may_be_overlap)) {
     attempt({Kind::Alike, kWarpLanes / 2, 0, 32, ++seed});
-attempt({Kind::Spread, threads, 0, 32, ++seed});
+    attempt({Kind::Spread, threads, 0, 32, ++seed});
     attempt({Kind::Spread, 4 * threads, 0, 32, ++seed});
   }
   return std::exchange(outcomes_, {});

@@ -54,6 +54,8 @@ struct Outcome {
   std::vector<u32> stuck_steps{};  ///< after a deadlock, where threads wait
   u64 work = 0;
   std::vector<Suspicion> suspicions{};
+  /// The races that there would be if no store happened to leave a value as it was.
+  std::vector<Suspicion> apart_from_values{};
   std::vector<Activity> activity{};
   u32 skipped_call = kNone;  ///< a call that could not be followed
 

@@ -49,7 +49,8 @@ class Judge {
   bool is_safe_at(const Suspicion& suspicion, u64 least, u64 most) const {
     return any_other([&](const Outcome& other) {
       return other.trial.is_plain() && other.trial.size >= least && other.trial.size <= most &&
-             other.end != End::Tired && other.touched_objects.contains(suspicion.object) &&
+             other.end != End::Tired && !suspicion.is_among(other.apart_from_values) &&
+             other.touched_objects.contains(suspicion.object) &&
              std::none_of(other.suspicions.begin(), other.suspicions.end(),
                           [&](const Suspicion& each) {
                             return each.object == suspicion.object &&
