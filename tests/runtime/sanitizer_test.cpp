@@ -175,6 +175,35 @@ TEST_CASE("global memory is unwritten until the host or a kernel writes it", "[s
   CHECK_FAILS(KernelFault, "[use-after-free]", run(read, freed));
 }
 
+TEST_CASE("one thread may raise the flag for warps that have fenced", "[sanitizer]") {
+  const auto finding = [](const std::string& fence) {
+    // Each block writes words 1 to 64 or 65 to 128, and the last to finish reads the other's.
+    Snippet snippet{.threads = 64, .blocks = 2};
+    snippet.body =
+        "mov.u32 %r0, %ctaid.x; mad.lo.u32 %r1, %r0, 64, %t; mad.wide.u32 %d0, %r1, 4, %base;"
+        "setp.ne.u32 %p, %r1, 0; @%p st.global.u32 [%d0], 7;" +
+        fence +
+        "bar.sync 0; setp.ne.u32 %p, %t, 0; @%p ret; atom.global.add.u32 %r2, [%base], 1;"
+        "setp.eq.u32 %p, %r2, 0; @%p ret; membar.gl; ld.global.u32 %r3, [%base+160];"
+        "ld.global.u32 %r3, [%base+416];";
+    return snippet.finding();
+  };
+  CHECK(finding("membar.gl;") == "no error");
+  CHECK_THAT(finding(""), Says("[global-race]"));
+}
+
+TEST_CASE("a rule can be left out of the sanitizer", "[sanitizer]") {
+  Snippet snippet{.threads = 64, .inspection = {.disabled = {"uninitialized-memory"}}};
+  snippet.body = "ld.shared.u32 %r0, [cells];";
+  CHECK(snippet.finding() == "no error");
+  snippet.body += "add.u32 %r1, %t, 1; st.shared.u32 [cells], %r1;";
+  CHECK_THAT(snippet.finding(), Says("[missing-barrier]"));
+  snippet.inspection.disabled.emplace_back("missing-barrier");
+  CHECK(snippet.finding() == "no error");
+  snippet.inspection.disabled.emplace_back("trap");
+  CHECK_FAILS(ArgumentError, "but not 'trap'", snippet.finding());
+}
+
 TEST_CASE("the seed decides the order of the warps", "[sanitizer]") {
   const auto tickets = [](u64 seed) {
     return Snippet{.body = "atom.global.add.u32 %r0, [lock], 1; st.global.u32 [%out], %r0;",

@@ -60,6 +60,10 @@ void add_inspection(CLI::App& app, Options& options, bool can_profile) {
   Inspection& inspection = options.device_options.inspection;
   app.add_flag("--sanitize", inspection.sanitize,
                "Run on the CPU, and stop at a race, a missing wait or a read of unwritten memory");
+  app.add_option("--disable", inspection.disabled,
+                 "Have --sanitize leave a rule out; may be repeated")
+      ->type_name("uninitialized-memory|missing-barrier|global-race")
+      ->allow_extra_args(false);
   add_count<u64>(
       app, "--seed", [&](u64 seed) { options.seed = inspection.seed = seed; },
       "For random data, and the order in which --sanitize runs warps (default: 0)");

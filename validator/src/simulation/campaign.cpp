@@ -97,7 +97,7 @@ std::vector<Outcome> Campaign::run(
   };
 
   attempt({Kind::Alike, threads, 0, 4, ++seed});
-  attempt({Kind::Alike, 1, 0, 2, ++seed});
+  attempt({Kind::Alike, 1, 0, 1, ++seed});
   if (is_settled(outcomes_)) return std::exchange(outcomes_, {});
   // Otherwise every trial would take the same paths to the same places.
   if (has_seen(kParameter | kBlockIndex | kData)) {
@@ -113,7 +113,7 @@ std::vector<Outcome> Campaign::run(
                {{Slice::Needle::Kind::Parameter, bound, kFewTurns}}});
       if (outcomes_.back().end == End::Finished) break;
     }
-    attempt({Kind::Alike, 3, 0, 4, ++seed});
+    attempt({Kind::Alike, 3, 0, 3, ++seed});
     attempt({Kind::Alike, 2 * threads + 37, 1, 32, ++seed});
     attempt({Kind::Alike, 1024, 2, 256, ++seed});
     for (u32 i = 0; i < kMixedTrials; ++i) attempt({Kind::Mixed, 0, i % 3 / 2, 2U << i, ++seed});

@@ -283,6 +283,8 @@ void Machine::infer_box_bytes(const MbarrierState& state) {
     }
     room += copy.room;
   }
+  // Bytes that come from a parameter say nothing of the boxes.
+  if ((doubts_ & kStretched) != 0) return;
   const s64 expected = state.object.pending_bytes();
   if (expected > room || expected < kBulkUnit * std::ssize(copies) || expected % kBulkUnit != 0) {
     return report_bytes(

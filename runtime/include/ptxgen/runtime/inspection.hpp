@@ -64,6 +64,9 @@ struct Inspection {
   u64 max_steps = 0;
   /// Receives the counters of each launch that succeeds.
   std::shared_ptr<Profile> profile{};
+  /// Rules that the sanitizer leaves out, for code that loads bytes and then discards them. Any of
+  /// "uninitialized-memory", "missing-barrier" and "global-race".
+  std::vector<std::string> disabled{};
 
   bool is_on() const { return sanitize || max_steps != 0 || profile != nullptr; }
 };

@@ -8,6 +8,7 @@ using validator::Lanes;
 void Flags::restart(u32 cluster) {
   cluster_ = cluster;
   outside_ = order_.add_agent();
+  has_fences_ = false;
   for (Fence& fence : fences_) {
     if (fence.exists) fence = {};
   }
@@ -26,12 +27,31 @@ void Flags::fence(Lanes lanes, bool reaches_other_clusters) {
   Fence& fence = fences_[lanes.warp];
   fence.exists = true;
   order_.release(lanes, fence.near);
+  fence.thread = lanes.thread(validator::lowest_lane(lanes.mask));
+  fence.time = order_.now(lanes.warp).time;
+  has_fences_ = true;
   if (!reaches_other_clusters) return;
   fence.far = fence.near.seen;
   fence.is_far_published = false;
 }
 
+/// When every warp fences and then meets at a barrier, one thread may raise the flag for them all.
+void Flags::adopt_earlier_fences(Lanes lanes) {
+  Fence& own = fences_[lanes.warp];
+  const u32 writer = lanes.thread(validator::lowest_lane(lanes.mask));
+  for (const Fence& other : fences_) {
+    if (&other == &own || other.time == 0 || own.near.seen[other.thread] >= other.time - 1 ||
+        !order_.precedes(other.thread, other.time, writer))
+      continue;
+    own.exists = true;
+    own.near.join(other.near);
+    own.far.join(other.far);
+    own.is_far_published = false;
+  }
+}
+
 void Flags::write(Lanes lanes, std::byte* const* places, bool is_global) {
+  if (has_fences_) adopt_earlier_fences(lanes);
   Fence& fence = fences_[lanes.warp];
   if (!fence.exists) return;
   u64 buckets = buckets_of(lanes, places);

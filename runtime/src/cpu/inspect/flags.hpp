@@ -30,18 +30,22 @@ class Flags {
 
   struct Fence {
     bool exists = false;
+    u32 thread = 0;
+    validator::Time time = 0;  ///< the thread's, just after it
     validator::Clock near;
     validator::Times far;
     bool is_far_published = true;
     validator::Time release = 0;
   };
 
+  void adopt_earlier_fences(validator::Lanes lanes);
   static u64 buckets_of(validator::Lanes lanes, std::byte* const* places);
 
   validator::Order& order_;
   Releases& releases_;
   u32 cluster_ = 0;
   validator::Agent outside_ = 0;
+  bool has_fences_ = false;
   std::vector<Fence> fences_;  ///< by warp
   std::array<validator::Clock, kBuckets> buckets_;
   u64 used_buckets_ = 0;

@@ -42,7 +42,21 @@ Sanitizer::Sanitizer(const Job& job, GlobalShadow& shadow)
       order_(job.cluster_blocks() * job.block_warps()),
       shared_(job.cluster_blocks(), validator::Shadow(job.shared_bytes())),
       global_(shadow, order_),
-      flags_(order_, shadow.releases(), job.cluster_blocks() * job.block_warps()) {}
+      flags_(order_, shadow.releases(), job.cluster_blocks() * job.block_warps()) {
+  for (const std::string& name : job.launch.inspection.disabled) {
+    if (name == rule::kUninitializedMemory) {
+      finds_unwritten_ = false;
+    } else if (name == rule::kMissingBarrier) {
+      finds_shared_races_ = false;
+    } else if (name == rule::kGlobalRace) {
+      finds_global_races_ = false;
+    } else {
+      throw ArgumentError(fmt::format("the sanitizer can disable {}, {} and {}, but not '{}'",
+                                      rule::kUninitializedMemory, rule::kMissingBarrier,
+                                      rule::kGlobalRace, name));
+    }
+  }
+}
 
 void Sanitizer::restart(u64 cluster) {
   cluster_ = cluster;
@@ -192,8 +206,10 @@ void Sanitizer::finish_warp_access(const Step& step, Group& group) {
 
 void Sanitizer::touch_shared(Block& block, const validator::Access& access, const Group& group) {
   const validator::Shadow::Verdict verdict = shared_[block.placement.rank].touch(order_, access);
-  if (verdict.conflict) report(*verdict.conflict, block, group);
-  if (verdict.unwritten == 0) return;
+  if (verdict.conflict &&
+      (finds_shared_races_ || verdict.conflict->lack != validator::Conflict::Lack::Barrier))
+    report(*verdict.conflict, block, group);
+  if (verdict.unwritten == 0 || !finds_unwritten_) return;
   const u32 lane = validator::lowest_lane(verdict.unwritten);
   if (job_.code.reserved_shared.holds(access.offsets[lane], access.bytes)) return;
   group.fault(job_.code.steps[access.site], lane,
@@ -204,7 +220,9 @@ void Sanitizer::touch_shared(Block& block, const validator::Access& access, cons
 }
 
 void Sanitizer::touch_global(const GlobalShadow::Access& access, const Group& group) {
-  if (const auto conflict = global_.touch(access)) report(*conflict, access, group);
+  if (const auto conflict = global_.touch(access);
+      conflict && (finds_global_races_ || conflict->lacks_wait))
+    report(*conflict, access, group);
   check_written(access, group);
 }
 
@@ -226,7 +244,7 @@ void Sanitizer::check_written(const GlobalShadow::Access& access, const Group& g
     const u64 offset = address - region->address;
     if (access.kind == Kind::Write || access.kind == Kind::AtomicWrite) {
       written->add(offset, bytes);
-    } else if (!written->covers(offset, bytes)) {
+    } else if (finds_unwritten_ && !written->covers(offset, bytes)) {
       u32 lane = first;
       const auto is_covered = [&](u32 each) {
         return written->covers(static_cast<u64>(access.places[each] - region->host), access.bytes);

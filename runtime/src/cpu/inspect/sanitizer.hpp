@@ -79,6 +79,9 @@ class Sanitizer {
   std::string name_global_place(const std::byte* place) const;
 
   const Job& job_;
+  bool finds_unwritten_ = true;
+  bool finds_shared_races_ = true;
+  bool finds_global_races_ = true;
   u64 cluster_ = 0;
   validator::Order order_;
   std::vector<validator::Shadow> shared_;  ///< by block

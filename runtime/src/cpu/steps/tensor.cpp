@@ -56,8 +56,8 @@ class Box {
     if (bytes > group.job().shared_bytes()) {
       group.fault(step, lane,
                   {rule::kSharedOutOfBounds,
-                   fmt::format("a box of {} bytes does not fit the {} bytes of shared memory", bytes,
-                               group.job().shared_bytes())});
+                   fmt::format("a box of {} bytes does not fit the {} bytes of shared memory",
+                               bytes, group.job().shared_bytes())});
     }
     bytes_ = static_cast<u32>(bytes);
     find_runs(step, group, lane, access);
@@ -90,15 +90,27 @@ class Box {
 
  private:
   u64 element_bytes() const { return static_cast<u64>(size_of(map_.element)); }
-  u32 side(std::size_t dimension) const { return ceil_div(map_.box[dimension], map_.steps[dimension]); }
+  u32 side(std::size_t dimension) const {
+    return ceil_div(map_.box[dimension], map_.steps[dimension]);
+  }
 
   void find_runs(const Step& step, Group& group, unsigned lane, Access access) {
     std::array<s64, TensorMapLayout::kMaxRank> corner{};
-    for (std::size_t d = 0; d < rank_; ++d) corner[d] = static_cast<s32>(group.get(step.in[d], lane));
+    for (std::size_t d = 0; d < rank_; ++d)
+      corner[d] = static_cast<s32>(group.get(step.in[d], lane));
+    if (corner[0] * static_cast<s64>(element_bytes()) % kChunkBytes != 0) {
+      group.fault(
+          step, lane,
+          {rule::kMisalignedAccess,
+           fmt::format("the box starts at element {}, which is not at a multiple of 16 bytes",
+                       corner[0])});
+    }
     const s64 first = std::max<s64>(corner[0], 0);
     const s64 end = std::min(corner[0] + map_.box[0], static_cast<s64>(map_.dims[0]));
     if (first >= end) return;
-    const auto in_bytes = [this](s64 elements) { return static_cast<u64>(elements) * element_bytes(); };
+    const auto in_bytes = [this](s64 elements) {
+      return static_cast<u64>(elements) * element_bytes();
+    };
     const auto row_bytes = static_cast<u32>(in_bytes(map_.box[0]));
     const auto skipped = static_cast<u32>(in_bytes(first - corner[0]));
     const auto run_bytes = static_cast<u32>(in_bytes(end - first));
@@ -140,7 +152,8 @@ void load(const Step& step, Group& group, LaneMask lanes) {
           resolve(step, destination, group, lane, box->extent(), kBoxAlignment, Access::Write);
       const TransferIssuer issuer(step, group, lane, mbarrier);
       if (group.cluster().is_watched()) {
-        for (const Box::Run& run : box->runs()) issuer.will_touch(run.global, run.bytes, Access::Read);
+        for (const Box::Run& run : box->runs())
+          issuer.will_touch(run.global, run.bytes, Access::Read);
         issuer.will_touch(to, box->extent(), Access::Write);
       }
       issuer.start(box->bytes(), [box, to, offset = static_cast<u32>(destination.at)] {
@@ -156,18 +169,21 @@ void store(const Step& step, Group& group, LaneMask lanes) {
     const auto box = std::make_shared<Box>(step, step.addresses[0], group, lane, Access::Write);
     const Pointer source = Pointer::of(step.addresses[1], group, lane);
     const auto offset = static_cast<u32>(source.at);
-    std::byte* from = resolve(step, source, group, lane, box->extent(), kBoxAlignment, Access::Read);
+    std::byte* from =
+        resolve(step, source, group, lane, box->extent(), kBoxAlignment, Access::Read);
     const TransferIssuer issuer(step, group, lane, std::nullopt);
     if (group.cluster().is_watched()) {
       box->for_each_piece(from, offset, [&](std::byte* shared, std::byte*, u32 bytes) {
         issuer.will_touch(shared, bytes, Access::Read);
       });
-      for (const Box::Run& run : box->runs()) issuer.will_touch(run.global, run.bytes, Access::Write);
+      for (const Box::Run& run : box->runs())
+        issuer.will_touch(run.global, run.bytes, Access::Write);
     }
     // A reduction takes its type from the map.
     std::optional<isa::Operation> reduction;
     if (step.operation.op == Op::CpReduceAsyncBulkTensor)
-      reduction.emplace(Op::Red, isa::Modifiers{step.operation.variant, isa::modifier_for(box->element())});
+      reduction.emplace(Op::Red,
+                        isa::Modifiers{step.operation.variant, isa::modifier_for(box->element())});
     issuer.start(box->bytes(), [box, from, offset, reduction] {
       box->for_each_piece(from, offset, [&](std::byte* shared, std::byte* global, u32 bytes) {
         reduction ? reduce_into(global, shared, bytes, *reduction, Space::Global)
@@ -223,8 +239,9 @@ void publish_map(const Step& step, Group& group, LaneMask lanes) {
     if (!lanes.has(lane)) continue;
     const std::byte* from =
         locate_one(step, step.addresses[1], group, lane, kBytes, kMapAlignment, Access::Read);
-    std::memcpy(locate_one(step, step.addresses[0], group, lane, kBytes, kMapAlignment, Access::Write),
-                from, kBytes);
+    std::memcpy(
+        locate_one(step, step.addresses[0], group, lane, kBytes, kMapAlignment, Access::Write),
+        from, kBytes);
   }
 }
 
