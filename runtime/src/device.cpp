@@ -31,8 +31,7 @@ Device Device::open(std::string_view name, const DeviceOptions& options) {
                                     kMaxThreads, options.threads));
   }
   if (name == "cpu") return {cpu::open(options), options};
-  if (const std::optional<int> number = gpu_number(name))
-    {
+  if (const std::optional<int> number = gpu_number(name)) {
     backend::require_uninspected(options.inspection, name);
     return {cuda::open(*number, options), options};
   }

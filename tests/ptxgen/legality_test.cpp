@@ -13,12 +13,15 @@ namespace {
 using Kind = isa::Fault::Kind;
 using enum isa::Fault::Kind;
 
-ir::Module module_of(std::string_view body, std::string_view header = "8.7 .target sm_90a", std::string_view items = "") {
+ir::Module module_of(std::string_view body, std::string_view header = "8.7 .target sm_90a",
+                     std::string_view items = "") {
   return text::parse(fmt::format(R"(.version {} .address_size 64
 {}
 .entry e(.param .u64 data) {{ .reg .b32 r<9>; .reg .b64 d<9>; .reg .f32 f; .reg .pred p; .shared .b32 s[4];
 {}
-}})", header, items, body), "");
+}})",
+                                 header, items, body),
+                     "");
 }
 
 void check_one_fault(const ir::Module& module, Kind kind, const std::string& words) {
@@ -64,15 +67,20 @@ TEST_CASE("a faulty instruction is named, with the reason and a remedy", "[legal
 }
 
 TEST_CASE("an instruction is held against the version and the target", "[legality]") {
-  const auto [body, lacking, words, having] = GENERATE(table<std::string, std::string, std::string, std::string>({
+  const auto [body, lacking, words,
+              having] = GENERATE(table<std::string, std::string, std::string, std::string>({
       {"cp.async.wait_all;", "7.0 .target sm_75", "needs .target sm_80", "7.0 .target sm_80"},
-      {"cp.async.ca.shared.global [r0], [d0], 4, p;", "7.4 .target sm_80", "needs .version 7.5", "7.5 .target sm_80"},
-      {"wgmma.fence.sync.aligned;", "8.7 .target sm_100a", "needs .target sm_90a", "8.0 .target sm_90a"},
+      {"cp.async.ca.shared.global [r0], [d0], 4, p;", "7.4 .target sm_80", "needs .version 7.5",
+       "7.5 .target sm_80"},
+      {"wgmma.fence.sync.aligned;", "8.7 .target sm_100a", "needs .target sm_90a",
+       "8.0 .target sm_90a"},
       {"setmaxnreg.dec.sync.aligned.u32 40;", "8.0 .target sm_90", "sm_90a", "8.7 .target sm_120a"},
       {"vote.any.pred p, p;", "6.4 .target sm_70", "needs .sync", "6.4 .target sm_60"},
       {"mad.f32 f, f, f, f;", "3.2 .target sm_30", "rounding", "3.1 .target sm_30"},
-      {"atom.add.f64 d0, [d1], d2;", "5.0 .target sm_53", "needs .target sm_60", "5.0 .target sm_60"},
-      {"mov.u32 r0, %cluster_ctarank;", "7.8 .target sm_89", "needs .target sm_90", "7.8 .target sm_90"},
+      {"atom.add.f64 d0, [d1], d2;", "5.0 .target sm_53", "needs .target sm_60",
+       "5.0 .target sm_60"},
+      {"mov.u32 r0, %cluster_ctarank;", "7.8 .target sm_89", "needs .target sm_90",
+       "7.8 .target sm_90"},
       {"", "7.0 .target sm_90", "sm_90 needs .version 7.8", "7.8 .target sm_90"},
   }));
   check_one_fault(module_of(body, lacking), Unavailable, words);
@@ -80,12 +88,14 @@ TEST_CASE("an instruction is held against the version and the target", "[legalit
 }
 
 TEST_CASE("a version newer than the table's may have what the table lacks", "[legality]") {
-  check_one_fault(module_of("ld.volatile.local.u32 r0, [d0];", "9.1 .target sm_130"), Unknown, "not checked");
+  check_one_fault(module_of("ld.volatile.local.u32 r0, [d0];", "9.1 .target sm_130"), Unknown,
+                  "not checked");
 }
 
 TEST_CASE("what ptxas tolerates is no fault", "[legality]") {
-  const std::string body = GENERATE(as<std::string>(), "mov.b64 d0, {%tid.x, r0};", "@%is_explicit_cluster ret;",
-                                    "st.global.v2.f32 [d0], {r0, 0};", "add.u32 r0, s+4, 1;");
+  const std::string body =
+      GENERATE(as<std::string>(), "mov.b64 d0, {%tid.x, r0};", "@%is_explicit_cluster ret;",
+               "st.global.v2.f32 [d0], {r0, 0};", "add.u32 r0, s+4, 1;");
   CAPTURE(body);
   CHECK(isa::find_faults(module_of(body)).empty());
 }
@@ -104,20 +114,25 @@ TEST_CASE("declarations are checked, and calls against them", "[legality]") {
       {".func g(.param .u32 x); .func g(.param .u64 x) {}", "", "differs from its definition"},
       {".func g(.param .u32 x) {}", "call g;", "has 1 argument, and the call has 0"},
       {".func g(.param .u32 x) {}", "call g, (d0);", "argument 1 of 'g' must be .u32"},
-      {"", "t: .callprototype (.param .b64 _) _; call (r0), d0, t;", "result 1 of 't' must be .b64"},
+      {"", "t: .callprototype (.param .b64 _) _; call (r0), d0, t;",
+       "result 1 of 't' must be .b64"},
   }));
   check_one_fault(module_of(body, "8.7 .target sm_90a", items), InvalidDeclaration, words);
 }
 
 TEST_CASE("static shared memory counts callees, against the target's limit", "[legality]") {
-  const auto callee = [](int bytes) { return fmt::format(".func g() {{ .shared .b8 big[{}]; }}", bytes); };
+  const auto callee = [](int bytes) {
+    return fmt::format(".func g() {{ .shared .b8 big[{}]; }}", bytes);
+  };
   CHECK(isa::find_faults(module_of("call g;", "8.0 .target sm_90", callee(49136))).empty());
-  check_one_fault(module_of("call g;", "8.0 .target sm_90", callee(49137)), SharedLimit, "49153 bytes");
+  check_one_fault(module_of("call g;", "8.0 .target sm_90", callee(49137)), SharedLimit,
+                  "49153 bytes");
   CHECK(isa::find_faults(module_of("", "8.0 .target sm_90", callee(49137))).empty());
   CHECK(isa::find_faults(module_of("call g;", "8.0 .target sm_90a", callee(49137))).empty());
 }
 
-TEST_CASE("a sample of each row parses to a row of the same effects, without faults", "[legality]") {
+TEST_CASE("a sample of each row parses to a row of the same effects, without faults",
+          "[legality]") {
   for (const isa::Form& form : isa::all_forms()) {
     for (const isa::Modifiers& modifiers : some_modifiers(form, 2)) {
       const std::optional<Sample> sample = sample_of(form, modifiers);

@@ -185,6 +185,16 @@ TEST_CASE("a tensor copy clips its box, and swizzles it", "[hopper]") {
   CHECK(to.download() == stored);
 }
 
+TEST_CASE("a box must start on 16 bytes", "[hopper]") {
+  std::string text(kMoveBox);
+  text.replace(text.find("{-4, "), 3, "{-3");
+  const Device cpu = Device::open("cpu");
+  const Buffer<u32> data = poisoned<u32>(cpu, 1200);
+  const TensorMap map{data, Type::U32, {40, 10, 3}, {12, 8, 2}};
+  CHECK_FAILS(KernelFault, "starts at element -3",
+              cpu.load(Module::parse(text)).run(Launch{.arguments = {map, map, data, 768}}));
+}
+
 TEST_CASE("a kernel can build a tensor map, and a bad one faults", "[hopper]") {
   const auto with_stride = [](int stride) {
     std::string build =

@@ -32,8 +32,9 @@ void meet(Builder& k, std::string_view how, const Val<u32>& barrier, int warpgro
           const Arg<bool>& when) {
   Emitter& emitter = k.emitter();
   k.if_(when, [&] {
-    emitter.emit(when.site, how,
-                 {emitter.atom(Arg<u32>(barrier)), Atom::integer(s64{warpgroups} * kWarpgroupSize)});
+    emitter.emit(
+        when.site, how,
+        {emitter.atom(Arg<u32>(barrier)), Atom::integer(s64{warpgroups} * kWarpgroupSize)});
   });
 }
 

@@ -17,8 +17,8 @@ Shared<u64> allocate_mbarriers(Builder& k, detail::Text name, int stages, int re
   if (stages < 1 || stages > kMaxStages)
     k.emitter().fail(name.site, "a channel has 1 to {} stages, not {}", kMaxStages, stages);
   if (readers < 1 || readers > consumers) {
-    k.emitter().fail(name.site, "a channel cannot have {} readers in a block of {} threads", readers,
-                     k.threads());
+    k.emitter().fail(name.site, "a channel cannot have {} readers in a block of {} threads",
+                     readers, k.threads());
   }
   if (k.emitter().current_block() != 0)
     k.emitter().fail(name.site, "a channel must be made before the roles, and in no block");
@@ -137,11 +137,12 @@ void Channel::Receiver::release(Site site) {
   const Val<u32> lane = k.lane();
   detail::Pointer empty = (channel_->empty_ + oldest_).untyped();
   if (blocks > 1)
-    empty.base = k.op<u32>("mapa.shared::cluster.u32", Val<u32>(empty.base), lane % blocks).untyped();
+    empty.base =
+        k.op<u32>("mapa.shared::cluster.u32", Val<u32>(empty.base), lane % blocks).untyped();
   const Atom is_messenger = emitter.guard(Arg<bool>(lane < blocks));
-  emitter.emit(site,
-               blocks > 1 ? "mbarrier.arrive.shared::cluster.b64" : "mbarrier.arrive.shared::cta.b64",
-               {kSink, emitter.address(empty, site)}, is_messenger);
+  emitter.emit(
+      site, blocks > 1 ? "mbarrier.arrive.shared::cluster.b64" : "mbarrier.arrive.shared::cta.b64",
+      {kSink, emitter.address(empty, site)}, is_messenger);
   oldest_ = following(oldest_, channel_->stages_);
 }
 

@@ -54,8 +54,8 @@ Val<u64> declare_map(Builder& k, detail::Text name, const TileFormat& format, in
       throw ArgumentError(fmt::format("'{}' needs {} axes, its lines and its stack's, not {}",
                                       called, 1 + stack_axes, stored.axes.size()));
     }
-    TensorMap map{stored.data, format.element, {stored.line_length},
-                  {static_cast<u32>(box.inner)}, {}, swizzle};
+    TensorMap map{stored.data, format.element, {stored.line_length}, {static_cast<u32>(box.inner)},
+                  {},          swizzle};
     for (const auto& [size, stride] : stored.axes) {
       map.box.push_back(map.box.size() == 1 ? static_cast<u32>(box.outer) : 1);
       // A stride that is never taken must still be a legal one.
@@ -70,10 +70,11 @@ Val<u64> declare_map(Builder& k, detail::Text name, const TileFormat& format, in
 }  // namespace
 
 AsyncTile::AsyncTile(Builder& k, detail::Text name, const TileFormat& format, int count)
-    : SharedTile(k.shared_bytes(name, static_cast<std::size_t>(std::max(count, 0)),
-                                static_cast<std::size_t>(pitch_of(check_unpadded(format, name.site))),
-                                kAlignment),
-                 format, name.site) {}
+    : SharedTile(
+          k.shared_bytes(name, static_cast<std::size_t>(std::max(count, 0)),
+                         static_cast<std::size_t>(pitch_of(check_unpadded(format, name.site))),
+                         kAlignment),
+          format, name.site) {}
 
 AsyncTile AsyncTile::operator[](Arg<u32> index) const {
   return AsyncTile(SharedTile(data().advanced(Val<u32>(index), pitch_of(format())), format()));
@@ -115,11 +116,11 @@ void MappedWindow::start_copy(const AsyncTile& tile, const std::optional<Shared<
   const Val<u32> first_line = parts > 1 ? k.cluster_rank() * box.outer : constant<u32>(0);
   const Axes<Val<u32>> origin = in_memory(format.layout, row, col);
   const Shared<std::byte> start = tile.data().advanced(first_line, width);
-  const std::string mnemonic = fmt::format(
-      "cp.async.bulk.tensor.{}d.{}{}", 2 + in_stack.size(),
-      mbarrier ? "shared::cluster.global.mbarrier::complete_tx::bytes"
-               : "global.shared::cta.bulk_group",
-      parts > 1 ? ".multicast::cluster" : "");
+  const std::string mnemonic =
+      fmt::format("cp.async.bulk.tensor.{}d.{}{}", 2 + in_stack.size(),
+                  mbarrier ? "shared::cluster.global.mbarrier::complete_tx::bytes"
+                           : "global.shared::cta.bulk_group",
+                  parts > 1 ? ".multicast::cluster" : "");
 
   for (int panel = 0; panel * box.inner < axes_of(format).inner; ++panel) {
     Vals<u32> coordinates{origin.inner + panel * box.inner};

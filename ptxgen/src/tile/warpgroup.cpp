@@ -48,7 +48,8 @@ class Descriptors {
   static const TileFormat& checked(const TileFormat& format, Site site) {
     if (format.padding || panel_width(format) < 32 ||
         (format.element != Type::F16 && format.element != Type::BF16))
-      throw BuildError(site, "wgmma takes swizzled tiles of f16 or bf16, in multiples of 16 a line");
+      throw BuildError(site,
+                       "wgmma takes swizzled tiles of f16 or bf16, in multiples of 16 a line");
     return format;
   }
 
@@ -110,7 +111,8 @@ void WarpgroupSums::multiply(Type element, int depth, const Left& left,
     std::vector<Atom> atoms;
     for (int j = 0; j < of_warp_.own_cols(); j += 2) {
       for (const int corner : {0, 1, 2, 3})
-        atoms.push_back(emitter.atom({of_warp_.own(i + corner / 2, j + corner % 2).untyped(), site}));
+        atoms.push_back(
+            emitter.atom({of_warp_.own(i + corner / 2, j + corner % 2).untyped(), site}));
     }
     sums.push_back(ir::Operand::vector(std::move(atoms)));
   }
@@ -121,10 +123,11 @@ void WarpgroupSums::multiply(Type element, int depth, const Left& left,
     const Atom adds = Atom::integer(update == Update::Add || col != 0 ? 1 : 0);
     for (std::size_t i = 0; i < sums.size(); ++i) {
       std::vector<ir::Operand> operands{
-          sums[i], left(static_cast<int>(i) * kRows, col), rhs, adds, Atom::integer(1),
+          sums[i],         left(static_cast<int>(i) * kRows, col), rhs, adds, Atom::integer(1),
           Atom::integer(1)};
       // An operand counts as transposed unless the summed dimension is its contiguous one.
-      if (layout_of_a) operands.emplace_back(Atom::integer(layout_of_a == Layout::RowMajor ? 0 : 1));
+      if (layout_of_a)
+        operands.emplace_back(Atom::integer(layout_of_a == Layout::RowMajor ? 0 : 1));
       operands.emplace_back(Atom::integer(right.layout == Layout::RowMajor ? 1 : 0));
       emitter.emit(site, mnemonic, std::move(operands));
     }
@@ -163,8 +166,8 @@ void WarpgroupSums::start_product(const std::vector<Fragment>& a, const AsyncTil
     }
   }
   const auto left = [&](int row, int col) {
-    const Var<u32>* words =
-        &a[static_cast<std::size_t>(col / kDepth)].words_[static_cast<std::size_t>(row / kRows) * 4];
+    const Var<u32>* words = &a[static_cast<std::size_t>(col / kDepth)]
+                                 .words_[static_cast<std::size_t>(row / kRows) * 4];
     return registers(emitter, site, words[0], words[1], words[2], words[3]);
   };
   multiply(element, static_cast<int>(a.size()) * kDepth, left, std::nullopt, b, update, site);
@@ -232,8 +235,9 @@ void TileWriter::write(WarpgroupSums& sums, const Element& element, const Mapped
 }
 
 void TileWriter::close(Site site) {
-  consumer_.in_one_thread(
-      [&] { consumer_.builder().op<void>({"cp.async.bulk.wait_group.read", site}, 0); });
+  consumer_.in_one_thread([&] {
+    consumer_.builder().op<void>({"cp.async.bulk.wait_group.read", site}, 0);
+  });
 }
 
 }  // namespace ptxgen

@@ -99,7 +99,9 @@ class CpuBackend final : public backend::Backend {
   MemoryInfo memory() override { return host_memory(); }
 
   u64 allocate(std::size_t bytes) override { return machine_->heap->allocate(bytes).address; }
-  void release(u64 address) noexcept override { machine_->heap->release(address, machine_->quarantines); }
+  void release(u64 address) noexcept override {
+    machine_->heap->release(address, machine_->quarantines);
+  }
   void borrow(u64 address, std::size_t bytes) override { machine_->heap->borrow(address, bytes); }
   void give_back(u64 address, std::size_t bytes) noexcept override {
     machine_->heap->give_back(address, bytes);

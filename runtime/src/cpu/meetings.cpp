@@ -130,7 +130,9 @@ void Scheduler::leave_barrier(const Path& path) {
   const Step& step = steps_[path.pc];
   if (!step.out.empty()) {
     const auto [threads, ayes] = group_.block().barriers.tally(path.barrier);
-    const u32 result = step.has(Mod::Popc) ? ayes : step.has(Mod::And) ? ayes == threads : ayes != 0;
+    const u32 result = step.has(Mod::Popc)  ? ayes
+                       : step.has(Mod::And) ? ayes == threads
+                                            : ayes != 0;
     for (const unsigned lane : path.lanes) group_.set(step.out[0], lane, result);
   }
   add({path.pc + 1, path.lanes});

@@ -100,9 +100,9 @@ void ModuleData::initialize(const Module& module, const ir::Variable& variable,
 }
 
 u64 function_address(const ir::Module& module, const ir::Function& function) {
-  const auto item = std::find_if(module.items.begin(), module.items.end(), [&](const ir::Item& each) {
-    return std::get_if<ir::Function>(&each) == &function;
-  });
+  const auto item = std::find_if(
+      module.items.begin(), module.items.end(),
+      [&](const ir::Item& each) { return std::get_if<ir::Function>(&each) == &function; });
   return (u64{0xffff'ff80} << 32) + 16 * static_cast<u64>(item - module.items.begin());
 }
 

@@ -10,7 +10,8 @@ using validator::kSectorBytes;
 
 void Profiler::count(const Step& step, LaneMask lanes, LaneMask active) {
   Counters& counters = of(step);
-  for (unsigned warp = 0; warp < kWarps; ++warp) counters.instructions += u64{lanes.warp(warp) != 0};
+  for (unsigned warp = 0; warp < kWarps; ++warp)
+    counters.instructions += u64{lanes.warp(warp) != 0};
   counters.thread_instructions += active.count();
 }
 
@@ -42,10 +43,12 @@ void Profiler::count_access(const Touch& touch) {
       counters.shared_passes += passes;
       counters.bank_conflicts += passes - least;
     } else if (touch.bytes > kSectorBytes) {
-      for (const u32 lane : EachLane{lanes}) count_global_range(touch.step, pointers[lane], touch.bytes);
+      for (const u32 lane : EachLane{lanes})
+        count_global_range(touch.step, pointers[lane], touch.bytes);
     } else {
       validator::PerLane<u64> addresses;
-      for (const u32 lane : EachLane{lanes}) addresses[lane] = reinterpret_cast<u64>(pointers[lane]);
+      for (const u32 lane : EachLane{lanes})
+        addresses[lane] = reinterpret_cast<u64>(pointers[lane]);
       const auto [moved, used] = validator::sector_bytes(addresses.data(), lanes, touch.bytes);
       counters.global_bytes_moved += moved;
       counters.global_bytes_used += used;

@@ -30,7 +30,8 @@ void copy(const Step& step, Group& group, LaneMask lanes) {
   for (const unsigned lane : lanes) {
     const auto bytes = static_cast<u32>(group.get(step.in[0], lane));
     if (bytes % kBulkAlignment != 0)
-      group.fault(step, lane, fmt::format("a bulk copy moves a multiple of 16 bytes, not {}", bytes));
+      group.fault(step, lane,
+                  fmt::format("a bulk copy moves a multiple of 16 bytes, not {}", bytes));
     if (bytes == 0) continue;
     std::byte* from = resolve(step, Pointer::of(step.addresses[1], group, lane), group, lane, bytes,
                               kBulkAlignment, Access::Read);
@@ -57,8 +58,9 @@ void store(const Step& step, Group& group, LaneMask lanes) {
                             bytes, Access::Write);
     const TransferIssuer issuer(step, group, lane, Pointer::of(step.addresses[1], group, lane));
     issuer.will_touch(to, bytes, Access::Write);
-    issuer.start(bytes,
-                 [&step, to, value, bytes] { deliver(step, to, value.data(), bytes, Space::Shared); });
+    issuer.start(bytes, [&step, to, value, bytes] {
+      deliver(step, to, value.data(), bytes, Space::Shared);
+    });
   }
 }
 

@@ -7,13 +7,16 @@ namespace ptxgen::cpu {
 
 /// The 16-byte chunks of swizzled shared memory are permuted by the number of their 128-byte line.
 /// `width` is 32, 64 or 128, or 16 for no swizzle.
-constexpr u32 swizzled(u32 offset, u32 width) { return offset ^ (offset >> 7 & (width / 16 - 1)) << 4; }
+constexpr u32 swizzled(u32 offset, u32 width) {
+  return offset ^ (offset >> 7 & (width / 16 - 1)) << 4;
+}
 
 /// One thread's transfer, while it is being issued.
 class TransferIssuer {
  public:
   /// Without an mbarrier, the transfer joins the thread's bulk group.
-  TransferIssuer(const Step& step, Group& group, unsigned lane, const std::optional<Pointer>& mbarrier);
+  TransferIssuer(const Step& step, Group& group, unsigned lane,
+                 const std::optional<Pointer>& mbarrier);
 
   /// Tells the sanitizer and the profiler of memory that the transfer will touch.
   void will_touch(std::byte* place, u32 bytes, Access access) const;

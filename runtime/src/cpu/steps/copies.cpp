@@ -24,7 +24,8 @@ LaneMask take_source_sizes(const Step& step, Group& group, AsyncCopies::Batch& b
     return ignoring;
   }
   const u32* row = group.words(sizes);
-  if (!sizes.uniform && std::count(row, row + group.width(), batch.bytes) == group.width()) return {};
+  if (!sizes.uniform && std::count(row, row + group.width(), batch.bytes) == group.width())
+    return {};
   LaneMask partial;
   for (const unsigned lane : batch.lanes) {
     const auto size = static_cast<u32>(group.get(sizes, lane));
@@ -69,7 +70,9 @@ void wait_for_all(const Step& step, Group& group, LaneMask lanes) {
 }
 
 void arrive_when_done(const Step& step, Group& group, LaneMask lanes) {
-  const auto pointer_of = [&](unsigned lane) { return Pointer::of(step.addresses[0], group, lane); };
+  const auto pointer_of = [&](unsigned lane) {
+    return Pointer::of(step.addresses[0], group, lane);
+  };
   while (lanes) {
     const unsigned first = lanes.lowest();
     LaneMask alike;
@@ -84,7 +87,8 @@ void arrive_when_done(const Step& step, Group& group, LaneMask lanes) {
     group.cluster().transfers.start(
         {.step = &step,
          .thread = group.thread_of(first),
-         .move = [copies, alike, started = copies->started()] { copies->finish_first(started, alike); },
+         .move = [copies, alike,
+                  started = copies->started()] { copies->finish_first(started, alike); },
          .mbarrier = &mbarrier,
          .arrivals = alike.count()});
     ++group.cluster().events;

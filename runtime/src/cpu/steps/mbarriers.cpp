@@ -27,10 +27,11 @@ Mbarrier& find(const Step& step, const std::byte* place, Group& group, unsigned 
   Block& owner = owner_of(step, place, group, lane);
   const auto found = owner.mbarriers.find(place);
   if (found == owner.mbarriers.end()) {
-    group.fault(step, lane,
-                {rule::kUninitializedMemory,
-                 fmt::format("no mbarrier is initialised at shared offset {}", owner.offset_of(place)),
-                 {{"a barrier must stand between mbarrier.init and another thread's use"}}});
+    group.fault(
+        step, lane,
+        {rule::kUninitializedMemory,
+         fmt::format("no mbarrier is initialised at shared offset {}", owner.offset_of(place)),
+         {{"a barrier must stand between mbarrier.init and another thread's use"}}});
   }
   return found->second;
 }
@@ -55,9 +56,9 @@ void for_each_place(const Step& step, Group& group, LaneMask lanes, Visit visit)
 u32 count_of(const Step& step, Group& group, unsigned lane, u32 least) {
   const auto count = static_cast<u32>(group.get(step.in[0], lane));
   if (count < least || count > Mbarrier::kMaxCount) {
-    group.fault(step, lane,
-                fmt::format("an mbarrier counts from {} to {}, not {}", least, Mbarrier::kMaxCount,
-                            count));
+    group.fault(
+        step, lane,
+        fmt::format("an mbarrier counts from {} to {}, not {}", least, Mbarrier::kMaxCount, count));
   }
   return count;
 }
@@ -69,10 +70,11 @@ void note_change(const Step& step, const Mbarrier& mbarrier, Group& group, unsig
   if (group.sanitizer() == nullptr) return;
   const Transfer* late = group.cluster().transfers.oldest_for(mbarrier);
   if (late == nullptr || late->bytes == 0 || late->phase == mbarrier.phase()) return;
-  group.fault(step, lane,
-              {rule::kMissingAsyncWait,
-               "the mbarrier's phase ends with a copy still in flight, since it expects too few bytes",
-               {{fmt::format("this copy reports {} bytes to it", late->bytes), late->step}}});
+  group.fault(
+      step, lane,
+      {rule::kMissingAsyncWait,
+       "the mbarrier's phase ends with a copy still in flight, since it expects too few bytes",
+       {{fmt::format("this copy reports {} bytes to it", late->bytes), late->step}}});
 }
 
 /// Lands what reports to the mbarrier at a place, if there is one, and forgets it.
@@ -88,7 +90,8 @@ void initialize(const Step& step, Group& group, LaneMask lanes) {
   for_each_place(step, group, lanes, [&](const std::byte* place, LaneMask alike) {
     Block& owner = owner_of(step, place, group, alike.lowest());
     forget(owner, place);
-    owner.mbarriers.emplace(place, Mbarrier(count_of(step, group, alike.lowest(), 1), group.order()));
+    owner.mbarriers.emplace(place,
+                            Mbarrier(count_of(step, group, alike.lowest(), 1), group.order()));
     ++group.cluster().events;
   });
 }
@@ -193,12 +196,12 @@ std::string describe_mbarrier(const Step& wait, Group& group, unsigned lane) {
   const Pointer pointer = Pointer::of(wait.addresses[0], group, lane);
   const Mbarrier& mbarrier = mbarrier_at(wait, pointer, group, lane);
   const s64 bytes = mbarrier.pending_bytes();
-  return fmt::format("phase {} of the mbarrier at shared offset {}, which lacks {} of {} arrivals{}",
-                     mbarrier.phase(), pointer.in_block(0).at, mbarrier.pending_arrivals(),
-                     mbarrier.count(),
-                     bytes > 0   ? fmt::format(" and {} bytes", bytes)
-                     : bytes < 0 ? fmt::format(" and has had {} bytes too many", -bytes)
-                                 : "");
+  return fmt::format(
+      "phase {} of the mbarrier at shared offset {}, which lacks {} of {} arrivals{}",
+      mbarrier.phase(), pointer.in_block(0).at, mbarrier.pending_arrivals(), mbarrier.count(),
+      bytes > 0   ? fmt::format(" and {} bytes", bytes)
+      : bytes < 0 ? fmt::format(" and has had {} bytes too many", -bytes)
+                  : "");
 }
 
 void implement_mbarrier(Step& step) {

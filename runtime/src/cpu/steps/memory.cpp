@@ -73,7 +73,8 @@ void implement_memory(Step& step, const Simd& simd) {
       std::all_of(data.begin(), data.end(), is_row_of_words)) {
     step.action = reads ? move_four_words<Access::Read> : move_four_words<Access::Write>;
   } else {
-    step.action = for_size(type, [reads]<class T>(T) -> Action { return reads ? load<T> : store<T>; });
+    step.action =
+        for_size(type, [reads]<class T>(T) -> Action { return reads ? load<T> : store<T>; });
   }
 }
 
