@@ -77,7 +77,7 @@ TEST_CASE("a race names both accesses", "[sanitizer]") {
 TEST_CASE("stores of one value are no race", "[sanitizer]") {
   for (const std::string place : {"shared.u32 [cells]", "global.u32 [%base]"}) {
     const auto storing = [&](const std::string& value) {
-      return Snippet{.body = "st." + place + ", " + value + ";", .threads = 64, .blocks = 40};
+      return Snippet{.body = fmt::format("st.{}, {};", place, value), .threads = 64, .blocks = 40};
     };
     CHECK(storing("7").finding() == "no error");
     CHECK_THAT(storing("%t").finding(), Says("races with"));

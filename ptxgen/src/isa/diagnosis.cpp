@@ -1,5 +1,5 @@
 // Works out why an instruction fits no row of the table.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <numeric>

@@ -68,8 +68,9 @@ bool Campaign::has_new_race_with_store(const Outcome& outcome) const {
 
 void Campaign::attempt(const Trial& trial) {
   if (!has_budget() && !outcomes_.empty()) return;
-  // If the second trial's small sizes do not end the kernel, its loops are long by nature.
-  const bool is_exploring = outcomes_.size() == 1 && outcomes_[0].end == End::Tired;
+  // If small sizes do not end the kernel either, its loops are long by nature.
+  const bool is_exploring =
+      trial.is_small() && !outcomes_.empty() && outcomes_[0].end == End::Tired;
   const std::size_t boxes = box_bytes_.size();
   Outcome outcome = simulate(trial, slice_, is_exploring ? kBudget : kPatience, kBudget);
   if (box_bytes_.size() != boxes) return attempt(trial);
@@ -105,12 +106,8 @@ std::vector<Outcome> Campaign::run(
     std::size_t bounds = 0;
     for (const u64 bound : slice_.loop_bounds) {
       if (outcomes_[0].end != End::Tired || bounds++ == kMostLoopBounds) break;
-      attempt({Kind::Alike,
-               threads,
-               0,
-               4,
-               ++seed,
-               {{Slice::Needle::Kind::Parameter, bound, kFewTurns}}});
+      const Slice::Needle few{Slice::Needle::Kind::Parameter, bound, kFewTurns};
+      attempt({Kind::Alike, threads, 0, 4, ++seed, few});
       if (outcomes_.back().end == End::Finished) break;
     }
     attempt({Kind::Alike, 3, 0, 3, ++seed});

@@ -30,6 +30,7 @@ struct Trial {
   std::optional<Slice::Needle> needle{};  ///< a value that overrides all that
 
   bool is_plain() const { return kind == Kind::Alike && !needle; }
+  bool is_small() const { return is_plain() && size <= 3; }
   /// Whether strides and offsets are as well aligned as any kernel could ask.
   bool is_round() const { return is_plain() && size % kWarpSize == 0; }
 };
