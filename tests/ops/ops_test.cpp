@@ -61,7 +61,7 @@ TEST_CASE("an op is inspected as its device says, whoever compiled its kernel", 
   ops::softmax(Tensor::ones(plain, Type::F32, {3, 40}));
   ops::softmax(Tensor::from(watchful, std::vector<f32>(120), {3, 40}));
   REQUIRE(profile->kernels().size() == 1);
-  CHECK(profile->kernels()[0].total().global_bytes_used == 2 * 480);
+  CHECK(profile->kernels()[0].total().global_bytes_used == u64{2} * 480);
   CHECK_FAILS(KernelFault, "[uninitialized-memory]",
               ops::softmax(Tensor::empty(watchful, Type::F32, {3, 40})));
 }
