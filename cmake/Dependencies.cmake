@@ -16,17 +16,33 @@ macro(ptxgen_dependency package repository tag)
   endif()
 endmacro()
 
+# Makes the target ptxgen_NAME, of a library's headers and nothing else. Its own targets and cache
+# entries are left alone, for an enclosing project that uses another version. An installed copy
+# will do if it has the header PROOF, which older ones lack.
+function(ptxgen_headers_of name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PROOF;REPOSITORY;TAG;FOLDER" "")
+  string(TOUPPER PTXGEN_${name}_INCLUDE folder)
+  find_path(${folder} ${arg_PROOF})
+  if(NOT ${folder})
+    message(STATUS "No suitable ${name} is installed: fetching ${arg_REPOSITORY} ${arg_TAG}")
+    FetchContent_Declare(ptxgen_${name} GIT_REPOSITORY https://github.com/${arg_REPOSITORY}.git
+      GIT_TAG ${arg_TAG} GIT_SHALLOW ON SOURCE_SUBDIR nothing-to-build)
+    FetchContent_MakeAvailable(ptxgen_${name})
+    set(${folder} ${ptxgen_${name}_SOURCE_DIR}/${arg_FOLDER})
+  endif()
+  add_library(ptxgen_${name} INTERFACE)
+  target_include_directories(ptxgen_${name} SYSTEM INTERFACE ${${folder}})
+endfunction()
+
 find_package(Threads REQUIRED)
 
-ptxgen_dependency(fmt fmtlib/fmt 11.2.0 9.1)
+# The library carries its own fmt, in a namespace of its own: see private_fmt.cpp.
+ptxgen_headers_of(fmt PROOF fmt/std.h REPOSITORY fmtlib/fmt TAG 11.2.0 FOLDER include)
+target_compile_definitions(ptxgen_fmt INTERFACE
+  "FMT_BEGIN_NAMESPACE=namespace fmt { inline namespace in_ptxgen {" "FMT_END_NAMESPACE=}}")
 
-foreach(part CONTRIB EXAMPLES INSTALL TESTS)
-  set(HWY_ENABLE_${part} OFF CACHE BOOL "")
-endforeach()
-ptxgen_dependency(hwy google/highway 1.3.0 1.0.3)
-if(NOT TARGET hwy::hwy)
-  add_library(hwy::hwy ALIAS hwy)
-endif()
+# Only Highway's vector operations are used, and those are all inlined.
+ptxgen_headers_of(hwy PROOF hwy/per_target.h REPOSITORY google/highway TAG 1.3.0 FOLDER .)
 
 if(PTXGEN_BUILD_TOOLS)
   ptxgen_dependency(CLI11 CLIUtils/CLI11 v2.5.0 2.1)

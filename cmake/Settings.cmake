@@ -29,7 +29,7 @@ function(ptxgen_settings target)
   target_compile_options(${target} PRIVATE
     -ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wsign-conversion
     $<$<BOOL:${PTXGEN_WERROR}>:-Werror>)
-  target_link_libraries(${target} PRIVATE fmt::fmt)
+  target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:ptxgen_fmt>)
 endfunction()
 
 # Makes a library of a folder's src/. ptxgen::NAME gives the headers under include/, which are

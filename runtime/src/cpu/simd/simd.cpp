@@ -1,6 +1,8 @@
 // Highway includes this file once more for each instruction set.
 #include "cpu/simd/simd.hpp"
 
+#include <sys/auxv.h>
+
 #include <cstdlib>
 #include <cstring>
 #include <ptxgen/runtime/errors.hpp>
@@ -44,14 +46,37 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ptxgen::cpu {
+namespace {
+
+/// Which of Highway's targets this processor runs. Asking Highway would make its library a
+/// dependency of every program that links ours.
+std::int64_t supported_targets() {
+#if HWY_ARCH_X86
+  __builtin_cpu_init();
+  const bool sse4 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul") &&
+                    __builtin_cpu_supports("aes");
+  // Clang 14 cannot ask for F16C, which is older than these and comes with them.
+  const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+  const bool avx3 = avx2 && __builtin_cpu_supports("avx512f") &&
+                    __builtin_cpu_supports("avx512cd") && __builtin_cpu_supports("avx512vl") &&
+                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+  return (sse4 ? HWY_SSE4 : 0) | (avx2 ? HWY_AVX2 : 0) | (avx3 ? HWY_AVX3 : 0);
+#elif HWY_ARCH_ARM_A64
+  return (getauxval(AT_HWCAP) & HWCAP_AES) != 0 ? HWY_NEON : 0;
+#else
+  return 0;
+#endif
+}
+
+}  // namespace
 
 std::span<const Simd> simd_levels() {
   static const std::vector<Simd> levels = [] {
     std::vector<Simd> found;
     const auto consider = [&](std::int64_t target, Simd (*kernels)(std::string_view),
                               std::string_view name) {
-      if (kernels != nullptr && (hwy::SupportedTargets() & target) != 0)
-        found.push_back(kernels(name));
+      if (kernels != nullptr && (supported_targets() & target) != 0) found.push_back(kernels(name));
     };
     consider(HWY_AVX3, HWY_CHOOSE_AVX3(kernels), "avx512");
     consider(HWY_AVX2, HWY_CHOOSE_AVX2(kernels), "avx2");
