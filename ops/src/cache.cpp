@@ -18,7 +18,7 @@ struct Cache {
 
   std::mutex mutex;
   std::map<Key, std::shared_ptr<Entry>> entries;
-  std::size_t compiled = 0;
+  std::vector<Module> compiled;
 
   // Never destroyed: by then the driver may be gone, and other threads may not be.
   static Cache& instance() {
@@ -41,7 +41,7 @@ Program cached_program(const Device& device, const KernelKey& key,
   if (!entry->program) {
     entry->program = device.load(generate());
     lock.lock();
-    ++cache.compiled;
+    cache.compiled.push_back(entry->program->module());
   }
   return *entry->program;
 }
@@ -56,7 +56,9 @@ void launch_cached(const Device& device, const KernelKey& key,
       .launch(std::move(arguments), {.stream = stream, .inspection = device.options().inspection});
 }
 
-std::size_t cached_kernels() {
+std::size_t cached_kernels() { return cached_modules().size(); }
+
+std::vector<Module> cached_modules() {
   const std::scoped_lock lock(Cache::instance().mutex);
   return Cache::instance().compiled;
 }
@@ -65,7 +67,7 @@ void clear_kernel_cache() {
   Cache& cache = Cache::instance();
   const std::scoped_lock lock(cache.mutex);
   cache.entries.clear();
-  cache.compiled = 0;
+  cache.compiled.clear();
 }
 
 }  // namespace ptxgen::ops

@@ -89,7 +89,7 @@ Tensor copy(const Tensor& x, const Into& into) {
 }
 
 Tensor convert(const Tensor& x, Type type, const std::optional<Stream>& stream) {
-  return copy(x, {Tensor::empty(x.device(), type, x.shape()), stream});
+  return copy(x, {make_tensor(x.device(), type, x.shape(), stream), stream});
 }
 
 Tensor bias_activation(const Tensor& x, const Tensor& bias, Activation activation,

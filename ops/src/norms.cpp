@@ -69,8 +69,8 @@ Tensor over_rows(std::string_view op, RowOperation operation, const Tensor& x,
 /// Each channel's mean and variance, in f32.
 std::pair<Tensor, Tensor> moments_of(const Tensor& x, const std::optional<Stream>& stream) {
   const Device& device = x.device();
-  std::pair moments{Tensor::empty(device, Type::F32, {x.size(1)}),
-                    Tensor::empty(device, Type::F32, {x.size(1)})};
+  std::pair moments{make_tensor(device, Type::F32, {x.size(1)}, stream),
+                    make_tensor(device, Type::F32, {x.size(1)}, stream)};
   if (x.count() == 0) return moments;
   const Tensor dense = x.is_contiguous() ? x : copy(x, {.stream = stream});
   const s64 length = x.count() / x.size(0) / x.size(1);

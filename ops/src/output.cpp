@@ -28,6 +28,11 @@ const Into& checked(const Into& into) {
 
 }  // namespace
 
+Tensor make_tensor(const Device& device, Type type, Shape shape,
+                   const std::optional<Stream>& stream) {
+  return Tensor::empty(device, type, std::move(shape), stream ? *stream : device.default_stream());
+}
+
 Tensor as_rows(const Tensor& tensor, const Shape& shape, const std::optional<Stream>& stream) {
   const std::optional<Tensor> viewed = tensor.try_view(shape);
   return viewed && has_rows(*viewed) ? *viewed : copy(tensor, {.stream = stream}).view(shape);
@@ -57,7 +62,7 @@ Output::Output(const Device& device, Type type, const Shape& shape, const Into& 
                const std::function<bool(const Tensor&)>& suits)
     : into_(checked(into)),
       is_direct_(into.out && suits(*into.out)),
-      target_(is_direct_ ? *into.out : Tensor::empty(device, type, shape)) {}
+      target_(is_direct_ ? *into.out : make_tensor(device, type, shape, into.stream)) {}
 
 Tensor Output::finish() const { return into_.out && !is_direct_ ? copy(target_, into_) : target_; }
 

@@ -5,6 +5,10 @@
 
 namespace ptxgen::ops {
 
+/// A tensor for work on that stream, or else on the default one.
+Tensor make_tensor(const Device& device, Type type, Shape shape,
+                   const std::optional<Stream>& stream);
+
 /// The tensor as `shape`, with its last axis contiguous: a view if that can be, else of a copy.
 Tensor as_rows(const Tensor& tensor, const Shape& shape, const std::optional<Stream>& stream);
 

@@ -88,12 +88,22 @@ Shape dense_strides(const Shape& shape, Order order) {
   return strides;
 }
 
-Tensor::Tensor(State state) : state_(std::make_shared<State>(std::move(state))) {}
+Tensor::Tensor(State state) : state_(std::make_shared<State>(std::move(state))) {
+  state_->span = {DeviceSpan(*state_->memory).address + state_->offset,
+                  reach_of(shape(), strides(), type()), type(), device().id()};
+}
 
 Tensor Tensor::empty(const Device& device, Type type, Shape shape, Order order) {
   Shape strides = dense_strides(shape, order);
   auto memory = std::make_shared<Allocation>(
       device.allocate_bytes(static_cast<std::size_t>(count_of(shape)) * element_bytes(type)));
+  return Tensor({device, std::move(memory), 0, type, std::move(shape), std::move(strides)});
+}
+
+Tensor Tensor::empty(const Device& device, Type type, Shape shape, const Stream& stream) {
+  Shape strides = dense_strides(shape);
+  auto memory = std::make_shared<Allocation>(device.allocate_bytes(
+      static_cast<std::size_t>(count_of(shape)) * element_bytes(type), stream));
   return Tensor({device, std::move(memory), 0, type, std::move(shape), std::move(strides)});
 }
 
@@ -140,10 +150,7 @@ bool Tensor::is_contiguous(Order order) const {
   return true;
 }
 
-DeviceSpan Tensor::span() const {
-  return {DeviceSpan(*state_->memory).address + state_->offset,
-          reach_of(shape(), strides(), type()), type(), device().id()};
-}
+const DeviceSpan& Tensor::span() const { return state_->span; }
 
 void Tensor::read_bytes(Type wanted, std::span<std::byte> bytes) const {
   check_transfer(*this, wanted, bytes.size());

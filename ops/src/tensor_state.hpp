@@ -13,6 +13,7 @@ struct Tensor::State {
   Shape shape;
   Shape strides;
   std::optional<Tensor> grad{};
+  DeviceSpan span{};  ///< follows from the rest
 };
 
 /// "[2, 3]".

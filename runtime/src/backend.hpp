@@ -2,10 +2,11 @@
 // Callers have checked sizes, launch limits and parameters; a backend only carries things out.
 #pragma once
 
-#include <array>
 #include <memory>
 #include <ptxgen/runtime.hpp>
 #include <span>
+
+#include "packed_launch.hpp"
 
 namespace ptxgen::backend {
 
@@ -25,17 +26,12 @@ class Queue {
   virtual std::shared_ptr<Marker> record() = 0;
   virtual void wait(Marker& marker) = 0;
   virtual void* native() = 0;
-};
 
-/// A launch with its arguments laid out as the entry's parameter block.
-struct PackedLaunch {
-  std::size_t entry = 0;  ///< an index into Module::entries()
-  Dim3 grid;
-  Dim3 block;
-  Dim3 cluster;
-  std::size_t shared_bytes = 0;
-  std::vector<std::byte> parameters;
-  Inspection inspection{};
+  // No size is zero.
+  virtual void fill(u64 address, std::size_t bytes, std::byte value) = 0;
+  virtual void write(u64 address, std::span<const std::byte> source) = 0;
+  virtual void read(u64 address, std::span<std::byte> destination) = 0;
+  virtual void copy(u64 to, u64 from, std::size_t bytes) = 0;
 };
 
 /// Throws Unsupported if anything is asked, which a GPU cannot do.
@@ -53,7 +49,10 @@ class Executable {
   virtual void launch(const PackedLaunch& launch, Queue& queue) = 0;
 };
 
-using EncodedTensorMap = std::array<std::byte, TensorMap::kBytes>;
+/// Memory whose address is the pointer, and which goes back with the last copy.
+using Memory = std::shared_ptr<void>;
+
+inline Memory unowned(void* data) { return {Memory(), data}; }
 
 class Backend {
  public:
@@ -71,23 +70,21 @@ class Backend {
   virtual MemoryInfo memory() = 0;
 
   // No size is zero.
-  virtual u64 allocate(std::size_t bytes) = 0;
-  virtual void release(u64 address) noexcept = 0;
-  /// Tell the device of memory that it did not allocate.
-  virtual void borrow(u64 /*address*/, std::size_t /*bytes*/) {}
-  virtual void give_back(u64 /*address*/, std::size_t /*bytes*/) noexcept {}
-  virtual void copy(u64 to, u64 from, std::size_t bytes) = 0;
-  virtual void write(u64 address, std::span<const std::byte> source) = 0;
-  virtual void read(u64 address, std::span<std::byte> destination) = 0;
-  virtual void fill(u64 address, std::size_t bytes, std::byte value) = 0;
+  virtual Memory allocate(std::size_t bytes) = 0;
+  virtual Memory allocate_on(const std::shared_ptr<Queue>& queue, std::size_t bytes) = 0;
+  virtual Memory allocate_pinned(std::size_t bytes) = 0;
+  /// Tells the device of memory that it did not allocate.
+  virtual Memory borrow(void* data, std::size_t bytes) = 0;
+  virtual void trim_pool() = 0;
 
   virtual std::shared_ptr<Queue> default_queue() = 0;
   virtual std::shared_ptr<Queue> create_queue() = 0;
+  virtual std::shared_ptr<Queue> wrap_queue(void* native) = 0;
   virtual void synchronize() = 0;
 
   virtual std::unique_ptr<Executable> load(const Module& module) = 0;
-  /// The map is valid, and its strides are given.
-  virtual EncodedTensorMap encode(const TensorMap& map) = 0;
+  /// The map is valid, and its strides are given. `address` stands in for that of its data.
+  virtual EncodedTensorMap encode(const TensorMap& map, u64 address) = 0;
 };
 
 }  // namespace ptxgen::backend

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <cstdlib>
 
 #include "cpu/cpu_device.hpp"
 #include "cuda/cuda_device.hpp"
@@ -12,7 +13,7 @@ constexpr int kMaxThreads = 4096;
 
 std::optional<int> gpu_number(std::string_view name) {
   constexpr std::string_view kPrefix = "cuda:";
-  if (name == "cuda") return 0;
+  if (name == "cuda") return cuda::current();
   if (!name.starts_with(kPrefix)) return std::nullopt;
   int number = 0;
   const char* end = name.data() + name.size();
@@ -20,10 +21,25 @@ std::optional<int> gpu_number(std::string_view name) {
   return result.ec == std::errc{} && result.ptr == end ? std::optional(number) : std::nullopt;
 }
 
+std::string_view name_in_environment() {
+  const char* name = std::getenv("PTXGEN_DEVICE");
+  return name != nullptr && *name != '\0' ? name : "auto";
+}
+
 }  // namespace
 
-Device::Device(std::shared_ptr<backend::Backend> backend, const DeviceOptions& options)
-    : backend_(std::move(backend)), options_(std::make_shared<DeviceOptions>(options)) {}
+struct Device::Contents {
+  std::shared_ptr<backend::Backend> backend;
+  DeviceOptions options;
+  std::string fallback_reason;
+  const backend::Backend::Info& info = backend->info();
+  Stream default_stream{info.id, backend->default_queue()};
+};
+
+Device::Device(std::shared_ptr<backend::Backend> backend, const DeviceOptions& options,
+               std::string fallback_reason)
+    : contents_(std::make_shared<Contents>(
+          Contents{std::move(backend), options, std::move(fallback_reason)})) {}
 
 Device Device::open(std::string_view name, const DeviceOptions& options) {
   if (options.threads < 0 || options.threads > kMaxThreads) {
@@ -37,20 +53,19 @@ Device Device::open(std::string_view name, const DeviceOptions& options) {
   }
   if (name != "auto")
     throw NoDevice(fmt::format("there is no device '{}'; use auto, cpu, cuda or cuda:N", name));
-  const auto fall_back = [&](std::string reason) {
-    Device device(cpu::open(options), options);
-    device.fallback_reason_ = std::move(reason);
-    return device;
-  };
-  if (options.inspection.is_on()) return fall_back("only the CPU can inspect a launch");
+  if (options.inspection.is_on())
+    return {cpu::open(options), options, "only the CPU can inspect a launch"};
+  const std::string_view wanted = name_in_environment();
   try {
-    Device gpu(cuda::open(0, options), options);
+    if (wanted != "auto") return open(wanted, options);
+    Device gpu = open("cuda", options);
     // A driver can lack its compiler, and says so only when asked to use it.
-    gpu.load(
-        Module::parse(".version 6.3\n.target sm_75\n.address_size 64\n.entry probe() { ret; }"));
+    cuda::require_compiler(gpu.backend());
     return gpu;
   } catch (const NoDevice& error) {
-    return fall_back(error.what());
+    if (wanted != "auto")
+      throw NoDevice(fmt::format("PTXGEN_DEVICE is '{}', but {}", wanted, error.what()));
+    return {cpu::open(options), options, error.what()};
   }
 }
 
@@ -63,27 +78,47 @@ Device Device::open(int index, const DeviceOptions& options) {
 
 int Device::count() { return cuda::count() + 1; }
 
-const std::string& Device::label() const { return backend_->info().label; }
-const std::string& Device::name() const { return backend_->info().name; }
+backend::Backend& Device::backend() const { return *contents_->backend; }
+const std::string& Device::label() const { return contents_->info.label; }
+const std::string& Device::name() const { return contents_->info.name; }
 bool Device::is_gpu() const { return id() >= 0; }
-int Device::id() const { return backend_->info().id; }
-Version Device::capability() const { return backend_->info().capability; }
-Target Device::target() const { return backend_->info().target; }
-int Device::processors() const { return backend_->info().processors; }
-MemoryInfo Device::memory() const { return backend_->memory(); }
+int Device::id() const { return contents_->info.id; }
+Version Device::capability() const { return contents_->info.capability; }
+Target Device::target() const { return contents_->info.target; }
+int Device::processors() const { return contents_->info.processors; }
+MemoryInfo Device::memory() const { return backend().memory(); }
+const DeviceOptions& Device::options() const { return contents_->options; }
+const std::string& Device::fallback_reason() const { return contents_->fallback_reason; }
 
-Allocation Device::allocate_bytes(std::size_t bytes) const { return {backend_, bytes}; }
+Allocation Device::allocate_bytes(std::size_t bytes) const {
+  return {contents_->backend, bytes != 0 ? backend().allocate(bytes) : nullptr, bytes};
+}
+
+Allocation Device::allocate_bytes(std::size_t bytes, const Stream& stream) const {
+  const std::shared_ptr<backend::Queue>& queue = stream.queue_on(backend());
+  return {contents_->backend, bytes != 0 ? backend().allocate_on(queue, bytes) : nullptr, bytes};
+}
+
+void Device::trim_pool() const { backend().trim_pool(); }
+
+std::shared_ptr<void> Device::pinned_bytes(std::size_t bytes) const {
+  return bytes != 0 ? backend().allocate_pinned(bytes) : nullptr;
+}
 
 Allocation Device::borrow(void* data, std::size_t bytes) const {
   if (data == nullptr && bytes != 0) throw ArgumentError("a null pointer cannot be borrowed");
-  return {backend_, reinterpret_cast<u64>(data), bytes};
+  return {contents_->backend, bytes != 0 ? backend().borrow(data, bytes) : backend::unowned(data),
+          bytes};
 }
 
 Program Device::load(const Kernel& kernel) const { return {*this, kernel.module(), kernel}; }
 Program Device::load(const Module& module) const { return {*this, module, std::nullopt}; }
 
-Stream Device::default_stream() const { return {id(), backend_->default_queue()}; }
-Stream Device::create_stream() const { return {id(), backend_->create_queue()}; }
-void Device::synchronize() const { backend_->synchronize(); }
+const Stream& Device::default_stream() const { return contents_->default_stream; }
+Stream Device::create_stream() const { return {id(), backend().create_queue()}; }
+Stream Device::wrap_stream(void* native) const {
+  return native != nullptr ? Stream(id(), backend().wrap_queue(native)) : default_stream();
+}
+void Device::synchronize() const { backend().synchronize(); }
 
 }  // namespace ptxgen

@@ -30,8 +30,7 @@ std::optional<u64> bits_for(const Number& number, const Parameter& parameter) {
 
 class Packer {
  public:
-  Packer(const Entry& entry, const DeviceSpan& workspace, backend::Backend& device)
-      : entry_(entry), workspace_(workspace), device_(device) {}
+  Packer(const Entry& entry, backend::Backend& device) : entry_(entry), device_(device) {}
 
   /// False if the argument cannot stand for the parameter.
   bool put(const Argument& argument, const Parameter& parameter, std::byte* place) {
@@ -64,21 +63,18 @@ class Packer {
     return bits && put_bytes(&*bits, parameter_->bytes);
   }
   bool put(const RawBytes& raw) { return put_bytes(raw.bytes.data(), raw.bytes.size()); }
-  bool put(const WorkspacePointer& pointer) { return put(workspace_.skip_bytes(pointer.offset)); }
+  bool put(const WorkspacePointer& /*pointer*/) { return put(DeviceSpan{}); }
   bool put(const TensorMap& map) {
     require_own(map.data);
-    const backend::EncodedTensorMap encoded = device_.encode(checked(map));
+    const backend::EncodedTensorMap encoded = device_.encode(checked(map), map.data.address);
     return put_bytes(encoded.data(), encoded.size());
   }
 
   const Entry& entry_;
-  const DeviceSpan& workspace_;
   backend::Backend& device_;
   const Parameter* parameter_ = nullptr;
   std::byte* place_ = nullptr;
 };
-
-}  // namespace
 
 void check_geometry(const Entry& entry, Dim3 grid, Dim3 block, Dim3 cluster) {
   const auto refuse = [&](const std::string& reason) {
@@ -114,8 +110,10 @@ void check_geometry(const Entry& entry, Dim3 grid, Dim3 block, Dim3 cluster) {
   }
 }
 
-backend::PackedLaunch pack(const Launch& launch, const Module& module, const DeviceSpan& workspace,
-                           backend::Backend& device, std::size_t shared_bytes_limit) {
+}  // namespace
+
+backend::PackedLaunch pack(const Launch& launch, const Module& module, backend::Backend& device,
+                           std::size_t shared_bytes_limit) {
   const Entry& entry = module.entry(launch.entry);
   const Dim3 cluster =
       launch.cluster == Dim3{} ? entry.required_cluster.value_or(Dim3{}) : launch.cluster;
@@ -137,9 +135,10 @@ backend::PackedLaunch pack(const Launch& launch, const Module& module, const Dev
                                launch.block,
                                cluster,
                                launch.shared_bytes,
-                               {}};
+                               {},
+                               launch.may_start_early};
   packed.parameters.resize(entry.parameter_bytes());
-  Packer packer(entry, workspace, device);
+  Packer packer(entry, device);
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const Parameter& parameter = parameters[i];
     if (packer.put(launch.arguments[i], parameter, packed.parameters.data() + parameter.offset))

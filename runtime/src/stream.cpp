@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "backend.hpp"
 
 namespace ptxgen {
@@ -22,6 +24,12 @@ std::chrono::duration<double> Event::since(const Event& earlier) const {
 void Stream::synchronize() const { queue_->synchronize(); }
 Event Stream::record() const { return {device_, queue_->record()}; }
 void* Stream::native() const { return queue_->native(); }
+
+const std::shared_ptr<backend::Queue>& Stream::queue_on(const backend::Backend& device) const {
+  if (device_ != device.info().id)
+    throw ArgumentError(fmt::format("the stream is not one of {}", device.info().label));
+  return queue_;
+}
 
 void Stream::wait(const Event& event) const {
   require_same_device(device_, event.device_);

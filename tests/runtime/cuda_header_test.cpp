@@ -1,11 +1,15 @@
 // Holds our declarations of the Driver API against NVIDIA's header. If it compiles, they agree.
 #include <cuda.h>
+#include <cudaTypedefs.h>
 
 #include <cstdio>
 #include <string_view>
 #include <type_traits>
 
 #include "cuda/api.hpp"
+
+// Drivers keep this form of the call, which the header has left for one that older drivers lack.
+extern "C" std::remove_pointer_t<PFN_cuStreamGetCaptureInfo_v11030> cuStreamGetCaptureInfo_v2;
 
 namespace {
 
@@ -37,6 +41,15 @@ STANDS_FOR(ModuleHandle, CUmodule);
 STANDS_FOR(FunctionHandle, CUfunction);
 STANDS_FOR(StreamHandle, CUstream);
 STANDS_FOR(EventHandle, CUevent);
+STANDS_FOR(PoolHandle, CUmemoryPool);
+STANDS_FOR(LinkHandle, CUlinkState);
+STANDS_FOR(GraphHandle, CUgraph);
+STANDS_FOR(NodeHandle, CUgraphNode);
+STANDS_FOR(JitInput, CUjitInputType);
+STANDS_FOR(PoolAttribute, CUmemPool_attribute);
+STANDS_FOR(PoolProperties, CUmemPoolProps);
+STANDS_FOR(CaptureMode, CUstreamCaptureMode);
+STANDS_FOR(CaptureStatus, CUstreamCaptureStatus);
 STANDS_FOR(LaunchConfig, CUlaunchConfig);
 STANDS_FOR(LaunchAttribute, CUlaunchAttribute);
 STANDS_FOR(TensorMapBytes, CUtensorMap);
@@ -74,6 +87,17 @@ static_assert(same(FunctionAttribute::MaxDynamicSharedBytes,
 static_assert(same(JitOption::ErrorLog, CU_JIT_ERROR_LOG_BUFFER));
 static_assert(same(JitOption::ErrorLogBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES));
 static_assert(same(LaunchAttributeId::ClusterDimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION));
+static_assert(same(LaunchAttributeId::MayStartEarly,
+                   CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION));
+static_assert(same(DeviceAttribute::HasMemoryPools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED));
+static_assert(same(JitInput::Ptx, CU_JIT_INPUT_PTX));
+static_assert(same(PoolAttribute::ReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD));
+static_assert(same(CaptureMode::Relaxed, CU_STREAM_CAPTURE_MODE_RELAXED));
+static_assert(same(CaptureStatus::Active, CU_STREAM_CAPTURE_STATUS_ACTIVE));
+static_assert(same(CaptureStatus::Invalidated, CU_STREAM_CAPTURE_STATUS_INVALIDATED));
+static_assert(same(kPortableHostMemory, CU_MEMHOSTALLOC_PORTABLE));
+static_assert(same(PoolProperties().allocation_type, CU_MEM_ALLOCATION_TYPE_PINNED));
+static_assert(same(PoolProperties().location_type, CU_MEM_LOCATION_TYPE_DEVICE));
 static_assert(same(TensorElement::U8, CU_TENSOR_MAP_DATA_TYPE_UINT8));
 static_assert(same(TensorElement::U16, CU_TENSOR_MAP_DATA_TYPE_UINT16));
 static_assert(same(TensorElement::U32, CU_TENSOR_MAP_DATA_TYPE_UINT32));
@@ -88,9 +112,10 @@ static_assert(same(TensorElement::TF32, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32));
 static_assert(same(TensorSwizzle::Bytes32, CU_TENSOR_MAP_SWIZZLE_32B));
 static_assert(same(TensorSwizzle::Bytes128, CU_TENSOR_MAP_SWIZZLE_128B));
 static_assert(same(TensorInterleave::None, CU_TENSOR_MAP_INTERLEAVE_NONE));
-static_assert(same(TensorPromotion::Bytes128, CU_TENSOR_MAP_L2_PROMOTION_L2_128B));
+static_assert(same(TensorPromotion::Bytes256, CU_TENSOR_MAP_L2_PROMOTION_L2_256B));
 static_assert(same(TensorFill::Zeros, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
 
+static_assert(offsetof(PoolProperties, ordinal) == offsetof(CUmemPoolProps, location.id));
 static_assert(offsetof(LaunchAttribute, value) == offsetof(CUlaunchAttribute, value.clusterDim.x));
 static_assert(offsetof(LaunchConfig, block) == offsetof(CUlaunchConfig, blockDimX));
 static_assert(offsetof(LaunchConfig, shared_bytes) == offsetof(CUlaunchConfig, sharedMemBytes));

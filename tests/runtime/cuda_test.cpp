@@ -61,11 +61,11 @@ TEST_CASE_METHOD(LeakCheck, "auto falls back when the GPU cannot be had, and cud
 
 TEST_CASE_METHOD(LeakCheck, "any call may fail without a leak", "[cuda]") {
   const char* call =
-      GENERATE("cuCtxPushCurrent_v2", "cuMemAlloc_v2", "cuMemcpyHtoD_v2", "cuMemsetD8_v2",
+      GENERATE("cuCtxPushCurrent_v2", "cuMemAlloc_v2", "cuMemcpyHtoDAsync_v2", "cuMemsetD8Async",
                "cuModuleLoadDataEx", "cuModuleGetFunction", "cuStreamCreate", "cuFuncSetAttribute",
                "cuLaunchKernel", "cuEventCreate", "cuEventRecord", "cuStreamWaitEvent",
                "cuEventSynchronize", "cuEventElapsedTime", "cuEventQuery", "cuStreamSynchronize",
-               "cuCtxSynchronize", "cuMemcpyDtoH_v2", "cuMemGetInfo_v2");
+               "cuCtxSynchronize", "cuMemcpyDtoHAsync_v2", "cuMemGetInfo_v2");
   const Device gpu = Device::open("cuda");
   const auto use_everything = [&] {
     Buffer<u32> word = gpu.upload(std::vector<u32>{0});

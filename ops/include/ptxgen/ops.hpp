@@ -14,7 +14,7 @@ using kernels::Activation;
 
 /// Where an op's result goes, and when. Each op's options end with one.
 struct Into {
-  /// Else a new tensor. It may be a view, and may overlap the inputs.
+  /// Else a new tensor, from the pool on the stream. It may be a view, and may overlap the inputs.
   std::optional<Tensor> out{};
   std::optional<Stream> stream{};  ///< else the device's default stream
 };
@@ -110,6 +110,8 @@ Tensor convert(const Tensor& x, Type type, const std::optional<Stream>& stream =
 
 /// The kernels that ops have compiled and kept, on all devices.
 std::size_t cached_kernels();
+/// Their modules, in the order in which they were compiled.
+std::vector<Module> cached_modules();
 void clear_kernel_cache();
 
 }  // namespace ptxgen::ops

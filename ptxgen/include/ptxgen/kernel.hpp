@@ -17,6 +17,9 @@ struct Launch {
   Dim3 cluster{};
   std::size_t shared_bytes = 0;  ///< dynamic shared memory
   Arguments arguments{};
+  /// The entry runs `griddepcontrol.wait` before it touches global memory, so a GPU that can may
+  /// start it while the stream's previous kernel is ending.
+  bool may_start_early = false;
 };
 
 /// The launches that carry out one call, in order. An empty problem has none.

@@ -4,12 +4,12 @@
 #include <deque>
 #include <map>
 
-#include "backend.hpp"
 #include "cpu/code.hpp"
 #include "cpu/heap.hpp"
 #include "cpu/transfers.hpp"
 #include "isa/specials.hpp"
 #include "ordering/barriers.hpp"
+#include "packed_launch.hpp"
 
 namespace ptxgen::cpu {
 

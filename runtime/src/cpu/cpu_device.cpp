@@ -31,6 +31,25 @@ class CpuQueue final : public backend::Queue {
   std::shared_ptr<backend::Marker> record() override { return std::make_shared<CpuMarker>(); }
   void wait(backend::Marker& /*marker*/) override {}
   void* native() override { return nullptr; }
+
+  void fill(u64 address, std::size_t bytes, std::byte value) override {
+    std::memset(host_pointer(address), static_cast<int>(value), bytes);
+    heap_->note_written(address, bytes);
+  }
+  void write(u64 address, std::span<const std::byte> source) override {
+    std::memcpy(host_pointer(address), source.data(), source.size());
+    heap_->note_written(address, source.size());
+  }
+  void read(u64 address, std::span<std::byte> destination) override {
+    std::memcpy(destination.data(), host_pointer(address), destination.size());
+  }
+  void copy(u64 to, u64 from, std::size_t bytes) override {
+    std::memmove(host_pointer(to), host_pointer(from), bytes);
+    heap_->note_written(to, bytes);
+  }
+
+ private:
+  std::shared_ptr<Heap> heap_ = Heap::instance();
 };
 
 /// What a device's programs share with it.
@@ -98,39 +117,41 @@ class CpuBackend final : public backend::Backend {
   const Info& info() const override { return info_; }
   MemoryInfo memory() override { return host_memory(); }
 
-  u64 allocate(std::size_t bytes) override { return machine_->heap->allocate(bytes).address; }
-  void release(u64 address) noexcept override {
-    machine_->heap->release(address, machine_->quarantines);
+  backend::Memory allocate(std::size_t bytes) override {
+    return {machine_->heap->allocate(bytes).host,
+            [heap = machine_->heap, quarantines = machine_->quarantines](void* memory) {
+              heap->release(reinterpret_cast<u64>(memory), quarantines);
+            }};
   }
-  void borrow(u64 address, std::size_t bytes) override { machine_->heap->borrow(address, bytes); }
-  void give_back(u64 address, std::size_t bytes) noexcept override {
-    machine_->heap->give_back(address, bytes);
+  backend::Memory allocate_on(const std::shared_ptr<backend::Queue>& /*queue*/,
+                              std::size_t bytes) override {
+    return allocate(bytes);
   }
-  void copy(u64 to, u64 from, std::size_t bytes) override {
-    std::memmove(host_pointer(to), host_pointer(from), bytes);
-    machine_->heap->note_written(to, bytes);
+  backend::Memory allocate_pinned(std::size_t bytes) override { return allocate(bytes); }
+  backend::Memory borrow(void* data, std::size_t bytes) override {
+    machine_->heap->borrow(reinterpret_cast<u64>(data), bytes);
+    return {data, [heap = machine_->heap, bytes](void* memory) {
+              heap->give_back(reinterpret_cast<u64>(memory), bytes);
+            }};
   }
-  void write(u64 address, std::span<const std::byte> source) override {
-    std::memcpy(host_pointer(address), source.data(), source.size());
-    machine_->heap->note_written(address, source.size());
-  }
-  void read(u64 address, std::span<std::byte> destination) override {
-    std::memcpy(destination.data(), host_pointer(address), destination.size());
-  }
-  void fill(u64 address, std::size_t bytes, std::byte value) override {
-    std::memset(host_pointer(address), static_cast<int>(value), bytes);
-    machine_->heap->note_written(address, bytes);
-  }
+  void trim_pool() override {}
 
   std::shared_ptr<backend::Queue> default_queue() override { return queue_; }
   std::shared_ptr<backend::Queue> create_queue() override { return queue_; }
+  std::shared_ptr<backend::Queue> wrap_queue(void* /*native*/) override {
+    throw ArgumentError("the cpu device cannot queue work on a CUDA stream");
+  }
   void synchronize() override {}
 
   std::unique_ptr<backend::Executable> load(const Module& module) override {
     return std::make_unique<CpuExecutable>(module, machine_);
   }
 
-  backend::EncodedTensorMap encode(const TensorMap& map) override { return encode_tensor_map(map); }
+  backend::EncodedTensorMap encode(const TensorMap& map, u64 address) override {
+    TensorMap moved = map;
+    moved.data.address = address;
+    return encode_tensor_map(moved);
+  }
 
  private:
   std::shared_ptr<Machine> machine_;

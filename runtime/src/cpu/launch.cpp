@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
+#include <thread>
 
 #include "cpu/cluster_runner.hpp"
 #include "cpu/inspect/profiler.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "backend.hpp"
+#include "packed_launch.hpp"
 
 namespace ptxgen::cpu {
 

@@ -1,10 +1,38 @@
 #include "cpu/workers.hpp"
 
+#include <condition_variable>
+#include <memory>
+#include <mutex>
 #include <system_error>
+#include <thread>
+#include <vector>
+
+#include "forks.hpp"
 
 namespace ptxgen::cpu {
 
-Workers::~Workers() {
+class Workers::Crew {
+ public:
+  ~Crew();
+  bool is_of_this_process() const { return forks_ == forks(); }
+  void run(int threads, const std::function<void()>& job);
+
+ private:
+  void serve();
+
+  int forks_ = forks();
+  std::mutex one_job_at_a_time_;
+  std::mutex mutex_;
+  std::condition_variable has_news_;
+  std::condition_variable is_idle_;
+  const std::function<void()>* job_ = nullptr;
+  int openings_ = 0;
+  int busy_ = 0;
+  bool is_closing_ = false;
+  std::vector<std::thread> threads_;
+};
+
+Workers::Crew::~Crew() {
   {
     const std::scoped_lock lock(mutex_);
     is_closing_ = true;
@@ -13,8 +41,7 @@ Workers::~Workers() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void Workers::run(int threads, const std::function<void()>& job) {
-  if (threads <= 1) return job();
+void Workers::Crew::run(int threads, const std::function<void()>& job) {
   const std::scoped_lock turn(one_job_at_a_time_);
   try {
     while (static_cast<int>(threads_.size()) < threads - 1)
@@ -33,7 +60,7 @@ void Workers::run(int threads, const std::function<void()>& job) {
   is_idle_.wait(lock, [this] { return busy_ == 0; });
 }
 
-void Workers::serve() {
+void Workers::Crew::serve() {
   std::unique_lock lock(mutex_);
   while (true) {
     has_news_.wait(lock, [this] { return is_closing_ || openings_ > 0; });
@@ -45,6 +72,21 @@ void Workers::serve() {
     lock.lock();
     if (--busy_ == 0) is_idle_.notify_one();
   }
+}
+
+Workers::~Workers() {
+  const Crew* crew = crew_;
+  if (crew != nullptr && crew->is_of_this_process()) delete crew;
+}
+
+void Workers::run(int threads, const std::function<void()>& job) {
+  if (threads <= 1) return job();
+  Crew* crew = crew_;
+  if (crew == nullptr || !crew->is_of_this_process()) {
+    auto fresh = std::make_unique<Crew>();
+    if (crew_.compare_exchange_strong(crew, fresh.get())) crew = fresh.release();
+  }
+  crew->run(threads, job);
 }
 
 }  // namespace ptxgen::cpu

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <condition_variable>
+#include <atomic>
 #include <functional>
-#include <mutex>
-#include <thread>
-#include <vector>
 
 namespace ptxgen::cpu {
 
-/// Host threads that are started when first needed, and sleep between jobs.
+/// Host threads that are started when first needed, and sleep between jobs. A forked child starts
+/// its own.
 class Workers {
  public:
   Workers() = default;
@@ -21,17 +19,9 @@ class Workers {
   void run(int threads, const std::function<void()>& job);
 
  private:
-  void serve();
-
-  std::mutex one_job_at_a_time_;
-  std::mutex mutex_;
-  std::condition_variable has_news_;
-  std::condition_variable is_idle_;
-  const std::function<void()>* job_ = nullptr;
-  int openings_ = 0;
-  int busy_ = 0;
-  bool is_closing_ = false;
-  std::vector<std::thread> threads_;
+  class Crew;
+  /// A parent's is abandoned, since nothing can wake or join its threads.
+  std::atomic<Crew*> crew_ = nullptr;
 };
 
 }  // namespace ptxgen::cpu

@@ -43,6 +43,9 @@ namespace ptxgen::cuda {
   X(SystemDriverMismatch, 803, SYSTEM_DRIVER_MISMATCH)               \
   X(CompatNotSupportedOnDevice, 804, COMPAT_NOT_SUPPORTED_ON_DEVICE) \
   X(MpsConnectionFailed, 805, MPS_CONNECTION_FAILED)                 \
+  X(StreamCaptureUnsupported, 900, STREAM_CAPTURE_UNSUPPORTED)       \
+  X(StreamCaptureInvalidated, 901, STREAM_CAPTURE_INVALIDATED)       \
+  X(StreamCaptureImplicit, 906, STREAM_CAPTURE_IMPLICIT)             \
   X(Unknown, 999, UNKNOWN)
 
 enum class Result : int {
@@ -57,10 +60,15 @@ enum class DeviceAttribute : int {
   CapabilityMajor = 75,
   CapabilityMinor = 76,
   MaxSharedBytesOptIn = 97,
+  HasMemoryPools = 115,
 };
 enum class FunctionAttribute : int { MaxDynamicSharedBytes = 8 };
 enum class JitOption : int { ErrorLog = 5, ErrorLogBytes = 6 };
-enum class LaunchAttributeId : int { ClusterDimension = 4 };
+enum class JitInput : int { Ptx = 1 };
+enum class PoolAttribute : int { ReleaseThreshold = 4 };
+enum class CaptureMode : int { Global, ThreadLocal, Relaxed };
+enum class CaptureStatus : int { None, Active, Invalidated };
+enum class LaunchAttributeId : int { ClusterDimension = 4, MayStartEarly = 6 };
 enum class TensorElement : int {
   U8 = 0,
   U16 = 1,
@@ -86,6 +94,23 @@ using ModuleHandle = struct OpaqueModule*;
 using FunctionHandle = struct OpaqueFunction*;
 using StreamHandle = struct OpaqueStream*;
 using EventHandle = struct OpaqueEvent*;
+using PoolHandle = struct OpaquePool*;
+using LinkHandle = struct OpaqueLink*;
+using GraphHandle = struct OpaqueGraph*;
+using NodeHandle = struct OpaqueNode*;
+
+/// The handle that names each thread's own stream.
+constexpr std::uintptr_t kPerThreadStream = 2;
+/// Makes host memory pinned for every context.
+constexpr unsigned kPortableHostMemory = 1;
+
+struct PoolProperties {
+  int allocation_type = 1;  ///< pinned
+  int shared_handle_types = 0;
+  int location_type = 1;  ///< a device
+  int ordinal = 0;
+  alignas(8) std::byte unused[72]{};
+};
 
 struct LaunchAttribute {
   LaunchAttributeId id;
@@ -118,14 +143,21 @@ struct alignas(128) TensorMapBytes {
   X(cuDevicePrimaryCtxRelease_v2, (DeviceHandle device))                                          \
   X(cuCtxPushCurrent_v2, (ContextHandle context))                                                 \
   X(cuCtxPopCurrent_v2, (ContextHandle* context))                                                 \
+  X(cuCtxGetDevice, (DeviceHandle* device))                                                       \
   X(cuCtxSynchronize, ())                                                                         \
   X(cuMemGetInfo_v2, (std::size_t* free, std::size_t* total))                                     \
   X(cuMemAlloc_v2, (DevicePointer* pointer, std::size_t bytes))                                   \
   X(cuMemFree_v2, (DevicePointer pointer))                                                        \
-  X(cuMemcpyHtoD_v2, (DevicePointer to, const void* from, std::size_t bytes))                     \
-  X(cuMemcpyDtoH_v2, (void* to, DevicePointer from, std::size_t bytes))                           \
-  X(cuMemcpyDtoD_v2, (DevicePointer to, DevicePointer from, std::size_t bytes))                   \
-  X(cuMemsetD8_v2, (DevicePointer to, unsigned char value, std::size_t bytes))                    \
+  X(cuMemHostAlloc, (void** pointer, std::size_t bytes, unsigned flags))                          \
+  X(cuMemFreeHost, (void* pointer))                                                               \
+  X(cuMemcpyHtoDAsync_v2, (DevicePointer to, const void* from, std::size_t bytes,                 \
+                           StreamHandle stream))                                                  \
+  X(cuMemcpyDtoHAsync_v2, (void* to, DevicePointer from, std::size_t bytes, StreamHandle stream)) \
+  X(cuMemcpyDtoDAsync_v2, (DevicePointer to, DevicePointer from, std::size_t bytes,               \
+                           StreamHandle stream))                                                  \
+  X(cuMemsetD8Async, (DevicePointer to, unsigned char value, std::size_t bytes,                   \
+                      StreamHandle stream))                                                       \
+  X(cuThreadExchangeStreamCaptureMode, (CaptureMode* mode))                                       \
   X(cuStreamCreate, (StreamHandle* stream, unsigned flags))                                       \
   X(cuStreamDestroy_v2, (StreamHandle stream))                                                    \
   X(cuStreamSynchronize, (StreamHandle stream))                                                   \
@@ -136,6 +168,11 @@ struct alignas(128) TensorMapBytes {
   X(cuEventQuery, (EventHandle event))                                                            \
   X(cuEventSynchronize, (EventHandle event))                                                      \
   X(cuEventElapsedTime, (float* milliseconds, EventHandle start, EventHandle end))                \
+  X(cuLinkCreate_v2, (unsigned count, JitOption* options, void** values, LinkHandle* link))       \
+  X(cuLinkAddData_v2, (LinkHandle link, JitInput type, void* data, std::size_t bytes,             \
+                       const char* name, unsigned count, JitOption* options, void** values))      \
+  X(cuLinkComplete, (LinkHandle link, void** image, std::size_t* bytes))                          \
+  X(cuLinkDestroy, (LinkHandle link))                                                             \
   X(cuModuleLoadDataEx, (ModuleHandle* module, const void* image, unsigned count,                 \
                          JitOption* options, void** values))                                      \
   X(cuModuleUnload, (ModuleHandle module))                                                        \
@@ -145,8 +182,18 @@ struct alignas(128) TensorMapBytes {
                      unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, \
                      StreamHandle stream, void** parameters, void** extra))
 
-// Drivers before CUDA 12 lack these.
+// Drivers before CUDA 11.3 lack the calls for pools and captures, and those before 12 the last two.
 #define PTXGEN_CUDA_OPTIONAL_CALLS(X)                                                             \
+  X(cuMemPoolCreate, (PoolHandle* pool, const PoolProperties* properties))                        \
+  X(cuMemPoolDestroy, (PoolHandle pool))                                                          \
+  X(cuMemPoolSetAttribute, (PoolHandle pool, PoolAttribute attribute, void* value))               \
+  X(cuMemPoolTrimTo, (PoolHandle pool, std::size_t kept_bytes))                                   \
+  X(cuMemAllocFromPoolAsync, (DevicePointer* pointer, std::size_t bytes, PoolHandle pool,         \
+                              StreamHandle stream))                                               \
+  X(cuMemFreeAsync, (DevicePointer pointer, StreamHandle stream))                                 \
+  X(cuStreamGetCaptureInfo_v2, (StreamHandle stream, CaptureStatus* status, std::uint64_t* id,    \
+                                GraphHandle* graph, const NodeHandle** leaves,                    \
+                                std::size_t* leaf_count))                                         \
   X(cuLaunchKernelEx, (const LaunchConfig* config, FunctionHandle function, void** parameters,    \
                        void** extra))                                                             \
   X(cuTensorMapEncodeTiled, (TensorMapBytes* map, TensorElement element, std::uint32_t rank,      \

@@ -2,13 +2,18 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 
+#include "cuda/allocator.hpp"
 #include "cuda/executable.hpp"
 #include "cuda/queue.hpp"
 
 namespace ptxgen::cuda {
 namespace {
+
+/// How much the L2 cache fetches around each access through a tensor map.
+constexpr TensorPromotion kPromotion = TensorPromotion::Bytes256;
 
 /// Loads and stores only move bits, so an element that has no code takes that of its size.
 TensorElement tensor_element(Type type) {
@@ -55,85 +60,63 @@ class CudaBackend final : public backend::Backend {
              capability, target, attribute(DeviceAttribute::MultiprocessorCount)};
     shared_bytes_limit_ = static_cast<std::size_t>(attribute(DeviceAttribute::MaxSharedBytesOptIn));
     context_ = std::make_shared<Context>(device);
-    default_queue_ = cuda::default_queue(context_);
+    default_queue_ = cuda::wrap_queue(context_, nullptr);
+    allocator_ = Allocator::of(context_, ordinal,
+                               Driver::usable().cuStreamGetCaptureInfo_v2 != nullptr &&
+                                   attribute(DeviceAttribute::HasMemoryPools) != 0);
   }
 
   const Info& info() const override { return info_; }
 
-  MemoryInfo memory() override {
-    const Context::Scope scope(*context_);
-    MemoryInfo memory;
-    PTXGEN_CUDA(cuMemGetInfo_v2, &memory.free, &memory.total);
-    return memory;
-  }
+  MemoryInfo memory() override { return allocator_->memory(); }
 
-  u64 allocate(std::size_t bytes) override {
-    const Context::Scope scope(*context_);
-    DevicePointer pointer = 0;
-    const Result result = Driver::instance().cuMemAlloc_v2(&pointer, bytes);
-    // An absurd size is refused as an invalid value.
-    if (result == Result::OutOfMemory || (result == Result::InvalidValue && bytes > memory().total))
-      throw OutOfMemory(info_.label, bytes, memory().free);
-    check(result, "cuMemAlloc_v2");
-    return pointer;
+  backend::Memory allocate(std::size_t bytes) override { return allocator_->allocate(bytes); }
+  backend::Memory allocate_on(const std::shared_ptr<backend::Queue>& queue,
+                              std::size_t bytes) override {
+    return allocator_->allocate_on(queue, bytes);
   }
-
-  void release(u64 address) noexcept override {
-    context_->release([address](const Driver& driver) { driver.cuMemFree_v2(address); });
+  backend::Memory allocate_pinned(std::size_t bytes) override {
+    return allocator_->allocate_pinned(bytes);
   }
-
-  void copy(u64 to, u64 from, std::size_t bytes) override {
-    const Context::Scope scope(*context_);
-    PTXGEN_CUDA(cuMemcpyDtoD_v2, to, from, bytes);
+  backend::Memory borrow(void* data, std::size_t /*bytes*/) override {
+    return backend::unowned(data);
   }
-
-  // A copy to the device, or a fill, may return before its data lands.
-
-  void write(u64 address, std::span<const std::byte> source) override {
-    const Context::Scope scope(*context_);
-    PTXGEN_CUDA(cuMemcpyHtoD_v2, address, source.data(), source.size());
-    PTXGEN_CUDA(cuStreamSynchronize, nullptr);
-  }
-
-  void fill(u64 address, std::size_t bytes, std::byte value) override {
-    const Context::Scope scope(*context_);
-    PTXGEN_CUDA(cuMemsetD8_v2, address, static_cast<unsigned char>(value), bytes);
-    PTXGEN_CUDA(cuStreamSynchronize, nullptr);
-  }
-
-  void read(u64 address, std::span<std::byte> destination) override {
-    const Context::Scope scope(*context_);
-    PTXGEN_CUDA(cuMemcpyDtoH_v2, destination.data(), address, destination.size());
-  }
+  void trim_pool() override { allocator_->trim(); }
 
   std::shared_ptr<backend::Queue> default_queue() override { return default_queue_; }
   std::shared_ptr<backend::Queue> create_queue() override { return cuda::create_queue(context_); }
+  std::shared_ptr<backend::Queue> wrap_queue(void* native) override {
+    return cuda::wrap_queue(context_, static_cast<StreamHandle>(native));
+  }
 
   void synchronize() override {
     const Context::Scope scope(*context_);
-    check(Driver::instance().cuCtxSynchronize(), "cuCtxSynchronize");
+    check(scope.driver.cuCtxSynchronize(), "cuCtxSynchronize");
   }
 
   std::unique_ptr<backend::Executable> load(const Module& module) override {
     return compile(context_, info_, shared_bytes_limit_, module);
   }
 
-  backend::EncodedTensorMap encode(const TensorMap& map) override {
-    if (Driver::instance().cuTensorMapEncodeTiled == nullptr || info_.capability.major < 9) {
+  void probe_compiler() {
+    load(Module::parse(".version 6.3\n.target sm_75\n.address_size 64\n.entry probe() { ret; }"));
+  }
+
+  backend::EncodedTensorMap encode(const TensorMap& map, u64 address) override {
+    const Context::Scope scope(*context_);
+    if (scope.driver.cuTensorMapEncodeTiled == nullptr || info_.capability.major < 9) {
       throw Unsupported(
           "tensor maps need compute capability 9.0 and a driver for CUDA 12, or later");
     }
-    const Context::Scope scope(*context_);
-    const std::vector<u32> every_element(map.dims.size(), 1);
-    std::vector<u64> strides = map.strides;
-    strides.push_back(0);  // so that the pointer is not null at rank 1
+    static constexpr u32 kEveryElement[] = {1, 1, 1, 1, 1};
+    static constexpr u64 kNoStride = 0;  // so that the pointer is not null at rank 1
     const auto swizzle =
         static_cast<TensorSwizzle>(std::bit_width(static_cast<unsigned>(map.swizzle) / 32));
     TensorMapBytes encoded{};
     PTXGEN_CUDA(cuTensorMapEncodeTiled, &encoded, tensor_element(map.element),
-                static_cast<u32>(map.dims.size()), std::bit_cast<void*>(map.data.address),
-                map.dims.data(), strides.data(), map.box.data(), every_element.data(),
-                TensorInterleave::None, swizzle, TensorPromotion::Bytes128, TensorFill::Zeros);
+                static_cast<u32>(map.dims.size()), std::bit_cast<void*>(address), map.dims.data(),
+                map.strides.empty() ? &kNoStride : map.strides.data(), map.box.data(),
+                kEveryElement, TensorInterleave::None, swizzle, kPromotion, TensorFill::Zeros);
     return std::bit_cast<backend::EncodedTensorMap>(encoded);
   }
 
@@ -142,15 +125,28 @@ class CudaBackend final : public backend::Backend {
   std::size_t shared_bytes_limit_ = 0;
   std::shared_ptr<const Context> context_;
   std::shared_ptr<backend::Queue> default_queue_;
+  std::shared_ptr<Allocator> allocator_;
 };
 
 }  // namespace
 
 int count() { return Driver::instance().devices; }
 
-std::shared_ptr<backend::Backend> open(int ordinal, const DeviceOptions& options) {
+int current() {
   const Driver& driver = Driver::instance();
-  if (driver.devices == 0) throw NoDevice(driver.failure);
+  DeviceHandle wanted = 0;
+  if (driver.devices == 0 || driver.cuCtxGetDevice(&wanted) != Result::Success) return 0;
+  for (int ordinal = 0; ordinal < driver.devices; ++ordinal) {
+    DeviceHandle device = 0;
+    if (driver.cuDeviceGet(&device, ordinal) == Result::Success && device == wanted) return ordinal;
+  }
+  return 0;
+}
+
+void require_compiler(backend::Backend& gpu) { static_cast<CudaBackend&>(gpu).probe_compiler(); }
+
+std::shared_ptr<backend::Backend> open(int ordinal, const DeviceOptions& options) {
+  const Driver& driver = Driver::usable();
   if (ordinal < 0 || ordinal >= driver.devices) {
     throw NoDevice(fmt::format("there is no cuda:{}; the GPUs are numbered 0 to {}", ordinal,
                                driver.devices - 1));

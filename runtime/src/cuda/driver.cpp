@@ -5,6 +5,8 @@
 
 #include <ptxgen/runtime/errors.hpp>
 
+#include "forks.hpp"
+
 namespace ptxgen::cuda {
 namespace {
 
@@ -30,7 +32,19 @@ std::string load(Driver& driver) {
   if (const Result result = driver.cuDeviceGetCount(&devices); result != Result::Success)
     return "cuDeviceGetCount failed with " + describe(result);
   driver.devices = devices;
+  driver.cuDriverGetVersion(&driver.version);
   return devices > 0 ? "" : "the NVIDIA driver sees no GPU";
+}
+
+std::string_view hint_for(Result result) {
+  switch (result) {
+    case Result::LaunchOutOfResources: return ": the block probably needs too many registers";
+    case Result::InvalidHandle: return ": a wrapped stream may be another GPU's, or destroyed";
+    case Result::StreamCaptureUnsupported:
+    case Result::StreamCaptureImplicit:
+      return ": while a graph is captured, nothing may wait or use the default stream";
+    default: return "";
+  }
 }
 
 }  // namespace
@@ -42,7 +56,21 @@ const Driver& Driver::instance() {
     loaded->failure = load(*loaded);
     return loaded;
   }();
-  return *driver;
+  static const int forks_at_load = forks();
+  if (driver->devices == 0 || forks() == forks_at_load) return *driver;
+  static const Driver* const orphan =
+      new Driver{{},
+                 0,
+                 0,
+                 "CUDA was initialised before this process was forked, so it cannot be used here; "
+                 "fork before opening a GPU, or start the child with exec"};
+  return *orphan;
+}
+
+const Driver& Driver::usable() {
+  const Driver& driver = instance();
+  if (driver.devices == 0) throw NoDevice(driver.failure);
+  return driver;
 }
 
 std::string describe(Result result) {
@@ -69,9 +97,7 @@ void check(Result result, std::string_view call) {
         "the cpu device can name the line",
         describe(result), call));
   }
-  const std::string_view hint =
-      result == Result::LaunchOutOfResources ? ": the block probably needs too many registers" : "";
-  throw DriverError(fmt::format("{} failed with {}{}", call, describe(result), hint),
+  throw DriverError(fmt::format("{} failed with {}{}", call, describe(result), hint_for(result)),
                     static_cast<int>(result));
 }
 

@@ -10,10 +10,14 @@ namespace ptxgen::cuda {
 /// The process's CUDA driver. It is loaded and initialised on first use, and never unloaded.
 struct Driver : Api {
   int devices = 0;
+  int version = 0;  ///< of CUDA: 12030 is 12.3
   /// Why there are no devices, if there are none. The entry points may then be null.
   std::string failure;
 
+  /// In a child forked after the first use, it is one with no devices.
   static const Driver& instance();
+  /// Throws NoDevice, with the reason, if it has no devices.
+  static const Driver& usable();
 };
 
 /// "CUDA_ERROR_NO_DEVICE (100)".
@@ -29,4 +33,4 @@ void check(Result result, std::string_view call);
 
 /// Calls the driver, and throws if the call fails.
 #define PTXGEN_CUDA(symbol, ...) \
-  ::ptxgen::cuda::check(::ptxgen::cuda::Driver::instance().symbol(__VA_ARGS__), #symbol)
+  ::ptxgen::cuda::check(::ptxgen::cuda::Driver::usable().symbol(__VA_ARGS__), #symbol)

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <mutex>
 
 namespace ptxgen::cuda {
@@ -18,9 +19,8 @@ std::string as_ascii(std::string text) {
 std::string explain(Result result, const backend::Backend::Info& device, const Module& module) {
   std::string summary =
       fmt::format("{} cannot load {}: {}", device.label, module.name(), describe(result));
-  int version = 0;
-  if (result == Result::UnsupportedPtxVersion &&
-      Driver::instance().cuDriverGetVersion(&version) == Result::Success) {
+  const int version = Driver::instance().version;
+  if (result == Result::UnsupportedPtxVersion) {
     summary += fmt::format("; a driver for CUDA {}.{} is too old for .version {}", version / 1000,
                            version % 1000 / 10, module.version().text());
   } else if (!module.target().runs_on(device.capability)) {
@@ -36,7 +36,10 @@ class CudaExecutable final : public backend::Executable {
                  std::size_t shared_bytes_limit, Module module)
       : context_(std::move(context)),
         module_(std::move(module)),
-        shared_bytes_limit_(shared_bytes_limit) {
+        shared_bytes_limit_(shared_bytes_limit),
+        // Before 12.3, a graph cannot hold such a launch.
+        can_start_early_(device.capability.major >= 9 && Driver::instance().version >= 12030),
+        functions_(module_.entries().size()) {
     const Context::Scope scope(*context_);
     std::string log(std::size_t{16} * 1024, '\0');
     JitOption options[] = {JitOption::ErrorLog, JitOption::ErrorLogBytes};
@@ -66,10 +69,11 @@ class CudaExecutable final : public backend::Executable {
   /// Apart from the constructor, so that a failure here unloads the module.
   void find_functions() {
     const Context::Scope scope(*context_);
-    for (const Entry& entry : module_.entries()) {
-      FunctionHandle& function = functions_.emplace_back();
-      PTXGEN_CUDA(cuModuleGetFunction, &function, handle_, entry.name.c_str());
-      allowed_shared_bytes_.push_back(0);
+    for (std::size_t i = 0; i < functions_.size(); ++i) {
+      const Entry& entry = module_.entries()[i];
+      PTXGEN_CUDA(cuModuleGetFunction, &functions_[i].handle, handle_, entry.name.c_str());
+      for (const Parameter& parameter : entry.parameters)
+        functions_[i].offsets.push_back(parameter.offset);
     }
   }
 
@@ -77,49 +81,68 @@ class CudaExecutable final : public backend::Executable {
 
   void launch(const backend::PackedLaunch& launch, backend::Queue& queue) override {
     const Context::Scope scope(*context_);
-    FunctionHandle function = functions_[launch.entry];
-    allow_shared_bytes(launch);
-    std::vector<void*> parameters;
-    for (const Parameter& parameter : module_.entries()[launch.entry].parameters) {
-      parameters.push_back(const_cast<std::byte*>(launch.parameters.data()) + parameter.offset);
-    }
+    Function& function = functions_[launch.entry];
+    if (launch.shared_bytes > function.allowed_shared_bytes) allow(function, launch.shared_bytes);
+
+    std::array<void*, 64> few;
+    std::vector<void*> many(function.offsets.size() > few.size() ? function.offsets.size() : 0);
+    void** parameters = many.empty() ? few.data() : many.data();
+    auto* packed = const_cast<std::byte*>(launch.parameters.data());
+    std::transform(function.offsets.begin(), function.offsets.end(), parameters,
+                   [packed](std::size_t offset) { return packed + offset; });
+
     const auto [grid, block, cluster] = std::tie(launch.grid, launch.block, launch.cluster);
     const auto shared_bytes = static_cast<unsigned>(launch.shared_bytes);
     auto* stream = static_cast<StreamHandle>(queue.native());
-    if (cluster.volume() == 1) {
-      PTXGEN_CUDA(cuLaunchKernel, function, grid.x, grid.y, grid.z, block.x, block.y, block.z,
-                  shared_bytes, stream, parameters.data(), nullptr);
-      return;
+    LaunchAttribute attributes[2];
+    unsigned count = 0;
+    if (cluster.volume() != 1)
+      attributes[count++] = {LaunchAttributeId::ClusterDimension,
+                             {cluster.x, cluster.y, cluster.z}};
+    if (launch.may_start_early && can_start_early_)
+      attributes[count++] = {LaunchAttributeId::MayStartEarly, {1}};
+    if (count == 0) {
+      return check(
+          scope.driver.cuLaunchKernel(function.handle, grid.x, grid.y, grid.z, block.x, block.y,
+                                      block.z, shared_bytes, stream, parameters, nullptr),
+          "cuLaunchKernel");
     }
-    if (Driver::instance().cuLaunchKernelEx == nullptr)
+    if (scope.driver.cuLaunchKernelEx == nullptr)
       throw Unsupported("clusters need a driver for CUDA 12 or later");
-    LaunchAttribute attribute{LaunchAttributeId::ClusterDimension,
-                              {cluster.x, cluster.y, cluster.z}};
-    const LaunchConfig config{
-        {grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared_bytes, stream, &attribute, 1};
-    PTXGEN_CUDA(cuLaunchKernelEx, &config, function, parameters.data(), nullptr);
+    const LaunchConfig config{{grid.x, grid.y, grid.z},
+                              {block.x, block.y, block.z},
+                              shared_bytes,
+                              stream,
+                              attributes,
+                              count};
+    check(scope.driver.cuLaunchKernelEx(&config, function.handle, parameters, nullptr),
+          "cuLaunchKernelEx");
   }
 
  private:
+  struct Function {
+    FunctionHandle handle = nullptr;
+    std::vector<std::size_t> offsets;  ///< of its parameters
+    std::atomic<std::size_t> allowed_shared_bytes = 0;
+  };
+
   /// A function must opt in to more than 48 KiB in all, and only the driver knows how it pads the
   /// static part. The allowance only grows, so launches from other threads stay valid.
-  void allow_shared_bytes(const backend::PackedLaunch& launch) {
-    if (launch.shared_bytes == 0) return;
+  void allow(Function& function, std::size_t shared_bytes) {
     const std::scoped_lock lock(mutex_);
-    std::size_t& allowed = allowed_shared_bytes_[launch.entry];
-    if (launch.shared_bytes <= allowed) return;
-    PTXGEN_CUDA(cuFuncSetAttribute, functions_[launch.entry],
-                FunctionAttribute::MaxDynamicSharedBytes, static_cast<int>(launch.shared_bytes));
-    allowed = launch.shared_bytes;
+    if (shared_bytes <= function.allowed_shared_bytes) return;
+    PTXGEN_CUDA(cuFuncSetAttribute, function.handle, FunctionAttribute::MaxDynamicSharedBytes,
+                static_cast<int>(shared_bytes));
+    function.allowed_shared_bytes = shared_bytes;
   }
 
   std::shared_ptr<const Context> context_;
   Module module_;
   std::size_t shared_bytes_limit_;
+  bool can_start_early_;
   ModuleHandle handle_ = nullptr;
-  std::vector<FunctionHandle> functions_;
+  std::vector<Function> functions_;
   std::mutex mutex_;
-  std::vector<std::size_t> allowed_shared_bytes_;
 };
 
 }  // namespace

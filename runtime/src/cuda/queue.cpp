@@ -42,14 +42,15 @@ class CudaMarker final : public backend::Marker {
 
 class CudaQueue final : public backend::Queue {
  public:
-  CudaQueue(std::shared_ptr<const Context> context, bool is_default)
-      : context_(std::move(context)) {
-    if (is_default) return;
+  CudaQueue(std::shared_ptr<const Context> context, StreamHandle borrowed)
+      : context_(std::move(context)), stream_(borrowed) {}
+  explicit CudaQueue(std::shared_ptr<const Context> context)
+      : context_(std::move(context)), is_owner_(true) {
     const Context::Scope scope(*context_);
     PTXGEN_CUDA(cuStreamCreate, &stream_, 0);
   }
   ~CudaQueue() override {
-    if (stream_ != nullptr)
+    if (is_owner_)
       context_->release([this](const Driver& driver) { driver.cuStreamDestroy_v2(stream_); });
   }
 
@@ -72,18 +73,40 @@ class CudaQueue final : public backend::Queue {
 
   void* native() override { return stream_; }
 
+  void fill(u64 address, std::size_t bytes, std::byte value) override {
+    const Context::Scope scope(*context_);
+    PTXGEN_CUDA(cuMemsetD8Async, address, static_cast<unsigned char>(value), bytes, stream_);
+  }
+
+  void write(u64 address, std::span<const std::byte> source) override {
+    const Context::Scope scope(*context_);
+    PTXGEN_CUDA(cuMemcpyHtoDAsync_v2, address, source.data(), source.size(), stream_);
+  }
+
+  void read(u64 address, std::span<std::byte> destination) override {
+    const Context::Scope scope(*context_);
+    PTXGEN_CUDA(cuMemcpyDtoHAsync_v2, destination.data(), address, destination.size(), stream_);
+  }
+
+  void copy(u64 to, u64 from, std::size_t bytes) override {
+    const Context::Scope scope(*context_);
+    PTXGEN_CUDA(cuMemcpyDtoDAsync_v2, to, from, bytes, stream_);
+  }
+
  private:
   std::shared_ptr<const Context> context_;
   StreamHandle stream_ = nullptr;
+  bool is_owner_ = false;
 };
 
 }  // namespace
 
-std::shared_ptr<backend::Queue> default_queue(std::shared_ptr<const Context> context) {
-  return std::make_shared<CudaQueue>(std::move(context), true);
+std::shared_ptr<backend::Queue> wrap_queue(std::shared_ptr<const Context> context,
+                                           StreamHandle stream) {
+  return std::make_shared<CudaQueue>(std::move(context), stream);
 }
 std::shared_ptr<backend::Queue> create_queue(std::shared_ptr<const Context> context) {
-  return std::make_shared<CudaQueue>(std::move(context), false);
+  return std::make_shared<CudaQueue>(std::move(context));
 }
 
 }  // namespace ptxgen::cuda

@@ -21,6 +21,8 @@ enum class Order : std::uint8_t { RowMajor, ColumnMajor };
 class Tensor {
  public:
   static Tensor empty(const Device& device, Type type, Shape shape, Order order = Order::RowMajor);
+  /// Row-major, and from the pool, as Device::allocate_bytes() gives it for a stream.
+  static Tensor empty(const Device& device, Type type, Shape shape, const Stream& stream);
   static Tensor zeros(const Device& device, Type type, Shape shape, Order order = Order::RowMajor);
   static Tensor ones(const Device& device, Type type, Shape shape, Order order = Order::RowMajor);
   /// A copy of a vector, an array or a span, of its element type.
@@ -50,7 +52,7 @@ class Tensor {
   std::size_t bytes() const;
   bool is_contiguous(Order order = Order::RowMajor) const;
   /// From the first element to the last.
-  DeviceSpan span() const;
+  const DeviceSpan& span() const;
 
   // To and from the host. These wait for the device. T must be the tensor's own type.
 

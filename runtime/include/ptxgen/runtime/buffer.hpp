@@ -2,8 +2,11 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <ptxgen/argument.hpp>
+#include <ptxgen/runtime/stream.hpp>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace ptxgen {
@@ -14,8 +17,7 @@ class Backend;
 
 /// Untyped device memory, aligned to 256 bytes, which is freed with its owner.
 ///
-/// Each transfer waits for the device's earlier work and is finished when it returns. One that
-/// reaches past the end throws ShapeError.
+/// A transfer that reaches past the end throws ShapeError.
 class Allocation {
  public:
   Allocation() = default;
@@ -24,27 +26,36 @@ class Allocation {
     swap(other);
     return *this;
   }
-  ~Allocation();
 
   std::size_t bytes() const { return bytes_; }
   operator DeviceSpan() const;
 
+  // These wait for the device's earlier work, on every stream, and are finished when they return.
+
   void write(std::span<const std::byte> source, std::size_t offset = 0);
   void read(std::span<std::byte> destination, std::size_t offset = 0) const;
   void fill(std::byte value);
-  /// Queues a copy of all of another allocation of this device, on the default stream.
-  void copy_from(const Allocation& source);
+
+  // These are queued. Leave the host's memory alone until the stream has passed them; unless it is
+  // pinned, the call may wait all the same.
+
+  void write_async(std::span<const std::byte> source, const Stream& stream, std::size_t offset = 0);
+  void read_async(std::span<std::byte> destination, const Stream& stream,
+                  std::size_t offset = 0) const;
+  /// Copies all of another allocation of this device, on the default stream unless one is given.
+  void copy_from(const Allocation& source, const std::optional<Stream>& stream = {});
 
  private:
   friend class Device;
-  Allocation(std::shared_ptr<backend::Backend> device, std::size_t bytes);
-  Allocation(std::shared_ptr<backend::Backend> device, u64 borrowed_address, std::size_t bytes);
+  Allocation(std::shared_ptr<backend::Backend> device, std::shared_ptr<void> memory,
+             std::size_t bytes)
+      : device_(std::move(device)), memory_(std::move(memory)), bytes_(bytes) {}
   void swap(Allocation& other) noexcept;
+  u64 address_of(std::size_t offset, std::size_t count) const;
 
   std::shared_ptr<backend::Backend> device_;
-  u64 address_ = 0;
+  std::shared_ptr<void> memory_;
   std::size_t bytes_ = 0;
-  bool is_borrowed_ = false;
 };
 
 /// An array in device memory. It moves but does not copy, and may outlive its Device.
@@ -77,6 +88,13 @@ class Buffer {
     memory_.read(std::as_writable_bytes(std::span(values)));
     return values;
   }
+  /// As Allocation::write_async() and read_async(), for as many elements as there are in `values`.
+  void upload_async(std::span<const T> values, const Stream& stream, std::size_t first = 0) {
+    memory_.write_async(std::as_bytes(values), stream, bytes_in(first));
+  }
+  void download_async(std::span<T> values, const Stream& stream, std::size_t first = 0) const {
+    memory_.read_async(std::as_writable_bytes(values), stream, bytes_in(first));
+  }
 
   /// The size of `count` elements. It saturates, so that an absurd count is refused, not wrapped.
   static constexpr std::size_t bytes_in(std::size_t count) {
@@ -85,6 +103,35 @@ class Buffer {
 
  private:
   Allocation memory_;
+};
+
+/// An array in page-locked host memory, which a GPU copies to and from while the host goes on.
+/// It converts to a span, moves but does not copy, and may outlive its Device.
+template <class T>
+class PinnedBuffer {
+ public:
+  PinnedBuffer() = default;
+  PinnedBuffer(PinnedBuffer&& other) noexcept
+      : memory_(std::move(other.memory_)), size_(std::exchange(other.size_, 0)) {}
+  PinnedBuffer& operator=(PinnedBuffer other) noexcept {
+    std::swap(memory_, other.memory_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+
+  std::size_t size() const { return size_; }
+  T* data() const { return static_cast<T*>(memory_.get()); }
+  T* begin() const { return data(); }
+  T* end() const { return data() + size_; }
+  T& operator[](std::size_t index) const { return data()[index]; }
+
+ private:
+  friend class Device;
+  PinnedBuffer(std::shared_ptr<void> memory, std::size_t size)
+      : memory_(std::move(memory)), size_(size) {}
+
+  std::shared_ptr<void> memory_;
+  std::size_t size_ = 0;
 };
 
 }  // namespace ptxgen

@@ -34,8 +34,9 @@ struct MemoryInfo {
 /// A GPU, or the CPU running the same PTX on an interpreter. A cheap handle, safe to share.
 class Device {
  public:
-  /// Opens "cpu", "cuda", "cuda:N", or "auto": the first GPU if it is usable, else the CPU.
-  /// Throws NoDevice.
+  /// Opens "cpu", "cuda:N", "cuda" or "auto". "cuda" is the GPU whose context is current on this
+  /// thread, or else the first. "auto" is what PTXGEN_DEVICE names, or else "cuda" if that is
+  /// usable, or else the CPU. No other GPU is touched. Throws NoDevice.
   static Device open(std::string_view name = "auto", const DeviceOptions& options = {});
   /// Devices are numbered with the GPUs first and the CPU last, so there is always one.
   static Device open(int index, const DeviceOptions& options = {});
@@ -56,9 +57,9 @@ class Device {
   int processors() const;
   MemoryInfo memory() const;
   /// What it was opened with.
-  const DeviceOptions& options() const { return *options_; }
+  const DeviceOptions& options() const;
   /// Why "auto" gave the CPU; empty for a device that came any other way.
-  const std::string& fallback_reason() const { return fallback_reason_; }
+  const std::string& fallback_reason() const;
 
   /// Uninitialised memory. Throws OutOfMemory.
   Allocation allocate_bytes(std::size_t bytes) const;
@@ -66,6 +67,23 @@ class Device {
   Buffer<T> allocate(std::size_t count) const {
     return Buffer<T>(allocate_bytes(Buffer<T>::bytes_in(count)));
   }
+  /// The same from the GPU's pool, without waiting. The memory is there for work that the stream
+  /// queues from now on, and goes back after the work that the stream has when it is dropped. So
+  /// another stream that uses it must wait for this one first, and be waited for afterwards.
+  Allocation allocate_bytes(std::size_t bytes, const Stream& stream) const;
+  template <class T>
+  Buffer<T> allocate(std::size_t count, const Stream& stream) const {
+    return Buffer<T>(allocate_bytes(Buffer<T>::bytes_in(count), stream));
+  }
+  /// Waits for the device, and gives what the pool is not using back to the driver.
+  void trim_pool() const;
+
+  /// Uninitialised host memory for asynchronous copies. Throws OutOfMemory.
+  template <class T>
+  PinnedBuffer<T> allocate_pinned(std::size_t count) const {
+    return {pinned_bytes(Buffer<T>::bytes_in(count)), count};
+  }
+
   /// A buffer with a copy of a vector, an array or a span.
   template <class Values>
   auto upload(const Values& values) const {
@@ -82,8 +100,11 @@ class Device {
   Program load(const Kernel& kernel) const;
   Program load(const Module& module) const;
 
-  Stream default_stream() const;
+  const Stream& default_stream() const;
   Stream create_stream() const;
+  /// Somebody else's CUstream on this GPU, or null, CU_STREAM_LEGACY or CU_STREAM_PER_THREAD. It
+  /// must outlive the result, and all that is allocated on it. The CPU takes only null.
+  Stream wrap_stream(void* native) const;
   /// Waits for all streams. Throws KernelFault if a kernel has failed.
   void synchronize() const;
 
@@ -92,11 +113,14 @@ class Device {
 
  private:
   friend Program;
-  Device(std::shared_ptr<backend::Backend> backend, const DeviceOptions& options);
+  friend class PreparedPlan;
+  struct Contents;
+  Device(std::shared_ptr<backend::Backend> backend, const DeviceOptions& options,
+         std::string fallback_reason = {});
+  backend::Backend& backend() const;
+  std::shared_ptr<void> pinned_bytes(std::size_t bytes) const;
 
-  std::shared_ptr<backend::Backend> backend_;
-  std::shared_ptr<const DeviceOptions> options_;
-  std::string fallback_reason_;
+  std::shared_ptr<const Contents> contents_;
 };
 
 }  // namespace ptxgen

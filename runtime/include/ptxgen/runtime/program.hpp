@@ -13,14 +13,15 @@ class Device;
 
 struct RunOptions {
   std::optional<Stream> stream{};  ///< else the device's default stream
-  /// Scratch memory for a plan that needs some. Without it, the run allocates and frees its own.
+  /// Scratch memory for a plan that needs some. Without it, the run takes some from the pool.
   std::optional<DeviceSpan> workspace{};
   std::optional<Inspection> inspection{};  ///< else the device's
 };
 
 /// A module compiled for one device. Copies share it, and any thread may launch it.
 ///
-/// A launch is checked, then queued: a GPU may still be at work when the call returns.
+/// A launch is checked, then queued: a GPU may still be at work when the call returns. Nothing
+/// waits, so a launch can be captured in a CUDA graph.
 class Program {
  public:
   /// Calls the kernel with one argument for each of its inputs. The kernel works out its grid.
@@ -43,6 +44,7 @@ class Program {
 
  private:
   friend Device;
+  friend class PreparedPlan;
   struct Contents;
   Program(const Device& device, const Module& module, std::optional<Kernel> kernel);
 

@@ -6,6 +6,7 @@
 namespace ptxgen {
 
 namespace backend {
+class Backend;
 class Marker;
 class Queue;
 }  // namespace backend
@@ -29,8 +30,8 @@ class Event {
 
 /// A queue of work on one device. Copies refer to the same queue, which ends with the last.
 ///
-/// Streams may overlap each other, but each keeps in order with its device's default stream, on
-/// which buffers are read and written.
+/// Streams may overlap each other, but each keeps in order with its device's default stream, unless
+/// it wraps one that was made non-blocking.
 class Stream {
  public:
   void synchronize() const;
@@ -43,10 +44,13 @@ class Stream {
   void* native() const;
 
  private:
+  friend class Allocation;
   friend class Device;
-  friend class Program;
+  friend class PreparedPlan;
   Stream(int device, std::shared_ptr<backend::Queue> queue)
       : device_(device), queue_(std::move(queue)) {}
+  /// Throws ArgumentError if it is another device's.
+  const std::shared_ptr<backend::Queue>& queue_on(const backend::Backend& device) const;
 
   int device_;
   std::shared_ptr<backend::Queue> queue_;

@@ -1,0 +1,26 @@
+// What a backend is handed to launch.
+#pragma once
+
+#include <array>
+#include <ptxgen/kernel.hpp>
+#include <ptxgen/runtime/errors.hpp>
+#include <ptxgen/runtime/inspection.hpp>
+#include <span>
+
+namespace ptxgen::backend {
+
+/// A launch with its arguments laid out as the entry's parameter block.
+struct PackedLaunch {
+  std::size_t entry = 0;  ///< an index into Module::entries()
+  Dim3 grid;
+  Dim3 block;
+  Dim3 cluster;
+  std::size_t shared_bytes = 0;
+  std::vector<std::byte> parameters;
+  bool may_start_early = false;
+  Inspection inspection{};
+};
+
+using EncodedTensorMap = std::array<std::byte, TensorMap::kBytes>;
+
+}  // namespace ptxgen::backend

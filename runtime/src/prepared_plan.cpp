@@ -1,0 +1,96 @@
+#include "prepared_plan.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "packing.hpp"
+#include "program_contents.hpp"
+#include "tensor_map.hpp"
+
+namespace ptxgen {
+
+PreparedPlan::PreparedPlan(Program program, const Plan& plan, std::span<const u64> buffers)
+    : program_(std::move(program)), workspace_bytes_(plan.workspace_bytes) {
+  const Program::Contents& contents = *program_.contents_;
+  const auto buffer_at = [&](u64 address) -> std::optional<std::size_t> {
+    if (address == 0) return std::nullopt;
+    const auto found = std::find(buffers.begin(), buffers.end(), address);
+    if (found != buffers.end()) return static_cast<std::size_t>(found - buffers.begin());
+    can_retarget_ = false;
+    return std::nullopt;
+  };
+  launches_.reserve(plan.launches.size());
+  for (const Launch& launch : plan.launches) {
+    const std::size_t index = launches_.size();
+    launches_.push_back(pack(launch, contents.module, contents.device.backend(),
+                             contents.executable->shared_bytes_limit()));
+    const Entry& entry = contents.module.entries()[launches_.back().entry];
+    for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
+      const auto& value = launch.arguments[i].value;
+      const std::size_t offset = entry.parameters[i].offset;
+      if (const auto* span = std::get_if<DeviceSpan>(&value)) {
+        if (const auto buffer = buffer_at(span->address))
+          buffer_slots_.push_back({index, offset, *buffer});
+      } else if (const auto* map = std::get_if<TensorMap>(&value)) {
+        if (const auto buffer = buffer_at(map->data.address))
+          map_slots_.push_back({index, offset, {*buffer, checked(*map)}});
+      } else if (const auto* pointer = std::get_if<WorkspacePointer>(&value)) {
+        workspace_slots_.push_back({index, offset, *pointer});
+      }
+    }
+  }
+}
+
+template <class Value, class Bytes>
+void PreparedPlan::put(const Slot<Value>& slot, const Bytes& bytes) {
+  std::memcpy(&launches_[slot.launch].parameters[slot.offset], &bytes, sizeof bytes);
+}
+
+void PreparedPlan::retarget(std::span<const u64> buffers) {
+  for (const Slot<std::size_t>& slot : buffer_slots_) put(slot, buffers[slot.value]);
+  for (Slot<MapOfBuffer>& slot : map_slots_) {
+    TensorMap& map = slot.value.map;
+    const u64 address = buffers[slot.value.buffer];
+    if (map.data.address == address) continue;
+    put(slot, program_.contents_->device.backend().encode(map, address));
+    map.data.address = address;
+  }
+}
+
+void PreparedPlan::use_workspace(const DeviceSpan& workspace) {
+  constexpr u64 kAlignment = WorkspacePointer::kAlignment;
+  const Program::Contents& contents = *program_.contents_;
+  if (workspace_bytes_ != 0 && (workspace.address == 0 || workspace.address % kAlignment != 0 ||
+                                workspace.bytes.value_or(SIZE_MAX) < workspace_bytes_)) {
+    throw ShapeError(fmt::format("{} needs a workspace of {} bytes, aligned to {}",
+                                 contents.module.name(), workspace_bytes_, kAlignment));
+  }
+  if (workspace.device.value_or(contents.device.id()) != contents.device.id())
+    throw ArgumentError(fmt::format("the workspace is not on {}", contents.device.label()));
+  for (const Slot<WorkspacePointer>& slot : workspace_slots_)
+    put(slot, workspace.skip_bytes(slot.value.offset).address);
+}
+
+void PreparedPlan::run(const Stream& stream, const Inspection& inspection,
+                       const std::optional<DeviceSpan>& workspace) {
+  const Program::Contents& contents = *program_.contents_;
+  backend::Backend& device = contents.device.backend();
+  const std::shared_ptr<backend::Queue>& queue = stream.queue_on(device);
+  if (inspection.is_on() && contents.device.is_gpu())
+    backend::require_uninspected(inspection, contents.device.label());
+
+  backend::Memory scratch;
+  if (!workspace && workspace_bytes_ != 0) scratch = device.allocate_on(queue, workspace_bytes_);
+  if (workspace_bytes_ != 0 || !workspace_slots_.empty())
+    use_workspace(
+        workspace.value_or(DeviceSpan{reinterpret_cast<u64>(scratch.get()), workspace_bytes_}));
+
+  for (backend::PackedLaunch& launch : launches_) {
+    if (inspection.is_on() || launch.inspection.is_on()) launch.inspection = inspection;
+    contents.executable->launch(launch, *queue);
+  }
+}
+
+}  // namespace ptxgen

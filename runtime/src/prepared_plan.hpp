@@ -1,0 +1,53 @@
+#pragma once
+
+#include <ptxgen/runtime.hpp>
+#include <span>
+#include <vector>
+
+#include "packed_launch.hpp"
+
+namespace ptxgen {
+
+/// A plan that has been checked and laid out for a program, so that running it again, even on other
+/// buffers, costs little more than the driver's own calls. It is for one thread at a time.
+class PreparedPlan {
+ public:
+  /// `buffers` are the addresses that retarget() may replace. Throws ArgumentError.
+  PreparedPlan(Program program, const Plan& plan, std::span<const u64> buffers = {});
+
+  /// Whether each address in the plan is null or one of the buffers.
+  bool can_retarget() const { return can_retarget_; }
+  /// Nothing is checked: each buffer must have the device, size and alignment of its forerunner.
+  void retarget(std::span<const u64> buffers);
+
+  /// Without a workspace, it takes what the plan needs from the pool.
+  void run(const Stream& stream, const Inspection& inspection,
+           const std::optional<DeviceSpan>& workspace = {});
+
+ private:
+  /// A place in the launches' parameters, and what goes there.
+  template <class Value>
+  struct Slot {
+    std::size_t launch;
+    std::size_t offset;
+    Value value;
+  };
+  struct MapOfBuffer {
+    std::size_t buffer;
+    TensorMap map;
+  };
+
+  template <class Value, class Bytes>
+  void put(const Slot<Value>& slot, const Bytes& bytes);
+  void use_workspace(const DeviceSpan& workspace);
+
+  Program program_;
+  std::vector<backend::PackedLaunch> launches_;
+  std::size_t workspace_bytes_;
+  std::vector<Slot<std::size_t>> buffer_slots_;
+  std::vector<Slot<MapOfBuffer>> map_slots_;
+  std::vector<Slot<WorkspacePointer>> workspace_slots_;
+  bool can_retarget_ = true;
+};
+
+}  // namespace ptxgen
