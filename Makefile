@@ -10,10 +10,11 @@ FOREIGN ?= ../shared/foreign
 export PATH := $(CURDIR)/build/venv/bin:$(PATH)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-slow test-wide test-sanitize test-newest test-full gpu-kit lint format clean configure everything
+.PHONY: all demo test test-slow test-wide test-sanitize test-newest test-models test-full gpu-kit lint format clean configure everything
 
 BUILD = cmake --build --parallel $(JOBS) --preset
-PYTEST = "$$(scripts/install-dependencies python)" -m pytest
+PYTHON = "$$(scripts/install-dependencies python)"
+PYTEST = $(PYTHON) -m pytest
 CXX_FILES = git ls-files -z -co --exclude-standard '*.cpp' '*.hpp' '*.inc' '*.cu'
 
 all: configure
@@ -48,7 +49,10 @@ test-newest: configure
 	ctest --preset newest --parallel $(JOBS)
 	PTXGEN_BUILD=build/newest $(PYTEST) -m 'not slow' tests/tools tests/validator/test_ptx_lint.py
 
-test-full: test test-slow test-wide test-sanitize test-newest
+test-models: everything
+	scripts/test-models $(PYTHON)
+
+test-full: test test-slow test-wide test-sanitize test-newest test-models
 
 gpu-kit: everything
 	@scripts/make-gpu-kit build build/gpu-kit "$(FOREIGN)"
@@ -58,7 +62,7 @@ lint: everything
 	ruff check .
 	ruff format --check .
 	mypy
-	run-clang-tidy -quiet -j $(JOBS) -p build '^$(CURDIR)/(?!build/_deps)' > build/clang-tidy.log 2>&1 || \
+	run-clang-tidy -quiet -j $(JOBS) -p build '^$(CURDIR)/(?!build/(_deps|venv))' > build/clang-tidy.log 2>&1 || \
 	  { grep -A 4 -E 'error|warning:' build/clang-tidy.log; exit 1; }
 
 format:
@@ -72,5 +76,7 @@ configure:
 	@scripts/install-dependencies build
 	@cmake --preset default $(CONFIGURE)
 
+# The package is built for the Python that runs the tests.
 everything: configure
+	@cmake --preset default -DPTXGEN_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
 	@$(BUILD) default

@@ -1,0 +1,31 @@
+find_package(Python 3.10 REQUIRED
+  COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS ${SKBUILD_SABI_COMPONENT})
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(nanobind 3 CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(ptxgen_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN ptxgen ${sources})
+ptxgen_settings(ptxgen_python)
+target_link_libraries(ptxgen_python PRIVATE ptxgen::ptxgen)
+target_link_options(ptxgen_python PRIVATE LINKER:--exclude-libs,ALL)
+set_source_files_properties(src/module.cpp PROPERTIES
+  COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}")
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/ptxgen)
+set_target_properties(ptxgen_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+
+if(SKBUILD)
+  # The package's folder is a prefix, in which `ptxgen emulate` finds the stand-in as in any other.
+  install(TARGETS ptxgen_python LIBRARY DESTINATION ptxgen COMPONENT python)
+  install(TARGETS ptxgen_cli ptx_lint RUNTIME DESTINATION ptxgen/bin COMPONENT python)
+  install(PROGRAMS $<TARGET_FILE:ptxgen_stand_in> DESTINATION ptxgen/lib/ptxgen COMPONENT python)
+else()
+  # Links complete the package, so that this folder can go on PYTHONPATH.
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ptxgen ptxgen/*.*)
+  foreach(file ${files})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ptxgen/${file} ${package}/${file} SYMBOLIC)
+  endforeach()
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
+endif()

@@ -1,0 +1,36 @@
+"""Plain data that passes between Python and the compiled module."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that the linter or the sanitizer has to say. str() gives it as `ptx-lint` would."""
+
+    rule: str
+    severity: Literal["note", "warning", "error"]
+    message: str
+    file: str
+    line: int
+    column: int
+    text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class TensorMap:
+    """An argument of a launch: a tiled tensor map over an array, with zeros out of bounds.
+
+    Axes are in the array's order, so the contiguous one is last. `shape` and `strides`, which count
+    elements, are the array's own unless given. `swizzle` is 0, 32, 64 or 128 bytes.
+    """
+
+    array: Any
+    box: Sequence[int]
+    swizzle: int = 0
+    shape: Sequence[int] | None = None
+    strides: Sequence[int] | None = None

@@ -1,0 +1,54 @@
+"""Making the module's own tensors, which put data on a GPU without any framework."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _core
+from ._core import Device, Tensor
+from ._errors import ArgumentError
+
+_NUMPY_NAMES = {
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"s{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    "bf16": "bfloat16",
+}
+_PTX_NAMES = {numpy: ptx for ptx, numpy in _NUMPY_NAMES.items()}
+
+
+@cache
+def _opened(name: str) -> Device:
+    return Device(name)
+
+
+def as_device(device: Device | str) -> Device:
+    return _opened(device) if isinstance(device, str) else device
+
+
+def _checked(dtype: str) -> str:
+    if dtype not in _NUMPY_NAMES:
+        raise ArgumentError(f"a tensor holds one of {', '.join(_NUMPY_NAMES)}, not {dtype}")
+    return dtype
+
+
+def empty(shape: Sequence[int], dtype: str = "f32", device: Device | str = "auto") -> Tensor:
+    """A row-major tensor that holds anything. `dtype` is a PTX type: "f16", "bf16", "s32"."""
+    return _core.empty(shape, _checked(dtype), as_device(device))
+
+
+def zeros(shape: Sequence[int], dtype: str = "f32", device: Device | str = "auto") -> Tensor:
+    """A row-major tensor of zeros."""
+    return _core.zeros(shape, _checked(dtype), as_device(device))
+
+
+def tensor(values: ArrayLike, dtype: str | None = None, device: Device | str = "auto") -> Tensor:
+    """A row-major copy of host data, in its own type or converted as NumPy would."""
+    host = np.asarray(values)
+    dtype = _checked(dtype or _PTX_NAMES.get(host.dtype.name, host.dtype.name))
+    if dtype == "bf16":
+        # NumPy has no such type, so the device rounds.
+        return _core.copy(tensor(host, "f32", device), out=empty(host.shape, dtype, device))
+    return _core.upload(np.asarray(host, _NUMPY_NAMES[dtype], order="C"), as_device(device))

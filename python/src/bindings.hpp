@@ -1,0 +1,38 @@
+// What the parts of the module `ptxgen._core` share. python/ptxgen/_core.pyi has its signatures.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <ptxgen/ops/tensor.hpp>
+#include <string_view>
+
+namespace ptxgen::python {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+void translate_errors();
+void bind_devices(nb::module_& module);
+void bind_tensors(nb::module_& module);
+void bind_ops(nb::module_& module);
+void bind_ptx(nb::module_& module);
+
+/// The device with that Device::id() and no options, which is opened on first use.
+const Device& plain_device(int id);
+
+inline void* pointer_to(u64 address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+/// A `ptxgen.Finding`.
+nb::object to_python(const Finding& finding);
+nb::tuple to_python(const Shape& shape);
+/// Takes any bytes, since messages quote the user's PTX.
+nb::str to_python(std::string_view text);
+
+}  // namespace ptxgen::python

@@ -1,0 +1,85 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include "bindings.hpp"
+
+namespace ptxgen::python {
+namespace {
+
+/// The interpreter's threads call this, so that a kernel's printf follows `sys.stdout`.
+void print(std::string_view text) {
+  const nb::gil_scoped_acquire held;
+  try {
+    nb::module_::import_("builtins").attr("print")(to_python(text), "end"_a = "");
+  } catch (nb::python_error& error) {
+    error.discard_as_unraisable("a kernel's printf");
+  }
+}
+
+Device open(std::string_view name, DeviceOptions options = {}) {
+  options.print = print;
+  const nb::gil_scoped_release released;
+  return Device::open(name, options);
+}
+
+Target target_named(std::string_view name) {
+  std::string names;
+  for (const Target& target : Target::all()) {
+    if (target.name() == name) return target;
+    names.append(names.empty() ? "" : ", ").append(target.name());
+  }
+  throw ArgumentError(fmt::format("arch must be one of {}, not '{}'", names, name));
+}
+
+void construct(Device* self, std::string_view name, std::optional<std::string_view> arch,
+               int threads, bool sanitize) {
+  new (self) Device(open(name, {.threads = threads,
+                                .target = arch ? std::optional(target_named(*arch)) : std::nullopt,
+                                .inspection = {.sanitize = sanitize}}));
+}
+
+std::vector<Device> all_devices() {
+  std::vector<Device> all;
+  const int gpus = Device::count() - 1;
+  for (int id = 0; id <= gpus; ++id) all.insert(all.end(), plain_device(id < gpus ? id : -1));
+  return all;
+}
+
+}  // namespace
+
+const Device& plain_device(int id) {
+  // The GIL guards it.
+  static auto& opened = *new std::map<int, Device>;
+  if (const auto found = opened.find(id); found != opened.end()) return found->second;
+  Device device = open(id < 0 ? "cpu" : fmt::format("cuda:{}", id));
+  return opened.try_emplace(id, std::move(device)).first->second;
+}
+
+void bind_devices(nb::module_& module) {
+  nb::class_<Device>(module, "Device", nb::is_final(),
+                     "A GPU, or the CPU running the same PTX on an interpreter.")
+      .def("__init__", construct, "name"_a = "auto", nb::kw_only(), "arch"_a = nb::none(),
+           "threads"_a = 0, "sanitize"_a = false,
+           "Opens 'cpu', 'cuda', 'cuda:N' or 'auto', which prefers a GPU.\n\n"
+           "`arch` is the target that ops generate PTX for. `threads` are the interpreter's, and 0 "
+           "takes all cores. `sanitize` has it stop at a race or a read of unwritten memory.")
+      .def_prop_ro("label", &Device::label, "'cpu' or 'cuda:N'.")
+      .def_prop_ro("name", &Device::name, "The product's name.")
+      .def_prop_ro("arch", [](const Device& device) { return device.target().name(); })
+      .def_prop_ro("is_gpu", &Device::is_gpu)
+      .def_prop_ro("fallback_reason", &Device::fallback_reason,
+                   "Why 'auto' gave the CPU, if it did.")
+      .def("synchronize", &Device::synchronize, WithoutGil(), "Waits for all of its streams.")
+      .def(
+          "__eq__", [](const Device& one, const Device& other) { return one == other; },
+          nb::is_operator())
+      .def("__hash__", [](const Device& device) { return device.id() + 1; })
+      .def("__repr__", [](const Device& device) {
+        return fmt::format("ptxgen.Device('{}', arch='{}')", device.label(),
+                           device.target().name());
+      });
+  module.def("devices", all_devices, "Opens every GPU, and then the CPU.");
+}
+
+}  // namespace ptxgen::python

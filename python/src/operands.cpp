@@ -1,0 +1,180 @@
+#include "operands.hpp"
+
+#include <fmt/format.h>
+
+#include <unordered_map>
+
+#include "dlpack.hpp"
+
+namespace ptxgen::python {
+
+/// One type of array, with its part of python/ptxgen/_frameworks.py.
+struct Framework {
+  nb::object type;
+  std::string name;
+  nb::object is_plain;
+  nb::object export_array;
+  nb::object empty;
+  nb::object stream;
+  /// If the type has it, this spares most calls into Python.
+  const dlpack::Exchange* exchange;
+};
+
+namespace {
+
+constexpr std::string_view kOwnName = "ptxgen";
+
+const dlpack::Exchange* exchange_of(nb::handle type) {
+  constexpr const char* kCapsuleName = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), kCapsuleName) == 0) return nullptr;
+  const auto* exchange =
+      static_cast<const dlpack::Exchange*>(PyCapsule_GetPointer(capsule.ptr(), kCapsuleName));
+  return exchange->version.major == 1 && exchange->describe != nullptr ? exchange : nullptr;
+}
+
+/// Null if the object is no framework's array.
+const Framework* framework_of(nb::handle object) {
+  // The GIL guards it.
+  static auto& known = *new std::unordered_map<PyObject*, Framework>;
+  const nb::handle type = object.type();
+  if (const auto found = known.find(type.ptr()); found != known.end()) return &found->second;
+  const nb::object rules = nb::module_::import_("ptxgen._frameworks").attr("framework_of")(type);
+  if (rules.is_none()) return nullptr;
+  Framework framework{nb::borrow(type),       nb::cast<std::string>(rules.attr("name")),
+                      rules.attr("is_plain"), rules.attr("export"),
+                      rules.attr("empty"),    rules.attr("stream"),
+                      exchange_of(type)};
+  return &known.try_emplace(type.ptr(), std::move(framework)).first->second;
+}
+
+const dlpack::Array& array_in(const nb::capsule& capsule) {
+  return capsule.name() == std::string_view("dltensor_versioned")
+             ? static_cast<const dlpack::VersionedArray*>(capsule.data())->array
+             : *static_cast<const dlpack::Array*>(capsule.data());
+}
+
+/// As Device::id() numbers them.
+std::optional<int> device_id_of(nb::dlpack::device device) {
+  switch (device.device_type) {
+    case nb::device::cpu::value:
+    case nb::device::cuda_host::value: return -1;
+    case nb::device::cuda::value:
+    case nb::device::cuda_managed::value: return device.device_id;
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+bool Operands::is_array(nb::handle object) {
+  return nb::isinstance<Tensor>(object) || framework_of(object) != nullptr;
+}
+
+std::optional<Tensor> Operands::optional_input(std::string_view name, nb::handle array) {
+  return array.is_none() ? std::nullopt : std::optional(input(name, array));
+}
+
+std::optional<Tensor> Operands::optional_output(std::string_view name, nb::handle array) {
+  return array.is_none() ? std::nullopt : std::optional(output(name, array));
+}
+
+void Operands::refuse(std::string_view name, std::string_view reason) const {
+  throw ArgumentError(fmt::format("{}: {} {}", call_, name, reason));
+}
+
+Tensor Operands::take(std::string_view name, nb::handle array, bool is_written) {
+  if (nb::isinstance<Tensor>(array)) {
+    const Tensor& tensor = *nb::inst_ptr<Tensor>(array);
+    if (device_ == nullptr) device_ = &tensor.device();
+    const bool decides_options = !first_.is_valid();
+    settle(name, array, nullptr, tensor.device().id());
+    if (!decides_options || &tensor.device().options() == &device_->options()) return tensor;
+    return Tensor::wrap(*device_, pointer_to(tensor.span().address), tensor.type(), tensor.shape(),
+                        tensor.strides());
+  }
+  const Framework* framework = framework_of(array);
+  if (framework == nullptr) {
+    throw nb::type_error(
+        fmt::format("{}: {} must be a NumPy, PyTorch or CuPy array or a ptxgen.Tensor, not {}",
+                    call_, name, nb::inst_name(array).c_str())
+            .c_str());
+  }
+  const bool is_plain =
+      framework->exchange != nullptr && framework->is_plain(array).ptr() == Py_True;
+  return view(name, array, *framework, is_written, is_plain);
+}
+
+Tensor Operands::view(std::string_view name, nb::handle array, const Framework& framework,
+                      bool is_written, bool is_plain) {
+  dlpack::Array described;
+  bool is_bf16 = false;
+  try {
+    if (!is_plain) {
+      const nb::object exported = framework.export_array(array, is_written);
+      described = array_in(nb::cast<nb::capsule>(capsules_.emplace_back(exported[0])));
+      is_bf16 = nb::cast<bool>(exported[1]);
+    } else if (framework.exchange->describe(array.ptr(), &described) != 0) {
+      nb::raise_python_error();
+    }
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
+    // PyTorch follows its reason with a backtrace.
+    const std::string reason = nb::str(error.value()).c_str();
+    refuse(name, "cannot be passed: " + reason.substr(0, reason.find('\n')));
+  }
+
+  const std::optional<Type> type = is_bf16 ? Type::BF16 : dlpack::type_of(described.dtype);
+  if (!type) refuse(name, "must have elements of 1, 2, 4 or 8 bytes");
+  const std::optional<int> device_id = device_id_of(described.device);
+  if (!device_id) refuse(name, "is on neither the CPU nor a CUDA device");
+  settle(name, array, &framework, *device_id);
+
+  const auto axes = [&](const s64* values) { return Shape(values, values + described.ndim); };
+  return Tensor::wrap(
+      *device_, static_cast<std::byte*>(described.data) + described.byte_offset, *type,
+      axes(described.shape),
+      described.strides != nullptr ? std::optional(axes(described.strides)) : std::nullopt);
+}
+
+void Operands::settle(std::string_view name, nb::handle array, const Framework* framework,
+                      int device_id) {
+  if (device_ == nullptr) device_ = &plain_device(device_id);
+  if (!first_.is_valid()) {
+    first_ = array;
+    framework_ = framework;
+  }
+  if (device_id != device_->id()) {
+    refuse(name, fmt::format("is on {}, and the call on {}",
+                             device_id < 0 ? "cpu" : fmt::format("cuda:{}", device_id),
+                             device_->label()));
+  }
+  if (framework == framework_ || !device_->is_gpu()) return;
+  const auto name_of = [](const Framework* each) {
+    return each != nullptr ? std::string_view(each->name) : kOwnName;
+  };
+  if (name_of(framework) == name_of(framework_)) return;
+  refuse(name, fmt::format("is {}'s, and the call runs on {}'s stream; convert it with from_dlpack",
+                           name_of(framework), name_of(framework_)));
+}
+
+std::pair<nb::object, Tensor> Operands::make_result(const Shape& shape) {
+  nb::object array = framework_->empty(first_, to_python(shape));
+  const Framework& framework = *framework_of(array);
+  Tensor tensor = view("the result", array, framework, true, framework.exchange != nullptr);
+  return {std::move(array), std::move(tensor)};
+}
+
+std::optional<Stream> Operands::stream() const {
+  if (framework_ == nullptr || !device_->is_gpu()) return std::nullopt;
+  void* native = nullptr;
+  if (framework_->exchange == nullptr) {
+    native = pointer_to(nb::cast<u64>(framework_->stream(device_->id())));
+  } else if (framework_->exchange->current_stream(nb::device::cuda::value, device_->id(),
+                                                  &native) != 0) {
+    nb::raise_python_error();
+  }
+  return device_->wrap_stream(native);
+}
+
+}  // namespace ptxgen::python

@@ -1,0 +1,172 @@
+#include <fmt/format.h>
+
+#include <ptxgen/ops.hpp>
+
+#include "operands.hpp"
+
+namespace ptxgen::python {
+namespace {
+
+ops::Activation activation_named(std::optional<std::string_view> name) {
+  if (!name) return ops::Activation::None;
+  for (const ops::Activation activation : kernels::all_activations()) {
+    if (name_of(activation) == *name) return activation;
+  }
+  std::string names;
+  for (const ops::Activation activation : kernels::all_activations())
+    names.append(names.empty() ? "" : ", ").append(name_of(activation));
+  throw ArgumentError(fmt::format("the activation must be one of {}, not '{}'", names, *name));
+}
+
+/// Runs an op without the GIL, into `out` or else a new array of the first operand's kind.
+///
+/// A framework makes its own arrays, so that its rules for streams and graphs hold for them. That
+/// takes `shape()`, which is asked for only then.
+template <class ShapeOfResult, class Op>
+nb::object run(Operands& operands, nb::handle out, const ShapeOfResult& shape, ops::Into& into,
+               const Op& op) {
+  nb::object result;
+  if (!out.is_none()) {
+    result = nb::borrow(out);
+    into.out = operands.output("out", out);
+  } else if (operands.is_foreign()) {
+    std::tie(result, into.out) = operands.make_result(shape());
+  }
+  into.stream = operands.stream();
+  Tensor made = [&] {
+    const nb::gil_scoped_release released;
+    return op();
+  }();
+  return result.is_valid() ? std::move(result) : nb::cast(std::move(made));
+}
+
+auto shape_of(const Tensor& tensor) {
+  return [&tensor]() -> const Shape& { return tensor.shape(); };
+}
+
+/// Operands that do not fit each other give no axes, and are left for the op to refuse.
+Shape product_shape(const Tensor& a, const Tensor& b) {
+  if (a.rank() == 0 || b.rank() == 0 || a.size(-1) != b.size(b.rank() == 1 ? -1 : -2)) return {};
+  Shape shape;
+  shape.reserve(a.shape().size() + b.shape().size());
+  for (int back = std::max(a.rank(), b.rank()); back > 2; --back) {
+    const s64 of_a = back <= a.rank() ? a.size(-back) : 1;
+    const s64 of_b = back <= b.rank() ? b.size(-back) : 1;
+    if (of_a != of_b && of_a != 1 && of_b != 1) return {};
+    shape.push_back(of_a == 1 ? of_b : of_a);
+  }
+  if (a.rank() > 1) shape.push_back(a.size(-2));
+  if (b.rank() > 1) shape.push_back(b.size(-1));
+  return shape;
+}
+
+nb::object matmul(nb::handle a, nb::handle b, nb::handle bias,
+                  std::optional<std::string_view> activation, f32 alpha, nb::handle out,
+                  const Device* device) {
+  Operands operands("matmul", device);
+  const Tensor left = operands.input("a", a);
+  const Tensor right = operands.input("b", b);
+  ops::MatmulOptions options{operands.optional_input("bias", bias), activation_named(activation),
+                             alpha};
+  return run(
+      operands, out, [&] { return product_shape(left, right); }, options.into,
+      [&] { return ops::matmul(left, right, options); });
+}
+
+nb::object attention(nb::handle q, nb::handle k, nb::handle v, bool causal,
+                     std::optional<f32> scale, s64 window, nb::handle key_lengths,
+                     nb::handle block_table, nb::handle log_sum_exp, nb::handle out,
+                     const Device* device) {
+  Operands operands("attention", device);
+  const Tensor queries = operands.input("q", q);
+  const Tensor keys = operands.input("k", k);
+  const Tensor values = operands.input("v", v);
+  ops::AttentionOptions options{causal,
+                                scale,
+                                window,
+                                operands.optional_input("key_lengths", key_lengths),
+                                operands.optional_input("block_table", block_table),
+                                operands.optional_output("log_sum_exp", log_sum_exp)};
+  return run(operands, out, shape_of(queries), options.into,
+             [&] { return ops::attention(queries, keys, values, options); });
+}
+
+nb::object bias_activation(nb::handle x, nb::handle bias,
+                           std::optional<std::string_view> activation, nb::handle out,
+                           const Device* device) {
+  Operands operands("bias_activation", device);
+  const Tensor input = operands.input("x", x);
+  const Tensor added = operands.input("bias", bias);
+  const ops::Activation chosen = activation_named(activation);
+  ops::Into into;
+  return run(operands, out, shape_of(input), into,
+             [&] { return ops::bias_activation(input, added, chosen, into); });
+}
+
+void bind_unary(nb::module_& module, const char* name,
+                Tensor (*op)(const Tensor&, const ops::Into&), const char* doc) {
+  const auto call = [name, op](nb::handle x, nb::handle out, const Device* device) {
+    Operands operands(name, device);
+    const Tensor input = operands.input("x", x);
+    ops::Into into;
+    return run(operands, out, shape_of(input), into, [&] { return op(input, into); });
+  };
+  module.def(name, call, "x"_a, nb::kw_only(), "out"_a = nb::none(), "device"_a = nb::none(), doc);
+}
+
+void bind_norm(nb::module_& module, const char* name,
+               Tensor (*op)(const Tensor&, const ops::NormOptions&), const char* doc) {
+  const auto call = [name, op](nb::handle x, nb::handle gamma, nb::handle beta, f32 eps,
+                               nb::handle residual, nb::handle sum, nb::handle out,
+                               const Device* device) {
+    Operands operands(name, device);
+    const Tensor input = operands.input("x", x);
+    ops::NormOptions options{
+        operands.optional_input("gamma", gamma), operands.optional_input("beta", beta), eps,
+        operands.optional_input("residual", residual), operands.optional_output("sum", sum)};
+    return run(operands, out, shape_of(input), options.into, [&] { return op(input, options); });
+  };
+  module.def(name, call, "x"_a, "gamma"_a = nb::none(), "beta"_a = nb::none(), nb::kw_only(),
+             "eps"_a = 1e-5, "residual"_a = nb::none(), "sum"_a = nb::none(), "out"_a = nb::none(),
+             "device"_a = nb::none(), doc);
+}
+
+std::vector<std::string> cached_kernels() {
+  const std::vector<Module> modules = ops::cached_modules();
+  std::vector<std::string> names;
+  names.reserve(modules.size());
+  for (const Module& module : modules) names.push_back(module.entries().front().name);
+  return names;
+}
+
+}  // namespace
+
+void bind_ops(nb::module_& module) {
+  module.def("matmul", matmul, "a"_a, "b"_a, nb::kw_only(), "bias"_a = nb::none(),
+             "activation"_a = nb::none(), "alpha"_a = 1.0, "out"_a = nb::none(),
+             "device"_a = nb::none(),
+             "activation(alpha * a @ b + bias), with NumPy's rules for vectors and leading axes.");
+  module.def("attention", attention, "q"_a, "k"_a, "v"_a, nb::kw_only(), "causal"_a = false,
+             "scale"_a = nb::none(), "window"_a = 0, "key_lengths"_a = nb::none(),
+             "block_table"_a = nb::none(), "log_sum_exp"_a = nb::none(), "out"_a = nb::none(),
+             "device"_a = nb::none(),
+             "softmax(scale * q @ k.T) @ v, for [batch, heads, positions, head_dim], or without "
+             "the first one or two axes.\n\n"
+             "The heads of k and v divide those of q. With `causal`, the last query lines up with "
+             "the last key.");
+  bind_unary(module, "softmax", ops::softmax, "Over the last axis.");
+  bind_norm(module, "layer_norm", ops::layer_norm,
+            "Over the last axis. `residual` is added to x first, and `sum` receives that sum.");
+  bind_norm(module, "rms_norm", ops::rms_norm,
+            "Over the last axis. `residual` is added to x first, and `sum` receives that sum.");
+  module.def("bias_activation", bias_activation, "x"_a, "bias"_a, "activation"_a = nb::none(),
+             nb::kw_only(), "out"_a = nb::none(), "device"_a = nb::none(),
+             "activation(x + bias), where the bias broadcasts to x. 'gelu' is the tanh form.");
+  bind_unary(module, "copy", ops::copy,
+             "A row-major copy, or into `out`, a copy that broadcasts and converts.");
+  module.def("cached_kernels", cached_kernels, WithoutGil(),
+             "The names of the kernels that ops have compiled and kept, in that order.");
+  module.def("clear_kernel_cache", ops::clear_kernel_cache, WithoutGil());
+}
+
+}  // namespace ptxgen::python

@@ -1,0 +1,129 @@
+// Linting, loading and launching any PTX. python/ptxgen/_ptx.py reads the text.
+#include <fmt/format.h>
+
+#include <map>
+
+#include "arguments.hpp"
+
+namespace ptxgen::python {
+namespace {
+
+Dim3 extent_of(std::string_view name, nb::handle value) {
+  std::vector<u32> sizes(1);
+  if ((!nb::try_cast(value, sizes[0]) && !nb::try_cast(value, sizes)) || sizes.empty() ||
+      sizes.size() > 3) {
+    throw ArgumentError(fmt::format("{} must be one to three whole numbers, not {}", name,
+                                    nb::repr(value).c_str()));
+  }
+  sizes.resize(3, 1);
+  return {sizes[0], sizes[1], sizes[2]};
+}
+
+/// `ptxgen.Program`: a module, compiled for one device or for each that it meets.
+class Loaded {
+ public:
+  Loaded(Module module, std::optional<Device> device)
+      : module_(std::move(module)), device_(std::move(device)) {
+    if (device_) program_on(*device_);
+  }
+
+  std::vector<std::string> entries() const {
+    std::vector<std::string> names;
+    names.reserve(module_.entries().size());
+    for (const Entry& entry : module_.entries()) names.push_back(entry.name);
+    return names;
+  }
+
+  void launch(const nb::args& values, nb::handle grid, nb::handle block, nb::handle cluster,
+              std::size_t shared_bytes, std::string_view entry_name, bool sanitize, u64 seed,
+              std::vector<std::string> disabled, u64 max_steps) {
+    const Entry& entry = module_.entry(entry_name);
+    if (block.is_none() && !entry.required_block)
+      throw ArgumentError(fmt::format("{} has no .reqntid, so give a block", entry.name));
+    if (values.size() != entry.parameters.size()) {
+      throw ArgumentError(fmt::format("{} has {} parameters, and was given {} arguments",
+                                      entry.name, entry.parameters.size(), values.size()));
+    }
+    Launch launch{entry.name, extent_of("grid", grid),
+                  block.is_none() ? *entry.required_block : extent_of("block", block),
+                  extent_of("cluster", cluster), shared_bytes};
+    Operands operands(entry.name, device_ ? &*device_ : nullptr);
+    ArgumentReader reader(operands);
+    launch.arguments.reserve(values.size());
+    for (const nb::handle value : values)
+      launch.arguments.push_back(reader.read(entry, launch.arguments.size(), value));
+
+    Inspection inspection{sanitize, seed, max_steps, nullptr, std::move(disabled)};
+    const Device device = operands.device() != nullptr ? *operands.device()
+                          : inspection.is_on()         ? plain_device(-1)
+                                                       : automatic_device();
+    inspection.sanitize |= device.options().inspection.sanitize;
+    const Program& program = program_on(device);
+    const RunOptions options{.stream = operands.stream(), .inspection = std::move(inspection)};
+    const nb::gil_scoped_release released;
+    program.run(launch, options);
+  }
+
+ private:
+  static Device automatic_device() {
+    return nb::cast<Device>(nb::module_::import_("ptxgen._tensors").attr("as_device")("auto"));
+  }
+
+  const Program& program_on(const Device& device) {
+    if (const auto found = programs_.find(device.id()); found != programs_.end())
+      return found->second;
+    Program program = [&] {
+      const nb::gil_scoped_release released;
+      return device.load(module_);
+    }();
+    return programs_.try_emplace(device.id(), std::move(program)).first->second;
+  }
+
+  Module module_;
+  std::optional<Device> device_;
+  std::map<int, Program> programs_;  ///< by Device::id(); the GIL guards it
+};
+
+Loaded load(const nb::bytes& text, const std::string& name, std::optional<Device> device) {
+  std::string copied(text.c_str(), text.size());
+  Module module = [&] {
+    const nb::gil_scoped_release released;
+    return Module::parse(std::move(copied), name);
+  }();
+  return {std::move(module), std::move(device)};
+}
+
+nb::list lint(const nb::bytes& text, const std::string& name, const nb::dict& blocks,
+              std::optional<std::size_t> shared_bytes, std::vector<std::string> disabled) {
+  ValidateOptions options{.shared_bytes = shared_bytes, .disabled = std::move(disabled)};
+  for (const auto& [entry, block] : blocks)
+    options.blocks.emplace(nb::str(entry).c_str(), extent_of("block", block));
+  const std::string_view view(text.c_str(), text.size());
+  const Report report = [&] {
+    const nb::gil_scoped_release released;
+    return validate(view, name, options);
+  }();
+  nb::list findings;
+  for (const Finding& finding : report.findings()) findings.append(to_python(finding));
+  return findings;
+}
+
+}  // namespace
+
+void bind_ptx(nb::module_& module) {
+  nb::class_<Loaded>(module, "Program", nb::is_final(), "A module that `load` has parsed.")
+      .def_prop_ro("entries", &Loaded::entries)
+      .def("launch", &Loaded::launch, "arguments"_a, "grid"_a, "block"_a = nb::none(),
+           "cluster"_a = 1, "shared"_a = 0, "entry"_a = "", "sanitize"_a = false, "seed"_a = 0,
+           "disable"_a = nb::tuple(), "max_steps"_a = 0,
+           "Launches an entry with one argument for each of its parameters: an array, None, a "
+           "number, bytes or a TensorMap.\n\n"
+           "`grid` counts blocks, `block` is the .reqntid unless given, and `shared` is dynamic "
+           "shared memory. On the CPU, `sanitize` raises KernelFault at a race or a missing wait, "
+           "in an order of warps that `seed` decides and without the rules in `disable`; "
+           "`max_steps` ends a warp that loops for longer.");
+  module.def("load", load, "text"_a, "name"_a, "device"_a.none());
+  module.def("lint", lint, "text"_a, "name"_a, "blocks"_a, "shared"_a.none(), "disable"_a);
+}
+
+}  // namespace ptxgen::python
