@@ -76,6 +76,8 @@ class Packer {
   std::byte* place_ = nullptr;
 };
 
+}  // namespace
+
 void check_geometry(const Entry& entry, Dim3 grid, Dim3 block, Dim3 cluster) {
   const auto refuse = [&](const std::string& reason) {
     throw ArgumentError(entry.name + ": " + reason);
@@ -109,8 +111,6 @@ void check_geometry(const Entry& entry, Dim3 grid, Dim3 block, Dim3 cluster) {
                        kMaxClusterBlocks, describe(grid), describe(cluster)));
   }
 }
-
-}  // namespace
 
 backend::PackedLaunch pack(const Launch& launch, const Module& module, backend::Backend& device,
                            std::size_t shared_bytes_limit) {

@@ -9,4 +9,7 @@ namespace ptxgen {
 backend::PackedLaunch pack(const Launch& launch, const Module& module, backend::Backend& device,
                            std::size_t shared_bytes_limit);
 
+/// Throws ArgumentError unless an entry can be launched with this grid, block and cluster.
+void check_geometry(const Entry& entry, Dim3 grid, Dim3 block, Dim3 cluster);
+
 }  // namespace ptxgen

@@ -1,12 +1,90 @@
-// Initialisation, devices and contexts.
+// Initialisation, and what the pretended GPUs say of themselves.
+#include "driver/devices.hpp"
+
 #include <fmt/format.h>
 
 #include "driver/state.hpp"
+#include "launch/limits.hpp"
 
-namespace ptxgen::cuda {
+namespace ptxgen::standin {
+namespace {
+
+constexpr int kLastAttribute = 147;
+
+void copy_text(std::string_view text, char* place, int capacity) {
+  require(place != nullptr && capacity > 0);
+  place[text.copy(place, static_cast<std::size_t>(capacity) - 1)] = '\0';
+}
+
+/// By the numbers of CUdevice_attribute. A feature or a limit that is not here is 0.
+u64 attribute_of(const Gpu& gpu, int attribute) {
+  const Multiprocessor processor(gpu);
+  const auto count = [](int value) { return static_cast<u64>(value); };
+  switch (attribute) {
+    case 1: return kMaxThreadsPerBlock;
+    case 2: return kMaxBlock.x;
+    case 3: return kMaxBlock.y;
+    case 4: return kMaxBlock.z;
+    case 5: return kMaxGrid.x;
+    case 6: return kMaxGrid.y;
+    case 7: return kMaxGrid.z;
+    case 8: return kMaxStaticSharedBytes;
+    case 9:   // TOTAL_CONSTANT_MEMORY
+    case 12:  // MAX_REGISTERS_PER_BLOCK
+    case 82:  // MAX_REGISTERS_PER_MULTIPROCESSOR
+      return 65536;
+    case 10: return kWarpSize;
+    case 11: return INT32_MAX;  // MAX_PITCH
+    case 13:                    // CLOCK_RATE
+    case 36:                    // MEMORY_CLOCK_RATE
+      return 1'000'000;
+    case 14:  // TEXTURE_ALIGNMENT
+    case 37:  // GLOBAL_MEMORY_BUS_WIDTH
+      return 256;
+    case 16: return count(State::instance().settings.threads);  // MULTIPROCESSOR_COUNT
+    case 33: return count(gpu.ordinal + 1);                     // PCI_BUS_ID
+    case 38: return u64{4} << 20;                               // L2_CACHE_SIZE
+    case 39: return count(processor.threads);
+    case 75: return count(gpu.capability.major);
+    case 76: return count(gpu.capability.minor);
+    case 81: return processor.shared_bytes;
+    case 87: return 2;  // SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO
+    case 97: return gpu.target().shared_bytes_per_block();
+    case 106: return count(processor.blocks);
+    case 111: return processor.reserved_shared_bytes;
+    case 15:   // GPU_OVERLAP
+    case 19:   // CAN_MAP_HOST_MEMORY
+    case 31:   // CONCURRENT_KERNELS
+    case 40:   // ASYNC_ENGINE_COUNT
+    case 41:   // UNIFIED_ADDRESSING
+    case 78:   // STREAM_PRIORITIES_SUPPORTED
+    case 83:   // MANAGED_MEMORY
+    case 89:   // CONCURRENT_MANAGED_ACCESS
+    case 91:   // CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM
+    case 95:   // COOPERATIVE_LAUNCH
+    case 99:   // HOST_REGISTER_SUPPORTED
+    case 115:  // MEMORY_POOLS_SUPPORTED
+      return 1;
+    case 120:  // CLUSTER_LAUNCH
+    case 127:  // TENSOR_MAP_ACCESS_SUPPORTED
+      return gpu.capability.major >= 9 ? 1 : 0;
+    default: require(attribute >= 1 && attribute <= kLastAttribute); return 0;
+  }
+}
+
+}  // namespace
+
+Multiprocessor::Multiprocessor(const Gpu& gpu) {
+  const int sm = gpu.target().sm;
+  const bool is_large = sm < 75 || sm == 80 || (sm >= 90 && sm < 110);
+  threads = is_large ? 2048 : sm == 75 ? 1024 : 1536;
+  blocks = is_large ? 32 : sm < 89 ? 16 : 24;
+  reserved_shared_bytes = sm >= 80 ? 1024 : 0;
+  shared_bytes = gpu.target().shared_bytes_per_block() + reserved_shared_bytes;
+}
 
 Result cuInit(unsigned flags) {
-  return enter(__func__, [&](State& state) {
+  return enter_early(__func__, [&](State& state) {
     require(flags == 0);
     require(!state.gpus.empty(), Result::NoDevice);
     state.is_initialized = true;
@@ -14,81 +92,60 @@ Result cuInit(unsigned flags) {
 }
 
 Result cuDriverGetVersion(int* version) {
-  return enter(__func__, [&](const State& state) { *version = state.version; });
+  return enter_early(__func__, [&](State& state) { given(version) = state.settings.version; });
 }
 
 Result cuDeviceGetCount(int* count) {
-  return enter(__func__, [&](const State& state) {
-    require(state.is_initialized, Result::NotInitialized);
-    *count = static_cast<int>(state.gpus.size());
-  });
+  return enter(__func__, [&](State& state) { given(count) = static_cast<int>(state.gpus.size()); });
 }
 
-Result cuDeviceGet(DeviceHandle* device, int ordinal) {
+Result cuDeviceGet(int* device, int ordinal) {
+  return enter(__func__, [&](State& state) { given(device) = state.gpu(ordinal).ordinal; });
+}
+
+Result cuDeviceGetName(char* name, int capacity, int device) {
   return enter(__func__, [&](State& state) {
-    state.gpu(ordinal);
-    *device = ordinal;
+    copy_text(fmt::format("ptxgen stand-in for a {} GPU", state.gpu(device).capability.text()),
+              name, capacity);
   });
 }
 
-Result cuDeviceGetName(char* name, int length, DeviceHandle device) {
+Result cuDeviceGetUuid_v2(Uuid* uuid, int device) {
   return enter(__func__, [&](State& state) {
-    require(length > 0);
-    const std::string text =
-        fmt::format("ptxgen stand-in for a {} GPU", state.gpu(device).capability.text());
-    name[text.copy(name, static_cast<std::size_t>(length) - 1)] = '\0';
+    fmt::format("ptxgen-gpu-{:05}", state.gpu(device).ordinal)
+        .copy(given(uuid).data(), sizeof(Uuid));
   });
 }
 
-Result cuDeviceGetAttribute(int* value, DeviceAttribute attribute, DeviceHandle device) {
+Result cuDeviceGetPCIBusId(char* id, int capacity, int device) {
   return enter(__func__, [&](State& state) {
-    const OpaqueContext& gpu = state.gpu(device);
-    switch (attribute) {
-      case DeviceAttribute::MultiprocessorCount: *value = state.interpreter.processors(); break;
-      case DeviceAttribute::CapabilityMajor: *value = gpu.capability.major; break;
-      case DeviceAttribute::CapabilityMinor: *value = gpu.capability.minor; break;
-      case DeviceAttribute::MaxSharedBytesOptIn:
-        *value = static_cast<int>(gpu.shared_bytes_limit());
-        break;
-      default: throw Result::NotSupported;
-    }
+    copy_text(fmt::format("0000:{:02X}:00.0", state.gpu(device).ordinal + 1), id, capacity);
   });
 }
 
-Result cuDevicePrimaryCtxRetain(ContextHandle* context, DeviceHandle device) {
+Result cuDeviceTotalMem_v2(size_t* bytes, int device) {
   return enter(__func__, [&](State& state) {
-    *context = &state.gpu(device);
-    ++(*context)->holders;
+    state.gpu(device);
+    given(bytes) = state.settings.memory_bytes;
   });
 }
 
-Result cuDevicePrimaryCtxRelease_v2(DeviceHandle device) {
+Result cuDeviceGetAttribute(int* value, int attribute, int device) {
   return enter(__func__, [&](State& state) {
-    OpaqueContext& gpu = state.gpu(device);
-    require(gpu.holders > 0, Result::InvalidContext);
-    // The last release destroys the context, with all that is in it.
-    if (--gpu.holders == 0) gpu = {gpu.capability};
+    given(value) = static_cast<int>(attribute_of(state.gpu(device), attribute));
   });
 }
 
-Result cuCtxPushCurrent_v2(ContextHandle context) {
-  return enter(__func__, [&](const State&) {
-    require(context != nullptr && context->holders > 0, Result::InvalidContext);
-    State::context_stack().push_back(context);
+Result cuDeviceComputeCapability(int* major, int* minor, int device) {
+  return enter(__func__, [&](State& state) {
+    given(major) = state.gpu(device).capability.major;
+    given(minor) = state.gpu(device).capability.minor;
   });
 }
 
-Result cuCtxPopCurrent_v2(ContextHandle* context) {
-  return enter(__func__, [&](const State&) {
-    std::vector<OpaqueContext*>& stack = State::context_stack();
-    require(!stack.empty(), Result::InvalidContext);
-    if (context != nullptr) *context = stack.back();
-    stack.pop_back();
-  });
+Result cuDeviceCanAccessPeer(int* can, int device, int peer) {
+  return enter(__func__,
+               [&](State& state) { given(can) = &state.gpu(device) != &state.gpu(peer); });
 }
 
-Result cuCtxSynchronize() {
-  return in_context(__func__, [](const OpaqueContext&) {});
-}
-
-}  // namespace ptxgen::cuda
+}  // namespace ptxgen::standin

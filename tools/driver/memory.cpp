@@ -1,117 +1,226 @@
-// Device memory and tensor maps.
+// Device, managed and pinned memory, and what a pointer says of itself.
 #include <bit>
+#include <cstring>
 
-#include "cpu/tensor_map_layout.hpp"
+#include "cpu/host.hpp"
 #include "driver/state.hpp"
-#include "tensor_map.hpp"
+#include "driver/streams.hpp"
 
-namespace ptxgen::cuda {
+namespace ptxgen::standin {
 namespace {
 
-/// The allocation that a pointer is in, and the pointer's offset there.
-std::pair<Allocation&, std::size_t> locate(OpaqueContext& context, DevicePointer pointer) {
-  auto after = context.memory.upper_bound(pointer);
-  require(after != context.memory.begin());
-  --after;
-  return {after->second, pointer - after->first};
+using Kind = Block::Kind;
+
+constexpr std::size_t kPitchAlignment = 512;
+
+template <class... Arguments>
+Address allocate(unsigned flags, Arguments&&... arguments) {
+  require_no_strict_capture();
+  auto block = std::make_shared<Block>(std::forward<Arguments>(arguments)...);
+  block->flags = flags;
+  return State::instance().allocations.emplace(block->address(), block).first->first;
 }
 
-Type type_of(TensorElement element) {
-  switch (element) {
-    case TensorElement::U8: return Type::U8;
-    case TensorElement::U16: return Type::U16;
-    case TensorElement::S32: return Type::S32;
-    case TensorElement::U64: return Type::U64;
-    case TensorElement::S64: return Type::S64;
-    case TensorElement::F16: return Type::F16;
-    case TensorElement::F32: return Type::F32;
-    case TensorElement::F64: return Type::F64;
-    case TensorElement::BF16: return Type::BF16;
-    case TensorElement::TF32: return Type::TF32;
-    default: return Type::U32;
+/// The allocation that begins at an address, or null.
+const Block* allocation_at(Address address) {
+  const auto& allocations = State::instance().allocations;
+  const auto found = allocations.find(address);
+  return found != allocations.end() ? found->second.get() : nullptr;
+}
+
+/// Waits for the GPU first, unless the memory is stream-ordered: then that is the caller's duty.
+void release(const Block& block) {
+  require_no_strict_capture();
+  State& state = State::instance();
+  const Context& context = block.context();
+  const Address address = block.address();
+  if (!block.is_stream_ordered()) state.schedule.finish(context);
+  state.allocations.at(address)->set_usable(false);
+  state.allocations.erase(address);
+  context.require_sound();
+}
+
+const Block& host_block_holding(const void* pointer) {
+  const Block* block = Block::holding(std::bit_cast<Address>(pointer));
+  require(block != nullptr && block->is_on_host());
+  return *block;
+}
+
+/// Managed memory is always where both sides can reach it, so a hint is only checked.
+void require_managed(Address address, std::size_t bytes) {
+  const Block* block = Block::holding(address);
+  require(block != nullptr && block->kind() == Kind::Managed && block->holds(address, bytes));
+}
+
+/// By the numbers of CUpointer_attribute. Memory that the driver does not know has no block.
+void describe(const Block* block, Address address, int attribute, void* place) {
+  require(place != nullptr);
+  const auto put = [&](auto value_of, decltype(value_of()) otherwise = {}) {
+    const auto value = block != nullptr ? value_of() : otherwise;
+    std::memcpy(place, &value, sizeof value);  // NOLINT(bugprone-sizeof-expression)
+  };
+  const bool is_managed = block != nullptr && block->kind() == Kind::Managed;
+  switch (attribute) {
+    case 1: return put([&] { return block->is_stream_ordered() ? nullptr : &block->context(); });
+    case 2: return put([&] { return block->is_on_host() ? MemoryType::Host : MemoryType::Device; });
+    case 3: return put([&] { return address; });
+    case 4: return put([&] { return block->is_on_host() || is_managed ? address : 0; }, address);
+    case 6:   // SYNC_MEMOPS
+    case 10:  // IS_LEGACY_CUDA_IPC_CAPABLE
+    case 15:  // IS_GPU_DIRECT_RDMA_CAPABLE
+      return put([] { return false; });
+    case 7: return put([&] { return block->id(); });
+    case 8: return put([&] { return int{is_managed}; });
+    case 9: return put([&] { return block->gpu().ordinal; }, -2);
+    case 11: return put([&] { return block->address(); });
+    case 12: return put([&] { return block->bytes(); });
+    case 13: return put([] { return true; });  // MAPPED
+    case 17: return put([&] { return block->pool(); });
+    default: throw Lacking{"it lacks attribute " + std::to_string(attribute)};
   }
 }
 
 }  // namespace
 
-Result cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
-  return in_context(__func__, [&](const OpaqueContext& context) {
-    const State& state = State::instance();
-    *total = state.memory_bytes;
-    *free = std::min(*total - context.used_bytes, state.interpreter.memory().free);
+Result cuMemGetInfo_v2(size_t* free, size_t* total) {
+  return in_context(__func__, [&](const Context& context) {
+    const std::size_t all = State::instance().settings.memory_bytes;
+    offer(total, all);
+    offer(free, std::min(all - context.gpu->used_bytes, cpu::host_memory().free));
   });
 }
 
-Result cuMemAlloc_v2(DevicePointer* pointer, std::size_t bytes) {
-  return in_context(__func__, [&](OpaqueContext& context) {
-    const State& state = State::instance();
-    require(bytes != 0);
-    require(bytes <= state.memory_bytes - context.used_bytes, Result::OutOfMemory);
-    Allocation allocation = state.interpreter.allocate_bytes(bytes);
-    *pointer = DeviceSpan(allocation).address;
-    context.memory.emplace(*pointer, std::move(allocation));
-    context.used_bytes += bytes;
+Result cuMemAlloc_v2(Address* address, size_t bytes) {
+  return in_context(__func__, [&](Context& context) {
+    require(address != nullptr);
+    *address = allocate(0, Kind::Device, context, bytes);
   });
 }
 
-Result cuMemFree_v2(DevicePointer pointer) {
-  return in_context(__func__, [&](OpaqueContext& context) {
-    require(context.memory.contains(pointer));
-    context.used_bytes -= context.memory.extract(pointer).mapped().bytes();
+Result cuMemAllocPitch_v2(Address* address, size_t* pitch, size_t width_bytes, size_t height,
+                          unsigned element_bytes) {
+  return in_context(__func__, [&](Context& context) {
+    require(address != nullptr && width_bytes <= INT32_MAX && height <= UINT32_MAX &&
+            (element_bytes == 4 || element_bytes == 8 || element_bytes == 16));
+    given(pitch) = round_up(width_bytes, kPitchAlignment);
+    *address = allocate(0, Kind::Device, context, *pitch * height);
   });
 }
 
-Result cuMemcpyHtoD_v2(DevicePointer to, const void* from, std::size_t bytes) {
-  return in_context(__func__, [&](OpaqueContext& context) {
-    const auto [allocation, offset] = locate(context, to);
-    allocation.write({static_cast<const std::byte*>(from), bytes}, offset);
+Result cuMemAllocManaged(Address* address, size_t bytes, unsigned flags) {
+  return in_context(__func__, [&](Context& context) {
+    require(address != nullptr && (flags == 1 || flags == 2));
+    *address = allocate(0, Kind::Managed, context, bytes);
   });
 }
 
-Result cuMemcpyDtoH_v2(void* to, DevicePointer from, std::size_t bytes) {
-  return in_context(__func__, [&](OpaqueContext& context) {
-    const auto [allocation, offset] = locate(context, from);
-    allocation.read({static_cast<std::byte*>(to), bytes}, offset);
+Result cuMemFree_v2(Address address) {
+  return in_context(__func__, [&](Context&) {
+    if (address == 0) return;
+    const Block* block = allocation_at(address);
+    require(block != nullptr && !block->is_on_host());
+    release(*block);
   });
 }
 
-Result cuMemcpyDtoD_v2(DevicePointer to, DevicePointer from, std::size_t bytes) {
-  return in_context(__func__, [&](OpaqueContext& context) {
-    const auto [source, source_offset] = locate(context, from);
-    const auto [destination, offset] = locate(context, to);
-    require(bytes <= source.bytes());
-    std::vector<std::byte> passing(bytes);
-    source.read(passing, source_offset);
-    destination.write(passing, offset);
+Result cuMemAllocHost_v2(void** pointer, size_t bytes) {
+  return in_context(__func__, [&](Context& context) {
+    require(pointer != nullptr);
+    *pointer = bytes != 0 ? cpu::host_pointer(allocate(0, Kind::Pinned, context, bytes)) : nullptr;
   });
 }
 
-Result cuMemsetD8_v2(DevicePointer to, unsigned char value, std::size_t bytes) {
-  return in_context(__func__, [&](OpaqueContext& context) {
-    const auto [allocation, offset] = locate(context, to);
-    require(bytes <= allocation.bytes());
-    allocation.write(std::vector(bytes, std::byte{value}), offset);
+Result cuMemHostAlloc(void** pointer, size_t bytes, unsigned flags) {
+  return in_context(__func__, [&](Context& context) {
+    require(pointer != nullptr && flags < 8);
+    *pointer =
+        bytes != 0 ? cpu::host_pointer(allocate(flags, Kind::Pinned, context, bytes)) : nullptr;
   });
 }
 
-Result cuTensorMapEncodeTiled(TensorMapBytes* map, TensorElement element, std::uint32_t rank,
-                              void* data, const std::uint64_t* dims, const std::uint64_t* strides,
-                              const std::uint32_t* box, const std::uint32_t* element_strides,
-                              TensorInterleave interleave, TensorSwizzle swizzle,
-                              TensorPromotion /*promotion*/, TensorFill fill) {
-  return in_context(__func__, [&](const OpaqueContext& context) {
-    require(context.capability.major >= 9, Result::NotSupported);
-    require(rank >= 1 && rank <= 5 && strides != nullptr && std::bit_cast<u64>(map) % 64 == 0 &&
-            swizzle <= TensorSwizzle::Bytes128);
-    const bool is_plain = std::count(element_strides, element_strides + rank, 1) == rank &&
-                          interleave == TensorInterleave::None && fill == TensorFill::Zeros;
-    require(is_plain, Result::NotSupported);
-    const int swizzle_bytes = swizzle == TensorSwizzle::None ? 0 : 16 << static_cast<int>(swizzle);
-    const TensorMap described{{std::bit_cast<u64>(data)},    type_of(element),
-                              {dims, dims + rank},           {box, box + rank},
-                              {strides, strides + rank - 1}, swizzle_bytes};
-    *map = std::bit_cast<TensorMapBytes>(cpu::encode_tensor_map(checked(described)));
+Result cuMemFreeHost(void* pointer) {
+  return in_context(__func__, [&](Context&) {
+    if (pointer == nullptr) return;
+    const Block* block = allocation_at(std::bit_cast<Address>(pointer));
+    require(block != nullptr && block->kind() == Kind::Pinned);
+    release(*block);
   });
 }
 
-}  // namespace ptxgen::cuda
+Result cuMemHostRegister_v2(void* pointer, size_t bytes, unsigned flags) {
+  return in_context(__func__, [&](Context& context) {
+    const auto address = std::bit_cast<Address>(pointer);
+    require(address != 0 && bytes != 0 && bytes <= ~address && flags < 16);
+    require(!Block::any_overlaps(address, bytes), Result::HostMemoryAlreadyRegistered);
+    allocate(flags, Kind::Registered, context, address, bytes);
+  });
+}
+
+Result cuMemHostUnregister(void* pointer) {
+  return in_context(__func__, [&](Context&) {
+    const Block* block = allocation_at(std::bit_cast<Address>(pointer));
+    require(block != nullptr && block->kind() == Kind::Registered, Result::HostMemoryNotRegistered);
+    release(*block);
+  });
+}
+
+Result cuMemHostGetDevicePointer_v2(Address* address, void* pointer, unsigned flags) {
+  return in_context(__func__, [&](Context&) {
+    require(flags == 0);
+    host_block_holding(pointer);
+    given(address) = std::bit_cast<Address>(pointer);
+  });
+}
+
+Result cuMemHostGetFlags(unsigned* flags, void* pointer) {
+  return in_context(__func__, [&](Context&) { given(flags) = host_block_holding(pointer).flags; });
+}
+
+Result cuMemGetAddressRange_v2(Address* base, size_t* bytes, Address address) {
+  return in_context(__func__, [&](Context&) {
+    const Block* block = Block::holding(address);
+    require(block != nullptr, Result::NotFound);
+    offer(base, block->address());
+    offer(bytes, block->bytes());
+  });
+}
+
+Result cuMemPrefetchAsync(Address address, size_t bytes, int /*device*/, Stream* stream) {
+  return in_context(__func__, [&](Context&) {
+    require_open(stream_of(stream));
+    require_managed(address, bytes);
+  });
+}
+
+Result cuMemPrefetchAsync_v2(Address address, size_t bytes, MemoryLocation /*location*/,
+                             unsigned /*flags*/, Stream* stream) {
+  return cuMemPrefetchAsync(address, bytes, 0, stream);
+}
+
+Result cuMemAdvise(Address address, size_t bytes, int /*advice*/, int /*device*/) {
+  return in_context(__func__, [&](Context&) { require_managed(address, bytes); });
+}
+
+Result cuMemAdvise_v2(Address address, size_t bytes, int advice, MemoryLocation location) {
+  return cuMemAdvise(address, bytes, advice, location.id);
+}
+
+Result cuPointerGetAttribute(void* value, int attribute, Address address) {
+  return enter(__func__, [&](State&) {
+    constexpr int kHostPointer = 4;
+    const Block* block = Block::holding(address);
+    require(block != nullptr);
+    require(attribute != kHostPointer || block->is_on_host() || block->kind() == Kind::Managed);
+    describe(block, address, attribute, value);
+  });
+}
+
+Result cuPointerGetAttributes(unsigned count, int* attributes, void** values, Address address) {
+  return enter(__func__, [&](State&) {
+    require(attributes != nullptr && values != nullptr);
+    for (unsigned i = 0; i < count; ++i)
+      describe(Block::holding(address), address, attributes[i], values[i]);
+  });
+}
+
+}  // namespace ptxgen::standin

@@ -1,151 +1,283 @@
-// Loading modules, and launching their kernels.
-#include <fmt/format.h>
+// Modules, the linker, and libraries.
+#include "driver/modules.hpp"
 
 #include <algorithm>
-#include <bit>
 
+#include "driver/images.hpp"
+#include "driver/interpreted.hpp"
 #include "driver/state.hpp"
+#include "driver/streams.hpp"
 #include "launch/limits.hpp"
 
-namespace ptxgen::cuda {
+namespace ptxgen::standin {
 namespace {
 
-/// CUDA 12.4 brought ISA 8.4, and so on; 11.x brought 7.x.
-Version newest_isa(int driver_version) {
-  return {driver_version / 1000 - 4, driver_version % 1000 / 10};
+constexpr int kEagerLoading = 1;
+constexpr int kCubinInput = 0;
+constexpr int kPtxInput = 1;
+
+const JitLogs& no_logs() {
+  static const JitLogs logs(0, nullptr, nullptr);
+  return logs;
 }
 
-/// The caller's buffer for the error log.
-class ErrorLog {
- public:
-  ErrorLog(unsigned count, const JitOption* options, void** values) {
-    for (unsigned i = 0; i < count; ++i) {
-      if (options[i] == JitOption::ErrorLog) text_ = static_cast<char*>(values[i]);
-      if (options[i] == JitOption::ErrorLogBytes) size_ = &values[i];
-    }
-  }
-
-  [[noreturn]] void fail(Result result, std::string_view message) const {
-    if (text_ != nullptr && size_ != nullptr && *size_ != nullptr) {
-      const std::size_t length = message.copy(text_, std::bit_cast<std::size_t>(*size_) - 1);
-      text_[length] = '\0';
-      *size_ = std::bit_cast<void*>(length);
-    }
-    throw result;
-  }
-
- private:
-  char* text_ = nullptr;
-  void** size_ = nullptr;
-};
-
-Program compile(const OpaqueContext& context, std::string_view text, const ErrorLog& log) {
-  const State& state = State::instance();
-  if (std::any_of(text.begin(), text.end(), [](char c) { return static_cast<u8>(c) > 127; }))
-    log.fail(Result::InvalidPtx, "the text is not ASCII");
-  try {
-    const Module module = Module::parse(std::string(text), "ptx");
-    if (module.version() > newest_isa(state.version)) {
-      log.fail(Result::UnsupportedPtxVersion,
-               fmt::format("unsupported .version {}", module.version().text()));
-    }
-    if (!module.target().runs_on(context.capability))
-      log.fail(Result::InvalidPtx, fmt::format("unsupported .target {}", module.target().name()));
-    return state.interpreter.load(module);
-  } catch (const JitError& error) {
-    log.fail(Result::InvalidPtx, error.log());
-  } catch (const ParseError& error) {
-    log.fail(Result::InvalidPtx, error.what());
-  } catch (const Unsupported& error) {
-    log.fail(Result::NotSupported, error.what());
-  }
+std::shared_ptr<FunctionSettings> default_settings(const Entry& entry) {
+  return std::make_shared<FunctionSettings>(FunctionSettings{
+      kMaxStaticSharedBytes - std::min(entry.static_shared_bytes, kMaxStaticSharedBytes)});
 }
 
-void launch(OpaqueContext& context, FunctionHandle handle, Launch launch, StreamHandle stream,
-            void* const* parameters, void* const* extra) {
-  const OpaqueFunction& function = context.functions.at(handle);
-  context.check_stream(stream);
-  require(extra == nullptr, Result::NotSupported);
-  require(launch.shared_bytes <= function.dynamic_shared_limit &&
-          (parameters != nullptr || function.entry->parameters.empty()));
-  launch.entry = function.entry->name;
-  for (const Parameter& parameter : function.entry->parameters) {
-    const auto* bytes = static_cast<const std::byte*>(*parameters++);
-    launch.arguments.emplace_back(RawBytes{{bytes, bytes + parameter.bytes}});
+LoadedModule* load(Context& context, const Module& module, const JitLogs& logs,
+                   const Library* library = nullptr) {
+  State& state = State::instance();
+  LoadedModule* loaded =
+      state.modules.add({&context, compile(module, *context.gpu, logs), library != nullptr});
+  for (const Entry& entry : module.entries()) {
+    const std::size_t index = loaded->functions.size();
+    loaded->functions.push_back(state.functions.add(
+        {loaded, &entry,
+         library != nullptr ? settings_of(*library->kernels[index], *context.gpu)
+                            : default_settings(entry)}));
   }
-  try {
-    function.module->program.run(launch);
-  } catch (const KernelFault& fault) {
-    // A GPU has only a code to give, but there is no reason to keep the rest from a person.
-    fmt::print(stderr, "stand-in libcuda: {}\n", fault.what());
-    context.fault = Result::LaunchFailed;
-  }
+  return loaded;
+}
+
+LoadedModule& module_of(Library& library, Context& context) {
+  if (!library.loaded.contains(&context))
+    library.loaded.emplace(&context, load(context, library.module, no_logs(), &library));
+  return *library.loaded.at(&context);
+}
+
+Library* add_library(const Module& module) {
+  State& state = State::instance();
+  Library* library = state.libraries.add({module});
+  for (std::size_t index = 0; index < module.entries().size(); ++index)
+    library->kernels.push_back(state.kernels.add({library, index}));
+  return library;
+}
+
+std::size_t index_of(const Module& module, const char* name) {
+  require(name != nullptr);
+  const std::vector<Entry>& entries = module.entries();
+  const auto entry = std::find_if(entries.begin(), entries.end(),
+                                  [&](const Entry& each) { return each.name == name; });
+  require(entry != entries.end(), Result::NotFound);
+  return static_cast<std::size_t>(entry - entries.begin());
+}
+
+void find_variable(Address* address, size_t* bytes, LoadedModule& module, const char* name) {
+  const std::span<std::byte> variable = module.code->variable(&given(name));
+  require(!variable.empty(), Result::NotFound);
+  const auto first = reinterpret_cast<Address>(variable.data());
+  std::shared_ptr<Block>& block = module.variables[first];
+  if (!block)
+    block = std::make_shared<Block>(Block::Kind::Variable, *module.context, first, variable.size());
+  offer(address, first);
+  offer(bytes, variable.size());
+}
+
+template <class T>
+void enumerate(T** places, unsigned count, const std::vector<T*>& all) {
+  std::copy_n(all.begin(), std::min<std::size_t>(count, all.size()), &given(places));
+}
+
+/// `read` gives the module.
+template <class Read>
+Result add_input(const char* call, const Link* handle, int type, const Read& read) {
+  return enter(call, [&](State& state) {
+    Link& link = state.links.at(handle);
+    require_supported(type == kPtxInput || type == kCubinInput, "only PTX can be linked");
+    require_supported(!link.input, "a link has only one input");
+    const Module module = read(link.logs);
+    compile(module, *link.context->gpu, link.logs);
+    link.input = module;
+  });
 }
 
 }  // namespace
 
-Result cuModuleLoadDataEx(ModuleHandle* module, const void* image, unsigned count,
-                          JitOption* options, void** values) {
-  return in_context(__func__, [&](OpaqueContext& context) {
-    require(image != nullptr);
-    *module = context.modules.add(
-        {compile(context, static_cast<const char*>(image), ErrorLog(count, options, values))});
+void unload(LoadedModule& module) {
+  State& state = State::instance();
+  state.schedule.finish(*module.context);
+  for (Library* library : state.libraries.where([](const Library&) { return true; }))
+    std::erase_if(library->loaded, [&](const auto& entry) { return entry.second == &module; });
+  for (const Function* function : module.functions) state.functions.remove(function);
+  state.modules.remove(&module);
+}
+
+Function& function_of(const void* handle, Context& context) {
+  const State& state = State::instance();
+  if (!state.kernels.contains(handle)) return state.functions.at(handle);
+  const LibraryKernel& kernel = state.kernels.at(handle);
+  return *module_of(*kernel.library, context).functions[kernel.index];
+}
+
+const std::shared_ptr<FunctionSettings>& settings_of(LibraryKernel& kernel, const Gpu& gpu) {
+  return kernel.settings.try_emplace(&gpu, default_settings(kernel.entry())).first->second;
+}
+
+Result cuModuleLoad(LoadedModule** module, const char* path) {
+  return in_context(__func__, [&](Context& context) {
+    require(module != nullptr);
+    *module = load(context, read_image_file(path, no_logs()), no_logs());
   });
 }
 
-Result cuModuleUnload(ModuleHandle module) {
-  return in_context(__func__, [&](OpaqueContext& context) {
-    context.functions.remove_if(
-        [&](const OpaqueFunction& function) { return function.module == module; });
-    context.modules.remove(module);
+Result cuModuleLoadData(LoadedModule** module, const void* image) {
+  return in_context(__func__, [&](Context& context) {
+    require(module != nullptr);
+    *module = load(context, read_image(image, no_logs()), no_logs());
   });
 }
 
-Result cuModuleGetFunction(FunctionHandle* function, ModuleHandle module, const char* name) {
-  return in_context(__func__, [&](OpaqueContext& context) {
-    const std::vector<Entry>& entries = context.modules.at(module).program.module().entries();
-    const auto entry = std::find_if(entries.begin(), entries.end(),
-                                    [&](const Entry& each) { return each.name == name; });
-    require(entry != entries.end(), Result::NotFound);
-    *function = context.functions.add(
-        {module, &*entry,
-         kMaxStaticSharedBytes - std::min(entry->static_shared_bytes, kMaxStaticSharedBytes)});
+Result cuModuleLoadDataEx(LoadedModule** module, const void* image, unsigned count, int* options,
+                          void** values) {
+  return in_context(__func__, [&](Context& context) {
+    require(module != nullptr);
+    const JitLogs logs(count, options, values);
+    *module = load(context, read_image(image, logs), logs);
   });
 }
 
-Result cuFuncSetAttribute(FunctionHandle function, FunctionAttribute attribute, int value) {
-  return in_context(__func__, [&](const OpaqueContext& context) {
-    OpaqueFunction& found = context.functions.at(function);
-    require(attribute == FunctionAttribute::MaxDynamicSharedBytes, Result::NotSupported);
-    require(value >= 0 && found.entry->static_shared_bytes + static_cast<std::size_t>(value) <=
-                              context.shared_bytes_limit());
-    found.dynamic_shared_limit = static_cast<std::size_t>(value);
+Result cuModuleUnload(LoadedModule* module) {
+  return in_context(__func__, [&](Context&) {
+    require(!State::instance().modules.at(module).is_of_library, Result::NotPermitted);
+    require_no_strict_capture();
+    unload(*module);
   });
 }
 
-Result cuLaunchKernel(FunctionHandle function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                      unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                      StreamHandle stream, void** parameters, void** extra) {
-  return in_context(__func__, [&](OpaqueContext& context) {
-    launch(context, function,
-           {{}, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, {}, shared_bytes}, stream,
-           parameters, extra);
+Result cuModuleGetLoadingMode(int* mode) {
+  return enter(__func__, [&](State&) { given(mode) = kEagerLoading; });
+}
+
+Result cuModuleGetFunction(Function** function, LoadedModule* handle, const char* name) {
+  return in_context(__func__, [&](Context&) {
+    const LoadedModule& module = State::instance().modules.at(handle);
+    given(function) = module.functions[index_of(module.code->module(), name)];
   });
 }
 
-Result cuLaunchKernelEx(const LaunchConfig* config, FunctionHandle function, void** parameters,
-                        void** extra) {
-  return in_context(__func__, [&](OpaqueContext& context) {
-    const auto extent = [](const unsigned* sizes) { return Dim3{sizes[0], sizes[1], sizes[2]}; };
-    Launch described{{}, extent(config->grid), extent(config->block), {}, config->shared_bytes};
-    for (const LaunchAttribute& attribute :
-         std::span(config->attributes, config->attribute_count)) {
-      require(attribute.id == LaunchAttributeId::ClusterDimension && context.capability.major >= 9,
-              Result::NotSupported);
-      described.cluster = extent(attribute.value);
-    }
-    launch(context, function, described, config->stream, parameters, extra);
+Result cuModuleGetFunctionCount(unsigned* count, LoadedModule* module) {
+  return enter(__func__, [&](State& state) {
+    given(count) = static_cast<unsigned>(state.modules.at(module).functions.size());
   });
 }
 
-}  // namespace ptxgen::cuda
+Result cuModuleEnumerateFunctions(Function** functions, unsigned count, LoadedModule* module) {
+  return enter(__func__, [&](State& state) {
+    enumerate(functions, count, state.modules.at(module).functions);
+  });
+}
+
+Result cuModuleGetGlobal_v2(Address* address, size_t* bytes, LoadedModule* module,
+                            const char* name) {
+  return in_context(__func__, [&](Context&) {
+    find_variable(address, bytes, State::instance().modules.at(module), name);
+  });
+}
+
+Result cuLinkCreate_v2(unsigned count, int* options, void** values, Link** link) {
+  return in_context(__func__, [&](Context& context) {
+    require(link != nullptr);
+    *link = State::instance().links.add({&context, JitLogs(count, options, values)});
+  });
+}
+
+Result cuLinkAddData_v2(Link* link, int type, void* data, size_t bytes, const char* name,
+                        unsigned /*count*/, int* /*options*/, void** /*values*/) {
+  return add_input(__func__, link, type, [&](const JitLogs& logs) {
+    return read_image(std::string_view(&given(static_cast<const char*>(data)), bytes), logs, name);
+  });
+}
+
+Result cuLinkAddFile_v2(Link* link, int type, const char* path, unsigned /*count*/,
+                        int* /*options*/, void** /*values*/) {
+  return add_input(__func__, link, type,
+                   [&](const JitLogs& logs) { return read_image_file(path, logs); });
+}
+
+Result cuLinkComplete(Link* handle, void** binary, size_t* bytes) {
+  return enter(__func__, [&](State& state) {
+    Link& link = state.links.at(handle);
+    require(link.input.has_value());
+    link.binary = binary_of(*link.input, *link.context->gpu);
+    given(binary) = link.binary.data();
+    offer(bytes, link.binary.size());
+  });
+}
+
+Result cuLinkDestroy(Link* link) {
+  return enter(__func__, [&](State& state) { state.links.remove(link); });
+}
+
+Result cuLibraryLoadData(Library** library, const void* image, int* options, void** values,
+                         unsigned count, int* /*library_options*/, void** /*library_values*/,
+                         unsigned /*library_count*/) {
+  return enter(__func__, [&](State&) {
+    require(library != nullptr);
+    *library = add_library(read_image(image, JitLogs(count, options, values)));
+  });
+}
+
+Result cuLibraryLoadFromFile(Library** library, const char* path, int* options, void** values,
+                             unsigned count, int* /*library_options*/, void** /*library_values*/,
+                             unsigned /*library_count*/) {
+  return enter(__func__, [&](State&) {
+    require(library != nullptr);
+    *library = add_library(read_image_file(path, JitLogs(count, options, values)));
+  });
+}
+
+Result cuLibraryUnload(Library* handle) {
+  return enter(__func__, [&](State& state) {
+    const Library& library = state.libraries.at(handle);
+    require_no_strict_capture();
+    while (!library.loaded.empty()) unload(*library.loaded.begin()->second);
+    for (const LibraryKernel* kernel : library.kernels) state.kernels.remove(kernel);
+    state.libraries.remove(handle);
+  });
+}
+
+Result cuLibraryGetKernel(LibraryKernel** kernel, Library* handle, const char* name) {
+  return enter(__func__, [&](State& state) {
+    const Library& library = state.libraries.at(handle);
+    given(kernel) = library.kernels[index_of(library.module, name)];
+  });
+}
+
+Result cuLibraryGetKernelCount(unsigned* count, Library* library) {
+  return enter(__func__, [&](State& state) {
+    given(count) = static_cast<unsigned>(state.libraries.at(library).kernels.size());
+  });
+}
+
+Result cuLibraryEnumerateKernels(LibraryKernel** kernels, unsigned count, Library* library) {
+  return enter(__func__, [&](State& state) {
+    enumerate(kernels, count, state.libraries.at(library).kernels);
+  });
+}
+
+Result cuLibraryGetModule(LoadedModule** module, Library* library) {
+  return in_context(__func__, [&](Context& context) {
+    given(module) = &module_of(State::instance().libraries.at(library), context);
+  });
+}
+
+Result cuLibraryGetGlobal(Address* address, size_t* bytes, Library* library, const char* name) {
+  return in_context(__func__, [&](Context& context) {
+    find_variable(address, bytes, module_of(State::instance().libraries.at(library), context),
+                  name);
+  });
+}
+
+Result cuKernelGetFunction(Function** function, LibraryKernel* kernel) {
+  return in_context(__func__, [&](Context& context) {
+    given(function) = &function_of(&State::instance().kernels.at(kernel), context);
+  });
+}
+
+Result cuKernelGetLibrary(Library** library, LibraryKernel* kernel) {
+  return enter(__func__, [&](State& state) { given(library) = state.kernels.at(kernel).library; });
+}
+
+}  // namespace ptxgen::standin

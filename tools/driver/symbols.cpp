@@ -1,0 +1,157 @@
+// The symbols that are not calls of their own, finding a call by name, and naming an error.
+#include <algorithm>
+#include <cctype>
+
+#include "driver/state.hpp"
+#include "driver/streams.hpp"
+
+namespace ptxgen::standin {
+namespace {
+
+constexpr u64 kPerThreadFlag = 2;
+
+template <auto kCall>
+struct PerThread;
+template <class... Types, Result (*kCall)(Types...)>
+struct PerThread<kCall> {
+  static Result call(Types... arguments) {
+    null_stream_is_per_thread = true;
+    const Result result = kCall(arguments...);
+    null_stream_is_per_thread = false;
+    return result;
+  }
+};
+
+Result refuse(std::string_view call) {
+  return enter_early(call, [&](State&) {
+    throw Lacking{call == "cuGetExportTable"
+                      ? "the CUDA runtime API and NVIDIA's libraries need it, and cannot run here"
+                      : ""};
+  });
+}
+
+}  // namespace
+
+// A second symbol for a function is an indirect one, which spares spelling out its parameters.
+// The loader asks for it before a sanitizer has started.
+#define PTXGEN_EXPORT_AS(symbol, function)                                               \
+  [[gnu::no_sanitize("address", "thread")]] auto resolve_##symbol() { return function; } \
+  [[gnu::visibility("default"),                                                          \
+    gnu::ifunc("resolve_" #symbol)]] std::remove_pointer_t<decltype(function)>           \
+      symbol;
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+extern "C" {
+#define PER_THREAD(symbol, suffix) PTXGEN_EXPORT_AS(symbol##suffix, &PerThread<symbol>::call)
+#define EARLIER(name, since) PTXGEN_EXPORT_AS(name, &name##_v2)
+#include "driver/calls.def"
+
+// A caller's arguments are ignored, which every ABI of Linux allows.
+#define X(symbol) \
+  [[gnu::visibility("default")]] Result symbol() { return refuse(#symbol); }
+#include "driver/missing.def"
+#undef X
+}
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace {
+
+/// One version of a call.
+struct Symbol {
+  std::string_view name;
+  int since;
+  void* legacy;
+  void* per_thread = legacy;
+};
+
+template <class Function>
+void* untyped(Function* function) {
+  return reinterpret_cast<void*>(function);
+}
+
+std::vector<Symbol> list_symbols() {
+  std::vector<Symbol> symbols = {
+#define X(symbol) {#symbol, 0, untyped(symbol)},
+#include "driver/missing.def"
+#undef X
+#define CALL(name, suffix, since, types) {#name, since, untyped(name##suffix)},
+#define EARLIER(name, since) {#name, since, untyped(name##_v2)},
+#include "driver/calls.def"
+  };
+  const std::map<void*, void*> twins = {
+#define PER_THREAD(symbol, suffix) {untyped(symbol), untyped(PerThread<symbol>::call)},
+#include "driver/calls.def"
+  };
+  for (Symbol& symbol : symbols) {
+    if (twins.contains(symbol.legacy)) symbol.per_thread = twins.at(symbol.legacy);
+  }
+  return symbols;
+}
+
+Result look_up(const char* call, const char* name, void** function, int version, u64 flags,
+               Lookup* outcome) {
+  return enter_early(call, [&](const State& state) {
+    static const auto* const symbols = new std::vector(list_symbols());
+    given(function) = nullptr;
+    require(name != nullptr && version <= state.settings.version && flags <= kPerThreadFlag);
+    const std::string_view wanted = name;
+    const Symbol* best = nullptr;
+    bool is_known = false;
+    for (const Symbol& symbol : *symbols) {
+      if (symbol.name != wanted) continue;
+      is_known = true;
+      if (symbol.since <= version && (best == nullptr || symbol.since > best->since))
+        best = &symbol;
+    }
+    if (best != nullptr) *function = flags == kPerThreadFlag ? best->per_thread : best->legacy;
+    offer(outcome, best != nullptr ? Lookup::Found
+                   : is_known      ? Lookup::VersionTooLow
+                                   : Lookup::NoSuchSymbol);
+  });
+}
+
+/// The name of a result, and the same in plain words.
+struct Spelling {
+  std::string name;
+  std::string words;
+};
+
+Result spell(Result result, const char** text, std::string Spelling::*which) {
+  static const auto* const spellings = [] {
+    auto* all = new std::map<Result, Spelling>{{Result::Success, {"CUDA_SUCCESS", "no error"}}};
+    const auto add = [&](Result code, std::string words) {
+      const std::string name = "CUDA_ERROR_" + words;
+      for (char& c : words) c = c == '_' ? ' ' : static_cast<char>(std::tolower(c));
+      all->emplace(code, Spelling{name, words});
+    };
+#define PTXGEN_ADD(name, code, official) add(Result::name, #official);
+    PTXGEN_STANDIN_ERRORS(PTXGEN_ADD)
+#undef PTXGEN_ADD
+    return all;
+  }();
+  const auto found = spellings->find(result);
+  const bool is_known = found != spellings->end();
+  offer(text, is_known ? (found->second.*which).c_str() : nullptr);
+  return is_known && text != nullptr ? Result::Success : Result::InvalidValue;
+}
+
+}  // namespace
+
+Result cuGetProcAddress(const char* name, void** function, int version, u64 flags) {
+  return look_up(__func__, name, function, version, flags, nullptr);
+}
+
+Result cuGetProcAddress_v2(const char* name, void** function, int version, u64 flags,
+                           Lookup* outcome) {
+  return look_up(__func__, name, function, version, flags, outcome);
+}
+
+Result cuGetErrorName(Result result, const char** name) {
+  return spell(result, name, &Spelling::name);
+}
+
+Result cuGetErrorString(Result result, const char** words) {
+  return spell(result, words, &Spelling::words);
+}
+
+}  // namespace ptxgen::standin
