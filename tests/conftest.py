@@ -5,6 +5,8 @@ import pytest
 
 # No test reads or writes the user's tuning file.
 os.environ["PTXGEN_TUNING_FILE"] = ""
+os.environ["PTXGEN_CACHE_DIR"] = ""
+os.environ.pop("PTXGEN_DEVICE", None)
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,7 @@
 
 #include <ptxgen/ops/tuning.hpp>
 
-#include "cache.hpp"
+#include "dispatch.hpp"
 #include "output.hpp"
 
 namespace ptxgen::ops {
@@ -62,6 +62,13 @@ DeviceSpan dense_span(std::string_view name, const std::optional<Tensor>& tensor
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
                  const AttentionOptions& options) {
+  Dispatch dispatch(options.into,
+                    {kAttention, options.causal, options.scale.has_value(),
+                     bits_of(options.scale.value_or(0)), static_cast<u64>(options.window)},
+                    {&q, &k, &v, pointer_to(options.key_lengths), pointer_to(options.block_table),
+                     pointer_to(options.log_sum_exp), pointer_to(options.into.out)});
+  if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
+
   check_shapes(Checker("attention", "q", q), k, v, options);
   const Device& device = q.device();
   const Shape of_q = with_four_axes(q.shape());
@@ -94,7 +101,7 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
       .log_sum_exp = dense_span("log_sum_exp", options.log_sum_exp)};
   const kernels::AttentionSpec spec{q.type(), static_cast<int>(std::min<s64>(of_q[3], INT32_MAX)),
                                     options.causal, is_paged ? static_cast<int>(of_k[2]) : 0};
-  launch(kernels::attention, fit_tuned(spec, call, device), call, device, stream);
+  dispatch.launch(kernels::attention, fit_tuned(spec, call, device), call, output.target());
   return output.finish();
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cache.hpp"
+#include "dispatch.hpp"
 #include "output.hpp"
 
 namespace ptxgen::ops {
@@ -11,8 +11,8 @@ namespace {
 using Generate = std::function<Kernel(const kernels::MapSpec&, Target)>;
 
 /// `identity` names the function for the cache.
-Tensor apply(const std::vector<Tensor>& inputs, const Shape& shape, const Into& into,
-             const std::string& identity, const Generate& generate) {
+Tensor apply(Dispatch& dispatch, const std::vector<Tensor>& inputs, const Shape& shape,
+             const Into& into, const std::string& identity, const Generate& generate) {
   const Device& device = inputs.front().device();
   std::vector<Tensor> spread;
   spread.reserve(inputs.size());
@@ -31,9 +31,9 @@ Tensor apply(const std::vector<Tensor>& inputs, const Shape& shape, const Into& 
   kernels::MapCall call{shape, {}, operand(output.target())};
   for (const Tensor& input : spread) call.inputs.push_back(operand(input));
   const kernels::MapSpec spec = kernels::fit(call);
-  launch_cached(
-      device, std::pair(spec, identity), [&] { return generate(spec, device.target()); },
-      kernels::arguments(spec, call), into.stream);
+  dispatch.launch(
+      std::pair(spec, identity), [&] { return generate(spec, device.target()); },
+      kernels::arguments(spec, call), output.target());
   return output.finish();
 }
 
@@ -73,7 +73,8 @@ std::string trace(const kernels::MapFunction& function, std::size_t inputs, Targ
 Tensor map(const std::vector<Tensor>& inputs, const kernels::MapFunction& function,
            const Into& into) {
   const Shape shape = checked_shape("map", inputs, into);
-  return apply(inputs, shape, into,
+  Dispatch dispatch(into, inputs.front().device());
+  return apply(dispatch, inputs, shape, into,
                trace(function, inputs.size(), inputs.front().device().target()),
                [&](const kernels::MapSpec& spec, Target target) {
                  return kernels::map(spec, function, target);
@@ -81,7 +82,10 @@ Tensor map(const std::vector<Tensor>& inputs, const kernels::MapFunction& functi
 }
 
 Tensor copy(const Tensor& x, const Into& into) {
-  return apply({x}, checked_shape("copy", {x}, into), into, "copy",
+  Dispatch dispatch(into, {kCopy}, {&x, pointer_to(into.out)});
+  if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
+
+  return apply(dispatch, {x}, checked_shape("copy", {x}, into), into, "copy",
                [](const kernels::MapSpec& spec, Target target) {
                  return kernels::map(
                      spec, [](const Vals<f32>& values) { return values[0]; }, target, "copy");
@@ -94,12 +98,16 @@ Tensor convert(const Tensor& x, Type type, const std::optional<Stream>& stream) 
 
 Tensor bias_activation(const Tensor& x, const Tensor& bias, Activation activation,
                        const Into& into) {
+  Dispatch dispatch(into, {kBiasActivation, static_cast<u64>(activation)},
+                    {&x, &bias, pointer_to(into.out)});
+  if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
+
   const Checker check("bias_activation", "x", x);
   check.alike("bias", bias);
   check.exactly("out", into.out, x.shape());
   if (broadcast(x.shape(), bias.shape()) != x.shape())
     check.mismatch("bias", bias, "the bias must broadcast to x");
-  return apply({x, bias}, x.shape(), into, std::string(name_of(activation)),
+  return apply(dispatch, {x, bias}, x.shape(), into, std::string(name_of(activation)),
                [activation](const kernels::MapSpec& spec, Target target) {
                  return kernels::bias_activation(spec, activation, target);
                });

@@ -1,6 +1,6 @@
 #include <ptxgen/ops/tuning.hpp>
 
-#include "cache.hpp"
+#include "dispatch.hpp"
 #include "output.hpp"
 
 namespace ptxgen::ops {
@@ -42,6 +42,11 @@ Shape followed_by(Shape shape, std::initializer_list<s64> sizes) {
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
+  Dispatch dispatch(options.into,
+                    {kMatmul, static_cast<u64>(options.activation), bits_of(options.alpha)},
+                    {&a, &b, pointer_to(options.bias), pointer_to(options.into.out)});
+  if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
+
   const Checker check("matmul", "a", a);
   check.alike("b", b);
   if (a.rank() == 0 || b.rank() == 0) check.mismatch("b", b, "each must have at least one axis");
@@ -89,7 +94,7 @@ Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
                                options.alpha};
   const kernels::GemmSpec spec{
       a.type(), {}, lhs.is_transposed, rhs.is_transposed, bias.has_value(), options.activation};
-  launch(kernels::gemm, fit_tuned(spec, call, a.device()), call, a.device(), stream);
+  dispatch.launch(kernels::gemm, fit_tuned(spec, call, a.device()), call, output.target());
   return output.finish();
 }
 

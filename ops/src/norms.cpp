@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cache.hpp"
+#include "dispatch.hpp"
 #include "output.hpp"
 
 namespace ptxgen::ops {
@@ -13,6 +13,12 @@ using kernels::RowOperation;
 
 Tensor over_rows(std::string_view op, RowOperation operation, const Tensor& x,
                  const NormOptions& options) {
+  Dispatch dispatch(
+      options.into, {kRows, static_cast<u64>(operation), bits_of(options.eps)},
+      {&x, pointer_to(options.gamma), pointer_to(options.beta), pointer_to(options.residual),
+       pointer_to(options.sum), pointer_to(options.into.out)});
+  if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
+
   const Checker check(op, "x", x);
   if (x.rank() == 0) check.mismatch("x", x, "it must have at least one axis");
   const s64 cols = x.size(-1);
@@ -61,7 +67,8 @@ Tensor over_rows(std::string_view op, RowOperation operation, const Tensor& x,
                               operand(options.beta, {cols}).data,
                               operand(options.residual, matrix),
                               operand(sum ? std::optional(sum->target()) : std::nullopt, matrix)};
-  launch(kernels::row_kernel, kernels::fit({operation, x.type()}, call), call, x.device(), stream);
+  dispatch.launch(kernels::row_kernel, kernels::fit({operation, x.type()}, call), call,
+                  output.target());
   if (sum) sum->finish();
   return output.finish();
 }
@@ -75,10 +82,12 @@ std::pair<Tensor, Tensor> moments_of(const Tensor& x, const std::optional<Stream
   const Tensor dense = x.is_contiguous() ? x : copy(x, {.stream = stream});
   const s64 length = x.count() / x.size(0) / x.size(1);
   const kernels::MomentsSpec spec{x.type(), length < 8};
-  launch_cached(
-      device, spec, [&] { return kernels::channel_moments(spec, device.target()); },
-      {dense.span(), moments.first.span(), moments.second.span(), x.size(0), x.size(1), length},
-      stream);
+  const Into into{.stream = stream};
+  Dispatch(into, device)
+      .launch(
+          spec, [&] { return kernels::channel_moments(spec, device.target()); },
+          {dense.span(), moments.first.span(), moments.second.span(), x.size(0), x.size(1), length},
+          moments.first);
   return moments;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <ptxgen/strides.hpp>
 #include <utility>
 
 #include "tensor_state.hpp"
@@ -20,36 +21,16 @@ std::size_t element_bytes(Type type) {
 }
 
 /// The bytes from the first element to the end of the last.
-std::size_t reach_of(const Shape& shape, const Shape& strides, Type type) {
+std::size_t bytes_spanned(const Shape& shape, const Shape& strides, Type type) {
   if (count_of(shape) == 0) return 0;
-  s64 last = 0;
+  detail::Reach reach(kMaxElements);
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (strides[axis] < 0 || strides[axis] > (kMaxElements - last) / shape[axis]) {
+    if (!reach.add(shape[axis], strides[axis])) {
       throw ShapeError(fmt::format("a tensor of shape {} cannot have strides {}", text_of(shape),
                                    text_of(strides)));
     }
-    last += (shape[axis] - 1) * strides[axis];
   }
-  return static_cast<std::size_t>(last + 1) * element_bytes(type);
-}
-
-/// Calls `visit` with the byte offsets of each element in row-major order, and as it is stored.
-template <class Visit>
-void for_each_element(const Tensor& tensor, const Visit& visit) {
-  const Shape& shape = tensor.shape();
-  const Shape& strides = tensor.strides();
-  const std::size_t size = element_bytes(tensor.type());
-  const std::size_t bytes = tensor.bytes();
-  Shape index(shape.size());
-  s64 stored = 0;
-  for (std::size_t dense = 0; dense < bytes; dense += size) {
-    visit(dense, static_cast<std::size_t>(stored) * size, size);
-    for (std::size_t axis = shape.size(); axis-- > 0;) {
-      stored += strides[axis];
-      if (++index[axis] < shape[axis]) break;
-      stored -= strides[axis] * std::exchange(index[axis], 0);
-    }
-  }
+  return reach.elements() * element_bytes(type);
 }
 
 void check_transfer(const Tensor& tensor, Type type, std::size_t bytes) {
@@ -70,9 +51,9 @@ std::string text_of(const Shape& shape) { return fmt::format("[{}]", fmt::join(s
 s64 count_of(const Shape& shape) {
   s64 nonzero = 1;
   for (const s64 size : shape) {
-    if (size < 0 || size > kMaxElements / nonzero)
+    if (size < 0 || __builtin_mul_overflow(nonzero, std::max<s64>(size, 1), &nonzero) ||
+        nonzero > kMaxElements)
       throw ShapeError(fmt::format("a tensor cannot have shape {}", text_of(shape)));
-    nonzero *= std::max<s64>(size, 1);
   }
   return std::count(shape.begin(), shape.end(), 0) != 0 ? 0 : nonzero;
 }
@@ -90,7 +71,7 @@ Shape dense_strides(const Shape& shape, Order order) {
 
 Tensor::Tensor(State state) : state_(std::make_shared<State>(std::move(state))) {
   state_->span = {DeviceSpan(*state_->memory).address + state_->offset,
-                  reach_of(shape(), strides(), type()), type(), device().id()};
+                  bytes_spanned(shape(), strides(), type()), type(), device().id()};
 }
 
 Tensor Tensor::empty(const Device& device, Type type, Shape shape, Order order) {
@@ -127,7 +108,8 @@ Tensor Tensor::wrap(const Device& device, void* data, Type type, Shape shape,
         fmt::format("shape {} and strides {} differ in rank", text_of(shape), text_of(*strides)));
   if (reinterpret_cast<std::uintptr_t>(data) % element_bytes(type) != 0)
     throw ArgumentError(fmt::format("the pointer is not aligned for {}", name_of(type)));
-  auto memory = std::make_shared<Allocation>(device.borrow(data, reach_of(shape, *strides, type)));
+  auto memory =
+      std::make_shared<Allocation>(device.borrow(data, bytes_spanned(shape, *strides, type)));
   return Tensor({device, std::move(memory), 0, type, std::move(shape), std::move(*strides)});
 }
 
@@ -155,10 +137,11 @@ const DeviceSpan& Tensor::span() const { return state_->span; }
 void Tensor::read_bytes(Type wanted, std::span<std::byte> bytes) const {
   check_transfer(*this, wanted, bytes.size());
   if (is_contiguous()) return state_->memory->read(bytes, state_->offset);
-  std::vector<std::byte> stored(reach_of(shape(), strides(), type()));
+  std::vector<std::byte> stored(span().bytes.value());
   state_->memory->read(stored, state_->offset);
-  for_each_element(*this, [&](std::size_t dense, std::size_t at, std::size_t size) {
-    std::memcpy(&bytes[dense], &stored[at], size);
+  const std::size_t size = element_bytes(type());
+  detail::for_each_element(shape(), strides(), [&](std::size_t dense, std::size_t at) {
+    std::memcpy(&bytes[dense * size], &stored[at * size], size);
   });
 }
 
@@ -166,10 +149,11 @@ void Tensor::write_bytes(Type given, std::span<const std::byte> bytes) const {
   check_transfer(*this, given, bytes.size());
   if (is_contiguous()) return state_->memory->write(bytes, state_->offset);
   // The gaps between the elements go there and back unchanged.
-  std::vector<std::byte> stored(reach_of(shape(), strides(), type()));
+  std::vector<std::byte> stored(span().bytes.value());
   state_->memory->read(stored, state_->offset);
-  for_each_element(*this, [&](std::size_t dense, std::size_t at, std::size_t size) {
-    std::memcpy(&stored[at], &bytes[dense], size);
+  const std::size_t size = element_bytes(type());
+  detail::for_each_element(shape(), strides(), [&](std::size_t dense, std::size_t at) {
+    std::memcpy(&stored[at * size], &bytes[dense * size], size);
   });
   state_->memory->write(stored, state_->offset);
 }

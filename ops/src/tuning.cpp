@@ -5,6 +5,7 @@
 #include <ptxgen/ops/tuning.hpp>
 #include <tuple>
 
+#include "replays.hpp"
 #include "tuning_file.hpp"
 
 namespace ptxgen::ops {
@@ -143,6 +144,9 @@ void store_tiling(const Device& device, const std::string& shape_class, const st
   reload_tuning();
 }
 
-void reload_tuning() { Snapshot::instance().drop(); }
+void reload_tuning() {
+  Snapshot::instance().drop();
+  forget_replays();
+}
 
 }  // namespace ptxgen::ops

@@ -8,10 +8,11 @@
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
-#include <cstdlib>
 #include <fstream>
 #include <memory>
 #include <ptxgen/error.hpp>
+
+#include "user_files.hpp"
 
 namespace ptxgen::ops {
 namespace {
@@ -56,14 +57,8 @@ void add_entry(TuningFile::Entries& entries, std::string_view line) {
 }  // namespace
 
 std::optional<TuningFile> TuningFile::locate() {
-  if (const char* named = std::getenv("PTXGEN_TUNING_FILE"))
-    return *named != '\0' ? std::optional(TuningFile(named)) : std::nullopt;
-  for (const auto& [variable, file] : {std::pair("XDG_CACHE_HOME", "ptxgen/tuning.tsv"),
-                                       std::pair("HOME", ".cache/ptxgen/tuning.tsv")}) {
-    const char* folder = std::getenv(variable);
-    if (folder != nullptr && *folder == '/') return TuningFile(fs::path(folder) / file);
-  }
-  return std::nullopt;
+  const std::optional<fs::path> path = cache_path("PTXGEN_TUNING_FILE", "tuning.tsv");
+  return path ? std::optional(TuningFile(*path)) : std::nullopt;
 }
 
 TuningFile::TuningFile(const fs::path& path) {
@@ -128,12 +123,8 @@ void TuningFile::store(const Key& key, const std::string& tiling) const {
   for (const auto& [each, name] : entries)
     text += fmt::format("{}\t{}\t{}\n", each.first, each.second, name);
 
-  const std::string fresh = path_.string() + ".new";
-  std::remove(fresh.c_str());
-  const File file(std::fopen(fresh.c_str(), "wxe"));
-  if (!file || std::fputs(text.c_str(), file.get()) < 0 || std::fflush(file.get()) != 0 ||
-      fsync(fileno(file.get())) != 0 || std::rename(fresh.c_str(), path_.c_str()) != 0)
-    fail_to("written");
+  if (const std::error_code error = replace_file(path_, text))
+    fail("cannot be written: " + error.message());
 }
 
 }  // namespace ptxgen::ops

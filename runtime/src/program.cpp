@@ -1,10 +1,32 @@
 #include <fmt/format.h>
 
+#include <cstdlib>
+
 #include "prepared_plan.hpp"
 #include "program_contents.hpp"
+#include "user_files.hpp"
 
 namespace ptxgen {
 namespace {
+
+/// Writes the text to the folder that PTXGEN_DUMP_DIR names, if it names one.
+const Module& dumped(const Module& module) {
+  constexpr std::size_t kLongestName = 100;
+  const char* folder = std::getenv("PTXGEN_DUMP_DIR");
+  if (folder == nullptr || *folder == '\0') return module;
+  const std::string& name = module.entries().empty() ? "module" : module.entries().front().name;
+  const std::filesystem::path path =
+      std::filesystem::path(folder) /
+      fmt::format("{:.{}}-{:016x}.ptx", name, kLongestName, fingerprint(module.text()));
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (!error) error = replace_file(path, module.text());
+  if (error) {
+    throw Error(fmt::format("{} cannot be written, as PTXGEN_DUMP_DIR asks: {}", path.string(),
+                            error.message()));
+  }
+  return module;
+}
 
 const Module& validated(const Module& module, const Device& device) {
   const Report report = validate(module, {.checks = device.options().checks});
@@ -17,8 +39,9 @@ const Module& validated(const Module& module, const Device& device) {
 }  // namespace
 
 Program::Program(const Device& device, const Module& module, std::optional<Kernel> kernel)
-    : contents_(std::make_shared<Contents>(Contents{
-          device, module, std::move(kernel), device.backend().load(validated(module, device))})) {}
+    : contents_(std::make_shared<Contents>(
+          Contents{device, module, std::move(kernel),
+                   device.backend().load(validated(dumped(module), device))})) {}
 
 const Module& Program::module() const { return contents_->module; }
 

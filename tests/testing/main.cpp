@@ -7,6 +7,8 @@
 
 int main(int argc, char** argv) {       // NOLINT(bugprone-exception-escape)
   setenv("PTXGEN_TUNING_FILE", "", 1);  // not the user's
+  setenv("PTXGEN_CACHE_DIR", "", 1);
+  unsetenv("PTXGEN_DEVICE");
   try {
     ptxgen::test::device();
   } catch (const ptxgen::NoDevice& error) {

@@ -7,6 +7,7 @@
 
 #include "cuda/allocator.hpp"
 #include "cuda/executable.hpp"
+#include "cuda/jit.hpp"
 #include "cuda/queue.hpp"
 
 namespace ptxgen::cuda {
@@ -99,7 +100,10 @@ class CudaBackend final : public backend::Backend {
   }
 
   void probe_compiler() {
-    load(Module::parse(".version 6.3\n.target sm_75\n.address_size 64\n.entry probe() { ret; }"));
+    const Context::Scope scope(*context_);
+    const Module probe =
+        Module::parse(".version 6.3\n.target sm_75\n.address_size 64\n.entry probe() { ret; }");
+    scope.driver.cuModuleUnload(load_text(probe, info_));
   }
 
   backend::EncodedTensorMap encode(const TensorMap& map, u64 address) override {

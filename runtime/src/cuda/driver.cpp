@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 
 #include <ptxgen/runtime/errors.hpp>
 
@@ -9,6 +10,14 @@
 
 namespace ptxgen::cuda {
 namespace {
+
+std::string build_of(const Driver& driver) {
+  Dl_info library{};
+  struct stat file {};
+  if (dladdr(reinterpret_cast<void*>(driver.cuInit), &library) != 0) stat(library.dli_fname, &file);
+  return fmt::format("CUDA {}, a library of {} bytes from {}", driver.version, file.st_size,
+                     file.st_mtime);
+}
 
 /// Fills in the driver, and returns why it has no devices, if it has none.
 std::string load(Driver& driver) {
@@ -33,6 +42,7 @@ std::string load(Driver& driver) {
     return "cuDeviceGetCount failed with " + describe(result);
   driver.devices = devices;
   driver.cuDriverGetVersion(&driver.version);
+  driver.build = build_of(driver);
   return devices > 0 ? "" : "the NVIDIA driver sees no GPU";
 }
 

@@ -13,6 +13,8 @@ struct Driver : Api {
   int version = 0;  ///< of CUDA: 12030 is 12.3
   /// Why there are no devices, if there are none. The entry points may then be null.
   std::string failure;
+  /// Tells this build of the driver from any other, which the version does not.
+  std::string build{};
 
   /// In a child forked after the first use, it is one with no devices.
   static const Driver& instance();

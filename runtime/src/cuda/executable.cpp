@@ -1,34 +1,13 @@
 #include "cuda/executable.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <atomic>
 #include <mutex>
 
+#include "cuda/jit.hpp"
+
 namespace ptxgen::cuda {
 namespace {
-
-/// The driver refuses any other byte, even in a comment, which is the only place that one can be.
-std::string as_ascii(std::string text) {
-  std::replace_if(
-      text.begin(), text.end(), [](char c) { return c == '\0' || static_cast<u8>(c) > '~'; }, '?');
-  return text;
-}
-
-std::string explain(Result result, const backend::Backend::Info& device, const Module& module) {
-  std::string summary =
-      fmt::format("{} cannot load {}: {}", device.label, module.name(), describe(result));
-  const int version = Driver::instance().version;
-  if (result == Result::UnsupportedPtxVersion) {
-    summary += fmt::format("; a driver for CUDA {}.{} is too old for .version {}", version / 1000,
-                           version % 1000 / 10, module.version().text());
-  } else if (!module.target().runs_on(device.capability)) {
-    summary += fmt::format("; {} code does not run on compute capability {}",
-                           module.target().name(), device.capability.text());
-  }
-  return summary;
-}
 
 class CudaExecutable final : public backend::Executable {
  public:
@@ -41,22 +20,8 @@ class CudaExecutable final : public backend::Executable {
         can_start_early_(device.capability.major >= 9 && Driver::instance().version >= 12030),
         functions_(module_.entries().size()) {
     const Context::Scope scope(*context_);
-    std::string log(std::size_t{16} * 1024, '\0');
-    JitOption options[] = {JitOption::ErrorLog, JitOption::ErrorLogBytes};
-    // A size is passed in place of a pointer. The last byte stays zero.
-    void* values[] = {
-        log.data(), reinterpret_cast<void*>(log.size() - 1)};  // NOLINT(performance-no-int-to-ptr)
-    const Result result = Driver::instance().cuModuleLoadDataEx(
-        &handle_, as_ascii(module_.text()).c_str(), 2, options, values);
-    if (result == Result::JitCompilerNotFound || result == Result::JitCompilationDisabled) {
-      throw NoDevice(fmt::format("{} cannot compile PTX: {}", device.label, describe(result)));
-    }
-    const bool is_refused = result == Result::InvalidPtx || result == Result::InvalidImage ||
-                            result == Result::NoBinaryForGpu ||
-                            result == Result::UnsupportedPtxVersion ||
-                            (result != Result::Success && log.front() != '\0');
-    if (is_refused) throw JitError(explain(result, device, module_), log.substr(0, log.find('\0')));
-    check(result, "cuModuleLoadDataEx");
+    const OutsideCapture relaxed(scope.driver);
+    handle_ = load_cached(module_, device);
   }
 
   ~CudaExecutable() override {

@@ -5,7 +5,7 @@
 
 namespace ptxgen::cuda {
 
-/// Has the driver compile a module's text. `shared_bytes_limit` is the GPU's most for a block.
+/// Loads a module on a GPU. `shared_bytes_limit` is the GPU's most for a block.
 std::unique_ptr<backend::Executable> compile(std::shared_ptr<const Context> context,
                                              const backend::Backend::Info& device,
                                              std::size_t shared_bytes_limit, const Module& module);

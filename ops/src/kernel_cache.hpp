@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <ptxgen/kernels/attention.hpp>
+#include <ptxgen/kernels/elementwise.hpp>
+#include <ptxgen/kernels/gemm.hpp>
+#include <ptxgen/kernels/rows.hpp>
+#include <ptxgen/runtime.hpp>
+#include <variant>
+
+namespace ptxgen::ops {
+
+/// All that decides a kernel's code, but for its target. An elementwise kernel's function stands
+/// here as a text.
+using KernelKey = std::variant<kernels::GemmSpec, kernels::AttentionSpec, kernels::RowSpec,
+                               kernels::MomentsSpec, std::pair<kernels::MapSpec, std::string>>;
+
+struct CompiledKernel {
+  Kernel kernel;
+  Program program;
+};
+
+/// The kernel of a key, which is generated and compiled on first use. Threads that want the same
+/// one wait for one compilation; those that want others do not.
+///
+/// It may have been loaded through a handle of the device with other options.
+std::shared_ptr<const CompiledKernel> compiled(const Device& device, const KernelKey& key,
+                                               const std::function<Kernel()>& generate);
+
+}  // namespace ptxgen::ops
