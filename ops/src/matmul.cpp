@@ -34,9 +34,11 @@ Shape leading_axes(const Tensor& tensor) {
   return {tensor.shape().begin(), tensor.shape().end() - 2};
 }
 
-Shape followed_by(Shape shape, std::initializer_list<s64> sizes) {
-  shape.insert(shape.end(), sizes);
-  return shape;
+/// The matrices, repeated along those leading axes.
+Tensor spread(const Tensor& matrices, Shape shape) {
+  if (shape == leading_axes(matrices)) return matrices;
+  shape.insert(shape.end(), {matrices.size(-2), matrices.size(-1)});
+  return matrices.broadcast_to(shape);
 }
 
 }  // namespace
@@ -77,10 +79,9 @@ Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
   if (count_of(shape) == 0) return output.finish();
 
   const std::optional<Stream>& stream = options.into.stream;
-  const Matrices lhs =
-      as_matrices(left.broadcast_to(followed_by(*leading, {m, k})), {batch, rows, k}, stream);
-  const Matrices rhs = as_matrices(
-      is_tall ? right : right.broadcast_to(followed_by(*leading, {k, n})), {batch, k, n}, stream);
+  const Matrices lhs = as_matrices(spread(left, *leading), {batch, rows, k}, stream);
+  const Matrices rhs =
+      as_matrices(is_tall ? right : spread(right, *leading), {batch, k, n}, stream);
   const std::optional<Tensor> bias =
       options.bias ? std::optional(as_rows(*options.bias, {n}, stream)) : std::nullopt;
   const kernels::GemmCall call{lhs.operand(),

@@ -39,7 +39,7 @@ Tensor over_rows(std::string_view op, RowOperation operation, const Tensor& x,
     const auto is_safe_with = [&](const std::optional<Tensor>& input) {
       return !input || !may_overlap(*input, out) || are_same_elements(*input, out);
     };
-    return has_rows(out.try_view(matrix)) && is_safe_with(x) && is_safe_with(options.residual) &&
+    return has_rows(seen_as(out, matrix)) && is_safe_with(x) && is_safe_with(options.residual) &&
            is_safe_with(options.gamma) && is_safe_with(options.beta);
   };
   const std::optional<Stream>& stream = options.into.stream;

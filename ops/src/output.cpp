@@ -33,8 +33,12 @@ Tensor make_tensor(const Device& device, Type type, Shape shape,
   return Tensor::empty(device, type, std::move(shape), stream ? *stream : device.default_stream());
 }
 
+std::optional<Tensor> seen_as(const Tensor& tensor, const Shape& shape) {
+  return tensor.shape() == shape ? tensor : tensor.try_view(shape);
+}
+
 Tensor as_rows(const Tensor& tensor, const Shape& shape, const std::optional<Stream>& stream) {
-  const std::optional<Tensor> viewed = tensor.try_view(shape);
+  const std::optional<Tensor> viewed = seen_as(tensor, shape);
   return viewed && has_rows(*viewed) ? *viewed : copy(tensor, {.stream = stream}).view(shape);
 }
 

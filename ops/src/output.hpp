@@ -9,6 +9,8 @@ namespace ptxgen::ops {
 Tensor make_tensor(const Device& device, Type type, Shape shape,
                    const std::optional<Stream>& stream);
 
+/// As Tensor::try_view(), but with nothing made if the tensor has that shape already.
+std::optional<Tensor> seen_as(const Tensor& tensor, const Shape& shape);
 /// The tensor as `shape`, with its last axis contiguous: a view if that can be, else of a copy.
 Tensor as_rows(const Tensor& tensor, const Shape& shape, const std::optional<Stream>& stream);
 

@@ -125,9 +125,11 @@ std::size_t Tensor::bytes() const {
 }
 
 bool Tensor::is_contiguous(Order order) const {
-  const Shape dense = dense_strides(shape(), order);
-  for (std::size_t axis = 0; axis < dense.size(); ++axis) {
-    if (shape()[axis] != 1 && strides()[axis] != dense[axis]) return count() == 0;
+  s64 dense = 1;
+  for (std::size_t i = 0; i < shape().size(); ++i) {
+    const std::size_t axis = order == Order::RowMajor ? shape().size() - 1 - i : i;
+    if (shape()[axis] != 1 && strides()[axis] != dense) return count() == 0;
+    dense *= shape()[axis];
   }
   return true;
 }

@@ -7,6 +7,7 @@ namespace ptxgen::kernels {
 namespace {
 
 constexpr std::string_view kName = "attention";
+constexpr std::size_t kMostArguments = 27;
 
 /// One of a call's four arrays, with its sizes.
 struct Stored {
@@ -29,6 +30,14 @@ std::array<Stored, 4> arrays_of(const AttentionSpec& spec, const AttentionCall& 
 int alignment_of(const AttentionOperand& operand, Type type) {
   const auto& [batch, head, row] = operand.strides.value();
   return kernels::alignment_of(operand.data.address, batch | head | row, type);
+}
+
+AttentionSpec with_features_of(const CheckedCall& call, AttentionSpec spec) {
+  spec.group = call.heads == 0 ? 1 : static_cast<int>(call.heads / call.kv_heads.value());
+  spec.window = call.window != 0;
+  spec.key_lengths = call.key_lengths.address != 0;
+  spec.log_sum_exp = call.log_sum_exp.address != 0;
+  return spec;
 }
 
 }  // namespace
@@ -69,17 +78,22 @@ CheckedCall::CheckedCall(const AttentionSpec& spec, const AttentionCall& call)
 }
 
 CheckedCall CheckedCall::read(const AttentionSpec& spec, const Call& call) {
-  const auto operand = [&](const std::string& name) {
-    return AttentionOperand{
-        call.buffer(name),
-        {{call.get<s64>(name + "_batch_stride"), call.get<s64>(name + "_head_stride"),
-          call.get<s64>(name + "_row_stride")}}};
+  const auto operand = [&](std::string_view name, std::string_view batch, std::string_view head,
+                           std::string_view row) {
+    return AttentionOperand{call.buffer(name),
+                            {{call.get<s64>(batch), call.get<s64>(head), call.get<s64>(row)}}};
   };
   const s64 kv_heads = call.get<s64>("kv_heads");
-  AttentionCall plain{
-      operand("q"),           operand("k"),          operand("v"), operand("o"),
-      call.get<s64>("batch"), kv_heads * spec.group, kv_heads,     call.get<s64>("queries"),
-      call.get<s64>("keys"),  call.get<f32>("scale")};
+  AttentionCall plain{operand("q", "q_batch_stride", "q_head_stride", "q_row_stride"),
+                      operand("k", "k_batch_stride", "k_head_stride", "k_row_stride"),
+                      operand("v", "v_batch_stride", "v_head_stride", "v_row_stride"),
+                      operand("o", "o_batch_stride", "o_head_stride", "o_row_stride"),
+                      call.get<s64>("batch"),
+                      kv_heads * spec.group,
+                      kv_heads,
+                      call.get<s64>("queries"),
+                      call.get<s64>("keys"),
+                      call.get<f32>("scale")};
   if (spec.window) plain.window = call.get<s64>("window");
   if (spec.key_lengths) plain.key_lengths = call.buffer("key_lengths");
   if (spec.page_size != 0) {
@@ -125,10 +139,7 @@ u32 CheckedCall::tiles(int tile_rows) const {
 }
 
 AttentionSpec CheckedCall::completing(AttentionSpec spec) const {
-  spec.group = heads == 0 ? 1 : static_cast<int>(heads / kv_heads.value());
-  spec.window = window != 0;
-  spec.key_lengths = key_lengths.address != 0;
-  spec.log_sum_exp = log_sum_exp.address != 0;
+  spec = with_features_of(*this, std::move(spec));
   spec.aligned = true;
   for (const Stored& stored : arrays_of(spec, *this))
     spec.aligned &= alignment_of(this->*stored.operand, spec.type) == 16;
@@ -169,15 +180,13 @@ void describe_problem(Builder& k, const AttentionSpec& spec) {
 
 void append(Arguments& arguments, const Argument& data, const AttentionOperand& operand) {
   const auto& [batch, head, row] = operand.strides.value();
-  arguments.insert(arguments.end(), {data, batch, head, row});
+  arguments.push_back(data);
+  for (const s64 stride : {batch, head, row}) arguments.emplace_back(stride);
 }
 
 Arguments arguments(const AttentionSpec& spec, const AttentionCall& call) {
   const CheckedCall checked(spec, call);
-  const AttentionSpec wanted = checked.completing(spec);
-  if (!checked.is_empty() &&
-      (wanted.group != spec.group || wanted.window != spec.window ||
-       wanted.key_lengths != spec.key_lengths || wanted.log_sum_exp != spec.log_sum_exp)) {
+  if (!checked.is_empty() && with_features_of(checked, spec) != spec) {
     throw ArgumentError(
         "attention: the call and the spec differ in their group, window, key lengths or "
         "log-sum-exp; generate a kernel with fit()");
@@ -185,6 +194,7 @@ Arguments arguments(const AttentionSpec& spec, const AttentionCall& call) {
   if (spec.page_size == 0 && call.block_table.address != 0)
     throw ArgumentError("attention: the call has a block table, but the spec has no page size");
   Arguments all;
+  all.reserve(kMostArguments);
   for (const Stored& stored : arrays_of(spec, checked))
     append(all, (checked.*stored.operand).data, checked.*stored.operand);
   all.insert(all.end(), {call.batch, checked.kv_heads.value(), call.queries, call.keys,

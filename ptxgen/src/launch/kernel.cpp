@@ -50,7 +50,11 @@ Call::Call(std::string_view kernel, const std::vector<Input>& inputs, Arguments 
 std::size_t Call::position(std::string_view name, bool is_buffer) const {
   for (std::size_t i = 0; i < inputs_->size(); ++i) {
     const Input& input = (*inputs_)[i];
-    if (input.name == name && input.is_buffer == is_buffer) return i;
+    // Planners ask for many names, most of which differ in their first or last letter.
+    if (input.name.size() == name.size() && input.is_buffer == is_buffer && !name.empty() &&
+        input.name.front() == name.front() && input.name.back() == name.back() &&
+        input.name == name)
+      return i;
   }
   throw ArgumentError(
       fmt::format("{} has no {} named '{}'", kernel_, is_buffer ? "buffer" : "scalar", name));
