@@ -10,7 +10,7 @@ FOREIGN ?= ../shared/foreign
 export PATH := $(CURDIR)/build/venv/bin:$(PATH)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-slow test-wide test-sanitize test-newest test-models test-full gpu-kit lint format clean configure everything
+.PHONY: all demo test test-slow test-wide test-sanitize test-threads test-newest test-models test-full gpu-kit lint format clean configure everything
 
 BUILD = cmake --build --parallel $(JOBS) --preset
 PYTHON = "$$(scripts/install-dependencies python)"
@@ -41,6 +41,11 @@ test-sanitize: configure
 	ctest --preset sanitize --parallel $(JOBS)
 	PTXGEN_BUILD=build/sanitize $(PYTEST) -m 'not slow' tests/tools tests/validator/test_ptx_lint.py
 
+test-threads: configure
+	cmake --preset threads
+	$(BUILD) threads
+	ctest --preset threads
+
 test-newest: configure
 	test -d build/newest-libraries || \
 	  micromamba create -qy -p build/newest-libraries -c conda-forge fmt cli11 catch2 libhwy
@@ -52,7 +57,7 @@ test-newest: configure
 test-models: everything
 	scripts/test-models $(PYTHON)
 
-test-full: test test-slow test-wide test-sanitize test-newest test-models
+test-full: test test-slow test-wide test-sanitize test-threads test-newest test-models
 
 gpu-kit: everything
 	@scripts/make-gpu-kit build build/gpu-kit "$(FOREIGN)"

@@ -36,6 +36,12 @@ set_tests_properties(driver-failures PROPERTIES
   ENVIRONMENT "PTXGEN_STANDIN_GPUS=9.0,8.6;PTXGEN_STANDIN_MEMORY=67108864"
   ENVIRONMENT_MODIFICATION ${stand_in})
 
+ptxgen_executable(eight_threads runtime/eight_threads.cpp)
+target_link_libraries(eight_threads PRIVATE ptxgen::ops Threads::Threads)
+add_dependencies(eight_threads ptxgen_stand_in)
+add_test(NAME threads COMMAND eight_threads cpu cuda)
+set_tests_properties(threads PROPERTIES ENVIRONMENT_MODIFICATION ${stand_in})
+
 find_path(PTXGEN_CUDA_INCLUDE cuda.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES include)
 if(PTXGEN_CUDA_INCLUDE)
   ptxgen_executable(cuda_header_test runtime/cuda_header_test.cpp)

@@ -2,9 +2,9 @@
 #include <filesystem>
 #include <fstream>
 #include <ptxgen/ops/tuning.hpp>
-#include <random>
 #include <thread>
 
+#include "runtime/scratch.hpp"
 #include "testing/tensors.hpp"
 
 namespace ptxgen::test {
@@ -17,15 +17,11 @@ using kernels::GemmSpec;
 class ScratchTuning {
  public:
   ScratchTuning() { use(path().c_str()); }
-  ~ScratchTuning() {
-    use("");
-    std::error_code ignored;
-    std::filesystem::remove_all(folder_, ignored);
-  }
+  ~ScratchTuning() { use(""); }
   ScratchTuning(const ScratchTuning&) = delete;
   ScratchTuning& operator=(const ScratchTuning&) = delete;
 
-  std::filesystem::path path() const { return folder_ / "tuning.tsv"; }
+  std::filesystem::path path() const { return folder_.path() / "tuning.tsv"; }
 
  private:
   static void use(const char* file) {
@@ -33,8 +29,7 @@ class ScratchTuning {
     ops::reload_tuning();
   }
 
-  std::filesystem::path folder_ = std::filesystem::temp_directory_path() /
-                                  ("ptxgen-test-" + std::to_string(std::random_device()()));
+  ScratchFolder folder_;
 };
 
 std::string class_of(const GemmCall& call, const GemmSpec& spec = {}) {

@@ -1,12 +1,16 @@
 // The CUDA backend against the stand-in driver, which this program links, with its failures
 // injected. CTest gives it two GPUs, of capabilities 9.0 and 8.6, with 64 MiB each.
 #include <ptxgen/dsl.hpp>
+#include <ptxgen/ops.hpp>
 
 #include "cuda/driver.hpp"
+#include "runtime/host_program.hpp"
+#include "runtime/scratch.hpp"
 #include "testing/catch.hpp"
 #include "testing/device.hpp"
 
 extern "C" void ptxgenStandInFailOnce(const char* call, int result);
+extern "C" std::size_t ptxgenStandInCalls(const char* call);
 extern "C" std::size_t ptxgenStandInLiveObjects();
 
 namespace ptxgen::test {
@@ -16,6 +20,16 @@ using cuda::Result;
 
 void fail_once(const char* call, Result result) {
   ptxgenStandInFailOnce(call, static_cast<int>(result));
+}
+
+/// How many of those calls of the driver `work` makes.
+template <class Work>
+std::size_t calls_in(std::initializer_list<const char*> calls, const Work& work) {
+  std::size_t count = 0;
+  for (const char* call : calls) count -= ptxgenStandInCalls(call);
+  work();
+  for (const char* call : calls) count += ptxgenStandInCalls(call);
+  return count;
 }
 
 /// Writes 1 to a word, by way of that much shared memory.
@@ -30,7 +44,10 @@ Kernel mark(Target target, std::size_t shared_words = 1) {
 
 /// Every test must give back all that it took from the driver, however it ends.
 struct LeakCheck {
-  ~LeakCheck() { CHECK(ptxgenStandInLiveObjects() == 0); }
+  ~LeakCheck() {
+    ops::clear_kernel_cache();
+    CHECK(ptxgenStandInLiveObjects() == 0);
+  }
 };
 
 TEST_CASE_METHOD(LeakCheck, "each GPU reports itself", "[cuda]") {
@@ -60,12 +77,13 @@ TEST_CASE_METHOD(LeakCheck, "auto falls back when the GPU cannot be had, and cud
 }
 
 TEST_CASE_METHOD(LeakCheck, "any call may fail without a leak", "[cuda]") {
-  const char* call =
-      GENERATE("cuCtxPushCurrent_v2", "cuMemAlloc_v2", "cuMemcpyHtoDAsync_v2", "cuMemsetD8Async",
-               "cuModuleLoadDataEx", "cuModuleGetFunction", "cuStreamCreate", "cuFuncSetAttribute",
-               "cuLaunchKernel", "cuEventCreate", "cuEventRecord", "cuStreamWaitEvent",
-               "cuEventSynchronize", "cuEventElapsedTime", "cuEventQuery", "cuStreamSynchronize",
-               "cuCtxSynchronize", "cuMemcpyDtoHAsync_v2", "cuMemGetInfo_v2");
+  const char* call = GENERATE(
+      "cuCtxPushCurrent_v2", "cuMemAlloc_v2", "cuMemcpyHtoDAsync_v2", "cuMemsetD8Async",
+      "cuModuleLoadDataEx", "cuModuleGetFunction", "cuStreamCreate", "cuFuncSetAttribute",
+      "cuLaunchKernel", "cuEventCreate", "cuEventRecord", "cuStreamWaitEvent", "cuEventSynchronize",
+      "cuEventElapsedTime", "cuEventQuery", "cuStreamSynchronize", "cuCtxSynchronize",
+      "cuMemcpyDtoHAsync_v2", "cuMemGetInfo_v2", "cuMemAllocFromPoolAsync", "cuMemHostAlloc",
+      "cuMemcpyDtoDAsync_v2", "cuMemPoolTrimTo");
   const Device gpu = Device::open("cuda");
   const auto use_everything = [&] {
     Buffer<u32> word = gpu.upload(std::vector<u32>{0});
@@ -76,6 +94,9 @@ TEST_CASE_METHOD(LeakCheck, "any call may fail without a leak", "[cuda]") {
     const Event event = stream.record();
     stream.wait(event);
     event.since(event);
+    gpu.allocate_bytes(4, stream).copy_from(word.memory(), stream);
+    gpu.allocate_pinned<u32>(1);
+    gpu.trim_pool();
     gpu.synchronize();
     return event.is_done() && gpu.memory().free > 0 && word.download()[0] == 1;
   };
@@ -177,6 +198,121 @@ TEST_CASE_METHOD(LeakCheck, "clusters and tensor maps reach the driver", "[cuda]
       mov.u32 %blocks, %cluster_nctarank; st.u32 [%to], %blocks; })"))
       .run(Launch{.grid = {4}, .cluster = {2}, .arguments = {sizes}});
   CHECK(sizes.download()[0] == 2);
+}
+
+TEST_CASE_METHOD(LeakCheck, "only the GPU that is asked for gets a context", "[cuda]") {
+  const auto is_active = [](int gpu) {
+    unsigned flags = 0;
+    int active = 0;
+    call_driver("cuDevicePrimaryCtxGetState", gpu, &flags, &active);
+    return active != 0;
+  };
+  const Device second = Device::open("cuda:1");
+  ops::softmax(Tensor::ones(second, Type::F32, {4}));
+  second.allocate_pinned<u32>(1);
+  {
+    const ForeignStream current(second);
+    CHECK(Device::open("cuda") == second);
+    CHECK(Device::open("auto") == second);
+  }
+  {
+    const ScopedVariable variable("PTXGEN_DEVICE", "cuda:1");
+    CHECK(Device::open("auto") == second);
+    CHECK_FALSE(Device::open("cpu").is_gpu());
+  }
+  CHECK(is_active(1));
+  CHECK_FALSE(is_active(0));
+}
+
+TEST_CASE_METHOD(LeakCheck, "PTXGEN_DEVICE is obeyed, with no fallback", "[cuda]") {
+  const auto open_with = [](const char* name) {
+    const ScopedVariable variable("PTXGEN_DEVICE", name);
+    return Device::open();
+  };
+  CHECK(open_with("cpu").label() == "cpu");
+  CHECK(open_with("auto").label() == "cuda:0");
+  CHECK(open_with("").label() == "cuda:0");
+  CHECK_FAILS(NoDevice, "PTXGEN_DEVICE is 'cuda:2', but there is no cuda:2", open_with("cuda:2"));
+  CHECK_FAILS(NoDevice, "PTXGEN_DEVICE is 'tpu'", open_with("tpu"));
+}
+
+TEST_CASE_METHOD(LeakCheck, "ops on two GPUs never wait, even with a workspace", "[cuda]") {
+  const auto ones = [](int gpu) { return Tensor::ones(Device::open(gpu), Type::F32, {1, 2048}); };
+  for (const Tensor& x : {ones(0), ones(1)}) {
+    const Stream stream = x.device().create_stream();
+    const auto dot = [&] { return ops::matmul(x, x.transpose(), {.into = {.stream = stream}}); };
+    CHECK(calls_in({"cuCtxSynchronize", "cuStreamSynchronize", "cuMemAlloc_v2", "cuMemFree_v2"},
+                   dot) == 0);
+    CHECK(calls_in({"cuLaunchKernel", "cuLaunchKernelEx"}, dot) == 2);
+    CHECK(calls_in({"cuMemFreeAsync"}, dot) == 2);
+    CHECK(dot().read<f32>() == std::vector{2048.0F});
+  }
+}
+
+TEST_CASE_METHOD(LeakCheck, "the pool gives way when memory is short", "[cuda]") {
+  const Device gpu = Device::open("cuda");
+  constexpr std::size_t kMost = 48 << 20;
+  gpu.allocate_bytes(kMost, gpu.default_stream());
+  gpu.synchronize();
+  CHECK(gpu.allocate_bytes(kMost).bytes() == kMost);
+  const Allocation held = gpu.allocate_bytes(kMost, gpu.default_stream());
+  CHECK_FAILS(OutOfMemory, "cuda:0 is out of", gpu.allocate_bytes(kMost, gpu.default_stream()));
+}
+
+TEST_CASE_METHOD(LeakCheck, "memory may be dropped while a graph is captured", "[cuda]") {
+  const Device gpu = Device::open("cuda");
+  const ForeignStream current(gpu);
+  const Stream stream = gpu.create_stream();
+  std::array dropped{gpu.allocate_bytes(4, stream), gpu.allocate_bytes(4, gpu.default_stream()),
+                     gpu.allocate_bytes(4)};
+  const Buffer<u32> word = gpu.upload(std::vector<u32>{0});
+  const Program program = gpu.load(mark(gpu.target()));
+  const Graph graph(stream, [&] {
+    dropped = {};
+    program.launch(stream, word);
+  });
+  CHECK(word.download()[0] == 0);
+  graph.launch();
+  CHECK(word.download()[0] == 1);
+}
+
+TEST_CASE_METHOD(LeakCheck, "a fault in the disk cache costs only a compilation", "[cuda]") {
+  const ScratchCache cache;
+  const auto links_to_run_on = [](int number) {
+    const Device gpu = Device::open(number);
+    const Buffer<u32> word = gpu.upload(std::vector<u32>{0});
+    const std::size_t links =
+        calls_in({"cuLinkCreate_v2"}, [&] { gpu.load(mark(Target{80})).launch(word); });
+    CHECK(word.download()[0] == 1);
+    return links;
+  };
+  fail_once(GENERATE("cuLinkCreate_v2", "cuLinkAddData_v2", "cuLinkComplete", "cuModuleLoadDataEx"),
+            Result::Unknown);
+  CHECK(links_to_run_on(0) == 1);
+  CHECK(cache.files().empty());
+  CHECK(links_to_run_on(0) == 1);
+  CHECK(links_to_run_on(0) == 0);
+
+  const std::filesystem::path entry = cache.files().at(0);
+  CHECK_THAT(contents_of(entry), Says("CUDA 13000, a library of"));
+  std::filesystem::resize_file(entry, std::filesystem::file_size(entry) - 1);
+  CHECK(links_to_run_on(0) == 1);
+  fail_once("cuModuleLoadDataEx", Result::InvalidImage);
+  CHECK(links_to_run_on(0) == 1);
+  CHECK(links_to_run_on(0) == 0);
+  CHECK(links_to_run_on(1) == 1);  // another capability
+  CHECK_FAILS(JitError, "sm_90 code does not run", Device::open(1).load(mark(Target{90})));
+  CHECK(cache.files().size() == 2);
+
+  const ScopedVariable nowhere("PTXGEN_CACHE_DIR", entry / "under a file");
+  CHECK(links_to_run_on(0) == 0);
+}
+
+TEST_CASE_METHOD(LeakCheck, "a module that moves registers is kept from the linker", "[cuda]") {
+  const ScratchCache cache;
+  Device::open(0).load(Module::parse(R"(.version 8.0 .target sm_90a .address_size 64
+    .entry e() .reqntid 128 .maxnreg 64 { setmaxnreg.dec.sync.aligned.u32 40; })"));
+  CHECK(cache.files().empty());
 }
 
 }  // namespace
