@@ -45,7 +45,7 @@ std::shared_ptr<Allocator> Allocator::of(const std::shared_ptr<const Context>& c
 }
 
 Allocator::Allocator(std::shared_ptr<const Context> context, int ordinal, bool has_pools)
-    : context_(std::move(context)), ordinal_(ordinal) {
+    : context_(std::move(context)), ordinal_(ordinal), total_bytes_(memory().total) {
   if (!has_pools) return;
   const Context::Scope scope(*context_);
   const OutsideCapture relaxed(scope.driver);
@@ -75,13 +75,15 @@ MemoryInfo Allocator::memory() const {
 template <class Attempt>
 void* Allocator::persist(std::size_t bytes, std::string_view call, const Attempt& attempt) {
   DevicePointer address = 0;
-  Result result = attempt(&address);
-  if (result == Result::OutOfMemory && pool_ != nullptr && bytes <= memory().total) {
+  // The pool would take all that there is before it found that out.
+  const bool is_possible = bytes <= total_bytes_;
+  Result result = is_possible ? attempt(&address) : Result::OutOfMemory;
+  if (result == Result::OutOfMemory && is_possible && pool_ != nullptr) {
     trim();
     result = attempt(&address);
+    if (result == Result::OutOfMemory) trim();
   }
-  // An absurd size is refused as an invalid value.
-  if (result == Result::OutOfMemory || (result == Result::InvalidValue && bytes > memory().total))
+  if (result == Result::OutOfMemory)
     throw OutOfMemory(fmt::format("cuda:{}", ordinal_), bytes, memory().free);
   check(result, call);
   return std::bit_cast<void*>(address);

@@ -46,6 +46,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
 
   std::shared_ptr<const Context> context_;
   int ordinal_;
+  std::size_t total_bytes_;
   PoolHandle pool_ = nullptr;
   std::mutex mutex_;
   /// Dropped during a capture, which can free only what it allocated.
