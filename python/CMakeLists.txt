@@ -19,7 +19,8 @@ if(SKBUILD)
   # The package's folder is a prefix, in which `ptxgen emulate` finds the stand-in as in any other.
   install(TARGETS ptxgen_python LIBRARY DESTINATION ptxgen COMPONENT python)
   install(TARGETS ptxgen_cli ptx_lint RUNTIME DESTINATION ptxgen/bin COMPONENT python)
-  install(PROGRAMS $<TARGET_FILE:ptxgen_stand_in> DESTINATION ptxgen/lib/ptxgen COMPONENT python)
+  install(TARGETS ptxgen_stand_in
+    LIBRARY DESTINATION ptxgen/lib/ptxgen/stand-in COMPONENT python NAMELINK_SKIP)
 else()
   # Links complete the package, so that this folder can go on PYTHONPATH.
   file(MAKE_DIRECTORY ${package})
@@ -28,4 +29,10 @@ else()
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ptxgen/${file} ${package}/${file} SYMBOLIC)
   endforeach()
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
+
+  add_library(as_if_cuda MODULE ${PROJECT_SOURCE_DIR}/bench/launch/as_if_cuda.cpp)
+  ptxgen_settings(as_if_cuda)
+  target_include_directories(as_if_cuda PRIVATE src)
+  target_include_directories(as_if_cuda SYSTEM PRIVATE ${NB_DIR}/include ${Python_INCLUDE_DIRS})
+  target_link_libraries(as_if_cuda PRIVATE ptxgen::language)
 endif()
