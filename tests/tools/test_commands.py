@@ -5,11 +5,13 @@ import subprocess
 import pytest
 from harness import BUILD, TARGETS, absent, ptxgen, refusal, stand_in
 
+SLOW = pytest.mark.slow
 TINY = ["gemm", "--m", 8, "--n", 8, "--k", 8]
 
 
 @pytest.mark.parametrize(
-    "command", ["", "list", "devices", "emit", "run", "exec", "selftest", "bench", "tune"]
+    "command",
+    ["", "list", "devices", "emit", "run", "exec", "emulate", "selftest", "bench", "tune"],
 )
 def test_every_command_has_help_and_a_version(command):
     assert "Examples:" in ptxgen(*command.split(), "--help").stdout
@@ -59,8 +61,9 @@ def test_a_jit_failure_is_not_hidden_by_a_fallback():
     )
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
-    "arch", [pytest.param(t, marks=[] if t in TARGETS[:2] else pytest.mark.slow) for t in TARGETS]
+    "arch", [pytest.param(t, marks=[] if t in TARGETS[:2] else SLOW) for t in TARGETS]
 )
 def test_selftest_passes(arch):
     lines = ptxgen("selftest", "--device", "cpu", "--sanitize", "--arch", arch).stdout.splitlines()
@@ -69,9 +72,11 @@ def test_selftest_passes(arch):
 
 
 @pytest.mark.parametrize(
-    "cases", ["nt tensor-core small", pytest.param("", marks=pytest.mark.slow)]
+    "level, cases",
+    [(level, "nt tensor-core small") for level in ("avx512", "avx2", "sse4", "neon", "scalar")]
+    + [pytest.param(level, "", marks=SLOW) for level in ("avx512", "avx2", "neon")]
+    + [pytest.param(level, "", marks=[SLOW, pytest.mark.wide]) for level in ("sse4", "scalar")],
 )
-@pytest.mark.parametrize("level", ["avx512", "avx2", "sse4", "neon", "scalar"])
 def test_selftest_passes_at_each_simd_level(level, cases):
     if level not in refusal("devices", env={"PTXGEN_SIMD": "?"}):
         pytest.skip(f"this processor has no {level}")

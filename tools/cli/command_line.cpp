@@ -47,12 +47,16 @@ void add_arch(CLI::App& app, Options& options, const std::string& help) {
   add_choice(app, "--arch", options.device_options.target, targets, help);
 }
 
-void add_device(CLI::App& app, Options& options) {
-  app.add_option("--device", options.device, "Where to run (default: auto, a GPU if there is one)")
-      ->type_name("auto|cpu|cuda[:N]");
+void add_threads(CLI::App& app, Options& options) {
   add_count<int>(
       app, "--threads", [&options](int count) { options.device_options.threads = count; },
       "Host threads for the interpreter (default: one for each core)");
+}
+
+void add_device(CLI::App& app, Options& options) {
+  app.add_option("--device", options.device, "Where to run (default: auto, a GPU if there is one)")
+      ->type_name("auto|cpu|cuda[:N]");
+  add_threads(app, options);
 }
 
 /// `--seed` is for the warps' order, and for any random data.
@@ -187,6 +191,18 @@ void add_exec(CLI::App& app, Options& options) {
   add_inspection(app, options, true);
 }
 
+void add_emulate(CLI::App& app, Options& options) {
+  add_inspection(app, options, false);
+  add_arch(app, options, "The GPU to stand in for (default: sm_90)");
+  add_count<u8>(
+      app, "--gpus", [&options](u8 count) { options.gpus = count; }, "How many (default: 1)");
+  add_choice<std::string>(app, "--schedule", options.schedule,
+                          {{"early", "early"}, {"late", "late"}},
+                          "Do queued work at once (the default), or only when it is waited for, to "
+                          "show a missing wait");
+  add_threads(app, options);
+}
+
 void add_selftest(CLI::App& app, Options& options) {
   add_device(app, options);
   add_inspection(app, options, false);
@@ -246,6 +262,13 @@ constexpr Subcommand kSubcommands[] = {
      "  hex:0a00ff            the bytes of a struct\n"
      "  tmap:NAME,type=bf16,dims=256x128,box=64x128,swizzle=128\n"
      "                        a tensor map over a buffer, innermost dimension first"},
+    {"emulate", "Run the program after --, with the interpreter as its CUDA driver", emulate,
+     add_emulate,
+     "  ptxgen emulate -- ./app input.bin\n"
+     "  ptxgen emulate --sanitize --schedule late --arch sm_80 -- python -m pytest\n\n"
+     "The program must use the Driver API and load PTX: cubins and the CUDA runtime API do not "
+     "run.\n"
+     "The exit status is 1 if a kernel faulted, and otherwise the program's."},
     {"selftest", "Check every kernel variant against a float64 reference", selftest, add_selftest,
      "  ptxgen selftest\n  ptxgen selftest --device cpu --arch sm_75 --filter tensor-core"},
     {"bench", "Time kernels beside cuBLAS, OpenBLAS or a plain copy", bench, add_bench,
@@ -280,6 +303,12 @@ Command parse_command_line(int argc, const char* const* argv, Options& options) 
       "Examples:\n  ptxgen run gemm a.npy b.npy -o c.npy\n  ptxgen emit --help\n\n"
       "Exit status: 0 fine, 1 the kernel or PTX is at fault, 2 the call is at fault.");
 
+  // CLI11 would interpret some of another program's arguments, such as [a,b].
+  if (argc > 1 && std::string_view(argv[1]) == "emulate") {
+    const auto* const dashes = std::find(argv, argv + argc, std::string_view("--"));
+    if (dashes != argv + argc) options.command.assign(dashes + 1, argv + argc);
+    argc = static_cast<int>(dashes - argv);
+  }
   try {
     app.parse(argc, argv);
     if (chosen != nullptr) return chosen;

@@ -5,6 +5,7 @@
 
 namespace ptxgen::tools {
 
+/// `emulate` also passes on any status of the program that it runs.
 enum class Status : int {
   Fine = 0,
   SubjectAtFault = 1,  ///< the kernel or the PTX under examination
@@ -18,6 +19,7 @@ Status list_devices(const Options& options);
 Status emit(const Options& options);
 Status run(const Options& options);
 Status exec(const Options& options);
+Status emulate(const Options& options);
 Status selftest(const Options& options);
 Status bench(const Options& options);
 Status tune(const Options& options);

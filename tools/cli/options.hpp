@@ -56,6 +56,11 @@ struct Options {
   std::vector<std::string> saves;
   std::vector<std::string> arguments;
 
+  // emulate
+  std::vector<std::string> command;
+  std::optional<u8> gpus;
+  std::string schedule;
+
   // selftest
   std::string filter;
   double timeout_seconds = 60;

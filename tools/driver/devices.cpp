@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "driver/log.hpp"
 #include "driver/state.hpp"
 #include "launch/limits.hpp"
 
@@ -85,6 +86,7 @@ Multiprocessor::Multiprocessor(const Gpu& gpu) {
 
 Result cuInit(unsigned flags) {
   return enter_early(__func__, [&](State& state) {
+    if (!state.is_initialized) state.log(kInitLine);
     require(flags == 0);
     require(!state.gpus.empty(), Result::NoDevice);
     state.is_initialized = true;

@@ -1,5 +1,6 @@
 #include "driver/schedule.hpp"
 
+#include "driver/log.hpp"
 #include "driver/state.hpp"
 #include "driver/streams.hpp"
 
@@ -15,7 +16,8 @@ void run(Task& task) {
     if (task.work && context.fault == Result::Success) task.work();
   } catch (const WorkFault& fault) {
     context.fault = fault.result;
-    State::instance().report_fault(fault.report);
+    State::report(fault.report);
+    State::instance().log(kFaultLine);
   }
   task.finished = std::chrono::steady_clock::now();
   task.work = {};

@@ -7,6 +7,7 @@
 #include <ptxgen/error.hpp>
 
 #include "cpu/host.hpp"
+#include "driver/log.hpp"
 #include "support/text.hpp"
 
 namespace ptxgen::standin {
@@ -92,7 +93,7 @@ Settings Settings::from_environment() {
   inspection.max_steps = Variable("PTXGEN_STANDIN_MAX_STEPS").number<u64>(0, 0);
   for (const std::string_view rule : Variable("PTXGEN_STANDIN_DISABLE").items())
     inspection.disabled.emplace_back(rule);
-  settings.fault_log = Variable("PTXGEN_STANDIN_FAULT_LOG").text;
+  settings.log_path = Variable(kLogVariable).text;
 
   const Variable failures("PTXGEN_STANDIN_FAIL");
   for (const std::string_view item : failures.items()) {

@@ -21,8 +21,7 @@ struct Settings {
   /// Whether queued work is put off until something waits for it.
   bool is_late = false;
   Inspection inspection;
-  /// A file to which each fault is added.
-  std::string fault_log;
+  std::string log_path;  ///< see log.hpp
   /// The code that a symbol always fails with. One that has none hangs.
   std::map<std::string, std::optional<int>, std::less<>> failures;
 };

@@ -118,12 +118,10 @@ void State::report(std::string_view message) {
   std::fputs(fmt::format("stand-in libcuda: {}\n", message).c_str(), stderr);
 }
 
-void State::report_fault(std::string_view message) const {
-  report(message);
-  if (settings.fault_log.empty()) return;
-  const tools::Descriptor log(
-      open(settings.fault_log.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600));
-  if (!log.write_all(std::string(message) + '\n')) report("cannot write to " + settings.fault_log);
+void State::log(std::string_view line) const {
+  if (settings.log_path.empty()) return;
+  const tools::Descriptor file(open(settings.log_path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+  if (!file.write_all(std::string(line) + '\n')) report("cannot write to " + settings.log_path);
 }
 
 Result enter_early(std::string_view call, const std::function<void(State&)>& body) noexcept {

@@ -53,8 +53,7 @@ class State {
 
   /// A GPU has only a code to give, but there is no reason to keep the rest from a person.
   static void report(std::string_view message);
-  /// Also adds it to the fault log.
-  void report_fault(std::string_view message) const;
+  void log(std::string_view line) const;
 
  private:
   State();

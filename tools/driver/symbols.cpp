@@ -24,9 +24,8 @@ struct PerThread<kCall> {
 
 Result refuse(std::string_view call) {
   return enter_early(call, [&](State&) {
-    throw Lacking{call == "cuGetExportTable"
-                      ? "the CUDA runtime API and NVIDIA's libraries need it, and cannot run here"
-                      : ""};
+    throw Lacking{
+        call == "cuGetExportTable" ? "NVRTC does without it, and the CUDA runtime API cannot" : ""};
   });
 }
 
