@@ -7,6 +7,8 @@
 #include <charconv>
 #include <cstring>
 #include <optional>
+#include <numeric>
+#include <ptxgen/strides.hpp>
 #include <utility>
 
 #include "support/host_memory.hpp"
@@ -155,19 +157,11 @@ void swap_bytes(Array& array) {
 void reorder_from_column_major(Array& array, std::string_view source) {
   const Shape& shape = array.shape;
   const std::size_t size = array.element.bytes;
-  std::vector<std::size_t> strides(shape.size(), size);
-  for (std::size_t axis = 1; axis < shape.size(); ++axis)
-    strides[axis] = strides[axis - 1] * static_cast<std::size_t>(shape[axis - 1]);
-  Shape index(shape.size());
-  std::size_t from = 0;
-  for (std::size_t to = 0; to < array.data.size(); to += size) {
-    std::memcpy(&array.data[to], &source[from], size);
-    for (std::size_t axis = shape.size(); axis-- > 0;) {
-      from += strides[axis];
-      if (++index[axis] < shape[axis]) break;
-      from -= strides[axis] * static_cast<std::size_t>(std::exchange(index[axis], 0));
-    }
-  }
+  Shape strides(shape.size());
+  std::exclusive_scan(shape.begin(), shape.end(), strides.begin(), s64{1}, std::multiplies());
+  detail::for_each_element(shape, strides, [&](std::size_t to, std::size_t from) {
+    std::memcpy(&array.data[to * size], &source[from * size], size);
+  });
 }
 
 }  // namespace
@@ -192,9 +186,10 @@ Array read_npy(const std::filesystem::path& path) {
   }
 
   Array array{header.element, header.shape, std::vector<std::byte>(bytes)};
+  if (bytes == 0) return array;
   if (header.is_column_major) {
     reorder_from_column_major(array, data);
-  } else if (bytes != 0) {
+  } else {
     std::memcpy(array.data.data(), data.data(), bytes);
   }
   if (header.is_big_endian) swap_bytes(array);
