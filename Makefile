@@ -3,22 +3,35 @@
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # Extra options for CMake, such as -DPTXGEN_WERROR=ON.
 CONFIGURE ?=
+# Where `make install` puts things, if not in /usr/local.
+PREFIX ?=
 # A folder of other compilers' PTX with its check.py, for the GPU kit, if there is one.
 FOREIGN ?= ../shared/foreign
 
 # Tools that could not be installed for the whole system go here.
 export PATH := $(CURDIR)/build/venv/bin:$(PATH)
+# Lets another copy of the sources share this one's ccache entries.
+export CCACHE_BASEDIR ?= $(CURDIR)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-slow test-wide test-sanitize test-threads test-newest test-models test-full gpu-kit lint format clean configure everything
+.PHONY: all demo test test-slow test-wide test-sanitize test-threads test-newest test-models test-packaging test-full install package gpu-kit lint format clean configure everything
 
 BUILD = cmake --build --parallel $(JOBS) --preset
 PYTHON = "$$(scripts/install-dependencies python)"
 PYTEST = $(PYTHON) -m pytest
+# A file's tests stay together, since they share what its fixtures compile.
+PYTEST_ON_ALL_CORES = $(PYTEST) --numprocesses $(JOBS) --dist loadfile
+TOOL_TESTS = tests/tools tests/validator/test_ptx_lint.py
 CXX_FILES = git ls-files -z -co --exclude-standard '*.cpp' '*.hpp' '*.inc' '*.cu'
 
 all: configure
-	@$(BUILD) default --target ptxgen_cli ptx_lint
+	@$(BUILD) default --target ptxgen_cli ptx_lint ptxgen_stand_in
+
+install: all
+	cmake --install build --strip $(if $(PREFIX),--prefix "$(PREFIX)")
+
+package: all
+	cpack --config build/CPackConfig.cmake -B build/packages
 
 demo: configure
 	@$(BUILD) default --target ptxgen_demo
@@ -26,20 +39,20 @@ demo: configure
 
 test: everything
 	ctest --preset default --parallel $(JOBS)
-	$(PYTEST) -m 'not slow'
+	$(PYTEST_ON_ALL_CORES) -m 'not slow and not packaging'
 
 test-slow: everything
 	build/bin/unit_tests '[slow]'
-	$(PYTEST) -m 'slow and not wide'
+	$(PYTEST_ON_ALL_CORES) -m 'slow and not wide'
 
 test-wide: everything
-	$(PYTEST) -m wide
+	$(PYTEST_ON_ALL_CORES) -m wide
 
 test-sanitize: configure
 	cmake --preset sanitize
 	$(BUILD) sanitize
 	ctest --preset sanitize --parallel $(JOBS)
-	PTXGEN_BUILD=build/sanitize $(PYTEST) -m 'not slow' tests/tools tests/validator/test_ptx_lint.py
+	PTXGEN_BUILD=build/sanitize $(PYTEST_ON_ALL_CORES) -m 'not slow and not sweep' $(TOOL_TESTS)
 
 test-threads: configure
 	cmake --preset threads
@@ -52,12 +65,15 @@ test-newest: configure
 	cmake --preset newest
 	$(BUILD) newest
 	ctest --preset newest --parallel $(JOBS)
-	PTXGEN_BUILD=build/newest $(PYTEST) -m 'not slow' tests/tools tests/validator/test_ptx_lint.py
+	PTXGEN_BUILD=build/newest $(PYTEST_ON_ALL_CORES) -m 'not slow' $(TOOL_TESTS)
 
 test-models: everything
 	scripts/test-models $(PYTHON)
 
-test-full: test test-slow test-wide test-sanitize test-threads test-newest test-models
+test-packaging: everything
+	$(PYTEST) -m packaging tests/packaging
+
+test-full: test test-slow test-wide test-sanitize test-threads test-newest test-models test-packaging
 
 gpu-kit: everything
 	@scripts/make-gpu-kit build build/gpu-kit "$(FOREIGN)"

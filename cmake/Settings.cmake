@@ -5,7 +5,6 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
   endif()
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   find_program(PTXGEN_CCACHE ccache)
   if(PTXGEN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     set(CMAKE_CXX_COMPILER_LAUNCHER ${PTXGEN_CCACHE})
@@ -32,15 +31,29 @@ function(ptxgen_settings target)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:ptxgen_fmt>)
 endfunction()
 
+# Gives a target the name ptxgen::NAME, both here and once it is installed.
+function(ptxgen_publish target name)
+  get_target_property(type ${target} TYPE)
+  if(type STREQUAL EXECUTABLE)
+    add_executable(ptxgen::${name} ALIAS ${target})
+  else()
+    add_library(ptxgen::${name} ALIAS ${target})
+  endif()
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+endfunction()
+
 # Makes a library of a folder's src/. ptxgen::NAME gives the headers under include/, which are
 # public, and ptxgen_NAME_internal also those under src/. A folder sees only those that it links.
 function(ptxgen_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
   add_library(ptxgen_${name} STATIC ${sources})
-  add_library(ptxgen::${name} ALIAS ptxgen_${name})
+  ptxgen_publish(ptxgen_${name} ${name})
   ptxgen_settings(ptxgen_${name})
   target_compile_features(ptxgen_${name} PUBLIC cxx_std_20)
-  target_include_directories(ptxgen_${name} PUBLIC include PRIVATE src)
+  target_include_directories(ptxgen_${name}
+    PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
+  # Hidden visibility still lets out the standard library's templates, made for our types.
+  target_link_options(ptxgen_${name} INTERFACE LINKER:--exclude-libs,libptxgen_${name}.a)
 
   add_library(ptxgen_${name}_internal INTERFACE)
   target_include_directories(ptxgen_${name}_internal INTERFACE src)
@@ -50,6 +63,5 @@ endfunction()
 function(ptxgen_executable target)
   add_executable(${target} ${ARGN})
   ptxgen_settings(${target})
-  # Where the GPU kit keeps the libraries that its machine may lack.
-  set_target_properties(${target} PROPERTIES BUILD_RPATH $ORIGIN/../lib)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endfunction()

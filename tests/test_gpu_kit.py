@@ -1,5 +1,6 @@
 """The GPU kit, rehearsed against the stand-in driver."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -23,11 +24,11 @@ def kit():
     return Path("made").rename("moved elsewhere")
 
 
-def test_the_kit_is_small_and_brings_its_libraries(kit):
+def test_the_kit_is_small_and_needs_only_the_c_and_cpp_runtimes(kit):
     assert sum(file.stat().st_size for file in kit.rglob("*")) < 40e6
-    loaded = call("ldd", kit / "bin" / "ptxgen").stdout
-    for library in (kit / "lib").glob("lib*"):
-        assert f"moved elsewhere/bin/../lib/{library.name}" in loaded
+    for program in (kit / "bin").iterdir():
+        needed = set(re.findall(r"lib([\w+]+)\.so\S* =>", call("ldd", program).stdout))
+        assert needed <= {"c", "m", "dl", "rt", "pthread", "gcc_s", "stdc++"}
 
 
 def test_the_kit_needs_a_gpu(kit):

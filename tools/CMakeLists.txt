@@ -11,6 +11,7 @@ target_link_libraries(ptxgen_support PUBLIC ptxgen::ptxgen)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 ptxgen_executable(ptxgen_cli ${cli_sources})
 set_target_properties(ptxgen_cli PROPERTIES OUTPUT_NAME ptxgen)
+ptxgen_publish(ptxgen_cli cli)
 set_source_files_properties(cli/command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
 target_link_libraries(ptxgen_cli PRIVATE
@@ -18,6 +19,7 @@ target_link_libraries(ptxgen_cli PRIVATE
 
 ptxgen_executable(ptx_lint lint/main.cpp lint/options.cpp support/files.cpp)
 set_target_properties(ptx_lint PROPERTIES OUTPUT_NAME ptx-lint)
+ptxgen_publish(ptx_lint lint)
 set_source_files_properties(lint/options.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
 target_include_directories(ptx_lint PRIVATE .)
