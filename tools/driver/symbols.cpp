@@ -1,6 +1,7 @@
 // The symbols that are not calls of their own, finding a call by name, and naming an error.
 #include <algorithm>
 #include <cctype>
+#include <type_traits>
 
 #include "driver/state.hpp"
 #include "driver/streams.hpp"
@@ -33,13 +34,14 @@ Result refuse(std::string_view call) {
 
 // A second symbol for a function is an indirect one, which spares spelling out its parameters.
 // The loader asks for it before a sanitizer has started.
-#define PTXGEN_EXPORT_AS(symbol, function)                                               \
-  [[gnu::no_sanitize("address", "thread")]] auto resolve_##symbol() { return function; } \
-  [[gnu::visibility("default"),                                                          \
-    gnu::ifunc("resolve_" #symbol)]] std::remove_pointer_t<decltype(function)>           \
-      symbol;
-
 // NOLINTBEGIN(bugprone-macro-parentheses)
+#define PTXGEN_EXPORT_AS(symbol, function)                                              \
+  using symbol##_type = std::remove_pointer_t<decltype(function)>;                      \
+  __attribute__((no_sanitize("address", "thread"))) symbol##_type* resolve_##symbol() { \
+    return function;                                                                    \
+  }                                                                                     \
+  __attribute__((visibility("default"), ifunc("resolve_" #symbol))) symbol##_type symbol;
+
 extern "C" {
 #define PER_THREAD(symbol, suffix) PTXGEN_EXPORT_AS(symbol##suffix, &PerThread<symbol>::call)
 #define EARLIER(name, since) PTXGEN_EXPORT_AS(name, &name##_v2)
