@@ -16,7 +16,9 @@
 namespace ptxgen {
 namespace {
 
-constexpr int kRounds = 31;
+using ops::Into;
+
+constexpr std::size_t kRounds = 31;
 constexpr std::size_t kCallsInRound = 4096;
 constexpr std::size_t kLayers = 32;
 
@@ -54,20 +56,24 @@ class Layers {
 
 class Report {
  public:
-  explicit Report(std::string_view filter) : filter_(filter) {
+  Report(const Device& gpu, std::string_view filter)
+      : stream_(gpu.create_stream()), filter_(filter) {
     const cuda::Driver& driver = cuda::Driver::usable();
     bare_ = nanoseconds_of([&](std::size_t /*call*/) {
       driver.cuLaunchKernel(nullptr, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr);
     });
-    fmt::print("A bare cuLaunchKernel takes {:.0f} ns. Above that:\n\n", bare_);
-    fmt::print("{:<56}{:>8}  {}\n", "call", "ns", "what it launches");
+    fmt::print("A bare cuLaunchKernel takes {:.0f} ns. Nanoseconds above that:\n\n", bare_);
+    fmt::print("{:<50}{:>12}{:>12}  {}\n", "call", "given out", "new result", "what it launches");
   }
 
-  template <class Call>
-  void add(std::string_view name, const Call& call) const {
+  /// `op` takes the call's number and where its result goes.
+  template <class Op>
+  void add(std::string_view name, const Layers& outs, const Op& op) const {
     if (name.find(filter_) == std::string_view::npos) return;
     ops::clear_kernel_cache();
-    call(0);
+    const auto given = [&](std::size_t call) { op(call, {outs[call], stream_}); };
+    const auto fresh = [&](std::size_t call) { op(call, {.stream = stream_}); };
+    given(0);
     const Module module = ops::cached_modules().front();
     std::string kernels;
     for (const Entry& entry : module.entries())
@@ -76,63 +82,62 @@ class Report {
     const auto maps = std::count_if(parameters.begin(), parameters.end(),
                                     [](const Parameter& parameter) { return parameter.is_array; });
     if (maps != 0) kernels += fmt::format(" with {} tensor maps", maps);
-    fmt::print("{:<56}{:>8.0f}  {}\n", name, nanoseconds_of(call) - bare_, kernels);
+    fmt::print("{:<50}{:>12.0f}{:>12.0f}  {}\n", name, nanoseconds_of(given) - bare_,
+               nanoseconds_of(fresh) - bare_, kernels);
   }
 
  private:
+  Stream stream_;
   std::string_view filter_;
   double bare_ = 0;
 };
 
 void measure(std::string_view filter) {
   const Device gpu = Device::open("cuda");
-  const Stream stream = gpu.create_stream();
-  const Report report(filter);
+  const Report report(gpu, filter);
 
   const Layers x(gpu, {4096, 4096});
   const Layers y(gpu, {4096, 4096});
   const Layers weights(gpu, {4096, 4096});
   const Layers row(gpu, {4096});
   const Layers few_columns(gpu, {4096, 64});
-  report.add("matmul 4096^3", [&](std::size_t i) {
-    ops::matmul(x[i], weights[i], {.into = {y[i], stream}});
+  report.add("matmul, 4096^3", y, [&](std::size_t i, Into into) {
+    ops::matmul(x[i], weights[i], {.into = std::move(into)});
   });
-  report.add("matmul 4096^3, new result",
-             [&](std::size_t i) { ops::matmul(x[i], weights[i], {.into = {.stream = stream}}); });
-  report.add("matmul 1x64x4096, split K, new result", [&](std::size_t i) {
-    ops::matmul(row[i], few_columns[i], {.into = {.stream = stream}});
+  report.add("matmul, 1x64x4096", Layers(gpu, {64}), [&](std::size_t i, Into into) {
+    ops::matmul(row[i], few_columns[i], {.into = std::move(into)});
   });
-  report.add("softmax", [&](std::size_t i) { ops::softmax(x[i], {y[i], stream}); });
-  report.add("layer_norm, new result", [&](std::size_t i) {
-    ops::layer_norm(x[i], {.gamma = row[i], .beta = row[i + 1], .into = {.stream = stream}});
+  report.add("softmax", y, [&](std::size_t i, const Into& into) { ops::softmax(x[i], into); });
+  report.add("layer_norm", y, [&](std::size_t i, Into into) {
+    ops::layer_norm(x[i], {.gamma = row[i], .beta = row[i + 1], .into = std::move(into)});
   });
-  report.add("bias_activation", [&](std::size_t i) {
-    ops::bias_activation(x[i], row[i], ops::Activation::Gelu, {y[i], stream});
+  report.add("bias_activation", y, [&](std::size_t i, const Into& into) {
+    ops::bias_activation(x[i], row[i], ops::Activation::Gelu, into);
   });
 
   const Shape heads{1, 16, 8192, 128};
   const Layers q(gpu, heads);
   const Layers k(gpu, heads);
   const Layers v(gpu, heads);
-  const Layers o(gpu, heads);
   const Layers token(gpu, {1, 16, 1, 128});
-  report.add("attention, prefill", [&](std::size_t i) {
-    ops::attention(q[i], k[i], v[i], {.causal = true, .into = {o[i], stream}});
+  const Layers attended(gpu, token[0].shape());
+  report.add("attention, prefill", Layers(gpu, heads), [&](std::size_t i, Into into) {
+    ops::attention(q[i], k[i], v[i], {.causal = true, .into = std::move(into)});
   });
-  report.add("attention, decode, split keys, new result", [&](std::size_t i) {
-    ops::attention(token[i], k[i], v[i], {.into = {.stream = stream}});
+  report.add("attention, decode", attended, [&](std::size_t i, Into into) {
+    ops::attention(token[i], k[i], v[i], {.into = std::move(into)});
   });
 
-  // Sizes that no recent call had must be checked and planned.
-  const auto size_for = [](std::size_t call) { return static_cast<s64>(4096 - call % 2048); };
-  report.add("unseen sizes, with two slices: matmul", [&](std::size_t i) {
-    ops::matmul(x[i].slice(0, 0, size_for(i)), weights[i],
-                {.into = {y[i].slice(0, 0, size_for(i)), stream}});
+  // A call unlike any recent one must be checked and planned. Attention's time includes its slices.
+  const auto unseen = [](std::size_t call) { return static_cast<s64>(4096 - call % 2048); };
+  report.add("matmul, another alpha at each call", y, [&](std::size_t i, Into into) {
+    ops::matmul(x[i], weights[i], {.alpha = static_cast<f32>(unseen(i)), .into = std::move(into)});
   });
-  report.add("unseen sizes, with two slices: attention, decode", [&](std::size_t i) {
-    ops::attention(token[i], k[i].slice(2, 0, size_for(i)), v[i].slice(2, 0, size_for(i)),
-                   {.into = {token[i + 1], stream}});
-  });
+  report.add("attention, decode, another length at each call", attended,
+             [&](std::size_t i, Into into) {
+               ops::attention(token[i], k[i].slice(2, 0, unseen(i)), v[i].slice(2, 0, unseen(i)),
+                              {.into = std::move(into)});
+             });
 }
 
 }  // namespace
