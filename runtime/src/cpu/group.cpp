@@ -59,8 +59,14 @@ void Group::restart() {
 }
 
 void Group::fill(Slot slot, u64 value) const {
-  const unsigned count = slot.bits == 1 ? kLanes : slot.bytes() / (slot.bits == 64 ? 8 : 4);
-  for (unsigned lane = 0; lane < count; ++lane) set(slot, lane, value);
+  if (slot.bits == 1)
+    return set_predicate(slot, ~LaneMask(), (value & 1) != 0 ? ~LaneMask() : LaneMask());
+  set(slot, 0, value);
+  if (slot.bits == 64) {
+    std::fill_n(reinterpret_cast<u64*>(bytes(slot)), slot.bytes() / sizeof(u64), value);
+  } else {
+    std::fill_n(words(slot), slot.bytes() / sizeof(u32), u32{words(slot)[0]});
+  }
 }
 
 Region Group::local_memory(unsigned lane) const {

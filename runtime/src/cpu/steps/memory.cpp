@@ -30,6 +30,18 @@ void load(const Step& step, Group& group, LaneMask lanes) {
   }
 }
 
+/// One parameter, named by a constant address. It is most of the work of a short block.
+template <class T>
+void load_parameter(const Step& step, Group& group, LaneMask lanes) {
+  if (!lanes || lanes != group.live()) return load<T>(step, group, lanes);
+  T value;
+  std::memcpy(&value,
+              locate_one(step, step.addresses[0], group, lanes.lowest(), sizeof value, sizeof value,
+                         Access::Read),
+              sizeof value);
+  group.fill(step.out[0], isa::extend(value, step.operation.type));
+}
+
 template <class T>
 void store(const Step& step, Group& group, LaneMask lanes) {
   PerLane<std::byte*> to;
@@ -72,6 +84,9 @@ void implement_memory(Step& step, const Simd& simd) {
   if (simd.gather_four != nullptr && size_of(type) == 4 && data.size() == 4 &&
       std::all_of(data.begin(), data.end(), is_row_of_words)) {
     step.action = reads ? move_four_words<Access::Read> : move_four_words<Access::Write>;
+  } else if (reads && data.size() == 1 && step.addresses[0].space == Space::Param &&
+             step.addresses[0].base.uniform) {
+    step.action = for_size(type, []<class T>(T) -> Action { return load_parameter<T>; });
   } else {
     step.action =
         for_size(type, [reads]<class T>(T) -> Action { return reads ? load<T> : store<T>; });
