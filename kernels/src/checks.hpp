@@ -6,6 +6,7 @@
 #include <bit>
 #include <numeric>
 #include <ptxgen/error.hpp>
+#include <ptxgen/strides.hpp>
 #include <ptxgen/target.hpp>
 #include <ptxgen/type.hpp>
 #include <string_view>
@@ -77,16 +78,12 @@ struct Axis {
 /// How many elements there are from an operand's first to its last.
 template <class Axes = std::initializer_list<Axis>>
 u64 reach_of(std::string_view kernel, std::string_view name, const Axes& axes) {
-  s64 last = 0;
-  bool is_empty = false;
+  detail::Reach reach(kMaxElements / 8);
   for (const auto& [size, stride] : axes) {
-    if (stride < 0 || stride > kMaxElements / 8 / std::max<s64>(size, 1)) {
+    if (!reach.add(size, stride))
       throw ShapeError(fmt::format("{}: {} cannot have a stride of {}", kernel, name, stride));
-    }
-    last += (size - 1) * stride;
-    is_empty |= size == 0;
   }
-  return is_empty ? 0 : static_cast<u64>(last + 1);
+  return reach.elements();
 }
 
 /// A product of sizes, as a number of blocks along x.

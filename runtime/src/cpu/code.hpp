@@ -12,6 +12,7 @@
 #include "cpu/simd/simd.hpp"
 #include "ir/ir.hpp"
 #include "isa/semantics.hpp"
+#include "launch/addresses.hpp"
 
 namespace ptxgen::cpu {
 
@@ -171,13 +172,6 @@ struct Code {
   std::size_t frame_bytes = 0;          ///< the entry's own local memory, for each thread
   std::size_t stack_bytes = 0;          ///< beyond that, for calls and `alloca`
 };
-
-/// Where generic addressing shows a state space. The windows lie where no host memory can.
-constexpr u64 window_of(Space space) {
-  return space == Space::Generic || space == Space::Global
-             ? 0
-             : u64{0xffff'ff00 + static_cast<u32>(space)} << 32;
-}
 
 /// A shared address has the rank of its block in the cluster above this many bits of offset.
 constexpr unsigned kSharedOffsetBits = 24;

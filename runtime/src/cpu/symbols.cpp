@@ -6,13 +6,13 @@
 #include <limits>
 #include <ptxgen/runtime/errors.hpp>
 
+#include "launch/addresses.hpp"
+
 namespace ptxgen::cpu {
 namespace {
 
 constexpr u64 kMaxFrameBytes = u64{512} * 1024;
 constexpr u64 kFrameAlignment = 16;
-/// Triton declares less, but its swizzles rely on this.
-constexpr u64 kDynamicSharedAlignment = 1024;
 /// Each of the two parts of reserved shared memory.
 constexpr u64 kReservedPartBytes = 512;
 

@@ -7,6 +7,8 @@
 #include <memory>
 #include <unordered_map>
 
+#include "launch/addresses.hpp"
+
 namespace ptxgen::validator {
 namespace {
 
@@ -18,8 +20,6 @@ using Role = isa::OperandRule::Role;
 /// Past either, a call stays a call.
 constexpr std::size_t kMaxInlinedSteps = 100'000;
 constexpr std::size_t kMaxCallDepth = 32;
-/// Triton declares less, but its swizzles rely on this.
-constexpr u64 kDynamicSharedAlignment = 1024;
 
 /// One inlined copy of a function.
 struct Frame {

@@ -2,22 +2,11 @@
 #pragma once
 
 #include "flow/program.hpp"
+#include "launch/addresses.hpp"
 
 namespace ptxgen::validator {
 
 constexpr u64 kLow32 = 0xffff'ffff;
-
-/// Where generic addressing shows a state space.
-constexpr u64 window_of(Space space) {
-  return space == Space::Generic || space == Space::Global ? 0 : u64{static_cast<u32>(space)} << 32;
-}
-
-constexpr Space space_at(u64 generic) {
-  const u64 window = generic >> 32;
-  const bool is_window =
-      window >= static_cast<u64>(Space::Shared) && window <= static_cast<u64>(Space::Param);
-  return is_window ? static_cast<Space>(window) : Space::Global;
-}
 
 /// Global buffers are numbered from 1, and each has its pointer in the middle of its own range.
 constexpr int kBufferShift = 40;

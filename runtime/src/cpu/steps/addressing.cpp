@@ -88,10 +88,8 @@ void watch(const Step& step, const Address& address, Group& group, LaneMask lane
 }  // namespace
 
 Pointer Pointer::generic(u64 address) {
-  for (const Space space : {Space::Shared, Space::Local, Space::Const, Space::Param}) {
-    if ((address & ~kLow32) == window_of(space)) return {space, address & kLow32, true};
-  }
-  return {Space::Global, address};
+  const Space space = space_at(address);
+  return space == Space::Global ? Pointer{space, address} : Pointer{space, address & kLow32, true};
 }
 
 Pointer Pointer::of(const Address& address, const Group& group, unsigned lane) {
