@@ -68,7 +68,7 @@ test-newest: configure
 	PTXGEN_BUILD=build/newest $(PYTEST_ON_ALL_CORES) -m 'not slow' $(TOOL_TESTS)
 
 test-models: everything
-	scripts/test-models $(PYTHON)
+	scripts/test-models
 
 test-packaging: everything
 	$(PYTEST) -m packaging tests/packaging

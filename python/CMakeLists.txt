@@ -8,7 +8,8 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(ptxgen_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN ptxgen ${sources})
 ptxgen_settings(ptxgen_python)
 target_link_libraries(ptxgen_python PRIVATE ptxgen::ptxgen)
-target_link_options(ptxgen_python PRIVATE LINKER:--exclude-libs,ALL)
+target_link_options(ptxgen_python PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_source_files_properties(src/module.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}")
 

@@ -17,8 +17,10 @@ Exported = tuple[object, bool]
 
 class Framework(ABC):
     name: str
-    empty: Callable[[Any, tuple[int, ...]], Any]
-    """A new row-major array of a shape, with the type and device of another."""
+
+    @abstractmethod
+    def empty(self, like: Any, *shape: int) -> Any:
+        """A new row-major array, with the type and device of another."""
 
     @abstractmethod
     def export(self, array: Any, is_written: bool) -> Exported:
@@ -40,8 +42,10 @@ class NumPy(Framework):
     name = "NumPy"
 
     def __init__(self) -> None:
-        self.empty = lambda like, shape: np.empty(shape, like.dtype.newbyteorder("="))
         self._exports_read_only = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+    def empty(self, like: Any, *shape: int) -> Any:
+        return np.empty(shape, like.dtype.newbyteorder("="))
 
     def export(self, array: Any, is_written: bool) -> Exported:
         if isinstance(array, np.ma.MaskedArray):
@@ -74,8 +78,10 @@ class PyTorch(Framework):
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
         self._is_grad_enabled = self._torch.is_grad_enabled
-        # The caching allocator's memory follows PyTorch's rules for streams and graphs.
-        self.empty = self._torch.Tensor.new_empty
+
+    def empty(self, like: Any, *shape: int) -> Any:
+        # PyTorch reads sizes one by one in two thirds of the time that it takes for a tuple.
+        return like.new_empty(*shape) if shape else like.new_empty(())
 
     def is_plain(self, array: Any) -> bool:
         return not (array.requires_grad and self._is_grad_enabled() or array.is_neg())
@@ -98,9 +104,8 @@ class CuPy(Framework):
 
     def __init__(self) -> None:
         self._cupy = sys.modules["cupy"]
-        self.empty = self._empty
 
-    def _empty(self, like: Any, shape: tuple[int, ...]) -> Any:
+    def empty(self, like: Any, *shape: int) -> Any:
         with like.device:
             return self._cupy.empty(shape, like.dtype)
 

@@ -159,7 +159,7 @@ void Operands::settle(std::string_view name, nb::handle array, const Framework* 
 }
 
 std::pair<nb::object, Tensor> Operands::make_result(const Shape& shape) {
-  nb::object array = framework_->empty(first_, to_python(shape));
+  nb::object array = framework_->empty(first_, *to_python(shape));
   const Framework& framework = *framework_of(array);
   Tensor tensor = view("the result", array, framework, true, framework.exchange != nullptr);
   return {std::move(array), std::move(tensor)};

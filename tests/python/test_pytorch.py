@@ -66,6 +66,7 @@ def test_out_is_written_in_place(place):
     check(whole[:, 1::2], x.double().softmax(-1))
     assert not whole[:, ::2].any()
     assert ptxgen.softmax(x[:0]).shape == (0, 8)
+    check(ptxgen.matmul(x[0], x[0]), x[0] @ x[0])
 
 
 @pytest.mark.parametrize("kind", [torch.nn.Parameter, WithoutExchange])

@@ -1,0 +1,97 @@
+"""A framework's streams, with a small framework of our own that needs only the Driver API."""
+
+import ctypes
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import BUILD, assert_close, call, stand_in
+from ptx_samples import SCALE
+
+import ptxgen
+from ptxgen import _frameworks
+
+NON_BLOCKING = 1
+
+
+class Array:
+    def __init__(self, tensor):
+        self.tensor = tensor
+
+
+class Toy(_frameworks.Framework):
+    name = "Toy"
+    current = ctypes.c_void_p()
+
+    def empty(self, like, *shape):
+        return Array(ptxgen.empty(shape, like.tensor.dtype, like.tensor.device))
+
+    def export(self, array, is_written):
+        return array.tensor.__dlpack__(stream=-1), False
+
+    def stream(self, gpu):
+        return self.current.value or 0
+
+
+@pytest.fixture
+def driver(device, monkeypatch):
+    """driver("cuInit", 0) makes a call, in the device's context."""
+    if not device.is_gpu:
+        pytest.skip("test_through_the_stand_in runs this")
+    monkeypatch.setitem(_frameworks.FRAMEWORKS, (__name__, "Array"), Toy)
+    library = ctypes.CDLL("libcuda.so.1")
+
+    def checked(name, *arguments):
+        assert getattr(library, name)(*arguments) == 0, name
+
+    context = ctypes.c_void_p()
+    checked("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
+    checked("cuCtxPushCurrent_v2", context)
+    checked("cuStreamCreate", ctypes.byref(Toy.current), NON_BLOCKING)
+    yield checked
+    checked("cuStreamDestroy_v2", Toy.current)
+    checked("cuCtxPopCurrent_v2", ctypes.byref(context))
+    checked("cuDevicePrimaryCtxRelease_v2", 0)
+
+
+@contextmanager
+def capture(driver):
+    """Gives a function that replays what the block queued on the current stream."""
+    graph, ready = ctypes.c_void_p(), ctypes.c_void_p()
+    driver("cuStreamBeginCapture_v2", Toy.current, 0)
+    yield lambda: driver("cuGraphLaunch", ready, Toy.current)
+    driver("cuStreamEndCapture", Toy.current, ctypes.byref(graph))
+    driver("cuGraphInstantiateWithFlags", ctypes.byref(ready), graph, ctypes.c_uint64(0))
+
+
+def test_calls_go_to_the_current_stream(device, driver, normal):
+    values = normal(1, 4096), normal(4096, 32), np.zeros((1, 32), "f4")
+    a, b, c = (Array(ptxgen.tensor(each, device=device)) for each in values)
+    program = ptxgen.load(SCALE)
+    with capture(driver) as replay:
+        ptxgen.matmul(a, b, out=c)
+        program.launch(c, 2.0, grid=1, block=32)
+    assert not c.tensor.numpy().any()
+    replay()
+    assert_close(c.tensor.numpy(), 2 * values[0].astype("f8") @ values[1])
+
+
+def test_the_framework_makes_the_result(device, driver):
+    x = Array(ptxgen.zeros([2, 4], device=device))
+    device.synchronize()
+    assert (ptxgen.softmax(x).tensor.numpy() == 0.25).all()
+    with pytest.raises(ptxgen.ArgumentError, match="bias is ptxgen's.*Toy's stream"):
+        ptxgen.bias_activation(x, x.tensor)
+
+
+def test_through_the_stand_in():
+    if not (BUILD / "stand-in").exists():
+        pytest.skip("no build folder here")
+    files = [Path(__file__).with_name(f"test_{name}.py") for name in ("ptx", "streams", "tensors")]
+    done = call(
+        *[sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-k", "not stand_in", *files],
+        env={**stand_in(), "PTXGEN_TEST_DEVICE": "cuda"},
+    )
+    assert "skipped" not in done.stdout
