@@ -46,9 +46,11 @@ def zeros(shape: Sequence[int], dtype: str = "f32", device: Device | str = "auto
 
 def tensor(values: ArrayLike, dtype: str | None = None, device: Device | str = "auto") -> Tensor:
     """A row-major copy of host data, in its own type or converted as NumPy would."""
-    host = np.asarray(values)
-    dtype = _checked(dtype or _PTX_NAMES.get(host.dtype.name, host.dtype.name))
-    if dtype == "bf16":
+    if dtype is None:
+        values = np.asarray(values)
+        dtype = _PTX_NAMES.get(values.dtype.name, values.dtype.name)
+    if _checked(dtype) == "bf16":
         # NumPy has no such type, so the device rounds.
-        return _core.copy(tensor(host, "f32", device), out=empty(host.shape, dtype, device))
-    return _core.upload(np.asarray(host, _NUMPY_NAMES[dtype], order="C"), as_device(device))
+        wide = tensor(values, "f32", device)
+        return _core.copy(wide, out=empty(wide.shape, dtype, device))
+    return _core.upload(np.asarray(values, _NUMPY_NAMES[dtype], order="C"), as_device(device))

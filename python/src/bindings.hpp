@@ -10,11 +10,12 @@
 #include <ptxgen/ops/tensor.hpp>
 #include <string_view>
 
+#include "gil.hpp"
+
 namespace ptxgen::python {
 
 namespace nb = nanobind;
 using namespace nb::literals;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void translate_errors();
 void bind_devices(nb::module_& module);

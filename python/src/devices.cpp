@@ -19,7 +19,7 @@ void print(std::string_view text) {
 
 Device open(std::string_view name, DeviceOptions options = {}) {
   options.print = print;
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   return Device::open(name, options);
 }
 
@@ -70,7 +70,8 @@ void bind_devices(nb::module_& module) {
       .def_prop_ro("is_gpu", &Device::is_gpu)
       .def_prop_ro("fallback_reason", &Device::fallback_reason,
                    "Why 'auto' gave the CPU, if it did.")
-      .def("synchronize", &Device::synchronize, WithoutGil(), "Waits for all of its streams.")
+      .def("synchronize", &Device::synchronize, nb::call_guard<WithoutGil>(),
+           "Waits for all of its streams.")
       .def(
           "__eq__", [](const Device& one, const Device& other) { return one == other; },
           nb::is_operator())

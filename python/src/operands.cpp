@@ -24,6 +24,11 @@ namespace {
 
 constexpr std::string_view kOwnName = "ptxgen";
 
+template <class... Values>
+nb::object call(const nb::object& function, const Values&... values) {
+  return surviving_shutdown([&] { return function(values...); });
+}
+
 const dlpack::Exchange* exchange_of(nb::handle type) {
   constexpr const char* kCapsuleName = "dlpack_exchange_api";
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
@@ -85,7 +90,7 @@ void Operands::refuse(std::string_view name, std::string_view reason) const {
 
 Tensor Operands::take(std::string_view name, nb::handle array, bool is_written) {
   if (nb::isinstance<Tensor>(array)) {
-    const Tensor& tensor = *nb::inst_ptr<Tensor>(array);
+    const Tensor& tensor = nb::cast<const Tensor&>(array);
     if (device_ == nullptr) device_ = &tensor.device();
     const bool decides_options = !first_.is_valid();
     settle(name, array, nullptr, tensor.device().id());
@@ -101,7 +106,7 @@ Tensor Operands::take(std::string_view name, nb::handle array, bool is_written) 
             .c_str());
   }
   const bool is_plain =
-      framework->exchange != nullptr && framework->is_plain(array).ptr() == Py_True;
+      framework->exchange != nullptr && call(framework->is_plain, array).ptr() == Py_True;
   return view(name, array, *framework, is_written, is_plain);
 }
 
@@ -111,7 +116,7 @@ Tensor Operands::view(std::string_view name, nb::handle array, const Framework& 
   bool is_bf16 = false;
   try {
     if (!is_plain) {
-      const nb::object exported = framework.export_array(array, is_written);
+      const nb::object exported = call(framework.export_array, array, is_written);
       described = array_in(nb::cast<nb::capsule>(capsules_.emplace_back(exported[0])));
       is_bf16 = nb::cast<bool>(exported[1]);
     } else if (framework.exchange->describe(array.ptr(), &described) != 0) {
@@ -159,7 +164,8 @@ void Operands::settle(std::string_view name, nb::handle array, const Framework* 
 }
 
 std::pair<nb::object, Tensor> Operands::make_result(const Shape& shape) {
-  nb::object array = framework_->empty(first_, *to_python(shape));
+  nb::object array =
+      surviving_shutdown([&] { return framework_->empty(first_, *to_python(shape)); });
   const Framework& framework = *framework_of(array);
   Tensor tensor = view("the result", array, framework, true, framework.exchange != nullptr);
   return {std::move(array), std::move(tensor)};
@@ -169,7 +175,7 @@ std::optional<Stream> Operands::stream() const {
   if (framework_ == nullptr || !device_->is_gpu()) return std::nullopt;
   void* native = nullptr;
   if (framework_->exchange == nullptr) {
-    native = pointer_to(nb::cast<u64>(framework_->stream(device_->id())));
+    native = pointer_to(nb::cast<u64>(call(framework_->stream, device_->id())));
   } else if (framework_->exchange->current_stream(nb::device::cuda::value, device_->id(),
                                                   &native) != 0) {
     nb::raise_python_error();

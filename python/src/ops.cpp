@@ -33,10 +33,7 @@ nb::object run(Operands& operands, nb::handle out, const ShapeOfResult& shape, o
     std::tie(result, into.out) = operands.make_result(shape());
   }
   into.stream = operands.stream();
-  Tensor made = [&] {
-    const nb::gil_scoped_release released;
-    return op();
-  }();
+  Tensor made = without_gil(op);
   return result.is_valid() ? std::move(result) : nb::cast(std::move(made));
 }
 
@@ -164,9 +161,9 @@ void bind_ops(nb::module_& module) {
              "activation(x + bias), where the bias broadcasts to x. 'gelu' is the tanh form.");
   bind_unary(module, "copy", ops::copy,
              "A row-major copy, or into `out`, a copy that broadcasts and converts.");
-  module.def("cached_kernels", cached_kernels, WithoutGil(),
+  module.def("cached_kernels", cached_kernels, nb::call_guard<WithoutGil>(),
              "The names of the kernels that ops have compiled and kept, in that order.");
-  module.def("clear_kernel_cache", ops::clear_kernel_cache, WithoutGil());
+  module.def("clear_kernel_cache", ops::clear_kernel_cache, nb::call_guard<WithoutGil>());
 }
 
 }  // namespace ptxgen::python

@@ -60,7 +60,7 @@ class Loaded {
     inspection.sanitize |= device.options().inspection.sanitize;
     const Program& program = program_on(device);
     const RunOptions options{.stream = operands.stream(), .inspection = std::move(inspection)};
-    const nb::gil_scoped_release released;
+    const WithoutGil released;
     program.run(launch, options);
   }
 
@@ -72,10 +72,7 @@ class Loaded {
   const Program& program_on(const Device& device) {
     if (const auto found = programs_.find(device.id()); found != programs_.end())
       return found->second;
-    Program program = [&] {
-      const nb::gil_scoped_release released;
-      return device.load(module_);
-    }();
+    Program program = without_gil([&] { return device.load(module_); });
     return programs_.try_emplace(device.id(), std::move(program)).first->second;
   }
 
@@ -86,10 +83,7 @@ class Loaded {
 
 Loaded load(const nb::bytes& text, const std::string& name, std::optional<Device> device) {
   std::string copied(text.c_str(), text.size());
-  Module module = [&] {
-    const nb::gil_scoped_release released;
-    return Module::parse(std::move(copied), name);
-  }();
+  Module module = without_gil([&] { return Module::parse(std::move(copied), name); });
   return {std::move(module), std::move(device)};
 }
 
@@ -99,10 +93,7 @@ nb::list lint(const nb::bytes& text, const std::string& name, const nb::dict& bl
   for (const auto& [entry, block] : blocks)
     options.blocks.emplace(nb::str(entry).c_str(), extent_of("block", block));
   const std::string_view view(text.c_str(), text.size());
-  const Report report = [&] {
-    const nb::gil_scoped_release released;
-    return validate(view, name, options);
-  }();
+  const Report report = without_gil([&] { return validate(view, name, options); });
   nb::list findings;
   for (const Finding& finding : report.findings()) findings.append(to_python(finding));
   return findings;

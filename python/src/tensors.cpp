@@ -94,12 +94,17 @@ nb::object to_dlpack(const Tensor& tensor, std::optional<s64> stream, const nb::
 
 nb::object to_numpy(const Tensor& tensor) {
   const Device& cpu = plain_device(-1);
-  const Tensor host = [&] {
-    const nb::gil_scoped_release released;
+  const Tensor host = without_gil([&] {
     return (tensor.type() == Type::BF16 ? ops::convert(tensor, Type::F32) : tensor).to(cpu);
-  }();
+  });
   const nb::object array = shared_as<nb::numpy>(host);
   return host.span().address == tensor.span().address ? array.attr("copy")() : array;
+}
+
+/// NumPy converts the result to the type that it asked for.
+nb::object for_numpy(const Tensor& tensor, nb::handle /*dtype*/, std::optional<bool> copy) {
+  if (copy == false) throw ArgumentError("only numpy.from_dlpack takes a tensor without a copy");
+  return to_numpy(tensor);
 }
 
 Tensor upload(nb::handle array, const Device& device) {
@@ -107,7 +112,7 @@ Tensor upload(nb::handle array, const Device& device) {
   const Tensor host = operands.input("values", array);
   if (host.device().is_gpu() || !host.is_contiguous())
     throw ArgumentError("only a row-major array of the host's can be uploaded");
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   Tensor tensor = Tensor::empty(device, host.type(), host.shape());
   device.borrow(pointer_to(tensor.span().address), host.bytes())
       .write({static_cast<const std::byte*>(pointer_to(host.span().address)), host.bytes()});
@@ -130,6 +135,7 @@ void bind_tensors(nb::module_& module) {
       .def("view", viewed, "shape"_a, "The same elements in another shape. One size may be -1.")
       .def("transpose", &Tensor::transpose, "axis"_a = -2, "other"_a = -1)
       .def("numpy", to_numpy, "Waits for the device, and gives a copy. bf16 comes as float32.")
+      .def("__array__", for_numpy, "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack__", to_dlpack, nb::kw_only(), "stream"_a = nb::none(), "options"_a)
       .def("__dlpack_device__",
            [](const Tensor& tensor) {
@@ -146,13 +152,13 @@ void bind_tensors(nb::module_& module) {
       [](Shape shape, std::string_view dtype, const Device& device) {
         return Tensor::empty(device, require_type(dtype), std::move(shape));
       },
-      "shape"_a, "dtype"_a, "device"_a, WithoutGil());
+      "shape"_a, "dtype"_a, "device"_a, nb::call_guard<WithoutGil>());
   module.def(
       "zeros",
       [](Shape shape, std::string_view dtype, const Device& device) {
         return Tensor::zeros(device, require_type(dtype), std::move(shape));
       },
-      "shape"_a, "dtype"_a, "device"_a, WithoutGil());
+      "shape"_a, "dtype"_a, "device"_a, nb::call_guard<WithoutGil>());
   module.def("upload", upload, "array"_a, "device"_a);
 }
 

@@ -247,6 +247,22 @@ sys.exit(os.wait()[1] != 0)
     call(sys.executable, "-W", "ignore", "-c", script)
 
 
+def test_python_can_exit_while_daemon_threads_work():
+    script = """
+import threading, numpy as np, ptxgen
+x, has_begun = np.ones((64, 64), "f4"), threading.Barrier(5)
+def work():
+    ptxgen.softmax(x)
+    has_begun.wait()
+    while True:
+        ptxgen.softmax(x)
+for _ in range(4):
+    threading.Thread(target=work, daemon=True).start()
+has_begun.wait()
+"""
+    assert call(sys.executable, "-c", script).stderr == ""
+
+
 def test_importing_loads_no_framework_and_no_driver():
     script = """
 import sys, ptxgen

@@ -21,7 +21,7 @@ def compare(stub, compiled):
     named = {each.name: each for each in stub.body if hasattr(each, "name")}
     public = {name for name in vars(compiled) if not name.startswith("_")}
     assert {name for name in named if not name.startswith("_")} == public
-    for name in public | {"__init__", "__dlpack__"} & set(named):
+    for name in public | {"__init__", "__array__", "__dlpack__"} & set(named):
         member = getattr(compiled, name)
         if isinstance(member, type):
             compare(named[name], member)

@@ -27,7 +27,8 @@ def test_both_ways_copy(device):
     tensor = ptxgen.tensor(values, device=device)
     values[0] = 2
     tensor.numpy()[1] = 3
-    assert_array_equal(tensor.numpy(), [1, 1, 1, 1])
+    np.asarray(tensor)[2] = 4
+    assert np.asarray(tensor, "f8").tobytes() == np.ones(4).tobytes()
     assert_array_equal(ptxgen.zeros([2], "s32", device).numpy(), [0, 0])
 
 
