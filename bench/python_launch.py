@@ -52,7 +52,7 @@ def pass_off_as_cuda(torch: Any) -> None:
     table = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(
         torch.Tensor.__dlpack_c_exchange_api__, name
     )
-    table = relabel(("as_if_cuda", ctypes.CDLL(BUILD / "python" / "libas_if_cuda.so")))(table)
+    table = relabel(("as_if_cuda", ctypes.CDLL(f"{BUILD}/python/libas_if_cuda.so")))(table)
     capsule = wrap(("PyCapsule_New", ctypes.pythonapi))(table, name, None)
     torch.Tensor.__dlpack_c_exchange_api__ = capsule
 
@@ -69,7 +69,7 @@ def main() -> None:
     is_real = parser.parse_args().gpu
     if not is_real:
         os.environ["PTXGEN_CACHE_DIR"] = ""
-        ctypes.CDLL(BUILD / "bench" / "null-driver" / "libcuda.so.1")
+        ctypes.CDLL(f"{BUILD}/bench/null-driver/libcuda.so.1")
     device = ptxgen.Device("cuda")
 
     kinds: dict[str, dict[str, Any]] = {

@@ -22,12 +22,21 @@ from typing import Literal
 import numpy as np
 from huggingface_hub import snapshot_download
 from numpy.typing import NDArray
+from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 import ptxgen
 from ptxgen import Tensor
 
+SETTINGS = [
+    "activation_function",
+    "layer_norm_epsilon",
+    "n_embd",
+    "n_head",
+    "n_layer",
+    "n_positions",
+]
 ACTIVATIONS: dict[str, Literal["gelu", "gelu-erf", "relu", "silu"]] = {
     "gelu_new": "gelu",
     "gelu_fast": "gelu",
@@ -72,11 +81,13 @@ def read_weights(folder: Path) -> dict[str, NDArray[np.generic]]:
     files = sorted(folder.glob("model*.safetensors"))
     if not files:
         raise ValueError(f"{folder} has no model.safetensors")
-    return {
-        name.removeprefix("transformer."): array
-        for file in files
-        for name, array in load_file(file).items()
-    }
+    weights = {}
+    for file in files:
+        try:
+            weights.update(load_file(file))
+        except (SafetensorError, TypeError) as error:
+            raise ValueError(f"{file} cannot be read as f32 or f16 weights: {error}") from None
+    return {name.removeprefix("transformer."): array for name, array in weights.items()}
 
 
 class Gpt2:
@@ -86,6 +97,8 @@ class Gpt2:
         config = json.loads((folder / "config.json").read_text())
         if config.get("model_type") != "gpt2":
             raise ValueError(f"the model is a {config.get('model_type')}, not a gpt2")
+        if missing := [key for key in SETTINGS if key not in config]:
+            raise ValueError(f"config.json has no {', '.join(missing)}")
         if config["activation_function"] not in ACTIVATIONS:
             raise ValueError(f"there is no kernel for {config['activation_function']}")
         self.activation = ACTIVATIONS[config["activation_function"]]

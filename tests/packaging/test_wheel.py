@@ -17,7 +17,7 @@ a, b = np.arange(12, dtype="f4").reshape(3, 4), np.arange(20, dtype="f4").reshap
 assert (ptxgen.matmul(a, b) == a @ b).all()
 c = ptxgen.matmul(ptxgen.tensor(a), ptxgen.tensor(b))
 assert (c.numpy() == a @ b).all()
-assert ptxgen.lint(ptxgen.emit("gemm", m=3, n=5, k=4)) == []
+assert ptxgen.load(ptxgen.emit("gemm", m=3, n=5, k=4)).entries == ["gemm"]
 print(c.device.label)
 """
 
@@ -46,6 +46,7 @@ def run(cached_build, monkeypatch):
 def check_installation(run):
     run("python", "-c", GEMM)
     assert run("ptxgen", "emulate", "--", "venv/bin/python", "-c", GEMM) == "cuda:0\n"
+    assert "stand-in" in run("ptxgen", "emulate", "--", "venv/bin/ptxgen", "devices")
     run("ptx-lint", "-", input=run("ptxgen", "emit", "softmax", "--rows", 1, "--cols", 64))
     assert run("ptx-lint", "-", input="not PTX", status=1)
 

@@ -120,5 +120,7 @@ def test_the_script(tmp_path):
 
     assert "prompt is empty" in run("", status=1).stderr
     assert "takes 128 tokens, not 200" in run("x" * 200, status=1).stderr
+    (tmp_path / "model.safetensors").write_text("cut short")
+    assert "model.safetensors cannot be read" in run(status=1).stderr
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "llama"}))
     assert "a llama, not a gpt2" in run(status=1).stderr
