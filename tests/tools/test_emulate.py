@@ -72,7 +72,7 @@ def test_a_rule_can_be_left_out(bindings):
 
 
 def test_the_rules_of_the_driver_hold(bindings):
-    rules = ["-m", "pytest", "-p", "no:cacheprovider", HERE / "driver_rules.py"]
+    rules = ["-m", "pytest", "-p", "no:cacheprovider", "--basetemp=rules", HERE / "driver_rules.py"]
     early = emulate_python(*rules, options=["--gpus", 2, "--sanitize"]).stdout
     assert "passed, 2 skipped" in early
     # One of the tests that need this schedule makes a fault.

@@ -17,7 +17,8 @@ def gemm(*options, env=None, **arrays):
 @pytest.mark.parametrize(
     "m, n, k",
     [(1, 1, 1), (2, 3, 5), (1, 509, 127), (257, 1, 263), (131, 257, 67), (64, 72, 4099)]
-    + [(256, 256, 256), (1021, 1019, 31), (1024, 1024, 1024)],
+    + [(256, 256, 256)]
+    + [pytest.param(*shape, marks=pytest.mark.sweep) for shape in [(1021, 1019, 31), [1024] * 3]],
 )
 def test_matches_numpy(normal, dtype, m, n, k):
     a, b = normal(m, k), normal(k, n)
