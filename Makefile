@@ -97,7 +97,7 @@ configure:
 	@scripts/install-dependencies build
 	@cmake --preset default $(CONFIGURE)
 
-# The package is built for the Python that runs the tests.
+# The package is built for the Python that runs the tests. -U forgets any other's headers.
 everything: configure
-	@cmake --preset default -DPTXGEN_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
+	@cmake --preset default -U '_Python_*' -DPTXGEN_BUILD_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
 	@$(BUILD) default
