@@ -41,7 +41,7 @@ ptxgen_headers_of(fmt PROOF fmt/std.h REPOSITORY fmtlib/fmt TAG 11.2.0 FOLDER in
 target_compile_definitions(ptxgen_fmt INTERFACE
   "FMT_BEGIN_NAMESPACE=namespace fmt { inline namespace in_ptxgen {" "FMT_END_NAMESPACE=}}")
 
-# Only Highway's vector operations are used, and those are all inlined.
+# Only Highway's vector operations are used, which need no library.
 ptxgen_headers_of(hwy PROOF hwy/per_target.h REPOSITORY google/highway TAG 1.3.0 FOLDER .)
 
 if(PTXGEN_BUILD_TOOLS)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -119,6 +120,16 @@ def test_the_libraries_neither_leak_nor_print_nor_exit(prefix):
     assert not re.findall(r"\bfmt::(?!in_ptxgen::)\w+|\bhwy::\w+", symbols("-g", *archives))
     called = set(re.findall(r" U (\S+)", symbols("-u", *archives)))
     assert not called & {"exit", "_exit", "printf", "puts", "perror", "std::cout", "std::cerr"}
+
+
+def test_without_optimisation_highway_is_still_neither_needed_nor_leaked():
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    (command,) = (each["command"] for each in commands if each["file"].endswith("simd/simd.cpp"))
+    words = shlex.split(command)
+    words[words.index("-o") + 1] = "simd.o"
+    call(*words, "-O0", "-UNDEBUG", "-w")
+    assert "hwy" not in symbols("-u", "simd.o")
+    assert "hwy::" not in symbols("-g", "simd.o")
 
 
 def test_the_stripped_library_is_under_ten_megabytes():
