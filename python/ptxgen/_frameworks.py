@@ -29,8 +29,13 @@ class Framework(ABC):
         It waits for no stream. An exception says why the array cannot be passed.
         """
 
+    # DLPack's C exchange API, if the type has it, takes the place of export() where both of these
+    # find nothing that it would miss. The first is asked once for each call.
+
+    def is_watched(self) -> bool:
+        return False
+
     def is_plain(self, array: Any) -> bool:
-        """Whether DLPack's C exchange API, if the type has it, says all that there is to know."""
         return False
 
     def stream(self, gpu: int) -> int:
@@ -78,10 +83,17 @@ class PyTorch(Framework):
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
         self._is_grad_enabled = self._torch.is_grad_enabled
+        self._is_tracing = self._torch._C._is_tracing
+        self._is_in_mode = self._torch.utils._python_dispatch.is_in_torch_dispatch_mode
+        self._forward_ad = self._torch.autograd.forward_ad
 
     def empty(self, like: Any, *shape: int) -> Any:
         # PyTorch reads sizes one by one in two thirds of the time that it takes for a tuple.
         return like.new_empty(*shape) if shape else like.new_empty(())
+
+    def is_watched(self) -> bool:
+        has_duals: bool = self._forward_ad._current_level >= 0
+        return has_duals or self._is_tracing() or self._is_in_mode()
 
     def is_plain(self, array: Any) -> bool:
         return not (array.requires_grad and self._is_grad_enabled() or array.is_neg())
@@ -91,6 +103,11 @@ class PyTorch(Framework):
             raise BufferError(
                 "it requires a gradient, which would be lost; use detach() or torch.no_grad()"
             )
+        if self._forward_ad.unpack_dual(array).tangent is not None:
+            raise BufferError("it has a tangent, which would be lost")
+        tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")
+        if self._is_tracing() or (tracer and tracer.get_proxy_mode()):
+            raise BufferError("a trace would miss the call; wrap it in torch.library.custom_op")
         if array.is_neg() and is_written:
             raise BufferError("a kernel may write to it, and it is a negated view")
         return self._torch.utils.dlpack.to_dlpack(array.detach().resolve_neg()), False

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from . import _core
 from ._core import Device, Program
+from ._devices import as_device
+from ._errors import ArgumentError
 from ._records import Finding
-from ._tensors import as_device
 
 Source = str | bytes | os.PathLike[str]
 Extent = int | Sequence[int]
@@ -18,6 +19,8 @@ def _text_and_name(ptx: Source) -> tuple[bytes, str]:
         return Path(ptx).read_bytes(), os.fsencode(ptx).decode(errors="replace")
     if not isinstance(ptx, str | bytes):
         raise TypeError(f"PTX is a str, bytes or a path, not {type(ptx).__name__}")
+    if isinstance(ptx, str) and ptx.endswith(".ptx") and "\n" not in ptx:
+        raise ArgumentError(f"a str is taken as PTX; for the file, give pathlib.Path({ptx!r})")
     # NVRTC's PTX ends as a C string does.
     return (ptx.encode() if isinstance(ptx, str) else ptx).rstrip(b"\0"), "<ptx>"
 

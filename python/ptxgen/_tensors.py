@@ -1,13 +1,13 @@
 """Making the module's own tensors, which put data on a GPU without any framework."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
 from ._core import Device, Tensor
+from ._devices import as_device
 from ._errors import ArgumentError
 
 _NUMPY_NAMES = {
@@ -19,29 +19,24 @@ _NUMPY_NAMES = {
 _PTX_NAMES = {numpy: ptx for ptx, numpy in _NUMPY_NAMES.items()}
 
 
-@cache
-def _opened(name: str) -> Device:
-    return Device(name)
-
-
-def as_device(device: Device | str) -> Device:
-    return _opened(device) if isinstance(device, str) else device
-
-
 def _checked(dtype: str) -> str:
     if dtype not in _NUMPY_NAMES:
         raise ArgumentError(f"a tensor holds one of {', '.join(_NUMPY_NAMES)}, not {dtype}")
     return dtype
 
 
-def empty(shape: Sequence[int], dtype: str = "f32", device: Device | str = "auto") -> Tensor:
+def _axes(shape: int | Sequence[int]) -> Sequence[int]:
+    return [shape] if isinstance(shape, int) else shape
+
+
+def empty(shape: int | Sequence[int], dtype: str = "f32", device: Device | str = "auto") -> Tensor:
     """A row-major tensor that holds anything. `dtype` is a PTX type: "f16", "bf16", "s32"."""
-    return _core.empty(shape, _checked(dtype), as_device(device))
+    return _core.empty(_axes(shape), _checked(dtype), as_device(device))
 
 
-def zeros(shape: Sequence[int], dtype: str = "f32", device: Device | str = "auto") -> Tensor:
+def zeros(shape: int | Sequence[int], dtype: str = "f32", device: Device | str = "auto") -> Tensor:
     """A row-major tensor of zeros."""
-    return _core.zeros(shape, _checked(dtype), as_device(device))
+    return _core.zeros(_axes(shape), _checked(dtype), as_device(device))
 
 
 def tensor(values: ArrayLike, dtype: str | None = None, device: Device | str = "auto") -> Tensor:

@@ -14,11 +14,11 @@ import numpy as np
 
 from . import _core
 from ._errors import ArgumentError, Unsupported
-from ._ptx import load
+from ._ptx import Extent, load
 from ._records import TensorMap
 from ._tensors import empty
 
-Grid = Sequence[int] | Callable[[dict[str, Any]], Sequence[int]]
+Grid = Extent | Callable[[dict[str, Any]], Extent]
 
 _FLOATS: dict[str, Callable[[float], object]] = {
     "fp16": np.float16,
@@ -123,6 +123,15 @@ def _parameters(kind: Any, value: Any, layouts: Iterator[dict[str, Any]]) -> Ite
         yield value
 
 
+def _writable_copy(array: Any) -> Any:
+    """It has the same strides, since the kernel was told those."""
+    reach = sum((size - 1) * step for size, step in zip(array.shape, array.strides, strict=True))
+    memory = np.empty(max(reach, 0) + array.itemsize, "u1")
+    copy = np.ndarray(array.shape, array.dtype, memory, strides=array.strides)
+    copy[...] = array
+    return copy
+
+
 @lru_cache(maxsize=64)
 def _loaded(ptx: str) -> _core.Program:
     return load(ptx, "cpu")
@@ -154,6 +163,8 @@ def run_triton(
 
     if callable(grid):
         grid = grid({**bound, **dict(zip(kernel.arg_names, arguments, strict=False)), **named})
+    if isinstance(grid, int):
+        grid = [grid]
     if 0 in grid:
         return compiled
     # A program is a cluster of blocks along x.
@@ -166,8 +177,16 @@ def run_triton(
     for size in (facts.global_scratch_size, facts.profile_scratch_size):
         parameters.append(empty([size * math.prod(blocks)], "u8", "cpu") if size else None)
 
+    # The interpreter cannot keep a kernel from writing to its arguments.
+    copies = {
+        id(each): (each, _writable_copy(each))
+        for each in parameters
+        if isinstance(each, np.ndarray)
+        and not each.flags.writeable
+        and min(each.strides, default=0) >= 0
+    }
     _loaded(compiled.asm["ptx"]).launch(
-        *parameters,
+        *(copies[id(each)][1] if id(each) in copies else each for each in parameters),
         grid=blocks,
         block=32 * facts.num_warps,
         cluster=facts.num_ctas,
@@ -176,4 +195,6 @@ def run_triton(
         disable=disable,
         max_steps=max_steps,
     )
+    if any(array.tobytes() != copy.tobytes() for array, copy in copies.values()):
+        raise ArgumentError(f"{facts.name} wrote to a read-only array")
     return compiled

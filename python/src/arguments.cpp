@@ -26,7 +26,7 @@ Number float_for(f64 value, const Parameter& parameter) {
 
 Number numpy_scalar(const std::string& name, nb::handle value) {
   const nb::object array = nb::module_::import_("numpy").attr("asarray")(value);
-  Operands operands("launch", nullptr);
+  Operands operands("launch");
   const Tensor tensor = operands.input(name, array);
   Number number{tensor.type()};
   std::memcpy(&number.bits, pointer_to(tensor.span().address), tensor.bytes());

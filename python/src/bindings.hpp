@@ -25,6 +25,8 @@ void bind_ptx(nb::module_& module);
 
 /// The device with that Device::id() and no options, which is opened on first use.
 const Device& plain_device(int id);
+/// The `ptxgen.Device` that a name stands for now.
+nb::object as_device(nb::handle name);
 
 inline void* pointer_to(u64 address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)

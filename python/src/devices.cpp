@@ -56,6 +56,10 @@ const Device& plain_device(int id) {
   return opened.try_emplace(id, std::move(device)).first->second;
 }
 
+nb::object as_device(nb::handle name) {
+  return nb::module_::import_("ptxgen._devices").attr("as_device")(name);
+}
+
 void bind_devices(nb::module_& module) {
   nb::class_<Device>(module, "Device", nb::is_final(),
                      "A GPU, or the CPU running the same PTX on an interpreter.")
@@ -72,6 +76,8 @@ void bind_devices(nb::module_& module) {
                    "Why 'auto' gave the CPU, if it did.")
       .def("synchronize", &Device::synchronize, nb::call_guard<WithoutGil>(),
            "Waits for all of its streams.")
+      .def("trim_pool", &Device::trim_pool, nb::call_guard<WithoutGil>(),
+           "Waits, and gives the memory that tensors and ops have freed back to the driver.")
       .def(
           "__eq__", [](const Device& one, const Device& other) { return one == other; },
           nb::is_operator())

@@ -12,6 +12,7 @@ namespace ptxgen::python {
 struct Framework {
   nb::object type;
   std::string name;
+  nb::object is_watched;
   nb::object is_plain;
   nb::object export_array;
   nb::object empty;
@@ -46,10 +47,10 @@ const Framework* framework_of(nb::handle object) {
   if (const auto found = known.find(type.ptr()); found != known.end()) return &found->second;
   const nb::object rules = nb::module_::import_("ptxgen._frameworks").attr("framework_of")(type);
   if (rules.is_none()) return nullptr;
-  Framework framework{nb::borrow(type),       nb::cast<std::string>(rules.attr("name")),
-                      rules.attr("is_plain"), rules.attr("export"),
-                      rules.attr("empty"),    rules.attr("stream"),
-                      exchange_of(type)};
+  Framework framework{nb::borrow(type),         nb::cast<std::string>(rules.attr("name")),
+                      rules.attr("is_watched"), rules.attr("is_plain"),
+                      rules.attr("export"),     rules.attr("empty"),
+                      rules.attr("stream"),     exchange_of(type)};
   return &known.try_emplace(type.ptr(), std::move(framework)).first->second;
 }
 
@@ -71,6 +72,12 @@ std::optional<int> device_id_of(nb::dlpack::device device) {
 }
 
 }  // namespace
+
+Operands::Operands(std::string_view call, nb::handle device) : call_(call) {
+  if (device.is_none()) return;
+  given_device_ = nb::isinstance<Device>(device) ? nb::borrow(device) : as_device(device);
+  device_ = &nb::cast<const Device&>(given_device_);
+}
 
 bool Operands::is_array(nb::handle object) {
   return nb::isinstance<Tensor>(object) || framework_of(object) != nullptr;
@@ -105,9 +112,15 @@ Tensor Operands::take(std::string_view name, nb::handle array, bool is_written) 
                     call_, name, nb::inst_name(array).c_str())
             .c_str());
   }
-  const bool is_plain =
-      framework->exchange != nullptr && call(framework->is_plain, array).ptr() == Py_True;
-  return view(name, array, *framework, is_written, is_plain);
+  return view(name, array, *framework, is_written, can_exchange(*framework, array));
+}
+
+bool Operands::can_exchange(const Framework& framework, nb::handle array) {
+  const auto holds = [](const nb::object& answer) { return answer.ptr() == Py_True; };
+  if (framework.exchange == nullptr) return false;
+  if (unwatched_ != framework.exchange && holds(call(framework.is_watched))) return false;
+  unwatched_ = framework.exchange;
+  return holds(call(framework.is_plain, array));
 }
 
 Tensor Operands::view(std::string_view name, nb::handle array, const Framework& framework,
@@ -159,7 +172,7 @@ void Operands::settle(std::string_view name, nb::handle array, const Framework* 
     return each != nullptr ? std::string_view(each->name) : kOwnName;
   };
   if (name_of(framework) == name_of(framework_)) return;
-  refuse(name, fmt::format("is {}'s, and the call runs on {}'s stream; convert it with from_dlpack",
+  refuse(name, fmt::format("is {}'s, and the call runs on {}'s stream; share it by DLPack",
                            name_of(framework), name_of(framework_)));
 }
 

@@ -17,7 +17,10 @@ struct Framework;
 class Operands {
  public:
   /// `device`, unless it is null, is where the arrays must be, and gives the call its options.
-  Operands(std::string_view call, const Device* device) : call_(call), device_(device) {}
+  explicit Operands(std::string_view call, const Device* device = nullptr)
+      : call_(call), device_(device) {}
+  /// The same for a `ptxgen.Device`, its name, or None.
+  Operands(std::string_view call, nb::handle device);
 
   Tensor input(std::string_view name, nb::handle array) { return take(name, array, false); }
   /// For an array that a kernel may write to, which no copy can stand for.
@@ -42,13 +45,16 @@ class Operands {
   Tensor take(std::string_view name, nb::handle array, bool is_written);
   Tensor view(std::string_view name, nb::handle array, const Framework& framework, bool is_written,
               bool is_plain);
+  bool can_exchange(const Framework& framework, nb::handle array);
   void settle(std::string_view name, nb::handle array, const Framework* framework, int device_id);
   [[noreturn]] void refuse(std::string_view name, std::string_view reason) const;
 
   std::string_view call_;
-  const Device* device_;
+  nb::object given_device_;
+  const Device* device_ = nullptr;
   nb::handle first_;
   const Framework* framework_ = nullptr;  ///< of the first
+  const void* unwatched_ = nullptr;       ///< the exchange API of a framework that has said so
   std::vector<nb::object> capsules_;
 };
 

@@ -59,7 +59,7 @@ Shape product_shape(const Tensor& a, const Tensor& b) {
 
 nb::object matmul(nb::handle a, nb::handle b, nb::handle bias,
                   std::optional<std::string_view> activation, f32 alpha, nb::handle out,
-                  const Device* device) {
+                  nb::handle device) {
   Operands operands("matmul", device);
   const Tensor left = operands.input("a", a);
   const Tensor right = operands.input("b", b);
@@ -73,7 +73,7 @@ nb::object matmul(nb::handle a, nb::handle b, nb::handle bias,
 nb::object attention(nb::handle q, nb::handle k, nb::handle v, bool causal,
                      std::optional<f32> scale, s64 window, nb::handle key_lengths,
                      nb::handle block_table, nb::handle log_sum_exp, nb::handle out,
-                     const Device* device) {
+                     nb::handle device) {
   Operands operands("attention", device);
   const Tensor queries = operands.input("q", q);
   const Tensor keys = operands.input("k", k);
@@ -90,7 +90,7 @@ nb::object attention(nb::handle q, nb::handle k, nb::handle v, bool causal,
 
 nb::object bias_activation(nb::handle x, nb::handle bias,
                            std::optional<std::string_view> activation, nb::handle out,
-                           const Device* device) {
+                           nb::handle device) {
   Operands operands("bias_activation", device);
   const Tensor input = operands.input("x", x);
   const Tensor added = operands.input("bias", bias);
@@ -102,7 +102,7 @@ nb::object bias_activation(nb::handle x, nb::handle bias,
 
 void bind_unary(nb::module_& module, const char* name,
                 Tensor (*op)(const Tensor&, const ops::Into&), const char* doc) {
-  const auto call = [name, op](nb::handle x, nb::handle out, const Device* device) {
+  const auto call = [name, op](nb::handle x, nb::handle out, nb::handle device) {
     Operands operands(name, device);
     const Tensor input = operands.input("x", x);
     ops::Into into;
@@ -115,7 +115,7 @@ void bind_norm(nb::module_& module, const char* name,
                Tensor (*op)(const Tensor&, const ops::NormOptions&), const char* doc) {
   const auto call = [name, op](nb::handle x, nb::handle gamma, nb::handle beta, f32 eps,
                                nb::handle residual, nb::handle sum, nb::handle out,
-                               const Device* device) {
+                               nb::handle device) {
     Operands operands(name, device);
     const Tensor input = operands.input("x", x);
     ops::NormOptions options{

@@ -26,6 +26,12 @@ class Loaded {
       : module_(std::move(module)), device_(std::move(device)) {
     if (device_) program_on(*device_);
   }
+  Loaded(Loaded&&) = default;
+  /// Unloading waits for the GPU.
+  ~Loaded() {
+    const WithoutGil released;
+    programs_.clear();
+  }
 
   std::vector<std::string> entries() const {
     std::vector<std::string> names;
@@ -35,8 +41,8 @@ class Loaded {
   }
 
   void launch(const nb::args& values, nb::handle grid, nb::handle block, nb::handle cluster,
-              std::size_t shared_bytes, std::string_view entry_name, bool sanitize, u64 seed,
-              std::vector<std::string> disabled, u64 max_steps) {
+              std::size_t shared_bytes, std::string_view entry_name, std::optional<u64> stream,
+              bool sanitize, u64 seed, std::vector<std::string> disabled, u64 max_steps) {
     const Entry& entry = module_.entry(entry_name);
     if (block.is_none() && !entry.required_block)
       throw ArgumentError(fmt::format("{} has no .reqntid, so give a block", entry.name));
@@ -56,19 +62,17 @@ class Loaded {
     Inspection inspection{sanitize, seed, max_steps, nullptr, std::move(disabled)};
     const Device device = operands.device() != nullptr ? *operands.device()
                           : inspection.is_on()         ? plain_device(-1)
-                                                       : automatic_device();
+                                               : nb::cast<Device>(as_device(nb::str("auto")));
     inspection.sanitize |= device.options().inspection.sanitize;
     const Program& program = program_on(device);
-    const RunOptions options{.stream = operands.stream(), .inspection = std::move(inspection)};
+    const RunOptions options{
+        .stream = stream ? device.wrap_stream(pointer_to(*stream)) : operands.stream(),
+        .inspection = std::move(inspection)};
     const WithoutGil released;
     program.run(launch, options);
   }
 
  private:
-  static Device automatic_device() {
-    return nb::cast<Device>(nb::module_::import_("ptxgen._tensors").attr("as_device")("auto"));
-  }
-
   const Program& program_on(const Device& device) {
     if (const auto found = programs_.find(device.id()); found != programs_.end())
       return found->second;
@@ -105,12 +109,13 @@ void bind_ptx(nb::module_& module) {
   nb::class_<Loaded>(module, "Program", nb::is_final(), "A module that `load` has parsed.")
       .def_prop_ro("entries", &Loaded::entries)
       .def("launch", &Loaded::launch, "arguments"_a, "grid"_a, "block"_a = nb::none(),
-           "cluster"_a = 1, "shared"_a = 0, "entry"_a = "", "sanitize"_a = false, "seed"_a = 0,
-           "disable"_a = nb::tuple(), "max_steps"_a = 0,
+           "cluster"_a = 1, "shared"_a = 0, "entry"_a = "", "stream"_a = nb::none(),
+           "sanitize"_a = false, "seed"_a = 0, "disable"_a = nb::tuple(), "max_steps"_a = 0,
            "Launches an entry with one argument for each of its parameters: an array, None, a "
            "number, bytes or a TensorMap.\n\n"
            "`grid` counts blocks, `block` is the .reqntid unless given, and `shared` is dynamic "
-           "shared memory. On the CPU, `sanitize` raises KernelFault at a race or a missing wait, "
+           "shared memory. `stream` is a CUstream, in place of the arrays' current one. On the "
+           "CPU, `sanitize` raises KernelFault at a race or a missing wait, "
            "in an order of warps that `seed` decides and without the rules in `disable`; "
            "`max_steps` ends a warp that loops for longer.");
   module.def("load", load, "text"_a, "name"_a, "device"_a.none());

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <memory>
 #include <ptxgen/ops.hpp>
 
 #include "dlpack.hpp"
@@ -13,6 +14,11 @@ namespace {
 Type require_type(std::string_view name) {
   if (const std::optional<Type> type = type_named(name)) return *type;
   throw ArgumentError(fmt::format("there is no type '{}'", name));
+}
+
+/// From the pool, so that dropping it waits for nothing.
+Tensor pooled(const Device& device, Type type, Shape shape) {
+  return Tensor::empty(device, type, std::move(shape), device.default_stream());
 }
 
 s64 integer(nb::handle object) {
@@ -62,6 +68,7 @@ Tensor indexed(Tensor tensor, nb::handle index) {
 
 Tensor viewed(const Tensor& tensor, const nb::args& sizes) {
   Shape shape;
+  if (sizes.size() == 1 && nb::try_cast(sizes[0], shape)) return tensor.view(shape);
   shape.reserve(sizes.size());
   for (const nb::handle size : sizes) shape.push_back(integer(size));
   return tensor.view(shape);
@@ -72,13 +79,27 @@ nb::dlpack::device dlpack_device(const Device& device) {
           std::max(device.id(), 0)};
 }
 
+/// Keeps a tensor for another library. That may use it on streams that the pool knows nothing of,
+/// so the end of the loan waits for them all.
+nb::capsule loan_of(const Tensor& tensor) {
+  const auto end = [](void* lent) noexcept {
+    const std::unique_ptr<Tensor> owned(static_cast<Tensor*>(lent));
+    try {
+      if (owned->device().is_gpu()) without_gil([&] { owned->device().synchronize(); });
+    } catch (const Error&) {
+      // A kernel's fault sticks, and the next call reports it.
+    }
+  };
+  return {new Tensor(tensor), end};
+}
+
 /// An array of one of nanobind's kinds, which shares the tensor's memory and keeps it alive.
 template <class Kind>
 nb::object shared_as(const Tensor& tensor) {
   const std::vector<std::size_t> shape(tensor.shape().begin(), tensor.shape().end());
   const auto [device_type, device_id] = dlpack_device(tensor.device());
   return nb::ndarray<Kind>(pointer_to(tensor.span().address), shape.size(), shape.data(),
-                           nb::cast(tensor, nb::rv_policy::copy), tensor.strides().data(),
+                           loan_of(tensor), tensor.strides().data(),
                            dlpack::element_of(tensor.type()), device_type, device_id)
       .cast(nb::rv_policy::reference);
 }
@@ -108,12 +129,12 @@ nb::object for_numpy(const Tensor& tensor, nb::handle /*dtype*/, std::optional<b
 }
 
 Tensor upload(nb::handle array, const Device& device) {
-  Operands operands("tensor", nullptr);
+  Operands operands("tensor");
   const Tensor host = operands.input("values", array);
   if (host.device().is_gpu() || !host.is_contiguous())
     throw ArgumentError("only a row-major array of the host's can be uploaded");
   const WithoutGil released;
-  Tensor tensor = Tensor::empty(device, host.type(), host.shape());
+  Tensor tensor = pooled(device, host.type(), host.shape());
   device.borrow(pointer_to(tensor.span().address), host.bytes())
       .write({static_cast<const std::byte*>(pointer_to(host.span().address)), host.bytes()});
   return tensor;
@@ -150,13 +171,15 @@ void bind_tensors(nb::module_& module) {
   module.def(
       "empty",
       [](Shape shape, std::string_view dtype, const Device& device) {
-        return Tensor::empty(device, require_type(dtype), std::move(shape));
+        return pooled(device, require_type(dtype), std::move(shape));
       },
       "shape"_a, "dtype"_a, "device"_a, nb::call_guard<WithoutGil>());
   module.def(
       "zeros",
       [](Shape shape, std::string_view dtype, const Device& device) {
-        return Tensor::zeros(device, require_type(dtype), std::move(shape));
+        Tensor tensor = pooled(device, require_type(dtype), std::move(shape));
+        tensor.fill(0);
+        return tensor;
       },
       "shape"_a, "dtype"_a, "device"_a, nb::call_guard<WithoutGil>());
   module.def("upload", upload, "array"_a, "device"_a);

@@ -179,6 +179,8 @@ def test_bad_modules(device):
     assert "uninitialized-register" in raised.value.log
     with pytest.raises(FileNotFoundError):
         ptxgen.load(Path("absent.ptx"))
+    with pytest.raises(ptxgen.ArgumentError, match="pathlib.Path"):
+        ptxgen.load("kernel.ptx")
     with pytest.raises(TypeError, match="not int"):
         ptxgen.load(3)
 

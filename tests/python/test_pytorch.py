@@ -12,6 +12,7 @@ import ptxgen
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
+make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU for PyTorch here")
 TYPES = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
@@ -81,6 +82,35 @@ def test_a_gradient_is_never_lost_in_silence(place, kind):
         ptxgen.softmax(tracked)
     with torch.no_grad():
         check(ptxgen.softmax(tracked), x.softmax(-1))
+
+
+def test_a_tangent_is_never_lost_in_silence():
+    x, forward_ad = torch.randn(4, 8), torch.autograd.forward_ad
+    with forward_ad.dual_level():
+        check(ptxgen.softmax(x), x.softmax(-1))
+        with pytest.raises(ptxgen.ArgumentError, match="tangent"):
+            ptxgen.softmax(forward_ad.make_dual(x, x))
+
+
+@torch.library.custom_op("ptxgen_tests::softmax", mutates_args=())
+def wrapped_softmax(x: torch.Tensor) -> torch.Tensor:
+    return ptxgen.softmax(x)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize(
+    "trace",
+    [
+        torch.jit.trace,
+        lambda function, x: make_fx(function)(x),
+        lambda function, x: make_fx(function, pre_dispatch=True)(x),
+    ],
+)
+def test_a_trace_never_misses_a_call(trace):
+    x, y = torch.randn(2, 4, 8)
+    with pytest.raises(ptxgen.ArgumentError, match="custom_op"):
+        trace(lambda x: ptxgen.softmax(x) + 1, x)
+    check(trace(lambda x: wrapped_softmax(x) + 1, x)(y), y.softmax(-1) + 1)
 
 
 def test_a_negated_view_has_its_sign(place):

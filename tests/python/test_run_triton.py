@@ -79,6 +79,14 @@ def test_a_program_over_a_cluster(kernels, normal):
     assert_array_equal(y, 2 * x)
 
 
+def test_read_only_arrays_are_read_and_not_written(kernels, normal):
+    x, y = np.frombuffer(normal(100).tobytes(), "f4"), np.zeros(100, "f4")
+    ptxgen.run_triton(kernels.axpy, 1, x, y, 2.0, 100, BLOCK=256)
+    assert_array_equal(y, 2 * x)
+    with pytest.raises(ptxgen.ArgumentError, match="axpy wrote to a read-only array"):
+        ptxgen.run_triton(kernels.axpy, 1, y, x, 2.0, 100, BLOCK=256)
+
+
 def test_misuse(kernels):
     with pytest.raises(TypeError, match="@triton.jit"):
         ptxgen.run_triton(print, [1])

@@ -19,6 +19,8 @@ NON_BLOCKING = 1
 class Array:
     def __init__(self, tensor):
         self.tensor = tensor
+        # Dropping it waits, which a capture cannot.
+        self.capsule = tensor.__dlpack__(stream=-1)
 
 
 class Toy(_frameworks.Framework):
@@ -26,10 +28,10 @@ class Toy(_frameworks.Framework):
     current = ctypes.c_void_p()
 
     def empty(self, like, *shape):
-        return Array(ptxgen.empty(shape, like.tensor.dtype, like.tensor.device))
+        return Array(ptxgen.zeros(shape, like.tensor.dtype, like.tensor.device))
 
     def export(self, array, is_written):
-        return array.tensor.__dlpack__(stream=-1), False
+        return array.capsule, False
 
     def stream(self, gpu):
         return self.current.value or 0
@@ -72,7 +74,8 @@ def test_calls_go_to_the_current_stream(device, driver, normal):
     program = ptxgen.load(SCALE)
     with capture(driver) as replay:
         ptxgen.matmul(a, b, out=c)
-        program.launch(c, 2.0, grid=1, block=32)
+        program.launch(c, 4.0, grid=1, block=32)
+        program.launch(c.tensor, 0.5, grid=1, block=32, stream=Toy.current.value)
     assert not c.tensor.numpy().any()
     replay()
     assert_close(c.tensor.numpy(), 2 * values[0].astype("f8") @ values[1])
@@ -82,13 +85,54 @@ def test_the_framework_makes_the_result(device, driver):
     x = Array(ptxgen.zeros([2, 4], device=device))
     device.synchronize()
     assert (ptxgen.softmax(x).tensor.numpy() == 0.25).all()
+    device.trim_pool()
     with pytest.raises(ptxgen.ArgumentError, match="bias is ptxgen's.*Toy's stream"):
         ptxgen.bias_activation(x, x.tensor)
 
 
+needs_stand_in = pytest.mark.skipif(not (BUILD / "stand-in").exists(), reason="no build here")
+
+PRELUDE = """
+import ctypes, os, threading, time, numpy as np, ptxgen
+cuda, handle = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+def make_current(gpu):
+    assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(handle), gpu) == 0
+    assert cuda.cuCtxSetCurrent(handle) == 0
+"""
+
+
+@needs_stand_in
+def test_in_the_stand_in_names_follow_the_current_gpu():
+    script = """
+assert ptxgen.zeros(1).device.label == "cuda:0"
+make_current(1)
+assert {ptxgen.zeros(1, device=name).device.label for name in ("auto", "cuda")} == {"cuda:1"}
+if os.fork() == 0:
+    os._exit(ptxgen.zeros(1).device.is_gpu)
+assert os.wait()[1] == 0
+"""
+    call(sys.executable, "-c", PRELUDE + script, env=stand_in(gpus="9.0,8.6"))
+
+
+@needs_stand_in
+@pytest.mark.parametrize("made", ["ptxgen.load(PTX, 'cuda')", "ptxgen.empty(4).__dlpack__()"])
+def test_in_the_stand_in_dropping_waits_without_the_gil(made):
+    script = f"""
+PTX = {SCALE!r}
+held = [{made}]
+dropping = threading.Thread(target=held.clear)
+dropping.start()
+while held:
+    time.sleep(0.01)
+dropping.join(0.2)
+os._exit(not dropping.is_alive())
+"""
+    settings = {**stand_in(fail="cuCtxSynchronize=hang"), "PTXGEN_DEVICE": "cuda"}
+    call(sys.executable, "-c", PRELUDE + script, env=settings)
+
+
+@needs_stand_in
 def test_through_the_stand_in():
-    if not (BUILD / "stand-in").exists():
-        pytest.skip("no build folder here")
     files = [Path(__file__).with_name(f"test_{name}.py") for name in ("ptx", "streams", "tensors")]
     done = call(
         *[sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-k", "not stand_in", *files],

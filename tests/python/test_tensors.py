@@ -29,7 +29,7 @@ def test_both_ways_copy(device):
     tensor.numpy()[1] = 3
     np.asarray(tensor)[2] = 4
     assert np.asarray(tensor, "f8").tobytes() == np.ones(4).tobytes()
-    assert_array_equal(ptxgen.zeros([2], "s32", device).numpy(), [0, 0])
+    assert_array_equal(ptxgen.zeros(2, "s32", device).numpy(), [0, 0])
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
@@ -61,7 +61,7 @@ def test_indices_are_numpys(device, normal, index):
 
 def test_views_share_memory(device, normal):
     whole, part = ptxgen.zeros([4, 6], device=device), normal(4, 2)
-    view = whole.view(4, 3, -1)[:, 1]
+    view = whole.view(24).view((4, 6)).view(4, 3, -1)[:, 1]
     assert (view.strides, len(view), len(list(view))) == ((6, 1), 4, 4)
     ptxgen.copy(ptxgen.tensor(part, device=device), out=view)
     assert_array_equal(whole.numpy(), np.pad(part, [(0, 0), (2, 2)]))
@@ -76,6 +76,7 @@ def test_views_share_memory(device, normal):
         (lambda t: t[0, 0, 0], IndexError),
         (lambda t: t[..., ...], IndexError),
         (lambda t: t[::2], IndexError),
+        (lambda t: ptxgen.softmax(t, device=0), TypeError),
         (lambda t: t[True], TypeError),
         (lambda t: t[0.5], TypeError),
         (lambda t: t.view(5, -1), ptxgen.ShapeError),
@@ -122,4 +123,4 @@ def test_devices_are_not_mixed(device):
     with pytest.raises(ptxgen.ArgumentError, match="b is on cpu, and the call on cuda:"):
         ptxgen.matmul(there, here)
     with pytest.raises(ptxgen.ArgumentError, match="x is on cpu, and the call on cuda:"):
-        ptxgen.softmax(here, device=device)
+        ptxgen.softmax(here, device="cuda")
