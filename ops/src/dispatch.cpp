@@ -10,7 +10,9 @@ void Dispatch::run(PreparedPlan& plan) const {
 
 std::optional<Tensor> Dispatch::replay() {
   Replay* known = signature_ ? find_replay(*signature_) : nullptr;
-  if (known == nullptr) return std::nullopt;
+  const std::shared_ptr<const CompiledKernel> kept =
+      known != nullptr ? known->kernel.lock() : nullptr;
+  if (!kept) return std::nullopt;
   Tensor result =
       into_.out ? *into_.out : make_tensor(device_, known->type, known->shape, into_.stream);
   if (!into_.out) signature_->add_address(result);
@@ -27,7 +29,7 @@ void Dispatch::launch(const KernelKey& key, const std::function<Kernel()>& gener
                     signature_ ? signature_->addresses() : std::span<const u64>());
   run(plan);
   if (signature_ && plan.can_retarget())
-    keep_replay(*signature_, {std::move(plan), target.type(), target.shape()});
+    keep_replay(*signature_, {found, std::move(plan), target.type(), target.shape()});
 }
 
 }  // namespace ptxgen::ops

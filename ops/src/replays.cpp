@@ -115,9 +115,6 @@ void keep_replay(const Signature& signature, Replay replay) {
                             Table::Entry{{words.begin(), words.end()}, std::move(replay)});
 }
 
-void forget_replays() {
-  ++epoch;
-  Table::of_this_thread();
-}
+void forget_replays() { ++epoch; }
 
 }  // namespace ptxgen::ops

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <ptxgen/ops/tensor.hpp>
 #include <span>
 
@@ -35,7 +36,11 @@ class Signature {
   std::size_t tensors_ = 0;
 };
 
+struct CompiledKernel;
+
 struct Replay {
+  /// Unloading waits for the device, so it must fall to whoever clears the cache, and not to an op.
+  std::weak_ptr<const CompiledKernel> kernel;
   PreparedPlan plan;
   // Of the result.
   Type type;
@@ -45,7 +50,7 @@ struct Replay {
 /// This thread's, until it next calls any of these; null if it has none.
 Replay* find_replay(const Signature& signature);
 void keep_replay(const Signature& signature, Replay replay);
-/// For when the same call might get another kernel. Other threads drop theirs at their next op.
+/// For when the same call might get another kernel. Each thread drops its own at its next op.
 void forget_replays();
 
 }  // namespace ptxgen::ops

@@ -11,9 +11,9 @@
 
 namespace ptxgen {
 
-PreparedPlan::PreparedPlan(Program program, const Plan& plan, std::span<const u64> buffers)
-    : program_(std::move(program)), workspace_bytes_(plan.workspace_bytes) {
-  const Program::Contents& contents = *program_.contents_;
+PreparedPlan::PreparedPlan(const Program& program, const Plan& plan, std::span<const u64> buffers)
+    : program_(program.contents_.get()), workspace_bytes_(plan.workspace_bytes) {
+  const Program::Contents& contents = *program_;
   const auto buffer_at = [&](u64 address) -> std::optional<std::size_t> {
     if (address == 0) return std::nullopt;
     const auto found = std::find(buffers.begin(), buffers.end(), address);
@@ -54,14 +54,14 @@ void PreparedPlan::retarget(std::span<const u64> buffers) {
     TensorMap& map = slot.value.map;
     const u64 address = buffers[slot.value.buffer];
     if (map.data.address == address) continue;
-    put(slot, program_.contents_->device.backend().encode(map, address));
+    put(slot, program_->device.backend().encode(map, address));
     map.data.address = address;
   }
 }
 
 void PreparedPlan::use_workspace(const DeviceSpan& workspace) {
   constexpr u64 kAlignment = WorkspacePointer::kAlignment;
-  const Program::Contents& contents = *program_.contents_;
+  const Program::Contents& contents = *program_;
   if (workspace_bytes_ != 0 && (workspace.address == 0 || workspace.address % kAlignment != 0 ||
                                 workspace.bytes.value_or(SIZE_MAX) < workspace_bytes_)) {
     throw ShapeError(fmt::format("{} needs a workspace of {} bytes, aligned to {}",
@@ -75,7 +75,7 @@ void PreparedPlan::use_workspace(const DeviceSpan& workspace) {
 
 void PreparedPlan::run(const Stream& stream, const Inspection& inspection,
                        const std::optional<DeviceSpan>& workspace) {
-  const Program::Contents& contents = *program_.contents_;
+  const Program::Contents& contents = *program_;
   backend::Backend& device = contents.device.backend();
   const std::shared_ptr<backend::Queue>& queue = stream.queue_on(device);
   if (inspection.is_on() && contents.device.is_gpu())

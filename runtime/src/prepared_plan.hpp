@@ -10,10 +10,12 @@ namespace ptxgen {
 
 /// A plan that has been checked and laid out for a program, so that running it again, even on other
 /// buffers, costs little more than the driver's own calls. It is for one thread at a time.
+///
+/// It does not keep the program, a copy of which must be alive whenever it is used.
 class PreparedPlan {
  public:
   /// `buffers` are the addresses that retarget() may replace. Throws ArgumentError.
-  PreparedPlan(Program program, const Plan& plan, std::span<const u64> buffers = {});
+  PreparedPlan(const Program& program, const Plan& plan, std::span<const u64> buffers = {});
 
   /// Whether each address in the plan is null or one of the buffers.
   bool can_retarget() const { return can_retarget_; }
@@ -41,7 +43,7 @@ class PreparedPlan {
   void put(const Slot<Value>& slot, const Bytes& bytes);
   void use_workspace(const DeviceSpan& workspace);
 
-  Program program_;
+  const Program::Contents* program_;
   std::vector<backend::PackedLaunch> launches_;
   std::size_t workspace_bytes_;
   std::vector<Slot<std::size_t>> buffer_slots_;

@@ -2,6 +2,7 @@
 // injected. CTest gives it two GPUs, of capabilities 9.0 and 8.6, with 64 MiB each.
 #include <ptxgen/dsl.hpp>
 #include <ptxgen/ops.hpp>
+#include <thread>
 
 #include "cuda/driver.hpp"
 #include "runtime/host_program.hpp"
@@ -274,6 +275,27 @@ TEST_CASE_METHOD(LeakCheck, "memory may be dropped while a graph is captured", "
   CHECK(word.download()[0] == 0);
   graph.launch();
   CHECK(word.download()[0] == 1);
+}
+
+TEST_CASE_METHOD(LeakCheck, "a GPU that refuses a pool is used without one", "[cuda]") {
+  fail_once("cuMemPoolCreate", Result::NotSupported);
+  const Device gpu = Device::open("auto");
+  CHECK(gpu.is_gpu());
+  CHECK(ops::softmax(Tensor::ones(gpu, Type::F32, {1})).read<f32>() == std::vector{1.0F});
+  gpu.trim_pool();
+}
+
+TEST_CASE_METHOD(LeakCheck, "a device may be opened while a graph is captured", "[cuda]") {
+  const Device gpu = Device::open("cuda");
+  const ForeignStream foreign(gpu);
+  CHECK_NOTHROW(Graph(gpu.wrap_stream(foreign.handle()), [] { Device::open("auto"); }));
+}
+
+TEST_CASE_METHOD(LeakCheck, "kernels are unloaded by the thread that clears them", "[cuda]") {
+  const Tensor x = Tensor::ones(Device::open("cuda"), Type::F32, {4});
+  ops::softmax(x);
+  CHECK(calls_in({"cuModuleUnload"}, [] { std::thread(ops::clear_kernel_cache).join(); }) == 1);
+  CHECK(calls_in({"cuModuleUnload", "cuCtxSynchronize"}, [&] { ops::softmax(x); }) == 0);
 }
 
 TEST_CASE_METHOD(LeakCheck, "a fault in the disk cache costs only a compilation", "[cuda]") {

@@ -50,7 +50,9 @@ Allocator::Allocator(std::shared_ptr<const Context> context, int ordinal, bool h
   const Context::Scope scope(*context_);
   const OutsideCapture relaxed(scope.driver);
   const PoolProperties properties{.ordinal = ordinal};
-  PTXGEN_CUDA(cuMemPoolCreate, &pool_, &properties);
+  PoolHandle pool = nullptr;
+  if (scope.driver.cuMemPoolCreate(&pool, &properties) != Result::Success) return;
+  pool_ = pool;
   // Otherwise each synchronisation empties the pool, which would be slow but no fault.
   u64 kept_bytes = UINT64_MAX;
   scope.driver.cuMemPoolSetAttribute(pool_, PoolAttribute::ReleaseThreshold, &kept_bytes);

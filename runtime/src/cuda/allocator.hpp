@@ -24,7 +24,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
 
   MemoryInfo memory() const;
 
-  // These throw OutOfMemory. Where there are no pools, allocate_on() is allocate().
+  // These throw OutOfMemory. Where there is no pool to be had, allocate_on() is allocate().
   backend::Memory allocate(std::size_t bytes);
   backend::Memory allocate_on(const std::shared_ptr<backend::Queue>& queue, std::size_t bytes);
   backend::Memory allocate_pinned(std::size_t bytes);

@@ -101,6 +101,7 @@ class CudaBackend final : public backend::Backend {
 
   void probe_compiler() {
     const Context::Scope scope(*context_);
+    const OutsideCapture relaxed(scope.driver);
     const Module probe =
         Module::parse(".version 6.3\n.target sm_75\n.address_size 64\n.entry probe() { ret; }");
     scope.driver.cuModuleUnload(load_text(probe, info_));
