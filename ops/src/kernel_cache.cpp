@@ -46,8 +46,7 @@ std::shared_ptr<const CompiledKernel> compiled(const Device& device, const Kerne
   const std::scoped_lock compiling(entry->mutex);
   if (!entry->kernel) {
     const Kernel kernel = generate();
-    entry->kernel =
-        std::make_shared<CompiledKernel>(CompiledKernel{kernel, device.load(kernel.module())});
+    entry->kernel = std::make_shared<CompiledKernel>(CompiledKernel{kernel, device.load(kernel)});
     const std::scoped_lock listing(cache.mutex);
     cache.modules.push_back(kernel.module());
   }

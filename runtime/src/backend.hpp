@@ -54,6 +54,9 @@ using Memory = std::shared_ptr<void>;
 
 inline Memory unowned(void* data) { return {Memory(), data}; }
 
+/// What a module was given as.
+enum class Source : std::uint8_t { Kernel, BareModule };
+
 class Backend {
  public:
   struct Info {
@@ -82,7 +85,7 @@ class Backend {
   virtual std::shared_ptr<Queue> wrap_queue(void* native) = 0;
   virtual void synchronize() = 0;
 
-  virtual std::unique_ptr<Executable> load(const Module& module) = 0;
+  virtual std::unique_ptr<Executable> load(const Module& module, Source source) = 0;
   /// The map is valid, and its strides are given. `address` stands in for that of its data.
   virtual EncodedTensorMap encode(const TensorMap& map, u64 address) = 0;
 };

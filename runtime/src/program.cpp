@@ -38,10 +38,13 @@ const Module& validated(const Module& module, const Device& device) {
 
 }  // namespace
 
-Program::Program(const Device& device, const Module& module, std::optional<Kernel> kernel)
-    : contents_(std::make_shared<Contents>(
-          Contents{device, module, std::move(kernel),
-                   device.backend().load(validated(dumped(module), device))})) {}
+Program::Program(const Device& device, const Module& module, std::optional<Kernel> kernel) {
+  std::unique_ptr<backend::Executable> executable =
+      device.backend().load(validated(dumped(module), device),
+                            kernel ? backend::Source::Kernel : backend::Source::BareModule);
+  contents_ = std::make_shared<Contents>(
+      Contents{device, module, std::move(kernel), std::move(executable)});
+}
 
 const Module& Program::module() const { return contents_->module; }
 

@@ -330,11 +330,20 @@ TEST_CASE_METHOD(LeakCheck, "a fault in the disk cache costs only a compilation"
   CHECK(links_to_run_on(0) == 0);
 }
 
-TEST_CASE_METHOD(LeakCheck, "a module that moves registers is kept from the linker", "[cuda]") {
+TEST_CASE_METHOD(LeakCheck, "what linking could spoil is loaded as text", "[cuda]") {
   const ScratchCache cache;
-  Device::open(0).load(Module::parse(R"(.version 8.0 .target sm_90a .address_size 64
-    .entry e() .reqntid 128 .maxnreg 64 { setmaxnreg.dec.sync.aligned.u32 40; })"));
+  const Device gpu = Device::open(0);
+  const auto kernel_of = [](const std::string& rest) {
+    return Kernel(Module::parse(".version 8.0 .target sm_90a .address_size 64 .entry e() " + rest),
+                  {}, [](const Call&) { return Plan{}; });
+  };
+  gpu.load(kernel_of(".reqntid 128 .maxnreg 64 { setmaxnreg.dec.sync.aligned.u32 40; }"));
+  gpu.load(kernel_of("{ ret; }"));
+  const Kernel plain = kernel_of(".reqntid 128 { ret; }");
+  gpu.load(plain.module());
   CHECK(cache.files().empty());
+  gpu.load(plain);
+  CHECK(cache.files().size() == 1);
 }
 
 }  // namespace

@@ -143,7 +143,8 @@ class CpuBackend final : public backend::Backend {
   }
   void synchronize() override {}
 
-  std::unique_ptr<backend::Executable> load(const Module& module) override {
+  std::unique_ptr<backend::Executable> load(const Module& module,
+                                            backend::Source /*source*/) override {
     return std::make_unique<CpuExecutable>(module, machine_);
   }
 

@@ -95,8 +95,8 @@ class CudaBackend final : public backend::Backend {
     check(scope.driver.cuCtxSynchronize(), "cuCtxSynchronize");
   }
 
-  std::unique_ptr<backend::Executable> load(const Module& module) override {
-    return compile(context_, info_, shared_bytes_limit_, module);
+  std::unique_ptr<backend::Executable> load(const Module& module, backend::Source source) override {
+    return compile(context_, info_, shared_bytes_limit_, module, source);
   }
 
   void probe_compiler() {

@@ -12,7 +12,7 @@ namespace {
 class CudaExecutable final : public backend::Executable {
  public:
   CudaExecutable(std::shared_ptr<const Context> context, const backend::Backend::Info& device,
-                 std::size_t shared_bytes_limit, Module module)
+                 std::size_t shared_bytes_limit, Module module, backend::Source source)
       : context_(std::move(context)),
         module_(std::move(module)),
         shared_bytes_limit_(shared_bytes_limit),
@@ -21,7 +21,8 @@ class CudaExecutable final : public backend::Executable {
         functions_(module_.entries().size()) {
     const Context::Scope scope(*context_);
     const OutsideCapture relaxed(scope.driver);
-    handle_ = load_cached(module_, device);
+    handle_ =
+        suits_cache(module_, source) ? load_cached(module_, device) : load_text(module_, device);
   }
 
   ~CudaExecutable() override {
@@ -114,9 +115,10 @@ class CudaExecutable final : public backend::Executable {
 
 std::unique_ptr<backend::Executable> compile(std::shared_ptr<const Context> context,
                                              const backend::Backend::Info& device,
-                                             std::size_t shared_bytes_limit, const Module& module) {
-  auto executable =
-      std::make_unique<CudaExecutable>(std::move(context), device, shared_bytes_limit, module);
+                                             std::size_t shared_bytes_limit, const Module& module,
+                                             backend::Source source) {
+  auto executable = std::make_unique<CudaExecutable>(std::move(context), device, shared_bytes_limit,
+                                                     module, source);
   executable->find_functions();
   return executable;
 }

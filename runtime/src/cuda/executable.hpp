@@ -8,6 +8,7 @@ namespace ptxgen::cuda {
 /// Loads a module on a GPU. `shared_bytes_limit` is the GPU's most for a block.
 std::unique_ptr<backend::Executable> compile(std::shared_ptr<const Context> context,
                                              const backend::Backend::Info& device,
-                                             std::size_t shared_bytes_limit, const Module& module);
+                                             std::size_t shared_bytes_limit, const Module& module,
+                                             backend::Source source);
 
 }  // namespace ptxgen::cuda

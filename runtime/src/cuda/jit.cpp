@@ -44,12 +44,6 @@ std::optional<std::string> link_image(const Driver& driver, std::string text) {
   return std::string(static_cast<const char*>(image), bytes);
 }
 
-/// The linker has its input compiled as relocatable code, in which ptxas ignores `setmaxnreg` (its
-/// note C7504) and may then serialise wgmma. Such a module is left to the driver's own cache.
-bool suffers_from_linking(const Module& module) {
-  return module.text().find("setmaxnreg") != std::string::npos;
-}
-
 /// Null if there is no image, or the driver refuses it.
 ModuleHandle load_image(const Driver& driver, const std::optional<std::string>& image) {
   ModuleHandle handle = nullptr;
@@ -59,6 +53,14 @@ ModuleHandle load_image(const Driver& driver, const std::optional<std::string>& 
 }
 
 }  // namespace
+
+bool suits_cache(const Module& module, backend::Source source) {
+  const std::vector<Entry>& entries = module.entries();
+  return source == backend::Source::Kernel &&
+         std::all_of(entries.begin(), entries.end(),
+                     [](const Entry& entry) { return entry.required_block.has_value(); }) &&
+         module.text().find("setmaxnreg") == std::string::npos;
+}
 
 ModuleHandle load_text(const Module& module, const backend::Backend::Info& device) {
   ModuleHandle handle = nullptr;
@@ -83,7 +85,7 @@ ModuleHandle load_text(const Module& module, const backend::Backend::Info& devic
 
 ModuleHandle load_cached(const Module& module, const backend::Backend::Info& device) {
   const std::optional<DiskCache> cache = DiskCache::open();
-  if (!cache || suffers_from_linking(module)) return load_text(module, device);
+  if (!cache) return load_text(module, device);
   const Driver& driver = Driver::usable();
   const std::string key = fmt::format("{}, for capability {}\n{}", driver.build,
                                       device.capability.text(), module.text());
