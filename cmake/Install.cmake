@@ -22,8 +22,7 @@ install(EXPORT ptxgen NAMESPACE ptxgen:: FILE ptxgen-targets.cmake DESTINATION $
 write_basic_package_version_file(ptxgen-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/ptxgen-config.cmake cmake/ptxgen-lint.cmake
   ${PROJECT_BINARY_DIR}/ptxgen-config-version.cmake DESTINATION ${package_folder})
-install(FILES LICENSE README.md cmake/THIRD_PARTY.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(FILES LICENSE cmake/THIRD_PARTY.md TYPE DOC)
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)

@@ -153,6 +153,56 @@ def test_every_call_survives_arguments_that_are_all_zero():
     assert done.stdout == names[-1] + "\n"
 
 
+def launching(body, then=""):
+    """A script that launches one thread of a kernel."""
+    ptx = f""".version 7.0 .target sm_75 .address_size 64
+        .extern .func __assertfail(.param .b64 a, .param .b64 b, .param .b32 c, .param .b64 d,
+                                   .param .b64 e);
+        .global .b8 text[2] = {{120, 0}};
+        .entry e() {{ .reg .b64 %p, %one; .reg .b32 %line; mov.u32 %line, 1; mov.u64 %one, 1;
+                     cvta.global.u64 %p, text; {body} }}"""
+    return f"""
+        module, kernel = c_void_p(), c_void_p()
+        cu.cuInit(0), cu.cuCtxCreate_v2(byref(c_void_p()), 0, 0)
+        assert cu.cuModuleLoadData(byref(module), {ptx.encode()}) == 0
+        cu.cuModuleGetFunction(byref(kernel), module, b"e")
+        assert cu.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, None, None) == 0
+        {then}
+        """
+
+
+@pytest.mark.parametrize(
+    "body, code",
+    [
+        ("st.global.u8 [%p+64], %line;", 700),
+        ("call __assertfail, (%p, %p, %line, %p, %one);", 710),
+        ("trap;", 719),
+    ],
+)
+def test_a_fault_has_the_code_of_its_kind_and_sticks(body, code):
+    script = launching(body, then="print(cu.cuCtxSynchronize(), cu.cuCtxSynchronize())")
+    assert emulate_script(script, status=1).stdout == f"{code} {code}\n"
+
+
+def test_a_launch_that_never_ran_is_no_pass():
+    late = ["--schedule", "late"]
+    assert "never waited for" in emulate_script(launching("ret;"), options=late, status=1).stderr
+    assert emulate_script(launching("ret;", "cu.cuCtxSynchronize()"), options=late).stderr == ""
+
+
+def test_a_call_is_made_to_fail_by_the_name_in_the_source():
+    script = "cu.cuInit(0); print(cu.cuMemAlloc_v2(None, 0))"
+    assert emulate_script(script, env={"PTXGEN_STANDIN_FAIL": "cuMemAlloc=2"}).stdout == "2\n"
+    mistyped = emulate_script(script, env={"PTXGEN_STANDIN_FAIL": "cuMemAloc=2"})
+    assert "calls that exist, unlike cuMemAloc" in mistyped.stderr
+
+
+def test_only_the_program_dumps_modules():
+    script = 'mkdir "$PTXGEN_DUMP_DIR"'
+    ptxgen("emulate", "--", "sh", "-c", script, env={"PTXGEN_DUMP_DIR": "dumped"})
+    assert list(Path("dumped").iterdir()) == []
+
+
 def test_a_child_forked_after_initialisation_has_no_driver():
     script = "cu.cuInit(0); print(os.wait()[1] >> 8 if os.fork() else os._exit(cu.cuInit(0)))"
     assert emulate_script(script).stdout == "3\n"

@@ -61,9 +61,15 @@ void set_environment(const Options& options, const std::string& log_path) {
 
 /// Options that the interpreter refuses are the call's fault, and must not look like a kernel's.
 void try_options(const DeviceOptions& options) {
+  // The trial is not one of the program's modules, and is not dumped with them.
+  constexpr const char* kDumpVariable = "PTXGEN_DUMP_DIR";
+  const char* const given = std::getenv(kDumpVariable);
+  const std::string dump_folder = given != nullptr ? given : "";
+  unsetenv(kDumpVariable);
   Device::open("cpu", options)
       .load(Module::parse(".version 6.3\n.target sm_75\n.address_size 64\n.entry e() { ret; }"))
       .run(Launch{});
+  if (!dump_folder.empty()) setenv(kDumpVariable, dump_folder.c_str(), 1);
 }
 
 /// The status that a shell would give. A signal that is sent to this process goes on to the child.
@@ -119,11 +125,19 @@ Status emulate(const Options& options) {
     fmt::print(stderr, "ptxgen: warning: '{}' never initialised the stand-in driver\n",
                options.command[0]);
   }
-  const auto faults = std::count(lines.begin(), lines.end(), standin::kFaultLine);
-  if (faults == 0) return Status{status};
-  fmt::print(stderr, "ptxgen: error: {} fault{} reported above\n", faults,
-             faults == 1 ? " was" : "s were");
-  return Status::SubjectAtFault;
+  const auto count = [&](std::string_view line) {
+    return std::count(lines.begin(), lines.end(), line);
+  };
+  if (const auto faults = count(standin::kFaultLine); faults != 0) {
+    fmt::print(stderr, "ptxgen: error: {} fault{} reported above\n", faults,
+               faults == 1 ? " was" : "s were");
+    return Status::SubjectAtFault;
+  }
+  if (status == 0 && count(standin::kBehindLine) != count(standin::kCaughtUpLine)) {
+    fmt::print(stderr, "ptxgen: error: a launch was never waited for, and so did not run\n");
+    return Status::SubjectAtFault;
+  }
+  return Status{status};
 }
 
 }  // namespace ptxgen::tools

@@ -36,6 +36,7 @@ namespace ptxgen::standin {
   X(PeerAccessAlreadyEnabled, 704, PEER_ACCESS_ALREADY_ENABLED)       \
   X(PeerAccessNotEnabled, 705, PEER_ACCESS_NOT_ENABLED)               \
   X(ContextIsDestroyed, 709, CONTEXT_IS_DESTROYED)                    \
+  X(Assert, 710, ASSERT)                                              \
   X(HostMemoryAlreadyRegistered, 712, HOST_MEMORY_ALREADY_REGISTERED) \
   X(HostMemoryNotRegistered, 713, HOST_MEMORY_NOT_REGISTERED)         \
   X(MisalignedAddress, 716, MISALIGNED_ADDRESS)                       \

@@ -117,7 +117,7 @@ Result cuGraphLaunch(GraphInstance* handle, Stream* stream_handle) {
     const auto replay = [nodes = instance.nodes] {
       for (const std::shared_ptr<Node>& node : nodes) node->work();
     };
-    instance.last_launch = state.schedule.add(stream, replay, instance.last_launch);
+    instance.last_launch = state.schedule.add_launch(stream, replay, instance.last_launch);
   });
 }
 

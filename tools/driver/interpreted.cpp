@@ -16,6 +16,8 @@ Result result_of(const KernelFault& fault) {
   if (rule == cpu::rule::kOutOfBounds || rule == cpu::rule::kUseAfterFree)
     return Result::IllegalAddress;
   if (rule == cpu::rule::kMisalignedAccess) return Result::MisalignedAddress;
+  if (rule == cpu::rule::kTrap && fault.finding()->message.find("assertion") != std::string::npos)
+    return Result::Assert;
   return rule == cpu::rule::kStepLimit ? Result::LaunchTimeout : Result::LaunchFailed;
 }
 

@@ -9,5 +9,8 @@ namespace ptxgen::standin {
 constexpr const char* kLogVariable = "PTXGEN_STANDIN_LOG";
 constexpr std::string_view kInitLine = "init";
 constexpr std::string_view kFaultLine = "fault";
+/// The first when a process comes to have launches that have not run, the second when it has none.
+constexpr std::string_view kBehindLine = "behind";
+constexpr std::string_view kCaughtUpLine = "caught up";
 
 }  // namespace ptxgen::standin

@@ -40,6 +40,14 @@ std::shared_ptr<Task> Schedule::add(Stream& stream, Work work, std::shared_ptr<T
   return stream.end.task = task;
 }
 
+std::shared_ptr<Task> Schedule::add_launch(Stream& stream, Work work, std::shared_ptr<Task> also) {
+  std::shared_ptr<Task> task = add(stream, std::move(work), std::move(also));
+  if (task->finished) return task;
+  if (pending_launches_.empty()) State::instance().log(kBehindLine);
+  pending_launches_.insert(task.get());
+  return task;
+}
+
 void Schedule::finish(const std::shared_ptr<Task>& task) {
   if (task && !task->finished) finish(std::set<const Task*>{task.get()});
 }
@@ -58,7 +66,10 @@ void Schedule::finish(std::set<const Task*> needed) {
     for (const std::shared_ptr<Task>& earlier : (*task)->after) needed.insert(earlier.get());
   }
   for (const std::shared_ptr<Task>& task : pending_) {
-    if (needed.contains(task.get()) && !task->finished) run(*task);
+    if (!needed.contains(task.get())) continue;
+    run(*task);
+    if (pending_launches_.erase(task.get()) == 1 && pending_launches_.empty())
+      State::instance().log(kCaughtUpLine);
   }
   std::erase_if(pending_,
                 [](const std::shared_ptr<Task>& task) { return task->finished.has_value(); });

@@ -16,6 +16,9 @@ class Schedule {
   /// Adds work to a stream, to follow the stream's own and `also`, if that is not null.
   std::shared_ptr<Task> add(Stream& stream, Work work, std::shared_ptr<Task> also = {});
 
+  /// The same for kernels, which are logged until they have run, lest they pass unexamined.
+  std::shared_ptr<Task> add_launch(Stream& stream, Work work, std::shared_ptr<Task> also = {});
+
   /// Runs a task, and only what must come before it.
   void finish(const std::shared_ptr<Task>& task);
   void finish(const Context& context);
@@ -24,6 +27,7 @@ class Schedule {
   void finish(std::set<const Task*> needed);
 
   std::deque<std::shared_ptr<Task>> pending_;  ///< the oldest first
+  std::set<const Task*> pending_launches_;
 };
 
 }  // namespace ptxgen::standin

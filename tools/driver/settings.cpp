@@ -72,6 +72,19 @@ std::vector<Version> visible(const std::vector<Version>& gpus) {
   return chosen;
 }
 
+/// The symbol of that name, and the other versions of the call of that name.
+std::vector<std::string_view> symbols_named(std::string_view wanted) {
+  constexpr std::pair<std::string_view, std::string_view> kCalls[] = {
+#define CALL(name, suffix, since, types) {#name, #name #suffix},
+#include "driver/calls.def"
+  };
+  std::vector<std::string_view> symbols;
+  for (const auto& [name, symbol] : kCalls) {
+    if (name == wanted || symbol == wanted) symbols.push_back(symbol);
+  }
+  return symbols;
+}
+
 }  // namespace
 
 Settings Settings::from_environment() {
@@ -100,7 +113,10 @@ Settings Settings::from_environment() {
     const auto parts = split_once(item, '=');
     if (!parts || (parts->second != "hang" && !number_in<int>(parts->second)))
       failures.refuse("calls and codes, as in cuInit=100,cuLaunchKernel=hang");
-    settings.failures.emplace(parts->first, number_in<int>(parts->second));
+    const std::vector<std::string_view> symbols = symbols_named(parts->first);
+    if (symbols.empty()) failures.refuse(fmt::format("calls that exist, unlike {}", parts->first));
+    for (const std::string_view symbol : symbols)
+      settings.failures.emplace(symbol, number_in<int>(parts->second));
   }
   return settings;
 }

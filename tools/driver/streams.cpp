@@ -72,7 +72,9 @@ void submit(Stream& stream, Node node) {
   require_open(stream);
   Capture* capture = stream.end.capture.get();
   if (capture == nullptr) {
-    State::instance().schedule.add(stream, std::move(node.work));
+    Schedule& schedule = State::instance().schedule;
+    node.type == NodeType::Kernel ? schedule.add_launch(stream, std::move(node.work))
+                                  : schedule.add(stream, std::move(node.work));
     return;
   }
   Node* added = capture->graph->nodes.emplace_back(std::make_shared<Node>(std::move(node))).get();

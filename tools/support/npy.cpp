@@ -6,8 +6,8 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
-#include <optional>
 #include <numeric>
+#include <optional>
 #include <ptxgen/strides.hpp>
 #include <utility>
 
