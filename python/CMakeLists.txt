@@ -5,7 +5,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind 3 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
-nanobind_add_module(ptxgen_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN ptxgen ${sources})
+nanobind_add_module(ptxgen_python
+  STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN ptxgen ${sources})
 ptxgen_settings(ptxgen_python)
 target_link_libraries(ptxgen_python PRIVATE ptxgen::ptxgen)
 target_link_options(ptxgen_python PRIVATE
