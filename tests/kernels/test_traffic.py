@@ -51,6 +51,14 @@ def test_the_row_kernels_move_no_more_than_they_must(kernel, vectors, dtype, siz
     assert 2 * matrix <= moved <= 1.05 * (2 + vectors) * matrix
 
 
+@pytest.mark.parametrize("dtype, size", [("f32", 4), ("bf16", 2)])
+@pytest.mark.parametrize("cols", [2047, 4098, 32001])
+def test_softmax_moves_no_more_over_rows_of_an_odd_length(dtype, size, cols):
+    matrix = 24 * cols * size
+    moved = totals("softmax", "--rows", 24, "--cols", cols, "--dtype", dtype)["moved"]
+    assert 2 * matrix <= moved <= 1.05 * 2 * matrix
+
+
 @pytest.mark.parametrize(
     "words",
     [

@@ -111,6 +111,23 @@ TEST_CASE("softmax of -inf and then 0 is zeros and then 1", "[device][ops]") {
   CHECK(std::isnan(values_of(ops::softmax(tensor_of(x, {cols}, type))).back()));
 }
 
+TEST_CASE("softmax takes rows that begin and end anywhere", "[device][ops]") {
+  const Type type = GENERATE(types());
+  const s64 cols = GENERATE(64, 67, 1021, 33001);
+  const s64 shift_of_y = GENERATE(3, 4);
+  CAPTURE(type, cols, shift_of_y);
+  // The odd stride puts each row at another alignment.
+  const s64 stride = (cols + 8) | 1;
+  const Tensor x = random({9, stride}, type).slice(1, 3, 3 + cols);
+  const Tensor whole = Tensor::zeros(device(), type, {9, stride});
+  const Tensor y = whole.slice(1, shift_of_y, shift_of_y + cols);
+  ops::softmax(x, {y});
+  CHECK(excess(y, by_rows(values_of(x), cols, reference::softmax)) <= 1);
+  for (const Tensor& margin :
+       {whole.slice(1, 0, shift_of_y), whole.slice(1, shift_of_y + cols, stride)})
+    CHECK(values_of(margin) == Doubles(static_cast<std::size_t>(margin.count())));
+}
+
 TEST_CASE("a large offset costs a norm no digits", "[device][ops]") {
   const s64 cols = GENERATE(4, 2000000);
   Doubles x;

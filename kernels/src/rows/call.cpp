@@ -8,6 +8,8 @@ namespace ptxgen::kernels {
 namespace {
 
 constexpr int kMaxRowThreads = 512;
+/// A shorter row has too few threads to take an element each of its head and its tail.
+constexpr int kShortestPeeled = 64;
 
 /// The longest row that registers hold. It is shorter if narrow accesses, or a residual's, need
 /// registers of their own.
@@ -32,6 +34,12 @@ std::vector<Named> matrices_of(const RowSpec& spec) {
 
 s64 stride_of(const RowOperand& operand, const RowCall& call) {
   return call.rows > 1 ? operand.stride.value_or(call.cols) : call.cols;
+}
+
+/// The alignment of the distance from each row of x to that of y.
+int mutual_alignment(const RowCall& call, Type type) {
+  return alignment_of(call.y.data.address - call.x.data.address,
+                      stride_of(call.y, call) - stride_of(call.x, call), type);
 }
 
 RowSpec with_operands_of(RowSpec spec, const RowCall& call) {
@@ -61,6 +69,12 @@ RowTiling::RowTiling(const RowSpec& spec) : width(1), row_threads(kMaxRowThreads
   }
   if (spec.sum && !spec.residual)
     throw ArgumentError(fmt::format("{}: a sum needs a residual", name));
+  if (spec.peels && (spec.operation != RowOperation::Softmax ||
+                     (spec.capacity != 0 && spec.capacity < kShortestPeeled))) {
+    throw ArgumentError(
+        fmt::format("{}: only softmax peels its rows, with a capacity of 0, or of {} or more", name,
+                    kShortestPeeled));
+  }
   width = spec.alignment / size_of(spec.type);
   accesses = 16 / width;
   if (spec.capacity == 0) return;
@@ -86,7 +100,9 @@ RowSpec fit(RowSpec spec, const RowCall& call) {
     alignment = std::min(alignment,
                          alignment_of(operand.data.address, stride_of(operand, call), spec.type));
   }
-  spec.alignment = std::max(alignment, size_of(spec.type));
+  spec.peels = spec.operation == RowOperation::Softmax && call.cols >= kShortestPeeled &&
+               alignment < 16 && mutual_alignment(call, spec.type) == 16;
+  spec.alignment = spec.peels ? 16 : std::max(alignment, size_of(spec.type));
   const int width = spec.alignment / size_of(spec.type);
   const bool fits = call.cols <= longest_held(spec);
   spec.capacity =
@@ -121,8 +137,16 @@ Dim3 plan_grid(const RowSpec& spec, const RowTiling& tiling, const Call& call) {
   const auto check = [&](const char* name, s64 count, s64 stride) {
     call.require_elements(name, reach_of(kernel, name, {{count, stride}, {cols, 1}}));
     check_aligned(kernel, name, alignment_of(call.buffer(name).address, cols | stride, spec.type),
-                  spec.alignment);
+                  spec.peels ? size_of(spec.type) : spec.alignment);
   };
+  if (spec.peels) {
+    const RowCall plain{{call.buffer("x"), call.get<s64>("x_stride")},
+                        {call.buffer("y"), call.get<s64>("y_stride")},
+                        rows,
+                        cols};
+    check_aligned(kernel, "y, measured from x,", mutual_alignment(plain, spec.type),
+                  spec.alignment);
+  }
   for (const Named& matrix : matrices_of(spec)) {
     const auto stride = call.get<s64>(matrix.stride_name);
     if (matrix.operand == &RowCall::y || matrix.operand == &RowCall::sum)

@@ -35,7 +35,9 @@ class Row {
         x_(matrix("x")),
         y_(matrix("y")),
         residual_(spec.residual ? std::optional(matrix("residual")) : std::nullopt),
-        sum_(spec.sum ? std::optional(matrix("sum")) : std::nullopt) {}
+        sum_(spec.sum ? std::optional(matrix("sum")) : std::nullopt),
+        head_(count_head()),
+        body_end_(spec.peels ? own_cols_ - (own_cols_ - head_) % tiling.width : own_cols_) {}
 
   bool is_held() const { return spec_.capacity != 0; }
   Val<f32> length() const { return cast<f32>(cols_); }
@@ -43,7 +45,10 @@ class Row {
   /// The thread's chunks of the row's first turn, which for a held row is the only one, and how
   /// many elements all the threads have there.
   std::pair<Chunks, Val<f32>> first_turn() {
-    if (is_held() && held_.empty()) read_chunks(own_col()).swap(held_);
+    if (is_held() && held_.empty()) {
+      read_chunks(own_col()).swap(held_);
+      for (const Chunk& edge : read_edges()) held_.push_back(edge);
+    }
     return {is_held() ? held_ : read_chunks(own_col()), cast<f32>(min(cols_, turn()))};
   }
 
@@ -54,7 +59,8 @@ class Row {
       first_turn();
       return visit(held_);
     }
-    k_.for_(own_col(), own_cols_, turn(), [&](const Val<u32>& col) {
+    if (Chunks edges = read_edges(); !edges.empty()) visit(edges);
+    k_.for_(own_col(), body_end_, turn(), [&](const Val<u32>& col) {
       Chunks chunks = read_chunks(col);
       visit(chunks);
     });
@@ -81,7 +87,15 @@ class Row {
 
  private:
   int turn() const { return tiling_.accesses * tiling_.row_threads * tiling_.width; }
-  Val<u32> own_col() const { return k_.thread_x() % tiling_.row_threads * tiling_.width; }
+  Val<u32> rank_in_row() const { return k_.thread_x() % tiling_.row_threads; }
+  Val<u32> own_col() const { return rank_in_row() * tiling_.width + head_; }
+
+  Val<u32> count_head() const {
+    if (!spec_.peels) return constant<u32>(0);
+    const Val<u32> address = cast<u32>(Val<u64>(x_.untyped().base));
+    const Val<u32> bytes = (0U - address) % spec_.alignment;
+    return min(bytes / size_of(spec_.type), own_cols_);
+  }
 
   Val<u32> own_row() const {
     const Val<u32> first_row = k_.block_x() * tiling_.rows_per_block();
@@ -99,11 +113,10 @@ class Row {
     return start.advanced(col, size_of(spec_.type)).advanced(offset, size_of(spec_.type));
   }
 
-  Vals<f32> read(const Val<u32>& col, int offset, const Val<bool>& exists) const {
-    Vals<f32> values = load_floats(at(x_, col, offset), spec_.type, tiling_.width, exists);
+  Vals<f32> read(const Val<u32>& col, int offset, int count, const Val<bool>& exists) const {
+    Vals<f32> values = load_floats(at(x_, col, offset), spec_.type, count, exists);
     if (!residual_) return values;
-    const Vals<f32> more =
-        load_floats(at(*residual_, col, offset), spec_.type, tiling_.width, exists);
+    const Vals<f32> more = load_floats(at(*residual_, col, offset), spec_.type, count, exists);
     Vals<f32> sums;
     for (std::size_t i = 0; i < values.size(); ++i) sums.push_back(values[i] + more[i]);
     return sums;
@@ -113,10 +126,20 @@ class Row {
     Chunks chunks;
     for (int i = 0; i < tiling_.accesses; ++i) {
       const int offset = i * tiling_.row_threads * tiling_.width;
-      const Val<bool> exists = col + offset < own_cols_;
-      chunks.push_back({col, offset, exists, read(col, offset, exists)});
+      const Val<bool> exists = col + offset < body_end_;
+      chunks.push_back({col, offset, exists, read(col, offset, tiling_.width, exists)});
     }
     return chunks;
+  }
+
+  /// The thread's element, if any, before the whole accesses, and its element after them.
+  Chunks read_edges() const {
+    if (!spec_.peels) return {};
+    const auto edge = [&](const Val<u32>& col, const Val<u32>& end) {
+      const Val<bool> exists = col < end;
+      return Chunk{col, 0, exists, read(col, 0, 1, exists)};
+    };
+    return {edge(rank_in_row(), head_), edge(body_end_ + rank_in_row(), own_cols_)};
   }
 
   Builder& k_;
@@ -130,6 +153,9 @@ class Row {
   Global<std::byte> y_;
   std::optional<Global<std::byte>> residual_;
   std::optional<Global<std::byte>> sum_;
+  /// Whole accesses cover the columns from the one up to the other.
+  Val<u32> head_;
+  Val<u32> body_end_;
   Chunks held_;
 };
 
@@ -287,9 +313,9 @@ Kernel row_kernel(const RowSpec& spec, Target target) {
   Builder k(name_of(spec.operation), target, {static_cast<u32>(tiling.threads())});
   k.min_blocks_per_sm(1);
   k.describe(fmt::format(
-      "Rows of {}, aligned to {} bytes; strides count elements",
+      "Rows of {}, {} {} bytes; strides count elements",
       spec.capacity != 0 ? fmt::format("up to {} elements", spec.capacity) : "any length",
-      spec.alignment));
+      spec.peels ? "apart in x and y by a multiple of" : "aligned to", spec.alignment));
   k.describe(fmt::format("Grid: x = ceil(rows / {})", tiling.rows_per_block()));
   Row row(k, spec, tiling);
   spec.operation == RowOperation::Softmax ? softmax(k, row) : normalize(k, row, spec);

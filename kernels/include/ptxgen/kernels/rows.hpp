@@ -26,6 +26,9 @@ struct RowSpec {
   /// The longest row, a power of two, which is then read once and held in registers. With 0, a row
   /// of any length is read twice.
   int capacity = 0;
+  /// For softmax: rows may begin and end anywhere, so long as those of x and y begin equally far
+  /// past a multiple of `alignment`. Their first and last few elements go one at a time.
+  bool peels = false;
 
   auto operator<=>(const RowSpec&) const = default;
 };
