@@ -8,6 +8,15 @@ namespace {
 /// One fma makes each exponent, as score × scale - peak × scale. The second product is rounded,
 /// which past this size would be enough to matter.
 constexpr f32 kLargestShift = 256;
+/// A peak stays until some weight would pass two to this power, which f16 holds with room to spare.
+constexpr f32 kLargestExponent = 8;
+
+/// A row with nothing in it yet must give weights of 0, not exp(-∞ + ∞).
+Val<f32> base_for(const Val<f32>& peak) { return select(peak == -INFINITY, 0.0F, peak); }
+
+Val<bool> in_any_lane(Builder& k, const Val<bool>& condition) {
+  return k.op<bool>("vote.sync.any.pred", condition, ~0U);
+}
 
 }  // namespace
 
@@ -18,46 +27,56 @@ OnlineSoftmax::OnlineSoftmax(Builder& k, int own_rows, Arg<f32> scale)
 }
 
 void OnlineSoftmax::absorb(Accumulator& scores, Accumulator& results) {
-  weigh(scores, [&](const Correction& correction) { correct(results, correction); });
+  correct(results, raise_peaks(scores));
+  exponentiate(scores);
 }
 
 OnlineSoftmax::Correction OnlineSoftmax::weigh(Accumulator& scores) {
-  Correction correction = weigh(scores, [](const Correction& /*correction*/) {});
+  Correction correction = raise_peaks(scores);
+  exponentiate(scores);
   // No sum is ever negative. But unless something depends on them here, the assembler moves the
   // exponentials past the caller's wait, and they overlap nothing. The vote lets it keep
   // descriptors in uniform registers.
   Var<f32> least = k_->var<f32>(0.0F);
   for (const Row& row : rows_) least = min(least, row.sum);
-  k_->trap_if(k_->op<bool>("vote.sync.any.pred", least < 0.0F, ~0U));
+  k_->trap_if(in_any_lane(*k_, least < 0.0F));
   return correction;
 }
 
-OnlineSoftmax::Correction OnlineSoftmax::weigh(
-    Accumulator& scores, const std::function<void(const Correction&)>& on_new_peaks) {
+OnlineSoftmax::Correction OnlineSoftmax::raise_peaks(Accumulator& scores) {
+  std::vector<Var<f32>> highest;
+  std::vector<Var<f32>> factors;
+  Var<bool> has_leapt = k_->var<bool>(false);
+  for (int i = 0; i < scores.own_rows(); ++i) {
+    const Row& row = rows_.at(static_cast<std::size_t>(i));
+    Var<f32>& own = highest.emplace_back(k_->var<f32>(row.peak));
+    for (int j = 0; j < scores.own_cols(); ++j) own = max(own, scores.own(i, j));
+    has_leapt |= (own - row.peak) * scale_log2_ > kLargestExponent;
+    factors.push_back(k_->var<f32>(1.0F));
+  }
+  const Val<bool> is_needed = in_any_lane(*k_, has_leapt);
+  k_->if_(is_needed, [&] {
+    for (std::size_t i = 0; i < rows_.size(); ++i) {
+      Row& row = rows_[i];
+      const Val<f32> peak = warp_reduce(Reduce::Max, highest[i], Accumulator::kLanesPerRow);
+      const Val<f32> base = base_for(peak);
+      factors[i] = exp2_approx((row.peak - base) * scale_log2_);
+      row.peak = peak;
+      row.sum *= factors[i];
+    }
+  });
+  return {{factors.begin(), factors.end()}, is_needed};
+}
+
+void OnlineSoftmax::exponentiate(Accumulator& scores) {
   Vals<f32> bases;
-  Vals<f32> corrections;
   std::vector<Var<f32>> shifts;
   Var<bool> is_large = k_->var<bool>(false);
-  Var<bool> has_risen = k_->var<bool>(false);
-  for (int i = 0; i < scores.own_rows(); ++i) {
-    Row& row = rows_.at(static_cast<std::size_t>(i));
-    Var<f32> highest = k_->var<f32>(row.peak);
-    for (int j = 0; j < scores.own_cols(); ++j) highest = max(highest, scores.own(i, j));
-    const Val<f32> peak = warp_reduce(Reduce::Max, highest, Accumulator::kLanesPerRow);
-    // A row with nothing in it yet must give weights of 0, not exp(-∞ + ∞).
-    const Val<f32> base = bases.emplace_back(select(peak == -INFINITY, 0.0F, peak));
-    const Val<f32> correction =
-        corrections.emplace_back(exp2_approx((row.peak - base) * scale_log2_));
-    has_risen |= peak != row.peak;
-    row.peak = peak;
-    row.sum *= correction;
-
-    shifts.push_back(k_->var<f32>(-base * scale_log2_));
+  for (const Row& row : rows_) {
+    bases.push_back(base_for(row.peak));
+    shifts.push_back(k_->var<f32>(-bases.back() * scale_log2_));
     is_large |= abs(shifts.back()) > kLargestShift;
   }
-
-  Correction correction{corrections, has_risen};
-  on_new_peaks(correction);
   k_->if_(is_large, [&] {
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       for (int j = 0; j < scores.own_cols(); ++j) scores.own(static_cast<int>(i), j) -= bases[i];
@@ -72,11 +91,9 @@ OnlineSoftmax::Correction OnlineSoftmax::weigh(
       rows_[i].sum += score;
     }
   }
-  return correction;
 }
 
 void OnlineSoftmax::correct(Accumulator& results, const Correction& correction) {
-  // The further along a row, the rarer a new peak is.
   k_->if_(correction.is_needed, [&] {
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       for (int j = 0; j < results.own_cols(); ++j)

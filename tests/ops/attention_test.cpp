@@ -183,6 +183,28 @@ TEST_CASE("huge scores pick out one value", "[device][attention]") {
                values_of(v.select(0, 150))) <= 0.05);
 }
 
+TEST_CASE("scores may creep or leap past a row's peak", "[device][attention]") {
+  const Device on =
+      GENERATE(true, false) ? device() : open_checked("cpu", {.target = Target::parse("sm_90a")});
+  const Type type = GENERATE(Type::F16, Type::BF16);
+  constexpr s64 kQueries = 80;
+  constexpr s64 kKeys = 600;
+  constexpr s64 kWidth = 64;
+  // Every warp of queries has its own slope: from under 1 to over 30 in 128 keys.
+  const Tensor q = Tensor::zeros(on, type, {1, 1, kQueries, kWidth});
+  for (s64 row = 0; row < kQueries; row += 16)
+    q.slice(2, row, row + 16).fill(std::pow(2.6F, static_cast<f32>(row) / 16) / 16);
+  Doubles ramp;
+  for (s64 key = 0; key < kKeys; ++key)
+    ramp.resize(ramp.size() + kWidth, static_cast<double>(key) / 80);
+  const Tensor k = tensor_of(ramp, {1, 1, kKeys, kWidth}, type, on);
+  const Tensor v = random(k.shape(), type, on);
+  const ops::AttentionOptions options{.log_sum_exp = nans({1, 1, kQueries}, Type::F32, on)};
+  const Wanted wanted = reference_for(q, k, v, options, {kKeys});
+  CHECK(excess(ops::attention(q, k, v, options), wanted.o) <= 1);
+  CHECK(excess(*options.log_sum_exp, wanted.log_sum_exp) <= 1);
+}
+
 TEST_CASE("splits are weighed rightly however high their scores", "[attention]") {
   const Device wide = open_checked("cpu", {.threads = 16});
   const Tensor k = tensor_of(Doubles(2056, GENERATE(64, 4096)), {257, 8}, Type::F32, wide);

@@ -6,8 +6,9 @@ namespace ptxgen::kernels {
 
 /// A softmax over rows whose scores arrive a tile at a time, in a warp's accumulators.
 ///
-/// Each row keeps its highest score and the sum of its weights so far. The division by that sum,
-/// and the shuffles that gather it, wait until the end.
+/// Each row keeps a peak, which has the weight 1, and the sum of its weights so far. The peak rises
+/// to the highest score only when a weight would pass 256, so most tiles rescale nothing. The
+/// division by the sum, and the shuffles that gather it, wait until the end.
 class OnlineSoftmax {
  public:
   /// The weights are exp(scale × score). The scale must be positive.
@@ -41,9 +42,8 @@ class OnlineSoftmax {
     Var<f32> sum;
   };
 
-  /// Calls `on_new_peaks` before the exponentials, for which the correction's registers may be
-  /// needed.
-  Correction weigh(Accumulator& scores, const std::function<void(const Correction&)>& on_new_peaks);
+  Correction raise_peaks(Accumulator& scores);
+  void exponentiate(Accumulator& scores);
 
   Builder* k_;
   Val<f32> scale_log2_;
