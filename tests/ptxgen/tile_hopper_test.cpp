@@ -157,6 +157,41 @@ TEST_CASE("a scheduler deals every tile once, in bands", "[device][hopper]") {
   CHECK(got.download() == std::vector<u32>{1, 3, 5, 2, 4, 6, 7, 9, 11, 8, 10, 12, 13, 14, 15});
 }
 
+TEST_CASE("a kernel that starts early sees all that the one before wrote", "[device][hopper]") {
+  constexpr u32 kBlocks = 64;
+  constexpr u32 kCount = kBlocks * 128;
+  constexpr u32 kLaunches = 100;
+  Builder k("reverse", kHopper, {128});
+  const Global<u32> from = k.buffer<u32>("from");
+  const Global<u32> to = k.buffer<u32>("to");
+  const Val<u32> i = k.block_x() * 128 + k.thread_x();
+  k.await_earlier_kernel();
+  store(to + i, load(from + (kCount - 1 - i)) + 1);
+  const Kernel kernel = k.finish(Dim3{kBlocks});
+
+  const Device on = hopper();
+  const std::array buffers{on.upload(ramp<u32>(kCount)), poisoned<u32>(on, kCount)};
+  CHECK(kernel.plan({buffers[0], buffers[1]}).launches.at(0).may_start_early);
+  const Program program = on.load(kernel);
+  for (u32 n = 0; n < kLaunches; ++n) program.launch(buffers[n % 2], buffers[1 - n % 2]);
+  std::vector<u32> wanted = ramp<u32>(kCount);
+  for (u32& value : wanted) value += kLaunches;
+  CHECK(buffers[0].download() == wanted);
+}
+
+TEST_CASE("a kernel starts early only if it can wait in time", "[hopper][misuse]") {
+  Builder old("old", Target{80}, {32});
+  old.await_earlier_kernel();
+  CHECK_FALSE(old.finish(Dim3{1}).plan({}).launches.at(0).may_start_early);
+
+  Builder late("late", kHopper, {32});
+  store(late.buffer<u32>("x"), 1);
+  CHECK_FAILS(BuildError, "before using global memory", late.await_earlier_kernel());
+  Builder some("some", kHopper, {32});
+  CHECK_FAILS(BuildError, "in no block",
+              some.if_(some.thread_x() == 0, [&] { some.await_earlier_kernel(); }));
+}
+
 TEST_CASE("misuses of Hopper's parts are refused", "[hopper][misuse]") {
   Builder k("k", kHopper, Roles::block(2));
   const TileFormat square{Type::F16, {64, 64}};

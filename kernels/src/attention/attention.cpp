@@ -13,12 +13,15 @@ namespace {
 
 constexpr u32 kMergeThreads = 128;
 constexpr s64 kMaxSplits = 64;
+/// The merge reads this many splits before it uses any, so that it waits for memory seldom.
+constexpr int kSplitsAtOnce = 12;
 
 /// Averages the splits' results, each by its share of the weights. A thread makes one element.
 Kernel merge(const AttentionSpec& spec, Target target) {
   Builder k("attention_merge", target, {kMergeThreads});
   k.describe(fmt::format("Grid: x = ceil(rows * {} / {}), where rows = batch * heads * queries",
                          spec.head_dim, kMergeThreads));
+  k.await_earlier_kernel();
   const Global<f32> parts = k.buffer<f32>("parts");
   const Global<f32> part_totals = k.buffer<f32>("part_totals");
   const Val<u32> splits = k.scalar<u32>("splits");
@@ -39,15 +42,37 @@ Kernel merge(const AttentionSpec& spec, Target target) {
   const Global<f32> values = parts + first_slot * spec.head_dim + col;
 
   Var<f32> peak = k.var<f32>(-INFINITY, "peak");
-  k.for_(0, splits, 1, [&](const Val<u32>& split) { peak = max(peak, load(totals + split * 2)); });
-  const Val<f32> base = select(peak == -INFINITY, 0.0F, peak);
   Var<f32> total = k.var<f32>(0.0F, "total");
   Var<f32> sum = k.var<f32>(0.0F, "sum");
-  k.for_(0, splits, 1, [&](const Val<u32>& split) {
-    const Vals<f32> peak_and_sum = load_vector(totals + split * 2, 2);
-    const Val<f32> weight = peak_and_sum[1] * exp_approx((peak_and_sum[0] - base) * scale);
-    total += weight;
-    sum = fma(weight, load(values + split * spec.head_dim), sum);
+  const auto base = [&] { return select(peak == -INFINITY, 0.0F, peak); };
+  k.for_(0, splits, kSplitsAtOnce, [&](const Val<u32>& split) {
+    struct Part {
+      Val<f32> peak;
+      Val<f32> total;
+      Val<f32> value;
+    };
+    const Val<f32> earlier = peak;
+    const Global<f32> next_totals = totals + split * 2;
+    const Global<f32> next_values = values + split * spec.head_dim;
+    std::vector<Part> next;
+    for (int i = 0; i < kSplitsAtOnce; ++i) {
+      const Val<bool> exists = splits - split > i;
+      const Vals<f32> pair = load_vector(next_totals + i * 2, 2, exists);
+      const Val<f32> value = load_if(exists, next_values + i * spec.head_dim, 0.0F);
+      peak = max(peak,
+                 next.emplace_back(Part{select(exists, pair[0], -INFINITY), pair[1], value}).peak);
+    }
+    const auto share = [&, highest = base()](const Val<f32>& own) {
+      return exp_approx((own - highest) * scale);
+    };
+    const Val<f32> correction = share(earlier);
+    total *= correction;
+    sum *= correction;
+    for (const Part& part : next) {
+      const Val<f32> weight = part.total * share(part.peak);
+      total += weight;
+      sum = fma(weight, part.value, sum);
+    }
   });
 
   const Vals<u32> place = unravel(row, {heads, queries});
@@ -56,7 +81,8 @@ Kernel merge(const AttentionSpec& spec, Target target) {
   store_floats(o.at(place[0], place[1], place[2]).advanced(col, size_of(spec.type)), spec.type,
                {result});
   if (log_sum_exp) {
-    const Val<f32> log = fma(base, scale, log2_approx(total) * std::numbers::ln2_v<f32>);
+    const Val<f32> log_total = log2_approx(total) * std::numbers::ln2_v<f32>;
+    const Val<f32> log = fma(base(), scale, log_total);
     store_if(col == 0, *log_sum_exp + row, log);
   }
   return k.finish([spec](const Call& call) {

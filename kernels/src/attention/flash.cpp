@@ -232,6 +232,7 @@ Kernel flash_attention(const AttentionSpec& spec, const AttentionTiling& tiling,
   Builder k(entry_name(spec), target, {static_cast<u32>(tiling.warps * kWarpSize)});
   k.min_blocks_per_sm(1);
   describe(k, spec, tiling);
+  k.await_earlier_kernel();
   const Inputs in{k, spec};
   const Share share{k, in, tiling};
   const GlobalMatrix keys = cache_of(k, in.k, in, share);

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <ptxgen/kernels/online_softmax.hpp>
 
+#include "attention/query_tiles.hpp"
 #include "checks.hpp"
 
 namespace ptxgen::kernels {
@@ -16,50 +17,9 @@ using Update = WarpgroupSums::Update;
 
 constexpr int kRows = WarpgroupSums::kRows;
 constexpr int kStages = 2;
-/// The part of the L2 cache that the keys and values of a band of heads may fill.
-constexpr int kCacheBytes = 32 << 20;
-
-/// The tiles of queries, over all heads. They are dealt a band of heads at a time.
-struct Work {
-  Builder& k;
-  const Inputs& in;
-  const WgmmaAttentionTiling& tiling;
-
-  Val<u32> heads = in.kv_heads * in.spec.group;
-  Val<u32> all_heads = in.batch * heads;
-  Val<u32> in_head = count_pieces(in.queries, tiling.rows);
-  Val<u32> cached_heads = kCacheBytes / (2 * in.spec.head_dim * size_of(in.spec.type)) / in.keys;
-  Val<u32> band = max(min(cached_heads, in.batch* in.kv_heads), 1) * in.spec.group;
-  TileScheduler scheduler{k, all_heads* in_head};
-
-  struct Tile {
-    Val<u32> item;
-    Val<u32> head;
-    Val<u32> row;
-    Val<u32> steps;
-  };
-
-  /// With the causal mask the last queries take longest. They go first in the last band, and in
-  /// every other one before it, so that neighbours in rank cost alike and blocks end together.
-  Tile tile(const Val<u32>& round) const {
-    const TilePlace place = place_in_bands(scheduler.tile(round), all_heads, in_head, band);
-    const Val<u32> last_band = (all_heads - 1) / band;
-    const Val<bool> is_descending = ((last_band - place.row / band) & 1) == 0;
-    const Val<u32> row = select(is_descending, in_head - 1 - place.col, place.col) * tiling.rows;
-    const Val<s32> keys = max(keys_seen_by(row + (tiling.rows - 1)), 1);
-    const Vals<u32> ranks = unravel(place.row, {heads});
-    return {ranks[0], ranks[1], row, count_pieces(cast<u32>(keys), tiling.keys)};
-  }
-
-  /// It may be negative.
-  Val<s32> keys_seen_by(const Val<u32>& query) const {
-    const Val<s32> keys = cast<s32>(in.keys);
-    return in.spec.causal ? min(cast<s32>(query + 1 - in.queries) + keys, keys) : keys;
-  }
-};
 
 /// Makes the scores that a row does not see -∞. Few tiles have any.
-void mask(WarpgroupSums& sums, const Work& work, const Val<u32>& first_row,
+void mask(WarpgroupSums& sums, const QueryTiles& work, const Val<u32>& first_row,
           const Val<u32>& first_key) {
   Accumulator& scores = sums.of_warp();
   const Val<s32> tile_end = cast<s32>(first_key + work.tiling.keys);
@@ -74,8 +34,8 @@ void mask(WarpgroupSums& sums, const Work& work, const Val<u32>& first_row,
 }
 
 /// Returns what to multiply each own row by, and stores its log-sum-exp if that is wanted.
-Vals<f32> finish_rows(OnlineSoftmax& softmax, WarpgroupSums& results, const Work& work,
-                      const Work::Tile& tile, const Val<u32>& first_row) {
+Vals<f32> finish_rows(OnlineSoftmax& softmax, WarpgroupSums& results, const QueryTiles& work,
+                      const QueryTiles::Tile& tile, const Val<u32>& first_row) {
   const Inputs& in = work.in;
   Vals<f32> reciprocals;
   for (int i = 0; i < results.of_warp().own_rows(); ++i) {
@@ -106,7 +66,7 @@ void attend(Builder& k, const Inputs& in, const WgmmaAttentionTiling& tiling) {
   const MappedMatrices keys = map_heads(k, "k_map", spec, {tiling.keys, width}, &AttentionCall::k);
   const MappedMatrices v = map_heads(k, "v_map", spec, {tiling.keys, width}, &AttentionCall::v);
   const MappedMatrices o = map_heads(k, "o_map", spec, {kRows, tiling.out_cols}, &AttentionCall::o);
-  const Work work{k, in, tiling};
+  const QueryTiles work{k, in, tiling};
 
   Channel q_channel(k, "q_mbarriers", 1, consumers);
   Channel k_channel(k, "k_mbarriers", kStages, consumers);
@@ -121,7 +81,7 @@ void attend(Builder& k, const Inputs& in, const WgmmaAttentionTiling& tiling) {
     Channel::Sender k_sender(k_channel);
     Channel::Sender v_sender(v_channel);
     k.for_(0, work.scheduler.rounds(), 1, [&](const Val<u32>& round) {
-      const Work::Tile tile = work.tile(round);
+      const QueryTiles::Tile tile = work.tile(round);
       const Vals<u32> cache{tile.head / spec.group, tile.item};
       k.for_(0, tile.steps + 1, 1, [&](const Val<u32>& step) {
         const Val<u32> key = step * tiling.keys;
@@ -146,7 +106,7 @@ void attend(Builder& k, const Inputs& in, const WgmmaAttentionTiling& tiling) {
     const Val<u32> own_rows = consumer.index() * kRows;
 
     k.for_(0, work.scheduler.rounds(), 1, [&](const Val<u32>& round) {
-      const Work::Tile tile = work.tile(round);
+      const QueryTiles::Tile tile = work.tile(round);
       const Val<u32> first_row = tile.row + own_rows;
       WarpgroupSums scores(k, {kRows, tiling.keys});
       WarpgroupSums results(k, {kRows, width});
@@ -208,7 +168,12 @@ void attend(Builder& k, const Inputs& in, const WgmmaAttentionTiling& tiling) {
     writer.close();
   };
 
-  Roles{produce, consume, consumers == 2 ? 40 : 32}.run(k);
+  const int registers = consumers == 2 ? 40 : 32;
+  Roles{.producer = produce,
+        .consumer = consume,
+        .producer_registers = registers,
+        .starts_early = true}
+      .run(k);
 }
 
 }  // namespace

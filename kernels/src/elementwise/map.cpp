@@ -32,6 +32,7 @@ Kernel map(const MapSpec& spec, const MapFunction& function, Target target, std:
   k.describe(fmt::format(
       "Grid: x = ceil(rows / ({} >> row_threads_log)) * ceil(row length / ({} << row_threads_log))",
       kMapThreads, spec.width * kMapAccesses));
+  k.await_earlier_kernel();
   const Val<u32> shift = k.scalar<u32>("row_threads_log");
   Vals<u32> sizes;
   for (int axis = 0; axis <= spec.outer_axes; ++axis)

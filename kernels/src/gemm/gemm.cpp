@@ -28,6 +28,7 @@ Kernel multiply(const GemmSpec& spec, const Tiling& tiling, Target target) {
   Builder k("gemm", target, {static_cast<u32>(tiling.threads())});
   k.min_blocks_per_sm(tiling.blocks_per_sm);
   describe(k, spec, tiling);
+  k.await_earlier_kernel();
   (spec.vector_rows != 0 ? multiply_vectors : multiply_tiles)(k, Inputs{k, spec}, tiling);
   return k.finish([spec, tiling](const Call& call) {
     return plan_grid(spec, tiling, call, spec.split_for != 0 ? call.get<s64>("splits") : 1);
@@ -39,6 +40,7 @@ Kernel merge(GemmSpec spec, Target target) {
   spec.split_for = 0;
   Builder k("gemm_merge", target, {kMergeThreads});
   k.describe(fmt::format("Grid: x = ceil(batch * m * n / {})", kMergeThreads));
+  k.await_earlier_kernel();
   const Inputs in{k, spec};
   const Global<f32> parts = k.buffer<f32>("parts");
   const Val<u32> splits = k.scalar<u32>("splits");

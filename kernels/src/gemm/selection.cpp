@@ -16,12 +16,12 @@ double estimate_cycles(const WgmmaTiling& tiling, const GemmSpec& spec, const Ge
       ceil_div<s64>(count_tiles(tiling, call), std::max(processors / tiling.blocks, 1)));
   const auto steps = static_cast<double>(ceil_div<s64>(call.k, kWgmmaDepth));
   const double area = tiling.rows * tiling.cols;
-  // A multiprocessor makes 4096 multiply-adds a cycle. Loads are partly hidden, and count as a
-  // cycle for each row of A and column of B; a pair shares those of B.
-  const double products = area * kWgmmaDepth / 4096;
-  const double loads = tiling.rows + static_cast<double>(tiling.cols) / tiling.blocks;
+  // A multiprocessor makes 2048 multiply-adds a cycle. Loads are partly hidden, and count as two
+  // cycles for each row of A and column of B; a pair shares those of B.
+  const double products = area * kWgmmaDepth / 2048;
+  const double loads = 2 * (tiling.rows + static_cast<double>(tiling.cols) / tiling.blocks);
   // Ping-pong hides the end of every tile but the last, for which it has half the threads.
-  const double end = area / (spec.activation == Activation::None ? 32 : 8);
+  const double end = area / (spec.activation == Activation::None ? 16 : 4);
   return waves * steps * (products + loads) + end * (tiling.ping_pong ? 2 : waves);
 }
 

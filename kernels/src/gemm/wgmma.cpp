@@ -155,7 +155,8 @@ void multiply(Builder& k, const Inputs& in, const Shapes& shapes) {
     writer.close();
   };
 
-  Roles{produce, consume, 40}.run(k);
+  Roles{.producer = produce, .consumer = consume, .producer_registers = 40, .starts_early = true}
+      .run(k);
 }
 
 }  // namespace

@@ -13,6 +13,7 @@ Kernel channel_moments(const MomentsSpec& spec, Target target) {
   const int sharers = kThreads / channels_per_block;
 
   Builder k(kName, target, {kThreads});
+  k.await_earlier_kernel();
   k.describe(fmt::format("Grid: x = ceil(channels / {})", channels_per_block));
   const Global<std::byte> x = k.buffer("x", spec.type);
   const Global<f32> means = k.buffer<f32>("mean");

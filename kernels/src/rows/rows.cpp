@@ -317,6 +317,7 @@ Kernel row_kernel(const RowSpec& spec, Target target) {
       spec.capacity != 0 ? fmt::format("up to {} elements", spec.capacity) : "any length",
       spec.peels ? "apart in x and y by a multiple of" : "aligned to", spec.alignment));
   k.describe(fmt::format("Grid: x = ceil(rows / {})", tiling.rows_per_block()));
+  k.await_earlier_kernel();
   Row row(k, spec, tiling);
   spec.operation == RowOperation::Softmax ? softmax(k, row) : normalize(k, row, spec);
   return k.finish([spec, tiling](const Call& call) { return plan_grid(spec, tiling, call); });

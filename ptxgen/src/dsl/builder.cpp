@@ -93,6 +93,16 @@ void Builder::cluster_barrier() {
 }
 void Builder::fence() { emitter_->emit({}, Op::Fence, {Mod::AcqRel, Mod::Gpu}); }
 
+void Builder::await_earlier_kernel(Site site) {
+  if (emitter_->current_block() != 0 || emitter_->has_touched_global_memory())
+    emitter_->fail(site, "await the earlier kernel in no block, and before using global memory");
+  if (target().sm < 90) return;
+  emitter_->emit(site, "griddepcontrol.wait");
+  // The next kernel may now start too, if it is one that waits like this.
+  emitter_->emit(site, "griddepcontrol.launch_dependents");
+  may_start_early_ = true;
+}
+
 Val<u32> Builder::ballot(Arg<bool> condition) {
   return Val<u32>(
       emitter_->compute(Type::U32, condition.site, Op::Vote, {Mod::Sync, Mod::Ballot, Mod::B32},
@@ -114,7 +124,8 @@ Kernel Builder::finish(Grid grid, Site site) {
   const Launch fixed{.entry = done.module.entry().name,
                      .block = block(),
                      .cluster = {static_cast<u32>(cluster_blocks_)},
-                     .shared_bytes = done.dynamic_shared_bytes};
+                     .shared_bytes = done.dynamic_shared_bytes,
+                     .may_start_early = may_start_early_};
   auto planner = [fixed, grid = std::move(grid), maps = std::move(tensor_maps_)](const Call& call) {
     Launch launch = fixed;
     launch.grid = grid(call);

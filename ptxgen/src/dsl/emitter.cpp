@@ -263,6 +263,17 @@ const ir::Instruction* Emitter::last_instruction() const {
   return function_.body.empty() ? nullptr : std::get_if<ir::Instruction>(&function_.body.back());
 }
 
+bool Emitter::has_touched_global_memory() const {
+  return std::any_of(function_.body.begin(), function_.body.end(), [](const auto& statement) {
+    const auto* instruction = std::get_if<ir::Instruction>(&statement);
+    return instruction != nullptr &&
+           includes(instruction->form->effects,
+                    isa::Effect::ReadsMemory | isa::Effect::WritesMemory) &&
+           (instruction->modifiers.has(isa::Mod::Global) ||
+            instruction->modifiers.space() == Space::Generic);
+  });
+}
+
 Atom Emitter::label(std::string_view name) {
   const auto index = static_cast<u32>(function_.labels.size());
   function_.labels.push_back(fmt::format("${}{}", name, index));

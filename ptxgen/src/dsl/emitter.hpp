@@ -86,6 +86,8 @@ class Emitter {
   void comment(std::string_view text);
   /// The last statement, if it is an instruction.
   const ir::Instruction* last_instruction() const;
+  /// Whether any instruction so far may read or write global memory.
+  bool has_touched_global_memory() const;
 
   ir::Atom label(std::string_view name);
   void place(const ir::Atom& label);

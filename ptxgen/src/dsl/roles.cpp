@@ -75,6 +75,7 @@ void Roles::run(Builder& k, Site site) const {
 
   emitter.emit(site, "fence.mbarrier_init.release.cluster");
   k.cluster_blocks() > 1 ? k.cluster_barrier() : k.barrier();
+  if (starts_early) k.await_earlier_kernel(site);
 
   // The shuffle shows the assembler that the value is the same throughout the warp.
   const Val<u32> warp = shuffle(Shuffle::Index, k.warp_index(), 0);

@@ -90,7 +90,13 @@ MappedMatrices::MappedMatrices(Builder& k, detail::Text name, const TileFormat& 
       format_(tile),
       stack_axes_(static_cast<std::size_t>(stack_axes)),
       parts_(reach == Reach::Cluster ? k.cluster_blocks() : 1),
-      map_(declare_map(k, name, tile, stack_axes, parts_, std::move(source))) {}
+      map_(declare_map(k, name, tile, stack_axes, parts_, std::move(source))) {
+  // The first copy would otherwise wait for the map, and only then for its data.
+  Emitter& emitter = k.emitter();
+  emitter.emit(name.site, "prefetch.tensormap",
+               {ir::Operand::address(emitter.atom(Arg<u64>(map_)), 0)},
+               emitter.guard(Arg<bool>(k.thread_index() == 0)));
+}
 
 MappedWindow MappedMatrices::at(Arg<u32> row, Arg<u32> col, const Vals<u32>& in_stack) const {
   if (in_stack.size() != stack_axes_) {

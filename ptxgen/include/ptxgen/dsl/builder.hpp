@@ -137,6 +137,10 @@ class Builder {
   void cluster_barrier();
   /// Orders this thread's memory accesses as the whole device sees them.
   void fence();
+  /// From sm_90, lets the kernel be launched while the one before it in the stream is still ending,
+  /// and waits here for that one's results. Call it in no block, before any access to global
+  /// memory.
+  void await_earlier_kernel(Site site = Site::current());
   /// One bit for each lane of the warp, all of which must take part.
   Val<u32> ballot(Arg<bool> condition);
 
@@ -186,6 +190,7 @@ class Builder {
 
   std::unique_ptr<detail::Emitter> emitter_;
   int cluster_blocks_;
+  bool may_start_early_ = false;
   std::vector<MadeParameter> tensor_maps_;
 };
 

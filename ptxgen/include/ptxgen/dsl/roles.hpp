@@ -44,6 +44,8 @@ struct Roles {
   std::function<void(const Consumer&)> consumer;
   /// A multiple of 8, from 24. The consumers share what is left of a multiprocessor's.
   int producer_registers = 32;
+  /// Whether to call Builder::await_earlier_kernel(), after the channels have opened.
+  bool starts_early = false;
 
   /// The shape of a block with that many consumers.
   static Dim3 block(int consumers) { return {static_cast<u32>((consumers + 1) * kWarpgroupSize)}; }
