@@ -86,7 +86,12 @@ def test_the_report_has_ratios_rates_and_failures():
 
 def test_a_sweep_goes_on_after_a_failure_and_resumes(compare):
     words = [compare, "verify", "tune", "--tiny", "--only", "f32|decode", "--filter", "32 140x268x"]
-    call(sys.executable, *words, env=stand_in(fail="cuLaunchKernel=719"), status=1)
+    call(
+        sys.executable,
+        *words,
+        env=stand_in(fail="cuLaunchKernel=719,cuLaunchKernelEx=719"),
+        status=1,
+    )
     assert [verdict[:6] for verdict in results()["steps"].values()] == ["FAILED"] * 3
     call(sys.executable, *words, env=stand_in())
     assert list(results()["steps"].values()) == ["passed"] * 3

@@ -55,7 +55,7 @@ def test_the_kit_passes_and_reports(kit):
 
 @pytest.mark.slow
 def test_a_failing_gpu_fails_the_kit_but_leaves_a_report(kit):
-    env = {**stand_in(fail="cuLaunchKernel=719"), "PATH": ""}
+    env = {**stand_in(fail="cuLaunchKernel=719,cuLaunchKernelEx=719"), "PATH": ""}
     call(sys.executable, kit / "run.py", *BRIEF, "--foreign", "none", env=env, status=1)
     report = Path("report.md").read_text()
     assert "| selftest | FAILED with status 1 |" in report

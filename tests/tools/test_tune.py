@@ -76,12 +76,13 @@ def test_a_winner_serves_its_device_and_class_unless_the_options_choose():
 
 
 def test_wrong_tilings_are_discarded():
-    # These launches report success and do nothing. Only clusters are launched by the first.
+    # These launches report success and do nothing.
     words = ["tune", *GEMM, "--dtype", "f16", "--device", "cuda"]
     done = ptxgen(*words, env=stand_in(fail="cuLaunchKernelEx=0,cuLaunchKernel=0"), status=1)
     assert "none is stored" in done.stderr
     assert not FILE.exists()
-    done = ptxgen(*words, env=stand_in(fail="cuLaunchKernelEx=0"), status=1)
+    # A driver this old starts no kernel early, so only clusters take that call.
+    done = ptxgen(*words, env=stand_in(fail="cuLaunchKernelEx=0", version="12020"), status=1)
     wrong = re.findall(r"^(\S+) +WRONG", done.stdout, re.MULTILINE)
     assert wrong == re.findall(r"^\S+-pairs", done.stdout, re.MULTILINE) != []
     assert entries()[0][2] not in wrong
