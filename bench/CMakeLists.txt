@@ -9,3 +9,7 @@ ptxgen_executable(launch_cost launch/launch_cost.cpp)
 target_link_libraries(launch_cost PRIVATE ptxgen::ops ptxgen_runtime_internal ${CMAKE_DL_LIBS})
 target_compile_definitions(launch_cost PRIVATE PTXGEN_NULL_DRIVER="$<TARGET_FILE:ptxgen_null_driver>")
 add_dependencies(launch_cost ptxgen_null_driver)
+
+# Our side of cpu_table.py.
+ptxgen_executable(cpu_worker cpu/ours.cpp cpu/textbook.cpp)
+target_link_libraries(cpu_worker PRIVATE ptxgen_support)
