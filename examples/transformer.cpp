@@ -67,9 +67,9 @@ bool run_example() {
     const std::vector<f16> next =
         block(tokens.slice(0, position, position + 1), position).read<f16>();
     decoded.insert(decoded.end(), next.begin(), next.end());
-    if (position == 0) after_first = ops::cached_kernels();
+    if (position == 0) after_first = ops::cached_modules().size();
   }
-  const std::size_t kernels = ops::cached_kernels();
+  const std::size_t kernels = ops::cached_modules().size();
   std::printf("%s: %d tokens took %zu kernels, %zu of them for the first\n",
               block.device.label().c_str(), static_cast<int>(kTokens), kernels, after_first);
 

@@ -15,7 +15,7 @@ ptxgen_publish(ptxgen_cli cli)
 set_source_files_properties(cli/command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
 target_link_libraries(ptxgen_cli PRIVATE
-  ptxgen_support ptxgen_language_internal CLI11::CLI11 ${CMAKE_DL_LIBS})
+  ptxgen_support ptxgen_language_internal ptxgen_ops_internal CLI11::CLI11 ${CMAKE_DL_LIBS})
 
 ptxgen_executable(ptx_lint lint/main.cpp lint/options.cpp support/files.cpp)
 set_target_properties(ptx_lint PROPERTIES OUTPUT_NAME ptx-lint)

@@ -5,8 +5,8 @@
 
 #include <bit>
 #include <numeric>
+#include <ptxgen/detail/strides.hpp>
 #include <ptxgen/error.hpp>
-#include <ptxgen/strides.hpp>
 #include <ptxgen/target.hpp>
 #include <ptxgen/type.hpp>
 #include <string_view>

@@ -53,8 +53,6 @@ std::shared_ptr<const CompiledKernel> compiled(const Device& device, const Kerne
   return entry->kernel;
 }
 
-std::size_t cached_kernels() { return cached_modules().size(); }
-
 std::vector<Module> cached_modules() {
   const std::scoped_lock lock(Cache::instance().mutex);
   return Cache::instance().modules;

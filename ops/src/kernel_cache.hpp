@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <ptxgen/detail/moments.hpp>
 #include <ptxgen/kernels/attention.hpp>
 #include <ptxgen/kernels/elementwise.hpp>
 #include <ptxgen/kernels/gemm.hpp>

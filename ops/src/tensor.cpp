@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <ptxgen/strides.hpp>
+#include <ptxgen/detail/strides.hpp>
 #include <utility>
 
 #include "tensor_state.hpp"
@@ -58,12 +58,12 @@ s64 count_of(const Shape& shape) {
   return std::count(shape.begin(), shape.end(), 0) != 0 ? 0 : nonzero;
 }
 
-Shape dense_strides(const Shape& shape, Order order) {
+Shape dense_strides(const Shape& shape, Layout layout) {
   count_of(shape);
   Shape strides(shape.size());
   s64 stride = 1;
   for (std::size_t i = 0; i < shape.size(); ++i) {
-    const std::size_t axis = order == Order::RowMajor ? shape.size() - 1 - i : i;
+    const std::size_t axis = layout == Layout::RowMajor ? shape.size() - 1 - i : i;
     strides[axis] = std::exchange(stride, stride * std::max<s64>(shape[axis], 1));
   }
   return strides;
@@ -74,8 +74,8 @@ Tensor::Tensor(State state) : state_(std::make_shared<State>(std::move(state))) 
                   bytes_spanned(shape(), strides(), type()), type(), device().id()};
 }
 
-Tensor Tensor::empty(const Device& device, Type type, Shape shape, Order order) {
-  Shape strides = dense_strides(shape, order);
+Tensor Tensor::empty(const Device& device, Type type, Shape shape, Layout layout) {
+  Shape strides = dense_strides(shape, layout);
   auto memory = std::make_shared<Allocation>(
       device.allocate_bytes(static_cast<std::size_t>(count_of(shape)) * element_bytes(type)));
   return Tensor({device, std::move(memory), 0, type, std::move(shape), std::move(strides)});
@@ -88,14 +88,14 @@ Tensor Tensor::empty(const Device& device, Type type, Shape shape, const Stream&
   return Tensor({device, std::move(memory), 0, type, std::move(shape), std::move(strides)});
 }
 
-Tensor Tensor::zeros(const Device& device, Type type, Shape shape, Order order) {
-  Tensor tensor = empty(device, type, std::move(shape), order);
+Tensor Tensor::zeros(const Device& device, Type type, Shape shape, Layout layout) {
+  Tensor tensor = empty(device, type, std::move(shape), layout);
   tensor.fill(0);
   return tensor;
 }
 
-Tensor Tensor::ones(const Device& device, Type type, Shape shape, Order order) {
-  Tensor tensor = empty(device, type, std::move(shape), order);
+Tensor Tensor::ones(const Device& device, Type type, Shape shape, Layout layout) {
+  Tensor tensor = empty(device, type, std::move(shape), layout);
   tensor.fill(1);
   return tensor;
 }
@@ -124,10 +124,10 @@ std::size_t Tensor::bytes() const {
   return static_cast<std::size_t>(count()) * element_bytes(type());
 }
 
-bool Tensor::is_contiguous(Order order) const {
+bool Tensor::is_contiguous(Layout layout) const {
   s64 dense = 1;
   for (std::size_t i = 0; i < shape().size(); ++i) {
-    const std::size_t axis = order == Order::RowMajor ? shape().size() - 1 - i : i;
+    const std::size_t axis = layout == Layout::RowMajor ? shape().size() - 1 - i : i;
     if (shape()[axis] != 1 && strides()[axis] != dense) return count() == 0;
     dense *= shape()[axis];
   }
@@ -168,7 +168,7 @@ void Tensor::fill(double value) const {
   const std::optional<Number> element = given.converted_to(type());
   if (!element) throw ArgumentError(fmt::format("{} does not fit {}", value, name_of(type())));
   const bool is_all_memory =
-      bytes() == state_->memory->bytes() && (is_contiguous() || is_contiguous(Order::ColumnMajor));
+      bytes() == state_->memory->bytes() && (is_contiguous() || is_contiguous(Layout::ColumnMajor));
   if (element->bits == 0 && is_all_memory) return state_->memory->fill(std::byte{0});
   std::vector<std::byte> all(bytes());
   const std::size_t size = element_bytes(type());

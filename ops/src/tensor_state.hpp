@@ -20,6 +20,6 @@ struct Tensor::State {
 std::string text_of(const Shape& shape);
 /// Throws ShapeError for a negative size, or an absurd product.
 s64 count_of(const Shape& shape);
-Shape dense_strides(const Shape& shape, Order order = Order::RowMajor);
+Shape dense_strides(const Shape& shape, Layout layout = Layout::RowMajor);
 
 }  // namespace ptxgen

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "replays.hpp"
+#include "stored_tilings.hpp"
 #include "tuning_file.hpp"
 
 namespace ptxgen::ops {

@@ -236,7 +236,7 @@ TEST_CASE("a growing cache takes two kernels", "[attention]") {
   for (s64 length = 1; length <= 600; length += 3)
     ops::attention(cache.slice(0, 0, 1), cache.slice(0, 0, length), cache.slice(0, 0, length),
                    {.causal = true});
-  CHECK(ops::cached_kernels() == 2);
+  CHECK(ops::cached_modules().size() == 2);
 }
 
 TEST_CASE("a batch of 65,536 with one key gives V", "[device][attention]") {

@@ -221,7 +221,7 @@ TEST_CASE("an empty dimension gives an empty result, and no kernel", "[device][o
             ops::batch_norm(none).count() ==
         0);
   CHECK(ops::bias_activation(none, some.select(0, 0), ops::Activation::Relu).count() == 0);
-  CHECK(ops::cached_kernels() == 0);
+  CHECK(ops::cached_modules().empty());
   CHECK(values_of(ops::matmul(none.transpose(), none)) == Doubles(64));
   CHECK(values_of(ops::attention(some, none, none)) == Doubles(64));
 }
@@ -236,7 +236,7 @@ TEST_CASE("threads on their own streams share one compilation", "[device][ops]")
     threads.emplace_back(
         [&] { result = values_of(ops::softmax(x, {.stream = x.device().create_stream()})); });
   for (std::thread& thread : threads) thread.join();
-  CHECK(ops::cached_kernels() == 1);
+  CHECK(ops::cached_modules().size() == 1);
   CHECK(results == std::vector(6, values_of(ops::softmax(x))));
 }
 

@@ -6,18 +6,18 @@ namespace ptxgen::test {
 namespace {
 
 TEST_CASE("a tensor reads in row-major order however it is stored", "[device][tensor]") {
-  const Order order = GENERATE(Order::RowMajor, Order::ColumnMajor);
-  const Tensor x = Tensor::from(device(), ramp<s32>(24), {2, 3, 4}, order);
+  const Layout layout = GENERATE(Layout::RowMajor, Layout::ColumnMajor);
+  const Tensor x = Tensor::from(device(), ramp<s32>(24), {2, 3, 4}, layout);
   CHECK(x.type() == Type::S32);
   CHECK(x.bytes() == 96);
-  CHECK(x.strides() == (order == Order::RowMajor ? Shape{12, 4, 1} : Shape{1, 2, 6}));
-  CHECK(x.is_contiguous(order));
+  CHECK(x.strides() == (layout == Layout::RowMajor ? Shape{12, 4, 1} : Shape{1, 2, 6}));
+  CHECK(x.is_contiguous(layout));
   CHECK(x.read<s32>() == ramp<s32>(24));
   CHECK(x.select(0, 1).transpose().slice(0, 1, 3).read<s32>() ==
         std::vector{13, 17, 21, 14, 18, 22});
   CHECK(x.to(Device::open("cpu")).read<s32>() == ramp<s32>(24));
-  CHECK(Tensor::ones(device(), Type::BF16, {}, order).read<bf16>()[0].bits == 0x3f80);
-  CHECK(Tensor::zeros(device(), Type::U8, {2, 0}, order).read<u8>().empty());
+  CHECK(Tensor::ones(device(), Type::BF16, {}, layout).read<bf16>()[0].bits == 0x3f80);
+  CHECK(Tensor::zeros(device(), Type::U8, {2, 0}, layout).read<u8>().empty());
 }
 
 TEST_CASE("views share their elements", "[device][tensor]") {

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "runtime/scratch.hpp"
+#include "stored_tilings.hpp"
 #include "testing/tensors.hpp"
 
 namespace ptxgen::test {
@@ -61,7 +62,7 @@ TEST_CASE("the ops launch the stored tiling", "[tuning]") {
     const Doubles before = values_of(op());
     ops::store_tiling(cpu, shapes, tiling);
     CHECK(excess(op(), before) <= 1);
-    return ops::cached_kernels() == 2;
+    return ops::cached_modules().size() == 2;
   };
   CHECK(compiles_another([&] { return ops::matmul(x, x); }, class_of({.m = 64, .n = 64, .k = 64}),
                          "large"));

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <fstream>
+#include <ptxgen/detail/moments.hpp>
 #include <ptxgen/kernels/attention.hpp>
 #include <ptxgen/kernels/elementwise.hpp>
 #include <ptxgen/kernels/rows.hpp>

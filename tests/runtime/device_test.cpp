@@ -61,7 +61,7 @@ TEST_CASE("running out of memory says how much was asked and is free", "[device]
     device().allocate<f32>(count);
     FAIL("the allocation succeeded");
   } catch (const OutOfMemory& error) {
-    CHECK(error.requested_bytes() == Buffer<f32>::bytes_in(count));
+    CHECK(error.requested_bytes() == detail::bytes_in<f32>(count));
     CHECK(error.free_bytes() > 0);
     CHECK(error.free_bytes() <= memory.total);
   }

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "cli/problem.hpp"
+#include "stored_tilings.hpp"
 #include "support/reference.hpp"
 
 namespace ptxgen::tools {

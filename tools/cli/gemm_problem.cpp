@@ -4,6 +4,7 @@
 #include <ptxgen/ops/tuning.hpp>
 
 #include "cli/blas.hpp"
+#include "stored_tilings.hpp"
 #include "support/reference.hpp"
 
 namespace ptxgen::tools {

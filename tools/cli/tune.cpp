@@ -1,12 +1,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <ptxgen/ops/tuning.hpp>
 
 #include "cli/commands.hpp"
 #include "cli/measure.hpp"
 #include "cli/progress.hpp"
 #include "cli/workload.hpp"
+#include "stored_tilings.hpp"
 
 namespace ptxgen::tools {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <numeric>
 #include <optional>
-#include <ptxgen/strides.hpp>
+#include <ptxgen/detail/strides.hpp>
 #include <utility>
 
 #include "support/host_memory.hpp"

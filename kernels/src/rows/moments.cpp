@@ -1,4 +1,4 @@
-#include <ptxgen/kernels/rows.hpp>
+#include <ptxgen/detail/moments.hpp>
 
 #include "checks.hpp"
 #include "indexing.hpp"

@@ -108,9 +108,7 @@ Tensor copy(const Tensor& x, const Into& into = {});
 /// A row-major copy in another type.
 Tensor convert(const Tensor& x, Type type, const std::optional<Stream>& stream = {});
 
-/// The kernels that ops have compiled and kept, on all devices.
-std::size_t cached_kernels();
-/// Their modules, in the order in which they were compiled.
+/// What ops have compiled and kept, on all devices, oldest first.
 std::vector<Module> cached_modules();
 void clear_kernel_cache();
 

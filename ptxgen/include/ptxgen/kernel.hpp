@@ -41,9 +41,6 @@ struct Input {
 /// The arguments of one call, checked against a kernel's inputs and converted to their types.
 class Call {
  public:
-  /// Throws ArgumentError, naming the input at fault. `inputs` must outlive the call.
-  Call(std::string_view kernel, const std::vector<Input>& inputs, Arguments arguments);
-
   template <Scalar T>
   T get(std::string_view name) const {
     const u64 bits = number(name, type_of<T>());
@@ -59,6 +56,10 @@ class Call {
   const Arguments& arguments() const { return arguments_; }
 
  private:
+  friend class Kernel;
+  /// Throws ArgumentError, naming the input at fault. `inputs` must outlive the call.
+  Call(std::string_view kernel, const std::vector<Input>& inputs, Arguments arguments);
+
   std::size_t position(std::string_view name, bool is_buffer) const;
   u64 number(std::string_view name, Type type) const;
 

@@ -1,7 +1,7 @@
 // Operators, with the folding of constants.
 #include <algorithm>
 #include <bit>
-#include <ptxgen/dsl/untyped.hpp>
+#include <ptxgen/detail/untyped.hpp>
 
 #include "dsl/arithmetic.hpp"
 #include "isa/semantics.hpp"

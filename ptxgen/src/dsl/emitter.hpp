@@ -2,8 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <ptxgen/dsl/untyped.hpp>
-#include <ptxgen/kernel.hpp>
+#include <ptxgen/dsl/builder.hpp>
 #include <string>
 #include <string_view>
 #include <unordered_set>
@@ -42,6 +41,7 @@ class Emitter {
   };
 
   Emitter(std::string_view name, Target target, Dim3 block, Site site);
+  static Emitter& of(const Builder& k) { return *k.emitter_; }
 
   Target target() const { return target_; }
   Dim3 block() const { return block_; }

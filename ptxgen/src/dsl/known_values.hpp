@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <ptxgen/dsl/untyped.hpp>
+#include <ptxgen/detail/untyped.hpp>
 #include <unordered_map>
 
 #include "ir/ir.hpp"

@@ -19,7 +19,7 @@ constexpr int kFirstBarrier = 1;
 /// an instruction that takes uniform registers.
 void in_one_lane(Builder& k, const Val<bool>& is_the_warp, const Builder::Body& body) {
   k.if_(is_the_warp, [&] {
-    Emitter& emitter = k.emitter();
+    Emitter& emitter = Emitter::of(k);
     const detail::Value is_elected = emitter.temporary(Type::Pred);
     ir::Operand result(Atom{Atom::Kind::Sink});
     result.second = emitter.atom({is_elected, {}});
@@ -30,7 +30,7 @@ void in_one_lane(Builder& k, const Val<bool>& is_the_warp, const Builder::Body& 
 
 void meet(Builder& k, std::string_view how, const Val<u32>& barrier, int warpgroups,
           const Arg<bool>& when) {
-  Emitter& emitter = k.emitter();
+  Emitter& emitter = Emitter::of(k);
   k.if_(when, [&] {
     emitter.emit(
         when.site, how,
@@ -55,7 +55,7 @@ void Consumer::pass_turn(Arg<bool> when) const {
 }
 
 void Roles::run(Builder& k, Site site) const {
-  Emitter& emitter = k.emitter();
+  Emitter& emitter = Emitter::of(k);
   const int consumers = k.threads() / kWarpgroupSize - 1;
   if (consumers < 2 || consumers > 3 || k.block() != block(consumers))
     emitter.fail(site, "roles need a block of 384 or 512 threads along x, not {}", k.threads());

@@ -51,7 +51,7 @@ Value warp_reduce(Reduce operation, const Use& value, int lanes) {
 namespace ptxgen {
 
 Val<f32> block_reduce(Builder& k, Reduce operation, Arg<f32> value) {
-  detail::Emitter& emitter = k.emitter();
+  detail::Emitter& emitter = detail::Emitter::of(k);
   const detail::Emitter::Blame blame(emitter, value.site);
   const int warps = k.threads() / kWarpSize;
   if (k.threads() != kWarpSize * static_cast<int>(std::bit_floor(static_cast<unsigned>(warps)))) {

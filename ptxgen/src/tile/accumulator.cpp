@@ -32,7 +32,7 @@ void Accumulator::clear() {
 
 void Accumulator::add_product(const SharedTile& a, Arg<u32> first_row, const SharedTile& b) {
   constexpr int kStep = 4;
-  const Emitter::Blame blame(k_->emitter(), first_row.site);
+  const Emitter::Blame blame(Emitter::of(*k_), first_row.site);
   const TileFormat& left = a.format();
   const TileFormat& right = b.format();
   const int depth = left.extent.cols;
@@ -84,7 +84,7 @@ void Accumulator::add_product(const Fragment& a, const Fragment& b, Site site) {
 }
 
 void Accumulator::add_product(const Fragment& a, const Fragment& b, int first_col, Site site) {
-  Emitter& emitter = k_->emitter();
+  Emitter& emitter = Emitter::of(*k_);
   if (a.side() != Fragment::Side::A || b.side() != Fragment::Side::B)
     emitter.fail(site, "a product takes an A fragment, then a B fragment");
   if (a.element() != b.element())
@@ -121,7 +121,7 @@ void Accumulator::add_product(const Fragment& a, const Fragment& b, int first_co
 }
 
 void Accumulator::store(const SharedTile& to, int first_row, Site site) {
-  const Emitter::Blame blame(k_->emitter(), site);
+  const Emitter::Blame blame(Emitter::of(*k_), site);
   const TileFormat& format = to.format();
   const int rows = format.extent.rows;
   if (format.layout != Layout::RowMajor || format.extent.cols != extent_.cols ||
@@ -136,8 +136,8 @@ void Accumulator::store(const SharedTile& to, int first_row, Site site) {
   for (int row = 0; row < rows; row += 8) {
     const int i = (first_row + row) / 8;
     for (int j = 0; j < own_cols(); j += 2) {
-      const Vals<f32> pair{Val<f32>(k_->emitter().pinned(own(i, j).untyped())),
-                           Val<f32>(k_->emitter().pinned(own(i, j + 1).untyped()))};
+      const Vals<f32> pair{Val<f32>(Emitter::of(*k_).pinned(own(i, j).untyped())),
+                           Val<f32>(Emitter::of(*k_).pinned(own(i, j + 1).untyped()))};
       store_floats(cursor.at(row, j * 4), format.element, pair);
     }
   }

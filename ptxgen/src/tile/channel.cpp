@@ -13,15 +13,16 @@ constexpr int kMaxStages = 32;
 constexpr Atom kSink{Atom::Kind::Sink};
 
 Shared<u64> allocate_mbarriers(Builder& k, detail::Text name, int stages, int readers) {
+  const Emitter& emitter = Emitter::of(k);
   const int consumers = k.threads() / kWarpgroupSize - 1;
   if (stages < 1 || stages > kMaxStages)
-    k.emitter().fail(name.site, "a channel has 1 to {} stages, not {}", kMaxStages, stages);
+    emitter.fail(name.site, "a channel has 1 to {} stages, not {}", kMaxStages, stages);
   if (readers < 1 || readers > consumers) {
-    k.emitter().fail(name.site, "a channel cannot have {} readers in a block of {} threads",
-                     readers, k.threads());
+    emitter.fail(name.site, "a channel cannot have {} readers in a block of {} threads", readers,
+                 k.threads());
   }
-  if (k.emitter().current_block() != 0)
-    k.emitter().fail(name.site, "a channel must be made before the roles, and in no block");
+  if (emitter.current_block() != 0)
+    emitter.fail(name.site, "a channel must be made before the roles, and in no block");
   return k.shared<u64>(name, 2 * static_cast<std::size_t>(stages));
 }
 
@@ -37,7 +38,7 @@ Channel::Channel(Builder& k, detail::Text name, int stages, int readers)
       stages_(stages),
       full_(allocate_mbarriers(k, name, stages, readers)),
       empty_(full_ + stages) {
-  const Emitter::Blame blame(k.emitter(), name.site);
+  const Emitter::Blame blame(Emitter::of(k), name.site);
   // Each warp releases a stage for itself, to every block.
   const auto releases = static_cast<u32>(readers * 4 * k.cluster_blocks());
   k.if_(k.thread_index() == 0, [&] {
@@ -53,7 +54,7 @@ Channel::Tiles Channel::tiles(detail::Text name, const TileFormat& format) {
 }
 
 void Channel::await(const Shared<u64>& mbarriers, const Position& position, Site site) const {
-  Emitter& emitter = k_->emitter();
+  Emitter& emitter = Emitter::of(*k_);
   const Emitter::Blame blame(emitter, site);
   const Shared<u64> mbarrier = mbarriers + position.stage;
   const Atom again = emitter.label("wait");
@@ -75,7 +76,7 @@ void Channel::start(const Load& load, const Stage& stage, Site site) const {
     return window->start_copy(tile, full, site);
   const auto bytes = static_cast<u32>(tile.format().bytes());
   if (!tile.format().padding || bytes % 16 != 0)
-    k_->emitter().fail(site, "plain bytes go to a tile with a padding of 0, in multiples of 16");
+    Emitter::of(*k_).fail(site, "plain bytes go to a tile with a padding of 0, in multiples of 16");
   k_->op<void>("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes", tile.data(),
                std::get<Global<std::byte>>(load.from), bytes, full);
 }
@@ -86,7 +87,7 @@ Channel::Sender::Sender(const Channel& channel)
 
 void Channel::Sender::send(const std::vector<Load>& loads, Site site) {
   const Channel& channel = *channel_;
-  Emitter& emitter = channel.k_->emitter();
+  Emitter& emitter = Emitter::of(*channel.k_);
   const Emitter::Blame blame(emitter, site);
   std::vector<bool> is_loaded(channel.tile_count_);
   s64 bytes = 0;
@@ -130,7 +131,7 @@ Stage Channel::Receiver::receive(Site site) {
 
 void Channel::Receiver::release(Site site) {
   Builder& k = *channel_->k_;
-  Emitter& emitter = k.emitter();
+  Emitter& emitter = Emitter::of(k);
   const Emitter::Blame blame(emitter, site);
   // Lane r tells block r.
   const int blocks = k.cluster_blocks();

@@ -25,7 +25,7 @@ WarpTile WarpTile::of(Builder& k, Extent block, Extent warps, Site site) {
 }
 
 Fragment::Fragment(Builder& k, Side side, Type element, int length, Site site)
-    : Fragment(k.emitter(), side, element, length, site) {}
+    : Fragment(Emitter::of(k), side, element, length, site) {}
 
 Fragment::Fragment(Emitter& emitter, Side side, Type element, int length, Site site)
     : side_(side), element_(element) {

@@ -15,7 +15,7 @@ int stage_bytes(const TileFormat& format) { return round_up(format.bytes(), kTil
 /// A loop that its body cannot leave early, which would skip the upkeep of the stages.
 void loop(Builder& k, Arg<u32> steps, const Builder::LoopBody& body) {
   k.for_({0, steps.site}, steps, 1, [&](const Val<u32>& step) {
-    k.emitter().loops().back() = {};
+    detail::Emitter::of(k).loops().back() = {};
     body(step);
   });
 }
@@ -58,7 +58,7 @@ Ring Pipeline::ring(detail::Text name, const TileFormat& format) {
 void Pipeline::start(const Fill& fill, const Stage& stage, const Val<u32>& step,
                      const Val<bool>& is_wanted) {
   is_wanted_.emplace(is_wanted);
-  filling_block_ = k_->emitter().current_block();
+  filling_block_ = detail::Emitter::of(*k_).current_block();
   fill(stage, step);
   filling_block_.reset();
   if (is_asynchronous_) k_->op<void>("cp.async.commit_group");

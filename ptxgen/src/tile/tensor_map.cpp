@@ -28,7 +28,7 @@ Axes<int> box_of(const TileFormat& format, int parts) {
 
 Val<u64> declare_map(Builder& k, detail::Text name, const TileFormat& format, int stack_axes,
                      int parts, MappedMatrices::Source source) {
-  const Emitter& emitter = k.emitter();
+  const Emitter& emitter = Emitter::of(k);
   const Axes<int> box = box_of(check_unpadded(format, name.site), parts);
   const int element = size_of(format.element);
   if (stack_axes < 0 || stack_axes > kMaxStackAxes || !source)
@@ -81,7 +81,7 @@ AsyncTile AsyncTile::operator[](Arg<u32> index) const {
 }
 
 void publish_stores(Builder& k, Site site) {
-  k.emitter().emit(site, "fence.proxy.async.shared::cta");
+  Emitter::of(k).emit(site, "fence.proxy.async.shared::cta");
 }
 
 MappedMatrices::MappedMatrices(Builder& k, detail::Text name, const TileFormat& tile,
@@ -92,7 +92,7 @@ MappedMatrices::MappedMatrices(Builder& k, detail::Text name, const TileFormat& 
       parts_(reach == Reach::Cluster ? k.cluster_blocks() : 1),
       map_(declare_map(k, name, tile, stack_axes, parts_, std::move(source))) {
   // The first copy would otherwise wait for the map, and only then for its data.
-  Emitter& emitter = k.emitter();
+  Emitter& emitter = Emitter::of(k);
   emitter.emit(name.site, "prefetch.tensormap",
                {ir::Operand::address(emitter.atom(Arg<u64>(map_)), 0)},
                emitter.guard(Arg<bool>(k.thread_index() == 0)));
@@ -100,8 +100,8 @@ MappedMatrices::MappedMatrices(Builder& k, detail::Text name, const TileFormat& 
 
 MappedWindow MappedMatrices::at(Arg<u32> row, Arg<u32> col, const Vals<u32>& in_stack) const {
   if (in_stack.size() != stack_axes_) {
-    k_->emitter().fail(row.site, "these matrices are stacked along {} axes, not {}", stack_axes_,
-                       in_stack.size());
+    Emitter::of(*k_).fail(row.site, "these matrices are stacked along {} axes, not {}", stack_axes_,
+                          in_stack.size());
   }
   return {*this, Val<u32>(row), Val<u32>(col), in_stack};
 }
@@ -109,7 +109,7 @@ MappedWindow MappedMatrices::at(Arg<u32> row, Arg<u32> col, const Vals<u32>& in_
 void MappedWindow::start_copy(const AsyncTile& tile, const std::optional<Shared<u64>>& mbarrier,
                               Site site) const {
   Builder& k = *matrices.k_;
-  Emitter& emitter = k.emitter();
+  Emitter& emitter = Emitter::of(k);
   const Emitter::Blame blame(emitter, site);
   const TileFormat& format = matrices.format_;
   const int parts = matrices.parts_;

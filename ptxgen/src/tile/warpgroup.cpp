@@ -94,7 +94,7 @@ template <class Left>
 void WarpgroupSums::multiply(Type element, int depth, const Left& left,
                              std::optional<Layout> layout_of_a, const AsyncTile& b, Update update,
                              Site site) {
-  Emitter& emitter = k_->emitter();
+  Emitter& emitter = Emitter::of(*k_);
   const Extent own = extent();
   const TileFormat& right = b.format();
   if (right.element != element)
@@ -137,7 +137,7 @@ void WarpgroupSums::multiply(Type element, int depth, const Left& left,
 
 void WarpgroupSums::start_product(const AsyncTile& a, Arg<u32> first_row, const AsyncTile& b,
                                   Update update) {
-  Emitter& emitter = k_->emitter();
+  Emitter& emitter = Emitter::of(*k_);
   const Site site = first_row.site;
   const Emitter::Blame blame(emitter, site);
   const TileFormat& format = a.format();
@@ -155,7 +155,7 @@ void WarpgroupSums::start_product(const AsyncTile& a, Arg<u32> first_row, const 
 
 void WarpgroupSums::start_product(const std::vector<Fragment>& a, const AsyncTile& b, Update update,
                                   Site site) {
-  Emitter& emitter = k_->emitter();
+  Emitter& emitter = Emitter::of(*k_);
   const Emitter::Blame blame(emitter, site);
   const Type element = b.format().element;
   for (const Fragment& slice : a) {
@@ -174,7 +174,7 @@ void WarpgroupSums::start_product(const std::vector<Fragment>& a, const AsyncTil
 }
 
 void await_products(Builder& k, int unfinished, Site site) {
-  k.emitter().emit(site, "wgmma.wait_group.sync.aligned", {Atom::integer(unfinished)});
+  Emitter::of(k).emit(site, "wgmma.wait_group.sync.aligned", {Atom::integer(unfinished)});
 }
 
 TileWriter::TileWriter(const Consumer& consumer, detail::Text name, const TileFormat& format)
@@ -191,11 +191,11 @@ TileWriter::TileWriter(const Consumer& consumer, detail::Text name, const TileFo
 void TileWriter::write(WarpgroupSums& sums, const Element& element, const MappedWindow& to,
                        Site site) {
   Builder& k = consumer_.builder();
-  const Emitter::Blame blame(k.emitter(), site);
+  const Emitter::Blame blame(Emitter::of(k), site);
   const TileFormat& format = tile_.format();
   const int width = format.extent.cols;
   if (sums.extent().cols % width != 0)
-    k.emitter().fail(site, "{} columns cannot leave in pieces of {}", sums.extent().cols, width);
+    Emitter::of(k).fail(site, "{} columns cannot leave in pieces of {}", sums.extent().cols, width);
 
   // Each eight lanes give the eight rows of one quarter of a square.
   const Val<u32> lane = k.lane();

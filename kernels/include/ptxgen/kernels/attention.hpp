@@ -31,7 +31,7 @@ struct AttentionSpec {
   /// One of tilings(), for fit() to take in place of its own choice.
   std::string tiling{};
 
-  // fit() sets the rest from a call.
+  // fit() sets the rest from a call. Leave them to it: they may change in any release.
   int group = 1;  ///< query heads for each key-value head
   bool window = false;
   bool key_lengths = false;

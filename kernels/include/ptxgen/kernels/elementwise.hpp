@@ -21,7 +21,8 @@ struct MapCall {
   MapOperand output{};  ///< may be the very same elements as an input
 };
 
-/// What is fixed when the kernel is generated. Get one from fit().
+/// What is fixed when the kernel is generated. Get one from fit(): its members may change in any
+/// release.
 struct MapSpec {
   struct Operand {
     Type type = Type::F32;

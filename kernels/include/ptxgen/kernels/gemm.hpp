@@ -40,7 +40,7 @@ struct GemmSpec {
   /// One of tilings(), for fit() to take in place of its own choice.
   std::string tiling{};
 
-  // fit() sets the rest from a call.
+  // fit() sets the rest from a call. Leave them to it: they may change in any release.
   TileSize tile = TileSize::Medium;
   /// The bytes, a power of two up to 16, that divide the address, the strides and the length of a
   /// stored row of both A and B. A call that breaks the promise is refused.

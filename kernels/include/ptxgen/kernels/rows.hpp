@@ -16,7 +16,7 @@ struct RowSpec {
   RowOperation operation = RowOperation::Softmax;
   Type type = Type::F32;  ///< of every operand: F32, F16 or BF16
 
-  // fit() sets the rest from a call.
+  // fit() sets the rest from a call. Leave them to it: they may change in any release.
   bool gamma = false;
   bool beta = false;
   bool residual = false;
@@ -58,18 +58,5 @@ RowSpec fit(RowSpec spec, const RowCall& call);
 Kernel row_kernel(const RowSpec& spec, Target target);
 
 Arguments arguments(const RowSpec& spec, const RowCall& call);
-
-/// Each channel's mean and biased variance, as a batch norm needs them.
-struct MomentsSpec {
-  Type type = Type::F32;
-  /// Reads neighbouring channels together, which suits a `length` of under 8.
-  bool across_channels = false;
-
-  auto operator<=>(const MomentsSpec&) const = default;
-};
-
-/// The entry `channel_moments` takes (x, mean, variance, batch, channels, length): x is a dense
-/// [batch, channels, length], and the two results are f32 [channels].
-Kernel channel_moments(const MomentsSpec& spec, Target target);
 
 }  // namespace ptxgen::kernels

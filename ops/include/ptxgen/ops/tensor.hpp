@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <ptxgen/layout.hpp>
 #include <ptxgen/runtime.hpp>
 #include <span>
 #include <vector>
@@ -10,9 +11,6 @@ namespace ptxgen {
 
 using Shape = std::vector<s64>;
 
-/// Which axis of a new tensor is contiguous: the last, or the first.
-enum class Order : std::uint8_t { RowMajor, ColumnMajor };
-
 /// An array on a device: a type, a shape, and strides into memory that views of it share.
 ///
 /// A Tensor is a handle. Copies refer to the same elements and the same gradient, and `const`
@@ -20,17 +18,20 @@ enum class Order : std::uint8_t { RowMajor, ColumnMajor };
 /// An axis may be counted from the end: -1 is the last. A misfit throws ShapeError.
 class Tensor {
  public:
-  static Tensor empty(const Device& device, Type type, Shape shape, Order order = Order::RowMajor);
+  static Tensor empty(const Device& device, Type type, Shape shape,
+                      Layout layout = Layout::RowMajor);
   /// Row-major, and from the pool, as Device::allocate_bytes() gives it for a stream.
   static Tensor empty(const Device& device, Type type, Shape shape, const Stream& stream);
-  static Tensor zeros(const Device& device, Type type, Shape shape, Order order = Order::RowMajor);
-  static Tensor ones(const Device& device, Type type, Shape shape, Order order = Order::RowMajor);
+  static Tensor zeros(const Device& device, Type type, Shape shape,
+                      Layout layout = Layout::RowMajor);
+  static Tensor ones(const Device& device, Type type, Shape shape,
+                     Layout layout = Layout::RowMajor);
   /// A copy of a vector, an array or a span, of its element type.
   template <class Values>
   static Tensor from(const Device& device, const Values& values, const Shape& shape,
-                     Order order = Order::RowMajor) {
+                     Layout layout = Layout::RowMajor) {
     Tensor tensor =
-        empty(device, type_of<std::remove_cvref_t<decltype(*std::data(values))>>(), shape, order);
+        empty(device, type_of<std::remove_cvref_t<decltype(*std::data(values))>>(), shape, layout);
     tensor.write(values);
     return tensor;
   }
@@ -50,7 +51,7 @@ class Tensor {
   s64 count() const;
   /// Of the elements, not of any gaps between them.
   std::size_t bytes() const;
-  bool is_contiguous(Order order = Order::RowMajor) const;
+  bool is_contiguous(Layout layout = Layout::RowMajor) const;
   /// From the first element to the last.
   const DeviceSpan& span() const;
 

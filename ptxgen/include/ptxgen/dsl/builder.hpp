@@ -70,7 +70,7 @@ class Builder {
     return buffer(name, type_of<T>()).template as<T>();
   }
   Global<std::byte> buffer(detail::Text name, Type element);
-  template <Arithmetic T>
+  template <detail::Arithmetic T>
   Val<T> scalar(detail::Text name) {
     return Val<T>(scalar(name, type_of<T>()));
   }
@@ -174,10 +174,9 @@ class Builder {
   Kernel finish(Grid grid, Site site = Site::current());
   Kernel finish(Dim3 grid, Site site = Site::current());
 
-  /// For the library's own use.
-  detail::Emitter& emitter() { return *emitter_; }
-
  private:
+  friend detail::Emitter;
+
   detail::Value scalar(detail::Text name, Type type);
   detail::Value variable(const detail::Use& initial, std::string_view name);
   std::vector<detail::Value> instruction(detail::Text mnemonic, Type result, int results,

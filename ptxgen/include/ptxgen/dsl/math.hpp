@@ -6,13 +6,13 @@
 namespace ptxgen {
 
 /// Converts as static_cast does, except that a float saturates to an integer's range.
-template <Scalar To, Expression E>
+template <Scalar To, detail::Expression E>
 Val<To> cast(const E& x, Site site = Site::current()) {
   return Val<To>(detail::convert(type_of<To>(), {x.untyped(), site}));
 }
 
 /// The same bits as another type of the same size.
-template <Scalar To, Expression E>
+template <Scalar To, detail::Expression E>
 requires(sizeof(To) ==
          sizeof(typename E::value_type)) Val<To> bitcast(const E& x, Site site = Site::current()) {
   return Val<To>(detail::reinterpret(type_of<To>(), {x.untyped(), site}));

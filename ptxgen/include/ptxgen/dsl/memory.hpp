@@ -5,10 +5,11 @@
 #include <ptxgen/dsl/value.hpp>
 
 namespace ptxgen {
+namespace detail {
 
 /// An offset in elements: any integer, though for shared memory none wider than 32 bits.
 template <Space S>
-struct Index : detail::Use {
+struct Index : Use {
   template <Expression E, class T = typename E::value_type>
   requires Integer<T> &&(S != Space::Shared || sizeof(T) <= 4)
       Index(const E& x, Site line = Site::current())
@@ -16,6 +17,8 @@ struct Index : detail::Use {
   template <LiteralFor<s64> L>
   Index(L number, Site line = Site::current()) : Use(Arg<s64>(number, line)) {}
 };
+
+}  // namespace detail
 
 /// An immutable pointer into one state space. Adding a constant emits nothing.
 /// With T as std::byte it points at elements whose type is an ordinary value.
@@ -26,9 +29,11 @@ class Ptr {
   Ptr(const Ptr&) = default;
   Ptr& operator=(const Ptr&) = delete;
 
-  friend Ptr operator+(const Ptr& p, Index<S> index) { return p.advanced(index, sizeof(T)); }
+  friend Ptr operator+(const Ptr& p, detail::Index<S> index) {
+    return p.advanced(index, sizeof(T));
+  }
   /// The pointer `index` elements of `element_bytes` each further on.
-  Ptr advanced(Index<S> index, int element_bytes) const {
+  Ptr advanced(detail::Index<S> index, int element_bytes) const {
     return Ptr(detail::advance(pointer_, index, element_bytes));
   }
   /// The same address, as a pointer to another type.
@@ -114,13 +119,13 @@ void store_floats(const Ptr<S, std::byte>& to, Type element, const Vals<f32>& va
 }
 
 /// Updates memory indivisibly, and returns what was there. It orders no other access.
-template <Space S, Arithmetic T>
+template <Space S, detail::Arithmetic T>
 Val<T> atomic(Atomic operation, const Ptr<S, T>& at, std::type_identity_t<Arg<T>> value) {
   return Val<T>(detail::atomic(operation, at.untyped(), value));
 }
 
 /// Writes `desired` if memory holds the bits of `expected`, and returns what was there.
-template <Space S, Arithmetic T>
+template <Space S, detail::Arithmetic T>
 Val<T> compare_and_swap(const Ptr<S, T>& at, std::type_identity_t<Arg<T>> expected,
                         std::type_identity_t<Arg<T>> desired) {
   return Val<T>(detail::compare_and_swap(at.untyped(), expected, desired));

@@ -3,7 +3,7 @@
 
 #include <concepts>
 #include <optional>
-#include <ptxgen/dsl/untyped.hpp>
+#include <ptxgen/detail/untyped.hpp>
 #include <utility>
 #include <vector>
 
@@ -13,6 +13,8 @@ template <Scalar T>
 class Val;
 template <Scalar T>
 class Var;
+
+namespace detail {
 
 /// Types with integer arithmetic. The 8-bit integers, like f16 and bf16, are only for storage.
 template <class T>
@@ -27,13 +29,15 @@ template <class L, class T>
 concept LiteralFor = std::same_as<L, T> ||
     (std::integral<L>&& std::integral<T> && !std::same_as<L, bool> && !std::same_as<T, bool>);
 
+}  // namespace detail
+
 /// An operand: a Val, a Var or a literal, with the line that passed it. Use it for parameters
 /// only; to keep one, convert it to a Val.
 template <Scalar T>
 struct Arg : detail::Use {
   Arg(const Val<T>& val, Site line = Site::current()) : Use{val.untyped(), line} {}
   Arg(const Var<T>& var, Site line = Site::current()) : Use{var.untyped(), line} {}
-  template <LiteralFor<T> L>
+  template <detail::LiteralFor<T> L>
   Arg(L number, Site line = Site::current())
       : Use{detail::literal(type_of<T>(), type_of<L>(), bits_of(number), line), line} {}
 };
@@ -99,6 +103,10 @@ struct Operators {
   }
 };
 
+/// A Val or a Var.
+template <class E>
+concept Expression = std::derived_from<E, Operators<typename E::value_type>>;
+
 }  // namespace detail
 
 /// An immutable value. It copies freely, and lives until the block that made it ends.
@@ -122,6 +130,8 @@ class Val : public detail::Operators<T> {
 /// A mutable register, made by Builder::var(). Assigning to it emits an instruction.
 template <Scalar T>
 class Var : public detail::Operators<T> {
+  using Binary = detail::Binary;
+
  public:
   explicit Var(detail::Value variable) : value_(variable) {}
   Var(Var&& other) noexcept : value_(other.value_) {
@@ -134,30 +144,26 @@ class Var : public detail::Operators<T> {
     detail::assign(value_, source);
     return *this;
   }
-  Var& operator+=(Arg<T> b) requires Arithmetic<T> { return update(detail::Binary::Add, b); }
-  Var& operator-=(Arg<T> b) requires Arithmetic<T> { return update(detail::Binary::Sub, b); }
-  Var& operator*=(Arg<T> b) requires Arithmetic<T> { return update(detail::Binary::Mul, b); }
-  Var& operator/=(Arg<T> b) requires Arithmetic<T> { return update(detail::Binary::Div, b); }
-  Var& operator&=(Arg<T> b) requires Bitwise<T> { return update(detail::Binary::And, b); }
-  Var& operator|=(Arg<T> b) requires Bitwise<T> { return update(detail::Binary::Or, b); }
-  Var& operator^=(Arg<T> b) requires Bitwise<T> { return update(detail::Binary::Xor, b); }
-  Var& operator<<=(Arg<u32> b) requires Integer<T> { return update(detail::Binary::Shl, b); }
-  Var& operator>>=(Arg<u32> b) requires Integer<T> { return update(detail::Binary::Shr, b); }
+  Var& operator+=(Arg<T> b) requires detail::Arithmetic<T> { return update(Binary::Add, b); }
+  Var& operator-=(Arg<T> b) requires detail::Arithmetic<T> { return update(Binary::Sub, b); }
+  Var& operator*=(Arg<T> b) requires detail::Arithmetic<T> { return update(Binary::Mul, b); }
+  Var& operator/=(Arg<T> b) requires detail::Arithmetic<T> { return update(Binary::Div, b); }
+  Var& operator&=(Arg<T> b) requires detail::Bitwise<T> { return update(Binary::And, b); }
+  Var& operator|=(Arg<T> b) requires detail::Bitwise<T> { return update(Binary::Or, b); }
+  Var& operator^=(Arg<T> b) requires detail::Bitwise<T> { return update(Binary::Xor, b); }
+  Var& operator<<=(Arg<u32> b) requires detail::Integer<T> { return update(Binary::Shl, b); }
+  Var& operator>>=(Arg<u32> b) requires detail::Integer<T> { return update(Binary::Shr, b); }
 
   const detail::Value& untyped() const { return value_; }
 
  private:
-  Var& update(detail::Binary operation, const detail::Use& b) {
+  Var& update(Binary operation, const detail::Use& b) {
     detail::assign(value_, {detail::apply(operation, {value_, b.site}, b), b.site});
     return *this;
   }
 
   detail::Value value_;
 };
-
-/// A Val or a Var.
-template <class E>
-concept Expression = std::derived_from<E, detail::Operators<typename E::value_type>>;
 
 /// A literal as a Val. It belongs to no builder and never goes out of scope.
 template <Scalar T>

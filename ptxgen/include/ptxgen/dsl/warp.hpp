@@ -28,13 +28,13 @@ Value warp_reduce(Reduce operation, const Use& value, int lanes);
 
 }  // namespace detail
 
-template <Expression E, Arithmetic T = typename E::value_type>
+template <detail::Expression E, detail::Arithmetic T = typename E::value_type>
 requires(sizeof(T) >= 4) Val<T> shuffle(Shuffle mode, const E& value, Arg<u32> n) {
   return Val<T>(detail::shuffle(mode, {value.untyped(), n.site}, n));
 }
 
 /// Reduces each aligned run of `lanes` lanes, a power of two. All of them get the same result.
-template <Expression E, Arithmetic T = typename E::value_type>
+template <detail::Expression E, detail::Arithmetic T = typename E::value_type>
 requires(sizeof(T) >= 4) Val<T> warp_reduce(Reduce operation, const E& value, int lanes = kWarpSize,
                                             Site site = Site::current()) {
   return Val<T>(detail::warp_reduce(operation, {value.untyped(), site}, lanes));

@@ -3,10 +3,9 @@
 
 #include <map>
 #include <ptxgen/dsl/builder.hpp>
+#include <ptxgen/layout.hpp>
 
 namespace ptxgen {
-
-enum class Layout : std::uint8_t { RowMajor, ColumnMajor };
 
 struct Extent {
   int rows = 0;

@@ -15,6 +15,16 @@ namespace backend {
 class Backend;
 }
 
+namespace detail {
+
+/// The size of `count` elements. It saturates, so that an absurd count is refused, not wrapped.
+template <class T>
+constexpr std::size_t bytes_in(std::size_t count) {
+  return count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
+}
+
+}  // namespace detail
+
 /// Untyped device memory, aligned to 256 bytes, which is freed with its owner.
 ///
 /// A transfer that reaches past the end throws ShapeError.
@@ -77,11 +87,13 @@ class Buffer {
     return span;
   }
   /// The elements from `first` on.
-  DeviceSpan from(std::size_t first) const { return DeviceSpan(*this).skip_bytes(bytes_in(first)); }
+  DeviceSpan from(std::size_t first) const {
+    return DeviceSpan(*this).skip_bytes(detail::bytes_in<T>(first));
+  }
 
   /// Overwrites the elements from `first` on with as many as there are in `values`.
   void upload(std::span<const T> values, std::size_t first = 0) {
-    memory_.write(std::as_bytes(values), bytes_in(first));
+    memory_.write(std::as_bytes(values), detail::bytes_in<T>(first));
   }
   std::vector<T> download() const {
     std::vector<T> values(size());
@@ -90,15 +102,10 @@ class Buffer {
   }
   /// As Allocation::write_async() and read_async(), for as many elements as there are in `values`.
   void upload_async(std::span<const T> values, const Stream& stream, std::size_t first = 0) {
-    memory_.write_async(std::as_bytes(values), stream, bytes_in(first));
+    memory_.write_async(std::as_bytes(values), stream, detail::bytes_in<T>(first));
   }
   void download_async(std::span<T> values, const Stream& stream, std::size_t first = 0) const {
-    memory_.read_async(std::as_writable_bytes(values), stream, bytes_in(first));
-  }
-
-  /// The size of `count` elements. It saturates, so that an absurd count is refused, not wrapped.
-  static constexpr std::size_t bytes_in(std::size_t count) {
-    return count > SIZE_MAX / sizeof(T) ? SIZE_MAX : count * sizeof(T);
+    memory_.read_async(std::as_writable_bytes(values), stream, detail::bytes_in<T>(first));
   }
 
  private:

@@ -65,7 +65,7 @@ class Device {
   Allocation allocate_bytes(std::size_t bytes) const;
   template <class T>
   Buffer<T> allocate(std::size_t count) const {
-    return Buffer<T>(allocate_bytes(Buffer<T>::bytes_in(count)));
+    return Buffer<T>(allocate_bytes(detail::bytes_in<T>(count)));
   }
   /// The same from the GPU's pool, without waiting. The memory is there for work that the stream
   /// queues from now on, and goes back after the work that the stream has when it is dropped. So
@@ -73,7 +73,7 @@ class Device {
   Allocation allocate_bytes(std::size_t bytes, const Stream& stream) const;
   template <class T>
   Buffer<T> allocate(std::size_t count, const Stream& stream) const {
-    return Buffer<T>(allocate_bytes(Buffer<T>::bytes_in(count), stream));
+    return Buffer<T>(allocate_bytes(detail::bytes_in<T>(count), stream));
   }
   /// Waits for the device, and gives what the pool is not using back to the driver.
   void trim_pool() const;
@@ -81,7 +81,7 @@ class Device {
   /// Uninitialised host memory for asynchronous copies. Throws OutOfMemory.
   template <class T>
   PinnedBuffer<T> allocate_pinned(std::size_t count) const {
-    return {pinned_bytes(Buffer<T>::bytes_in(count)), count};
+    return {pinned_bytes(detail::bytes_in<T>(count)), count};
   }
 
   /// A buffer with a copy of a vector, an array or a span.
