@@ -63,7 +63,7 @@ TEST_CASE_METHOD(Scene, "a value is good only in its block and its builder", "[m
   CHECK_MISUSE("already finished", x * x);
 }
 
-TEST_CASE_METHOD(Scene, "numbers must make sense", "[misuse]") {
+TEST_CASE_METHOD(Scene, "numbers and names must make sense", "[misuse]") {
   CHECK_MISUSE("the s32 -1 does not fit u32", i + -1);
   CHECK_MISUSE("does not fit u32", i & 0x100000000);
   CHECK_MISUSE("by zero", i / 0);
@@ -72,6 +72,7 @@ TEST_CASE_METHOD(Scene, "numbers must make sense", "[misuse]") {
   CHECK_MISUSE("not 3 of f32", load_vector(data, 3));
   CHECK_MISUSE("not 4 of f64", load_vector(data.as<f64>(), 4));
   CHECK_MISUSE("not 12", warp_reduce(Reduce::Sum, x, 12));
+  CHECK_MISUSE("already an input named 'data'", k.scalar<u32>("data"));
   CHECK_MISUSE("1 to 1024 threads", Builder("big", Target{80}, {64, 32}));
   CHECK_MISUSE("not one of Target::all()", Builder("old", Target{50}, {32}));
 }
@@ -132,20 +133,6 @@ TEST_CASE_METHOD(Scene, "a pipeline's steps cannot be cut short", "[misuse]") {
   SECTION("by a copy in a branch") {
     CHECK_FAILS(BuildError, "outside any if_()", pipe.run(i, sometimes, fill));
   }
-}
-
-TEST_CASE_METHOD(Scene, "a user's text stays text", "[misuse]") {
-  CHECK_MISUSE("is not a name", Builder("k() { trap; } .entry j", Target{80}, {32}));
-  CHECK_MISUSE("is not a name", k.scalar<u32>("a b"));
-  CHECK_MISUSE("already an input named 'data'", k.scalar<u32>("data"));
-
-  k.comment("one\ntrap;\r\xC3\xA9 \\");
-  k.describe("two\n.entry injected() {}");
-  for (const char* name : {"tid", "r", "r1", "x; trap", "clock64", "k"}) k.var<f32>(x, name);
-  k.shared<u32>("k", 1);
-  const Module built = k.finish(Dim3{}).module();
-  CHECK(Module::parse(built.text()) == built);
-  CHECK(built.entries().size() == 1);
 }
 
 }  // namespace

@@ -102,6 +102,8 @@ Module read_image(std::string_view image, const JitLogs& logs, const char* name)
     return module;
   } catch (const ParseError& error) {
     logs.fail(Result::InvalidPtx, error.what());
+  } catch (const ArgumentError& past_a_limit) {
+    logs.fail(Result::InvalidPtx, past_a_limit.what());
   }
 }
 

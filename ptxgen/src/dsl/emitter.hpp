@@ -156,6 +156,8 @@ inline Emitter* emitter_of(std::initializer_list<Use> uses) {
   return nullptr;
 }
 
+constexpr bool is_half(Type type) { return type == Type::F16 || type == Type::BF16; }
+
 /// The type that `mov` and `selp` use for values of a type, which is also that of their registers.
 Type register_type(Type type);
 

@@ -1,6 +1,7 @@
 #include <ptxgen/dsl/builder.hpp>
 
 #include "dsl/emitter.hpp"
+#include "dsl/names.hpp"
 #include "isa/table.hpp"
 
 namespace ptxgen {
@@ -43,7 +44,7 @@ std::vector<detail::Value> Builder::instruction(detail::Text mnemonic, Type resu
   Emitter& emitter = *emitter_;
   const Site site = mnemonic.site;
   const std::optional<isa::Mnemonic> words = isa::read_mnemonic(mnemonic.text);
-  if (!words) emitter.fail(site, "there is no instruction {}", mnemonic.text);
+  if (!words) emitter.fail(site, "there is no instruction {}", detail::quotable(mnemonic.text));
   if (const isa::Form* form = isa::find_form(words->op, words->modifiers)) {
     const bool has_result = !form->operands.empty() && form->operands[0].role == Role::Out;
     if (has_result != (results > 0))

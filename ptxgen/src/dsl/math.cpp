@@ -10,14 +10,13 @@ namespace {
 using detail::Binary;
 using detail::Emitter;
 using detail::evaluate_or_emit;
+using detail::is_half;
 using detail::Unary;
 using detail::Use;
 using detail::Value;
 using isa::Mod;
 using isa::modifier_for;
 using isa::Op;
-
-bool is_half(Type type) { return type == Type::F16 || type == Type::BF16; }
 
 /// Whether the target converts to bf16, and two floats at once.
 bool has_ampere_conversions(const Emitter* emitter) {

@@ -26,7 +26,7 @@ isa::Modifiers access(const Pointer& pointer, Type element, int count, Site site
         site, "an access moves 1, 2 or 4 elements and at most 16 bytes, not {} of {}", count,
         name_of(element));
   }
-  const Type stored = element == Type::F16 || element == Type::BF16 ? Type::B16 : element;
+  const Type stored = is_half(element) ? Type::B16 : element;
   return {modifier_for(pointer.space),
           count == 4   ? Mod::V4
           : count == 2 ? Mod::V2
@@ -47,7 +47,7 @@ struct FloatAccesses {
 
   FloatAccesses(const Emitter& emitter, Type element, int count, Site site)
       : unit(element == Type::F32 || count == 1 ? element : Type::U32) {
-    if (element != Type::F32 && element != Type::F16 && element != Type::BF16) {
+    if (element != Type::F32 && !is_half(element)) {
       emitter.fail(site, "the elements must be f32, f16 or bf16, not {}", name_of(element));
     }
     if (count < 1 || !std::has_single_bit(static_cast<unsigned>(count)))

@@ -29,7 +29,7 @@ Fragment::Fragment(Builder& k, Side side, Type element, int length, Site site)
 
 Fragment::Fragment(Emitter& emitter, Side side, Type element, int length, Site site)
     : side_(side), element_(element) {
-  if (element != Type::F16 && element != Type::BF16)
+  if (!detail::is_half(element))
     emitter.fail(site, "a fragment holds f16 or bf16, not {}", name_of(element));
   if (!is_squares(length))
     emitter.fail(site, "a fragment's length is a multiple of 16, not {}", length);
@@ -45,8 +45,7 @@ void Fragment::load(const SharedTile& tile, Arg<u32> row, Arg<u32> col) {
   if (format.element != element_)
     emitter.fail(site, "cannot load a fragment of {} from a tile of {}", name_of(element_),
                  name_of(format.element));
-  const Axes<int> axes = in_memory(format.layout, format.extent.rows, format.extent.cols);
-  if ((axes.inner + format.padding.value_or(0)) % 8 != 0)
+  if ((axes_of(format).inner + format.padding.value_or(0)) % 8 != 0)
     emitter.fail(site, "ldmatrix needs a tile whose lines are 16 bytes apart, or a multiple");
   const Extent own = side_ == Side::A ? Extent{length(), kDepth} : Extent{kDepth, length()};
   const auto overruns = [](const detail::Use& start, int count, int limit) {

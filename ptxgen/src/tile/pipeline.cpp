@@ -114,7 +114,7 @@ void Pipeline::run(Arg<u32> steps, const std::vector<Phase>& phases) {
     throw BuildError(steps.site,
                      fmt::format("{} stages take as many phases, not {}", stages_, phases.size()));
   }
-  const Val<u32> count(steps.value);
+  const Val<u32> count(steps);
   start(phases[0].fill, {constant<u32>(0)}, constant<u32>(0), count != 0);
   land();
   k_->comment("The main loop.");

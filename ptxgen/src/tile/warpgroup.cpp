@@ -11,7 +11,6 @@ using detail::Emitter;
 using ir::Atom;
 
 constexpr int kRows = WarpgroupSums::kRows;
-constexpr int kWarpRows = kRows / 4;
 constexpr int kDepth = Fragment::kDepth;
 
 Extent warp_share(Extent extent, Site site) {
@@ -23,8 +22,6 @@ Extent warp_share(Extent extent, Site site) {
   }
   return {extent.rows / 4, extent.cols};
 }
-
-Val<u32> first_row_of_warp(Builder& k) { return k.warp_index() % 4 * kWarpRows; }
 
 /// The matrix descriptors of an operand whose columns are the summed dimension: A, or B transposed.
 class Descriptors {
@@ -46,8 +43,7 @@ class Descriptors {
   static constexpr u32 kAddressMask = 0x3ffff;
 
   static const TileFormat& checked(const TileFormat& format, Site site) {
-    if (format.padding || panel_width(format) < 32 ||
-        (format.element != Type::F16 && format.element != Type::BF16))
+    if (format.padding || panel_width(format) < 32 || !detail::is_half(format.element))
       throw BuildError(site,
                        "wgmma takes swizzled tiles of f16 or bf16, in multiples of 16 a line");
     return format;
@@ -175,69 +171,6 @@ void WarpgroupSums::start_product(const std::vector<Fragment>& a, const AsyncTil
 
 void await_products(Builder& k, int unfinished, Site site) {
   Emitter::of(k).emit(site, "wgmma.wait_group.sync.aligned", {Atom::integer(unfinished)});
-}
-
-TileWriter::TileWriter(const Consumer& consumer, detail::Text name, const TileFormat& format)
-    : consumer_(consumer),
-      tile_(AsyncTile(consumer.builder(), name, format, consumer.count())[consumer.index()]) {
-  if (format.extent.rows != kRows || !is_squares(format.extent.cols) ||
-      format.layout != Layout::RowMajor ||
-      (format.element != Type::F16 && format.element != Type::BF16)) {
-    throw BuildError(name.site,
-                     "sums leave as 64 row-major rows of a multiple of 16 f16 or bf16 each");
-  }
-}
-
-void TileWriter::write(WarpgroupSums& sums, const Element& element, const MappedWindow& to,
-                       Site site) {
-  Builder& k = consumer_.builder();
-  const Emitter::Blame blame(Emitter::of(k), site);
-  const TileFormat& format = tile_.format();
-  const int width = format.extent.cols;
-  if (sums.extent().cols % width != 0)
-    Emitter::of(k).fail(site, "{} columns cannot leave in pieces of {}", sums.extent().cols, width);
-
-  // Each eight lanes give the eight rows of one quarter of a square.
-  const Val<u32> lane = k.lane();
-  const Val<u32> lane_row = first_row_of_warp(k) + (lane & 15);
-  SharedTile::Cursor cursor = tile_.from(lane_row, lane >> 1 & 8);
-  const auto square_at = [&](int row, int col) {
-    Vals<u32> quarters;
-    for (const int quarter : {0, 1, 2, 3}) {
-      const int i = row / kRows * 2 + quarter % 2;
-      const int j = col / 4 + (quarter & 2);
-      const Val<f32> first = element(i, j);
-      quarters.push_back(pack(format.element, first, element(i, j + 1)));
-    }
-    return quarters;
-  };
-
-  for (int row = 0; row < sums.extent().rows; row += kRows) {
-    for (int col = 0; col < sums.extent().cols; col += width) {
-      // The arithmetic comes first, while the last piece is still leaving.
-      std::vector<Vals<u32>> squares;
-      for (int at = 0; at < width; at += kDepth) squares.push_back(square_at(row, col + at));
-      close(site);
-      consumer_.barrier();
-      for (int at = 0; at < width; at += kDepth) {
-        k.op<void>("stmatrix.sync.aligned.m8n8.x4.shared.b16", cursor.at(0, at),
-                   squares[static_cast<std::size_t>(at / kDepth)]);
-      }
-      publish_stores(k, site);
-      consumer_.barrier();
-      consumer_.in_one_thread([&] {
-        const Val<u32> first_row = to.row + row;
-        to.matrices.at(first_row, to.col + col, to.in_stack).start_copy(tile_, std::nullopt, site);
-        k.op<void>("cp.async.bulk.commit_group");
-      });
-    }
-  }
-}
-
-void TileWriter::close(Site site) {
-  consumer_.in_one_thread([&] {
-    consumer_.builder().op<void>({"cp.async.bulk.wait_group.read", site}, 0);
-  });
 }
 
 }  // namespace ptxgen

@@ -30,7 +30,7 @@ struct ValidateOptions {
 /// Throws ArgumentError for options that name no rule, or no possible block.
 Report validate(const Module& module, const ValidateOptions& options = {});
 
-/// The same for text, which need not parse: each mistake is a finding.
+/// The same for text: each mistake in it is a finding, but past a limit it throws ArgumentError.
 Report validate(std::string_view text, const std::string& name,
                 const ValidateOptions& options = {});
 
