@@ -11,6 +11,7 @@
 #include "driver/state.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
+#include "user_files.hpp"
 
 namespace ptxgen::standin {
 namespace {
@@ -25,11 +26,10 @@ Version newest_isa(int driver_version) {
   return {driver_version / 1000 - 4, driver_version % 1000 / 10};
 }
 
-/// The driver's version, and the text's length and FNV-1a hash.
+/// The driver's version, and the text's length and hash.
 std::string seal_of(std::string_view text) {
-  u64 hash = 0xcbf29ce484222325;
-  for (const char c : text) hash = (hash ^ static_cast<u8>(c)) * 0x100000001b3;
-  return fmt::format("{} {} {:016x}", State::instance().settings.version, text.size(), hash);
+  return fmt::format("{} {} {:016x}", State::instance().settings.version, text.size(),
+                     fingerprint(text));
 }
 
 std::string_view text_in_binary(std::string_view binary, const JitLogs& logs) {
