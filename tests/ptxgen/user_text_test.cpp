@@ -103,7 +103,6 @@ TEST_CASE("any words can name a variable, and no two names clash", "[user-text]"
   Builder k("k", Target{80}, {32});
   const Global<u32> out = k.buffer<u32>("k");
   k.shared<u32>("k", 1);
-  k.shared<u32>("WARP_SZ", 1);
   for (const std::string& name : names) {
     // Enough of them to reach %clock64 and %pm0_64.
     for (int i = 0; i < (name == "clock" || name == "pm0" ? 70 : 2); ++i)
@@ -111,6 +110,16 @@ TEST_CASE("any words can name a variable, and no two names clash", "[user-text]"
   }
   const std::string code = code_of(k.finish(Dim3{}));
   CHECK_THAT(code, !Says("trap;"));
+}
+
+TEST_CASE("the assembler's own words name no symbol", "[user-text]") {
+  const std::string word = GENERATE("WARP_SZ", "function_name", "inlined_at", "A7");
+  CHECK_FAILS(BuildError, "cannot name a kernel", Builder(word, Target{80}, {32}));
+  Builder k("k", Target{80}, {32});
+  k.scalar<u32>(word);
+  const Kernel kernel = k.finish([&](const Call& call) { return Dim3{call.get<u32>(word)}; });
+  CHECK(kernel.module().entry().parameters[0].name == word + "_2");
+  CHECK(kernel.plan({5}).launches[0].grid.x == 5);
 }
 
 }  // namespace

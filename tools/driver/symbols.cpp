@@ -1,6 +1,5 @@
-// The symbols that are not calls of their own, finding a call by name, and naming an error.
+// The symbols that are not calls of their own, and finding a call by name.
 #include <algorithm>
-#include <cctype>
 #include <type_traits>
 
 #include "driver/state.hpp"
@@ -111,31 +110,6 @@ Result look_up(const char* call, const char* name, void** function, int version,
   });
 }
 
-/// The name of a result, and the same in plain words.
-struct Spelling {
-  std::string name;
-  std::string words;
-};
-
-Result spell(Result result, const char** text, std::string Spelling::*which) {
-  static const auto* const spellings = [] {
-    auto* all = new std::map<Result, Spelling>{{Result::Success, {"CUDA_SUCCESS", "no error"}}};
-    const auto add = [&](Result code, std::string words) {
-      const std::string name = "CUDA_ERROR_" + words;
-      for (char& c : words) c = c == '_' ? ' ' : static_cast<char>(std::tolower(c));
-      all->emplace(code, Spelling{name, words});
-    };
-#define PTXGEN_ADD(name, code, official) add(Result::name, #official);
-    PTXGEN_STANDIN_ERRORS(PTXGEN_ADD)
-#undef PTXGEN_ADD
-    return all;
-  }();
-  const auto found = spellings->find(result);
-  const bool is_known = found != spellings->end();
-  offer(text, is_known ? (found->second.*which).c_str() : nullptr);
-  return is_known && text != nullptr ? Result::Success : Result::InvalidValue;
-}
-
 }  // namespace
 
 Result cuGetProcAddress(const char* name, void** function, int version, u64 flags) {
@@ -145,14 +119,6 @@ Result cuGetProcAddress(const char* name, void** function, int version, u64 flag
 Result cuGetProcAddress_v2(const char* name, void** function, int version, u64 flags,
                            Lookup* outcome) {
   return look_up(__func__, name, function, version, flags, outcome);
-}
-
-Result cuGetErrorName(Result result, const char** name) {
-  return spell(result, name, &Spelling::name);
-}
-
-Result cuGetErrorString(Result result, const char** words) {
-  return spell(result, words, &Spelling::words);
 }
 
 }  // namespace ptxgen::standin

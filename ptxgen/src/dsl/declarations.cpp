@@ -17,7 +17,8 @@ using isa::Op;
 Emitter::Emitter(std::string_view name, Target target, Dim3 block, Site site)
     : target_(target), block_(block), version_(target.first_version()) {
   function_.name = unique_symbol(name, site);
-  if (function_.name != name) fail(site, "'{}' is a word of PTX, and cannot name a kernel", name);
+  if (function_.name != name)
+    fail(site, "'{}' is the assembler's own word, and cannot name a kernel", name);
   function_.linkage = ir::Linkage::Visible;
   function_.is_entry = function_.has_body = true;
   if (std::find(Target::all().begin(), Target::all().end(), target) == Target::all().end()) {
@@ -36,7 +37,8 @@ std::string Emitter::unique_symbol(std::string_view name, Site site) {
     fail(site, "'{}' is not a name: use letters, digits and '_', and no digit first",
          quotable(name));
   std::string symbol(name);
-  for (int n = 2; !symbols_.insert(symbol).second; ++n) symbol = fmt::format("{}_{}", name, n);
+  for (int n = 2; is_reserved(symbol) || !symbols_.insert(symbol).second; ++n)
+    symbol = fmt::format("{}_{}", name, n);
   return symbol;
 }
 

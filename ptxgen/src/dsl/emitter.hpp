@@ -135,7 +135,7 @@ class Emitter {
   std::vector<Input> inputs_;
   std::vector<ir::Comment> description_;
   SharedMemory shared_memory_;
-  std::unordered_set<std::string> symbols_{"WARP_SZ", "function_name", "inlined_at"};
+  std::unordered_set<std::string> symbols_;
   std::vector<bool> block_is_open_{true};
   u32 current_block_ = 0;
   std::vector<Loop> loops_;

@@ -26,6 +26,11 @@ bool is_identifier(std::string_view name) {
          std::all_of(name.begin(), name.end(), is_name_character);
 }
 
+bool is_reserved(std::string_view name) {
+  // A7 is in no manual: ptxas 13.0 refuses such an entry, and crashes on such a parameter.
+  return name == "WARP_SZ" || name == "function_name" || name == "inlined_at" || name == "A7";
+}
+
 std::string stem_for(std::string_view name) {
   std::string stem = "%";
   for (const char c : name) stem += is_name_character(c) ? c : '_';
