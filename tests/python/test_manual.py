@@ -1,4 +1,4 @@
-"""Each Python block of the manual is a test."""
+"""The manual's Python blocks run, its transcripts are true, and its links lead somewhere."""
 
 import re
 import runpy
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from compilers import require_triton
-from harness import ROOT
+from harness import BUILD, ROOT, call
 
 PAGES = [ROOT / "README.md", ROOT / "docs" / "python.md"]
 BLOCKS = [
@@ -24,3 +24,32 @@ def test_block(block):
         pytest.importorskip("torch")
     Path("block.py").write_text(block)
     runpy.run_path("block.py")
+
+
+def test_the_readme_shows_a_real_finding():
+    readme = (ROOT / "README.md").read_text()
+    file, shown = re.search(r"\$ build/bin/ptx-lint (\S+)\n(.*?)```", readme, re.S).groups()
+    assert call(BUILD / "bin" / "ptx-lint", file, cwd=ROOT, status=1).stdout == shown
+
+
+def prose_of(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere_and_every_page_is_in_the_readme():
+    pages = sorted((ROOT / "docs").glob("*.md"))
+    broken = []
+    for page in [ROOT / "README.md", *pages]:
+        words = re.sub(r"`[^`]*`", "", prose_of(page))
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", words):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_in(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in pages if f"(docs/{page.name})" not in readme] == []
