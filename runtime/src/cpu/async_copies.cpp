@@ -10,6 +10,11 @@ constexpr std::size_t kMaxPending = 1024;
 
 template <u32 Bytes>
 void copy_lanes(const AsyncCopies::Batch& batch, LaneMask lanes) {
+  if (batch.is_whole && lanes.is_dense()) {
+    for (unsigned lane = 0, width = lanes.width(); lane < width; ++lane)
+      std::memcpy(batch.to[lane], batch.from[lane], Bytes);
+    return;
+  }
   for (const unsigned lane : lanes) {
     const u8 count = batch.bytes_read[lane];
     if (count == Bytes) {

@@ -16,6 +16,7 @@ class AsyncCopies {
   struct Batch {
     LaneMask lanes;
     u32 bytes = 0;
+    bool is_whole = false;  ///< every lane reads as many bytes as it writes
     u32 commits_since = 0;
     u64 serial = 0;
     PerLane<std::byte*> to;

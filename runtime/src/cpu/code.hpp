@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <ptxgen/module.hpp>
 #include <span>
@@ -17,6 +18,7 @@
 namespace ptxgen::cpu {
 
 class Group;
+class Shortcut;
 struct Step;
 
 /// Where an operand lies in a group's register file.
@@ -27,12 +29,13 @@ struct Step;
 struct Slot {
   u32 offset = 0;
   u8 bits = 0;           ///< the register's width; 1 for a predicate, and 0 for no operand
-  bool uniform = false;  ///< the same in every lane, and stored as one vector's worth
+  bool uniform = false;  ///< the same in every lane, and stored for one warp
   bool negated = false;
+  bool is_last_use = false;  ///< of a source: no later step reads this value
 
-  static constexpr u32 kUniformBytes = 64;
-
-  u32 bytes() const { return bits == 1 || uniform ? kUniformBytes : kLanes * (bits == 64 ? 8 : 4); }
+  u32 bytes() const {
+    return bits == 1 ? 64 : (uniform ? kWarpLanes : kLanes) * (bits == 64 ? 8 : 4);
+  }
   explicit operator bool() const { return bits != 0; }
 };
 
@@ -83,14 +86,20 @@ struct Step {
   bool touches_accumulators = false;
   /// A load or a store that other threads may watch, or spin on.
   bool is_strong = false;
+  /// It is in Code::prologue too, and here does nothing.
+  bool is_hoisted = false;
+  u16 shortcut_steps = 0;
+  /// Through this step and the next few.
+  std::shared_ptr<const Shortcut> shortcut;
   Slot guard;
   Action action = nullptr;
   LaneKernel kernel = nullptr;
+  MoveKernel move = nullptr;
   std::vector<Slot> out;
   std::vector<Slot> in;
   std::array<Address, 3> addresses;
-  /// A branch's target, the bytes of a copy, the groups that a wait leaves, or an index into one
-  /// of the code's tables.
+  /// A branch's target, the bytes of a copy, the groups that a wait leaves, a product's set of
+  /// accumulators, or an index into one of the code's tables.
   u32 number = 0;
   isa::Operation operation;
   Exchange exchange = nullptr;
@@ -158,6 +167,8 @@ struct Code {
   /// Callees come before their callers, so that lanes which skip a call wait for those in it.
   std::vector<Step> steps;
   u32 first_step = 0;
+  /// What a group does once, for all the blocks that it will stand for.
+  std::vector<Step> prologue;
   const ir::Function* entry = nullptr;
   std::vector<Routine> routines;
   std::vector<CallSite> calls;

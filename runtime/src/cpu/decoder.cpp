@@ -6,6 +6,8 @@
 #include <unordered_set>
 
 #include "cpu/guesses.hpp"
+#include "cpu/invariants.hpp"
+#include "cpu/shortcuts/shortcut.hpp"
 #include "cpu/steps/steps.hpp"
 #include "cpu/symbols.hpp"
 #include "isa/specials.hpp"
@@ -77,6 +79,8 @@ class Decoder {
     code_.first_step = decode_body();
     if (needs_spare_stack_) code_.stack_bytes += kSpareStackBytes;
     code_.stack_bytes = round_up<std::size_t>(code_.stack_bytes, 16);
+    number_accumulators(code_.steps);
+    add_shortcuts(code_, simd_);
     return std::move(code_);
   }
 
@@ -114,6 +118,8 @@ class Decoder {
     accumulators_ = find_accumulators(function);
     // They are written long after the instruction that names them.
     for (const u64 key : accumulators_) slots_.keep(key);
+    if (routine == nullptr) invariants_ = find_invariants(function);
+    for (const ir::Instruction* each : invariants_) slots_.keep(key_of(each->operands[0].atom));
   }
 
   Routine decode_routine(const Callee& callee) {
@@ -162,7 +168,11 @@ class Decoder {
   // Operands.
 
   Slot slot_of(const ir::Instruction& instruction, const Atom& atom, Type type) {
-    if (atom.is_register()) return slots_.of_register(atom);
+    if (atom.is_register()) {
+      Slot slot = slots_.of_register(atom);
+      slot.is_last_use = slots_.is_last_use(atom, instruction);
+      return slot;
+    }
     if (atom.kind == Atom::Kind::Sink) return slots_.sink(type);
     if (atom.is_literal())
       return slots_.of_constant(isa::literal_bits(atom, type), type,
@@ -344,6 +354,11 @@ class Decoder {
     needs_spare_stack_ |= op == Op::Alloca || op == Op::Stacksave || op == Op::Stackrestore;
     code_.has_fence |= op == Op::Fence || op == Op::Membar;
     implement(step, simd_);
+    if (invariants_.contains(&instruction)) {
+      code_.prologue.push_back(step);
+      step.is_hoisted = true;
+      step.action = [](const Step&, Group&, LaneMask) {};
+    }
     code_.steps.push_back(std::move(step));
   }
 
@@ -358,6 +373,7 @@ class Decoder {
   const ir::Function* function_ = nullptr;
   std::set<const ir::Instruction*> guesses_;
   std::unordered_set<u64> accumulators_;
+  std::unordered_set<const ir::Instruction*> invariants_;
 };
 
 }  // namespace

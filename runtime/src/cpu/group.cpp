@@ -41,6 +41,8 @@ Group::Group(Block& block, u32 first_thread, u32 threads)
     for (unsigned lane = 0; lane < threads; ++lane)
       set(slot, lane, value_of(special, axis, block.placement, first_thread + lane));
   }
+  restart();
+  for (const Step& step : code().prologue) step.action(step, *this, live_);
 }
 
 void Group::restart() {

@@ -31,6 +31,8 @@ class Group {
   unsigned width() const { return width_; }
   /// The lanes that have not exited. The registers of the others may be overwritten freely.
   LaneMask live() const { return live_; }
+  /// Whether all the lanes of its warps are live.
+  bool is_whole() const { return live_ == LaneMask::first(width_); }
   void retire(LaneMask lanes) { live_ -= lanes; }
 
   /// A lane's warp within the block.
@@ -44,6 +46,7 @@ class Group {
 
   // The register file.
 
+  std::byte* registers() const { return registers_.get(); }
   std::byte* bytes(Slot slot) const { return registers_.get() + slot.offset; }
   u32* words(Slot slot) const { return reinterpret_cast<u32*>(bytes(slot)); }
   Row row(Slot slot) const { return {bytes(slot), slot.uniform ? 0 : ~std::size_t{0}}; }
@@ -90,7 +93,7 @@ class Group {
 
   /// The steps run since the block began.
   u64 steps() const { return steps_; }
-  void count_step() { ++steps_; }
+  void count_steps(u64 count) { steps_ += count; }
 
   // Fairness. Lanes that run out of fuel in a loop let others run.
 

@@ -1,5 +1,7 @@
 #include "cpu/heap.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <ptxgen/runtime/errors.hpp>
 #include <utility>
@@ -11,6 +13,11 @@ namespace ptxgen::cpu {
 HostBytes allocate_host(std::size_t bytes, std::size_t alignment) {
   // The spare bytes keep allocations apart, so that a small overrun never lands in a neighbour.
   void* memory = std::aligned_alloc(alignment, round_up(bytes, alignment) + alignment);
+  // With small pages, each row of a tile is on a page of its own, and faults cost more than copies.
+  constexpr u64 kHugePage = u64{2} << 20;
+  const u64 first = round_up(reinterpret_cast<u64>(memory), kHugePage);
+  const u64 end = (reinterpret_cast<u64>(memory) + bytes) / kHugePage * kHugePage;
+  if (memory != nullptr && first < end) madvise(host_pointer(first), end - first, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(memory), [](std::byte* owned) { std::free(owned); }};
 }
 

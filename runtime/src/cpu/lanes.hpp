@@ -26,6 +26,9 @@ class LaneMask {
   static constexpr LaneMask of_warp(unsigned warp, u32 lanes = ~u32{0}) {
     return LaneMask(Bits{lanes} << warp * kWarpLanes);
   }
+  static constexpr LaneMask of_each_warp(u32 lanes) {
+    return of_warp(0, lanes) | of_warp(1, lanes) | of_warp(2, lanes) | of_warp(3, lanes);
+  }
 
   constexpr explicit operator bool() const { return bits_ != 0; }
   constexpr bool has(unsigned lane) const { return (bits_ >> lane & 1) != 0; }
@@ -39,6 +42,12 @@ class LaneMask {
     return static_cast<unsigned>(low != 0 ? std::countr_zero(low)
                                           : 64 + std::countr_zero(static_cast<u64>(bits_ >> 64)));
   }
+  /// The lanes in all the warps up to the last that has any of these.
+  constexpr unsigned width() const {
+    return kWarpLanes * (warp(3) != 0 ? 4 : warp(2) != 0 ? 3 : warp(1) != 0 ? 2 : 1);
+  }
+  /// Whether these are all the lanes of the first few warps.
+  constexpr bool is_dense() const { return *this == first(width()); }
 
   constexpr LaneMask operator&(LaneMask other) const { return LaneMask(bits_ & other.bits_); }
   constexpr LaneMask operator|(LaneMask other) const { return LaneMask(bits_ | other.bits_); }
@@ -92,10 +101,14 @@ template <class T>
 using PerLane = std::array<T, kLanes>;
 
 /// An operand's value in every lane: a row of 32- or 64-bit elements, or a LaneMask.
-/// Lane i's element is at `i & index_mask`, so a mask of 0 repeats the row's first vector.
+/// Lane i's element is at `i & index_mask`, so a mask of 0 repeats the row's first warp.
 struct Row {
   const std::byte* data = nullptr;
   std::size_t index_mask = 0;
+
+  static Row of(const void* data, std::size_t index_mask = 0) {
+    return {static_cast<const std::byte*>(data), index_mask};
+  }
 };
 
 }  // namespace ptxgen::cpu

@@ -126,6 +126,18 @@ Scheduler::Path Scheduler::arrive_at_barrier(const Step& step, unsigned lane, La
   return {.lanes = {}, .state = State::AwaitsBarrier, .barrier = barrier, .phase = phase};
 }
 
+void Scheduler::arrive_together(u32 pc) {
+  for (unsigned warp = 0; warp < kWarps; ++warp) {
+    const LaneMask present = group_.live() & LaneMask::of_warp(warp);
+    if (!present) continue;
+    parties_.assign(1, {&steps_[pc], present});
+    Path after = arrive_at_barrier(steps_[pc], present.lowest(), present);
+    after.pc = pc + (after.state == State::Ready ? 1 : 0);
+    after.lanes = present;
+    add(after);
+  }
+}
+
 void Scheduler::leave_barrier(const Path& path) {
   const Step& step = steps_[path.pc];
   if (!step.out.empty()) {

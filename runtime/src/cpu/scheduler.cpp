@@ -7,6 +7,7 @@
 
 #include "cpu/inspect/profiler.hpp"
 #include "cpu/inspect/sanitizer.hpp"
+#include "cpu/shortcuts/shortcut.hpp"
 #include "cpu/steps/mbarriers.hpp"
 
 namespace ptxgen::cpu {
@@ -103,8 +104,14 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
   Sanitizer* const sanitizer = group_.sanitizer();
   while (pc < stop) {
     const Step& step = steps_[pc];
+    if (step.shortcut && !(IsWatched && profiler != nullptr) && lanes == group_.live() &&
+        step.shortcut->take(group_)) {
+      group_.count_steps(step.shortcut_steps);
+      pc += step.shortcut_steps;
+      continue;
+    }
     const LaneMask active = step.guard ? lanes & group_.predicate(step.guard) : lanes;
-    group_.count_step();
+    group_.count_steps(1);
     // A wait counts once it is over, however often it is attempted.
     if (IsWatched && profiler != nullptr && step.flow != Flow::Waits)
       profiler->count(step, lanes, active);
@@ -141,6 +148,8 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
       const Party party{&step, active};
       step.flow == Flow::Members ? step.exchange({&party, 1}, group_) : act_together(step, active);
       ++pc;
+    } else if (step.flow == Flow::Barrier && active == group_.live() && step.in[0].uniform) {
+      return arrive_together(pc);
     } else {
       add({pc + 1, lanes - active});
       step.flow == Flow::Exit ? retire(active) : add({pc, active, State::AwaitsWarp});

@@ -61,6 +61,8 @@ class Scheduler {
   u32 invitation_of(const Step& step, unsigned lane) const;
   void act_together(const Step& step, LaneMask lanes);
   Path arrive_at_barrier(const Step& step, unsigned lane, LaneMask present);
+  /// Brings all the live lanes to one barrier, for which none has another to wait for.
+  void arrive_together(u32 pc);
   void leave_barrier(const Path& path);
 
   Group group_;

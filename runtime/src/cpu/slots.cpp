@@ -136,11 +136,16 @@ Slot Slots::sink(Type type) {
   return {sink_.offset, width_of(type)};
 }
 
+bool Slots::is_last_use(const ir::Atom& reg, const ir::Instruction& instruction) const {
+  const Life& life = lives_.at(key_of(reg));
+  return life.is_brief && life.last == &instruction;
+}
+
 void Slots::finish(const ir::Instruction& instruction) {
   ir::Instruction::for_each_atom(instruction, [&](const ir::Atom& atom) {
-    if (!atom.is_register()) return;
+    if (!atom.is_register() || !is_last_use(atom, instruction)) return;
     Life& life = lives_.at(key_of(atom));
-    if (!life.is_brief || life.last != &instruction || !life.slot) return;
+    if (!life.slot) return;
     free_by_size_[life.slot.bytes()].push_back(life.slot.offset);
     life.last = nullptr;
   });

@@ -37,6 +37,7 @@ class Slots {
   /// A place to write results that nobody reads.
   Slot sink(Type type);
 
+  bool is_last_use(const ir::Atom& reg, const ir::Instruction& instruction) const;
   /// Frees the slots whose registers this instruction is the last to mention.
   void finish(const ir::Instruction& instruction);
 

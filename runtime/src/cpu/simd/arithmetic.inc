@@ -10,16 +10,17 @@ void map_rows(std::byte* out, const Row* sources, std::size_t lanes) {
   const Row a = sources[0];
   const Row b = sources[Arity > 1 ? 1 : 0];
   const Row c = sources[Arity - 1];
-  for (std::size_t i = 0; i < lanes; i += hn::Lanes(tag)) {
-    T* to = reinterpret_cast<T*>(out) + i;
+  each_vector<T>(lanes, [&](std::size_t first, std::size_t i) HWY_ATTR {
+    const auto of = [&](const Row& row) HWY_ATTR { return load<T>(row, first, i); };
+    T* to = reinterpret_cast<T*>(out) + first + i;
     if constexpr (Arity == 1) {
-      hn::Store(as<T>(F{}(load(tag, a, i))), tag, to);
+      hn::Store(as<T>(F{}(of(a))), tag, to);
     } else if constexpr (Arity == 2) {
-      hn::Store(as<T>(F{}(load(tag, a, i), load(tag, b, i))), tag, to);
+      hn::Store(as<T>(F{}(of(a), of(b))), tag, to);
     } else {
-      hn::Store(as<T>(F{}(load(tag, a, i), load(tag, b, i), load(tag, c, i))), tag, to);
+      hn::Store(as<T>(F{}(of(a), of(b), of(c))), tag, to);
     }
-  }
+  });
 }
 
 // Kernels on rows of T, from an expression in the vectors a, b and c.
@@ -98,12 +99,12 @@ void multiply_wide(std::byte* out, const Row* sources, std::size_t lanes) {
   const Row a = sources[0];
   const Row b = sources[1];
   const Row c = sources[Adds ? 2 : 0];
-  for (std::size_t i = 0; i < lanes; i += hn::Lanes(Tag<u64>())) {
-    Vec<u64> result =
-        as<u64>(hn::MulEven(as<T>(load_wide<u32>(a, i)), as<T>(load_wide<u32>(b, i))));
-    if constexpr (Adds) result = hn::Add(result, load_wide<u64>(c, i));
-    hn::Store(result, Tag<u64>(), reinterpret_cast<u64*>(out) + i);
-  }
+  each_vector<u64>(lanes, [&](std::size_t first, std::size_t i) HWY_ATTR {
+    Vec<u64> result = as<u64>(
+        hn::MulEven(as<T>(load_wide<u32>(a, first + i)), as<T>(load_wide<u32>(b, first + i))));
+    if constexpr (Adds) result = hn::Add(result, load<u64>(c, first, i));
+    hn::Store(result, Tag<u64>(), reinterpret_cast<u64*>(out) + first + i);
+  });
 }
 
 template <class T>
@@ -210,7 +211,7 @@ LaneKernel integer_64_kernel(const isa::Operation& operation) {
 // Floats.
 
 HWY_INLINE Floats canonical(Floats x) {
-  return hn::IfThenElse(hn::IsNaN(x), as<f32>(splat(0x7fffffffU)), x);
+  return hn::IfThenElse(hn::Eq(x, x), x, as<f32>(splat(0x7fffffffU)));
 }
 
 template <bool Flushes>

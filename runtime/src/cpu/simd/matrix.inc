@@ -34,32 +34,37 @@ HWY_INLINE auto element_of(D tag, hn::Vec<D> words, std::size_t part) {
   }
 }
 
+template <Type Element>
+constexpr std::size_t kPartsOf = Element == Type::TF32 ? 1 : 2;
+
+/// `to[part][word]` is one row of B: its even columns, then its odd ones.
+template <Type Element>
+HWY_INLINE void widen_b(const u32* of_warp, f32* to) {
+  const hn::CappedTag<u32, 8> two_blocks;
+  for (std::size_t i = 0; i < 8; i += hn::Lanes(two_blocks)) {
+    hn::Vec<decltype(two_blocks)> words[4];
+    for (std::size_t j = 0; j < 4; ++j) words[j] = hn::Load(two_blocks, of_warp + 8 * j + i);
+    transpose_words(two_blocks, words[0], words[1], words[2], words[3]);
+    for (std::size_t part = 0; part < kPartsOf<Element>; ++part) {
+      for (std::size_t word = 0; word < 4; ++word) {
+        hn::Store(element_of<Element>(two_blocks, words[word], part), hn::CappedTag<f32, 8>(),
+                  to + 8 * (4 * part + word) + i);
+      }
+    }
+  }
+}
+
 /// Multiplies without leaving the registers' own layout. Four lanes, a 128-bit block, hold a row of
 /// the result, so each needs one element of A broadcast within the block, and the even or the odd
 /// columns of one row of B repeated in every block.
 template <Type Element, std::size_t Halves>
 void multiply(const MmaRegisters& registers) {
-  constexpr std::size_t kParts = Element == Type::TF32 ? 1 : 2;
+  constexpr std::size_t kParts = kPartsOf<Element>;
   constexpr std::size_t kLength = hn::MaxLanes(Tag<f32>());
   const Tag<f32> tag;
 
-  // b[half][word][part] is one row of B: its even columns, then its odd ones.
-  alignas(64) f32 b[Halves][4][kParts][8];
-  const hn::CappedTag<u32, 8> two_blocks;
-  for (std::size_t half = 0; half < Halves; ++half) {
-    for (std::size_t i = 0; i < 8; i += hn::Lanes(two_blocks)) {
-      hn::Vec<decltype(two_blocks)> words[4];
-      for (std::size_t j = 0; j < 4; ++j)
-        words[j] = hn::Load(two_blocks, registers.b[half] + 8 * j + i);
-      transpose_words(two_blocks, words[0], words[1], words[2], words[3]);
-      for (std::size_t word = 0; word < 4; ++word) {
-        for (std::size_t part = 0; part < kParts; ++part) {
-          hn::Store(element_of<Element>(two_blocks, words[word], part), hn::CappedTag<f32, 8>(),
-                    &b[half][word][part][i]);
-        }
-      }
-    }
-  }
+  alignas(64) f32 b[Halves][kParts * 4 * 8];
+  for (std::size_t half = 0; half < Halves; ++half) widen_b<Element>(registers.b[half], b[half]);
 
   // Two vectors at a time give eight independent sums, enough to hide an addition's latency.
   for (std::size_t first = 0; first < kWarpLanes; first += 2 * kLength) {
@@ -79,8 +84,8 @@ void multiply(const MmaRegisters& registers) {
           }
         }
         const auto add_term = [&]<int Word>() HWY_ATTR {
-          const Floats even = hn::LoadDup128(tag, &b[half][Word][part][0]);
-          const Floats odd = hn::LoadDup128(tag, &b[half][Word][part][4]);
+          const Floats even = hn::LoadDup128(tag, &b[half][8 * (4 * part + Word)]);
+          const Floats odd = hn::LoadDup128(tag, &b[half][8 * (4 * part + Word) + 4]);
           for (std::size_t v = 0; v < 2; ++v) {
             for (std::size_t lower = 0; lower < 2; ++lower) {
               const Floats factor = hn::Broadcast<Word>(a[v][lower]);

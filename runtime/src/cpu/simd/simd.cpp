@@ -3,6 +3,7 @@
 
 #include <sys/auxv.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <ptxgen/runtime/errors.hpp>
@@ -29,14 +30,15 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "cpu/simd/arithmetic.inc"
 #include "cpu/simd/memory.inc"
 #include "cpu/simd/matrix.inc"
-#include "cpu/simd/warpgroup.inc"
+#include "cpu/simd/panels.inc"
 // clang-format on
 
 }  // namespace
 
 Simd kernels(std::string_view name) {
-  return {name,        find_kernel,  select<u32>,    select<u64>, locate<u32>, locate<u64>,
-          gather_four, scatter_four, transpose_tile, find_mma,    widen_pairs, multiply_panels};
+  return {name,        find_kernel, select<u32>,     select<u64>,      survey<u32>,
+          survey<u64>, point_at,    find_move,       add_dot_product,  transpose_tile,
+          find_mma,    widen_pairs, widen_half_of_b, spread_half_of_a, multiply_panel};
 }
 
 }  // namespace ptxgen::cpu::HWY_NAMESPACE

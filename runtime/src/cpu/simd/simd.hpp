@@ -23,18 +23,47 @@ struct MmaRegisters {
 };
 using MmaKernel = void (*)(const MmaRegisters& registers);
 
-/// How addresses map to the host within one region.
-struct AddressRange {
-  u64 offset;            ///< added to each lane's register
-  u64 significant_bits;  ///< of that sum
-  u64 first;
-  u64 last_offset;   ///< the furthest past `first` that an access may begin
-  u64 misalignment;  ///< the bits that must be zero
-  std::byte* host;
+/// The addresses that an access may have, in terms of its base register.
+struct Window {
+  u64 origin;
+  u32 last;   ///< the furthest past `origin`
+  u32 bytes;  ///< of the access, and its alignment
 };
-/// Returns the lanes whose addresses are in range and aligned.
-using LocateKernel = LaneMask (*)(std::byte** pointers, Row bases, const AddressRange& range,
-                                  std::size_t lanes);
+
+/// Where the first few lanes' accesses lie on the host.
+struct Spread {
+  /// What holds for the lanes of each vector.
+  enum class Pattern : std::uint8_t { Scattered, Repeated, Consecutive };
+
+  alignas(64) PerLane<u32> offsets;
+  std::byte* host;
+  std::size_t lanes;  ///< a multiple of 32
+  Pattern pattern;
+};
+/// Fills in the offsets and the pattern. False unless every lane is aligned and in the window.
+using SurveyKernel = bool (*)(Spread& spread, Row bases, const Window& window);
+/// Loads or stores one element of each row, for each lane.
+using MoveKernel = void (*)(u32* const* rows, const Spread& spread);
+
+/// How many bytes past a lane's two addresses the factors of a term are.
+using DotTerm = std::array<u32, 2>;
+
+/// The upper or the lower 8 rows of one warp's matrix product.
+struct Panel {
+  /// The even or the odd four of a tile's 8 columns, which one register holds.
+  struct Column {
+    u32 b;     ///< where its factors begin in `b`
+    u32 from;  ///< the offsets in `registers` of the addends and the sums
+    u32 to;
+  };
+
+  const f32* a;        ///< [k][lane]
+  const f32* b;        ///< four factors for each k
+  std::size_t b_step;  ///< from one k to the next
+  std::size_t depth;
+  std::byte* registers;
+  std::span<const Column> columns;
+};
 
 /// The kernels of one instruction set. The scalar level has none: all its pointers are null.
 struct Simd {
@@ -46,11 +75,14 @@ struct Simd {
   LaneKernel select_32 = nullptr;
   LaneKernel select_64 = nullptr;
 
-  LocateKernel locate_32 = nullptr;
-  LocateKernel locate_64 = nullptr;
-  /// Move 16 bytes at each lane's pointer from or to four rows.
-  void (*gather_four)(u32* const* rows, std::byte* const* pointers, std::size_t lanes) = nullptr;
-  void (*scatter_four)(u32* const* rows, std::byte* const* pointers, std::size_t lanes) = nullptr;
+  SurveyKernel survey_32 = nullptr;
+  SurveyKernel survey_64 = nullptr;
+  void (*point_at)(std::byte** pointers, const Spread& spread) = nullptr;
+  /// For `count` elements of a size. Null if there is no kernel.
+  MoveKernel (*find_move)(bool reads, int bytes, std::size_t count) = nullptr;
+  /// A chain of `fma.f32`. Neither spread may be scattered.
+  void (*add_dot_product)(std::byte* sums, Row addends, const std::array<Spread, 2>& factors,
+                          std::span<const DotTerm> terms) = nullptr;
 
   /// Writes the transpose of eight rows of eight 16-bit elements.
   void (*transpose_tile)(u32* to, const std::byte* const* rows) = nullptr;
@@ -60,10 +92,12 @@ struct Simd {
   /// Widens the halves of `count` words, a multiple of 16, each of two f16 or bf16.
   void (*widen_pairs)(Type element, const u32* words, f32* low, f32* high,
                       std::size_t count) = nullptr;
-  /// Adds one warp's share of a `wgmma` to its registers, four for each tile of 8 columns.
-  /// `a` is [k][upper or lower rows][lane], and `b` is [even or odd columns][tile][k][4].
-  void (*multiply_panels)(f32* const* sums, const f32* a, const f32* b, std::size_t tiles,
-                          std::size_t depth) = nullptr;
+  /// From a warp's register of B, 8 rows, each of its even columns and then its odd ones. The low
+  /// halves of the words come first, as they do in a sum of `mma`.
+  void (*widen_half_of_b)(Type element, const u32* words, f32* to) = nullptr;
+  /// From a warp's register of A, 8 values of k of a panel: in order, or else low halves first.
+  void (*spread_half_of_a)(Type element, const u32* words, f32* to, bool by_part) = nullptr;
+  void (*multiply_panel)(const Panel& panel) = nullptr;
 };
 
 /// The levels that this processor runs, fastest first. The last is the scalar one.

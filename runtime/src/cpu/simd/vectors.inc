@@ -1,6 +1,5 @@
 // What the vector kernels share. Part of simd.cpp.
 
-/// No vector is longer than a uniform row.
 template <class T>
 using Tag = hn::CappedTag<T, 64 / sizeof(T)>;
 template <class T>
@@ -22,6 +21,22 @@ HWY_INLINE Vec<T> as(V vector) {
 template <class D>
 HWY_INLINE hn::Vec<D> load(D tag, const Row& row, std::size_t lane) {
   return hn::Load(tag, reinterpret_cast<const hn::TFromD<D>*>(row.data) + (lane & row.index_mask));
+}
+
+/// Calls `visit(first, i)` for each vector of T, which begins at lane `i` of the warp whose lane 0
+/// is `first`.
+template <class T, class Visit>
+HWY_INLINE void each_vector(std::size_t lanes, const Visit& visit) {
+  for (std::size_t first = 0; first < lanes; first += kWarpLanes) {
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < kWarpLanes; i += hn::MaxLanes(Tag<T>())) visit(first, i);
+  }
+}
+
+/// The same as load(), with the masking once for a warp.
+template <class T>
+HWY_INLINE Vec<T> load(const Row& row, std::size_t first, std::size_t i) {
+  return hn::Load(Tag<T>(), reinterpret_cast<const T*>(row.data) + (first & row.index_mask) + i);
 }
 
 /// A row of T as 64-bit elements, extended by T's sign.

@@ -61,6 +61,12 @@ Fault why_outside(const Pointer& pointer, const Region& region) {
   return {rule::kOutOfBounds, is_near ? "is out of bounds: it is " + place : "is in no buffer"};
 }
 
+bool is_read_only(Space space) { return space == Space::Const || space == Space::Param; }
+
+bool has_exited(const Pointer& pointer, const Group& group) {
+  return pointer.space == Space::Shared && block_of(pointer, group).live_threads == 0;
+}
+
 /// Tells the sanitizer and the profiler of an access, one memory at a time.
 void watch(const Step& step, const Address& address, Group& group, LaneMask lanes, u32 bytes,
            Access access, const PerLane<std::byte*>& pointers) {
@@ -111,9 +117,9 @@ std::byte* resolve(const Step& step, const Pointer& pointer, const Group& group,
     refuse({rule::kMisalignedAccess,
             fmt::format("is misaligned: it must be a multiple of {}", alignment)});
   }
-  if (access == Access::Write && (pointer.space == Space::Const || pointer.space == Space::Param))
+  if (access == Access::Write && is_read_only(pointer.space))
     refuse({rule::kWrongAddressSpace, "is to read-only memory"});
-  if (pointer.space == Space::Shared && block_of(pointer, group).live_threads == 0) {
+  if (has_exited(pointer, group)) {
     refuse({rule::kUseAfterFree, fmt::format("is in block {}, which has exited",
                                              text_of(block_of(pointer, group).placement.block))});
   }
@@ -130,29 +136,67 @@ std::byte* locate_one(const Step& step, const Address& address, Group& group, un
   return pointers[lane];
 }
 
+bool survey(const Address& address, const Group& group, LaneMask lanes, u32 bytes, Access access,
+            Spread& spread, u32 beyond) {
+  const Simd& simd = group.simd();
+  if (simd.survey_32 == nullptr) return false;
+  const unsigned lane = lanes.lowest();
+  const Pointer first = Pointer::of(address, group, lane);
+  const Region region = region_of(first, group, lane);
+  if (first.space == Space::Local || !region.holds(first.at, u64{bytes} + beyond) ||
+      (first.at & (bytes - 1)) != 0 || (access == Access::Write && is_read_only(first.space)) ||
+      has_exited(first, group))
+    return false;
+
+  // The window is as much of the region around the first lane as 32-bit offsets reach. It stops
+  // where a 32-bit address would wrap.
+  constexpr u64 kReach = u64{1} << 30;
+  const u64 offset = first.at - region.address;
+  const u64 before = std::min(offset, kReach) & ~u64{bytes - 1};
+  const u64 after = std::min(
+      {region.bytes - offset - bytes - beyond, kReach, significant_bits(address) - first.at});
+  const u64 base = group.get(address.base, lane);
+  const Window window{base - before, static_cast<u32>(before + after), bytes};
+  spread.host = region.host + (offset - before);
+  spread.lanes = lanes.width();
+
+  const bool is_wide = address.base.bits == 64;
+  Row bases = group.row(address.base);
+  alignas(64) PerLane<u64> patched;
+  if (!lanes.is_dense()) {
+    alignas(64) std::array<u64, kWarpLanes> spare;
+    spare.fill(is_wide ? base : base << 32 | base);
+    const Row choices[] = {bases, Row::of(spare.data()), Row::of(&lanes)};
+    (is_wide ? simd.select_64 : simd.select_32)(reinterpret_cast<std::byte*>(patched.data()),
+                                                choices, spread.lanes);
+    bases = Row::of(patched.data(), ~std::size_t{0});
+  }
+  return (is_wide ? simd.survey_64 : simd.survey_32)(spread, bases, window);
+}
+
+bool locate_densely(const Step& step, const Address& address, Group& group, LaneMask lanes,
+                    u32 bytes, Access access, Spread& spread) {
+  if (!lanes.is_dense() || !survey(address, group, lanes, bytes, access, spread)) return false;
+  if (group.cluster().is_watched()) {
+    PerLane<std::byte*> pointers;
+    group.simd().point_at(pointers.data(), spread);
+    watch(step, address, group, lanes, bytes, access, pointers);
+  }
+  return true;
+}
+
 void locate(const Step& step, const Address& address, Group& group, LaneMask lanes, u32 bytes,
             Access access, PerLane<std::byte*>& pointers) {
-  if (!lanes) return;
-  // Nearly always the lanes share a region, so that of the first is tried for all at once.
-  const Pointer first = Pointer::of(address, group, lanes.lowest());
-  const auto in_one_region =
-      address.base.bits == 64 ? group.simd().locate_64 : group.simd().locate_32;
-  LaneMask rest = lanes;
-  if (in_one_region != nullptr && first.space != Space::Local) {
-    resolve(step, first, group, lanes.lowest(), bytes, bytes, access);
-    const Region region = region_of(first, group, lanes.lowest());
-    const u64 window = address.space == Space::Generic ? window_of(first.space) : 0;
-    const AddressRange range{address.offset,
-                             significant_bits(address),
-                             window + region.address,
-                             region.bytes - bytes,
-                             bytes - 1,
-                             region.host};
-    rest -= in_one_region(pointers.data(), group.row(address.base), range, group.width());
-  }
-  for (const unsigned lane : rest) {
-    pointers[lane] =
-        resolve(step, Pointer::of(address, group, lane), group, lane, bytes, bytes, access);
+  constexpr unsigned kWorthSurveying = 5;
+  Spread spread;
+  if ((lanes.is_dense() || lanes.count() >= kWorthSurveying) &&
+      survey(address, group, lanes, bytes, access, spread)) {
+    group.simd().point_at(pointers.data(), spread);
+  } else {
+    for (const unsigned lane : lanes) {
+      pointers[lane] =
+          resolve(step, Pointer::of(address, group, lane), group, lane, bytes, bytes, access);
+    }
   }
   if (group.cluster().is_watched()) watch(step, address, group, lanes, bytes, access, pointers);
 }

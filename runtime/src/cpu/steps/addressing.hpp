@@ -12,7 +12,15 @@ enum class Access : std::uint8_t { Read, Write };
 /// access, which must follow. The pointers of other lanes are left meaningless.
 void locate(const Step& step, const Address& address, Group& group, LaneMask lanes, u32 bytes,
             Access access, PerLane<std::byte*>& pointers);
-/// The same for one lane, and a size that may be less than its alignment.
+/// The same in a form that is quicker to use, if the lanes are dense and have one region. If not,
+/// it returns false and tells nobody.
+bool locate_densely(const Step& step, const Address& address, Group& group, LaneMask lanes,
+                    u32 bytes, Access access, Spread& spread);
+/// True if all the lanes may make the access in one region, and also `beyond` bytes further on.
+/// Other lanes are given the first one's place. It never faults, and tells nobody.
+bool survey(const Address& address, const Group& group, LaneMask lanes, u32 bytes, Access access,
+            Spread& spread, u32 beyond = 0);
+/// Like locate(), for one lane and a size that may be less than its alignment.
 std::byte* locate_one(const Step& step, const Address& address, Group& group, unsigned lane,
                       u32 bytes, u32 alignment, Access access);
 

@@ -29,18 +29,19 @@ void run_kernel(const Step& step, Group& group, LaneMask lanes) {
   for (std::size_t i = 0; i < step.in.size(); ++i) rows[i] = group.row(step.in[i]);
   const Slot result = step.out[0];
   if (lanes == group.live()) return step.kernel(group.bytes(result), rows.data(), group.width());
+  if (result.bits != 1 && lanes.is_dense())
+    return step.kernel(group.bytes(result), rows.data(), lanes.width());
 
   alignas(64) std::array<std::byte, std::size_t{kLanes} * 8> fresh;
-  step.kernel(fresh.data(), rows.data(), group.width());
+  step.kernel(fresh.data(), rows.data(), lanes.width());
   if (result.bits == 1) {
     LaneMask values;
     std::memcpy(&values, fresh.data(), sizeof values);
     group.set_predicate(result, lanes, values);
   } else {
     const auto merge = result.bits == 64 ? group.simd().select_64 : group.simd().select_32;
-    rows = {Row{fresh.data(), ~std::size_t{0}}, group.row(result),
-            Row{reinterpret_cast<const std::byte*>(&lanes)}};
-    merge(group.bytes(result), rows.data(), group.width());
+    rows = {Row::of(fresh.data(), ~std::size_t{0}), group.row(result), Row::of(&lanes)};
+    merge(group.bytes(result), rows.data(), lanes.width());
   }
 }
 

@@ -50,6 +50,10 @@ void start(const Step& step, Group& group, LaneMask lanes) {
       batch.from[lane] =
           locate_one(step, step.addresses[1], group, lane, size, batch.bytes, Access::Read);
   }
+  // Nothing waits for the copy yet, so memory has time to answer.
+  for (const unsigned lane : (lanes - partial) & LaneMask::of_each_warp(0x1111'1111))
+    __builtin_prefetch(batch.from[lane], 0, 2);
+  batch.is_whole = !partial;
   locate(step, step.addresses[0], group, lanes, batch.bytes, Access::Write, batch.to);
 }
 

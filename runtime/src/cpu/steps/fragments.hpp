@@ -57,6 +57,8 @@ isa::Mod layout_of(const ir::Instruction& instruction, int n = 0);
 
 // The parts of implement_matrix().
 Action product_action(const Step& step);
+/// Whether a step is an `mma.m16n8` into f32 whose sources are rows: A, then B, then C.
+bool is_tile_product(const Step& step);
 Action wmma_transfer_action(const Step& step);
 
 }  // namespace ptxgen::cpu

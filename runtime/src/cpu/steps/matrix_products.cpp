@@ -152,6 +152,8 @@ void multiply_two_tiles(const Step& step, Group& group, LaneMask lanes) {
 
 }  // namespace
 
+bool is_tile_product(const Step& step) { return step.action == multiply_tile; }
+
 Action product_action(const Step& step) {
   const isa::Modifiers& modifiers = step.instruction->modifiers;
   const isa::MatrixFormats formats = isa::matrix_formats(step.operation.op, modifiers);

@@ -30,7 +30,7 @@ void load(const Step& step, Group& group, LaneMask lanes) {
   }
 }
 
-/// One parameter, named by a constant address. It is most of the work of a short block.
+/// One parameter, named by a constant address.
 template <class T>
 void load_parameter(const Step& step, Group& group, LaneMask lanes) {
   if (!lanes || lanes != group.live()) return load<T>(step, group, lanes);
@@ -59,19 +59,18 @@ void store(const Step& step, Group& group, LaneMask lanes) {
   }
 }
 
-/// The 16-byte accesses that every fast kernel is made of.
-template <Access Kind>
-void move_four_words(const Step& step, Group& group, LaneMask lanes) {
+/// Elements of the unsigned type T, for which there is a vector kernel.
+template <Access Kind, class T>
+void move_rows(const Step& step, Group& group, LaneMask lanes) {
   constexpr bool kReads = Kind == Access::Read;
-  if (lanes != LaneMask::first(group.width()))
-    return (kReads ? load<u32> : store<u32>)(step, group, lanes);
-  PerLane<std::byte*> pointers;
-  locate(step, step.addresses[0], group, lanes, 16, Kind, pointers);
   const std::vector<Slot>& slots = kReads ? step.out : step.in;
-  const std::array<u32*, 4> rows{group.words(slots[0]), group.words(slots[1]),
-                                 group.words(slots[2]), group.words(slots[3])};
-  (kReads ? group.simd().gather_four : group.simd().scatter_four)(rows.data(), pointers.data(),
-                                                                  group.width());
+  Spread spread;
+  if (!locate_densely(step, step.addresses[0], group, lanes,
+                      static_cast<u32>(sizeof(T) * slots.size()), Kind, spread))
+    return (kReads ? load<T> : store<T>)(step, group, lanes);
+  std::array<u32*, 4> rows;
+  for (std::size_t i = 0; i < slots.size(); ++i) rows[i] = group.words(slots[i]);
+  step.move(rows.data(), spread);
 }
 
 }  // namespace
@@ -80,13 +79,20 @@ void implement_memory(Step& step, const Simd& simd) {
   const bool reads = step.operation.op != isa::Op::St;
   const Type type = step.operation.type;
   const std::vector<Slot>& data = reads ? step.out : step.in;
-  const auto is_row_of_words = [](Slot slot) { return slot.bits == 32 && !slot.uniform; };
-  if (simd.gather_four != nullptr && size_of(type) == 4 && data.size() == 4 &&
-      std::all_of(data.begin(), data.end(), is_row_of_words)) {
-    step.action = reads ? move_four_words<Access::Read> : move_four_words<Access::Write>;
-  } else if (reads && data.size() == 1 && step.addresses[0].space == Space::Param &&
-             step.addresses[0].base.uniform) {
+  const auto is_row_of_words = [&](Slot slot) {
+    return !slot.uniform &&
+           (slot.bits == 8 * size_of(type) || (slot.bits == 32 && !is_signed(type)));
+  };
+  if (simd.find_move != nullptr && std::all_of(data.begin(), data.end(), is_row_of_words))
+    step.move = simd.find_move(reads, size_of(type), data.size());
+
+  if (reads && data.size() == 1 && step.addresses[0].space == Space::Param &&
+      step.addresses[0].base.uniform) {
     step.action = for_size(type, []<class T>(T) -> Action { return load_parameter<T>; });
+  } else if (step.move != nullptr) {
+    step.action = for_size(type, [reads]<class T>(T) -> Action {
+      return reads ? move_rows<Access::Read, T> : move_rows<Access::Write, T>;
+    });
   } else {
     step.action =
         for_size(type, [reads]<class T>(T) -> Action { return reads ? load<T> : store<T>; });

@@ -26,6 +26,9 @@ void implement_bulk(Step& step);
 void implement_tensor(Step& step);
 void implement_warpgroup(Step& step);
 
+/// Numbers each `wgmma` by its set of accumulators, from 1. All get 0 if two sets partly overlap.
+void number_accumulators(std::span<Step> steps);
+
 // The steps that the decoder adds.
 
 /// Ends a function.

@@ -74,17 +74,27 @@ class Box {
   /// is `offset` into its block's memory.
   template <class Move>
   void for_each_piece(std::byte* shared, u32 offset, Move move) const {
-    for (const Run& run : runs_) {
-      if (map_.swizzle == 0) {
-        move(shared + run.offset, run.global, run.bytes);
+    const u32 width = map_.swizzle_width();
+    const bool is_swizzled = map_.swizzle != 0;
+    for (std::size_t i = 0; i < runs_.size(); ++i) {
+      // Rows are too short and too far apart for the processor to see them coming.
+      if (const std::size_t ahead = i + 8; ahead < runs_.size()) {
+        __builtin_prefetch(runs_[ahead].global);
+        __builtin_prefetch(runs_[ahead].global + runs_[ahead].bytes - 1);
+      }
+      const auto [global, start, bytes] = runs_[i];
+      if (!is_swizzled) {
+        move(shared + start, global, bytes);
         continue;
       }
-      for (u32 done = 0; done < run.bytes;) {
-        const u32 at = offset + run.offset + done;
-        const u32 bytes = std::min(run.bytes - done, kChunkBytes - at % kChunkBytes);
-        move(shared + (swizzled(at, map_.swizzle_width()) - offset), run.global + done, bytes);
-        done += bytes;
-      }
+      // A run begins at a chunk.
+      const auto place = [&, first = offset + start](u32 done) {
+        return shared + (swizzled(first + done, width) - offset);
+      };
+      u32 done = 0;
+      for (; done + kChunkBytes <= bytes; done += kChunkBytes)
+        move(place(done), global + done, kChunkBytes);
+      if (done != bytes) move(place(done), global + done, bytes - done);
     }
   }
 
@@ -140,9 +150,9 @@ class Box {
   std::vector<Run> runs_;
 };
 
-void copy_piece(std::byte* to, const std::byte* from, u32 bytes) {
-  bytes == kChunkBytes ? std::memcpy(to, from, kChunkBytes) : std::memcpy(to, from, bytes);
-}
+constexpr auto copy_piece = [](std::byte* to, const std::byte* from, u32 bytes) {
+  std::memcpy(to, from, bytes);
+};
 
 void load(const Step& step, Group& group, LaneMask lanes) {
   for (const unsigned lane : lanes) {

@@ -1,4 +1,6 @@
 // Exchanges among the lanes of a warp. Each reads all of its operands before it writes a result.
+#include <utility>
+
 #include "cpu/group.hpp"
 #include "cpu/steps/steps.hpp"
 #include "isa/exchanges.hpp"
@@ -52,10 +54,16 @@ void shuffle(Parties parties, Group& group) {
 void exchange(Parties parties, Group& group) {
   const Offers offers(parties, group);
   for (const auto& [step, lanes] : parties) {
+    const bool is_common = step->operation.op == Op::Vote || step->operation.op == Op::Redux;
+    isa::Exchanged result;
+    unsigned answered = kWarps;
     for (const unsigned lane : lanes) {
       const unsigned own = lane % kWarpLanes;
-      const isa::Exchanged result = isa::exchange(step->operation, own, &offers.values[lane - own],
-                                                  offers.present.warp(lane / kWarpLanes));
+      const unsigned warp = lane / kWarpLanes;
+      if (std::exchange(answered, warp) != warp || !is_common) {
+        result = isa::exchange(step->operation, own, &offers.values[lane - own],
+                               offers.present.warp(warp));
+      }
       group.set(step->out[0], lane, result.value);
       if (step->out.size() > 1) group.set(step->out[1], lane, u64{result.predicate});
     }

@@ -1,5 +1,7 @@
 // When a wgmma is issued and when it is computed: as late as it may be, at the wait that covers it.
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "cpu/inspect/sanitizer.hpp"
 #include "cpu/steps/steps.hpp"
@@ -17,15 +19,28 @@ constexpr std::size_t kMaxPending = 512;
 
 using Counts = std::array<std::size_t, kWarps>;
 
+/// Takes a product, and those after it that only add to the same sums.
+Multiplier::Batch take_batch(Products& products, std::size_t first, std::size_t end) {
+  Multiplier::Batch batch;
+  const u32 sums = products[first].step->number;
+  for (std::size_t i = first; i < end && (i == first || sums != 0); ++i) {
+    Product& product = products[i];
+    if (product.step->number != sums) continue;
+    if (!batch.add(product)) break;
+    product.is_computed = true;
+  }
+  return batch;
+}
+
 /// Computes the oldest products of each warp, so many of each.
 void compute(Group& group, const Counts& counts) {
   Multiplier multiplier(group);
   const std::size_t most = *std::max_element(counts.begin(), counts.end());
   for (std::size_t i = 0; i < most; ++i) {
     for (unsigned warp = 0; warp < kWarps; ++warp) {
-      if (i >= counts[warp]) continue;
-      Product& product = group.products(warp)[i];
-      if (!std::exchange(product.is_computed, true)) multiplier.compute(product);
+      Products& products = group.products(warp);
+      if (i < counts[warp] && !products[i].is_computed)
+        multiplier.compute(take_batch(products, i, counts[warp]));
     }
   }
 }
@@ -52,9 +67,10 @@ void take_operands(const Step& step, const Group& group, Product& product) {
   if (step.instruction->operands[1].elements.empty()) {
     product.a_descriptor = next();
   } else {
-    for (unsigned i = 0; i < product.a.size(); ++i)
-      product.a[i] =
-          static_cast<u32>(group.get(sources[i / kWarpLanes], product.first_lane + i % kWarpLanes));
+    for (std::size_t i = 0; i < 4; ++i) {
+      std::copy_n(group.words(sources[i]) + (sources[i].uniform ? 0 : product.first_lane),
+                  kWarpLanes, &product.a[i * kWarpLanes]);
+    }
     sources = sources.subspan(4);
   }
   product.b_descriptor = next();
@@ -166,6 +182,24 @@ void implement_warpgroup(Step& step) {
     case Op::WgmmaCommit: step.action = commit; break;
     case Op::WgmmaFence: step.action = [](const Step&, Group&, LaneMask) {}; break;
     default: step.flow = Step::Flow::Waits; step.attempt = wait;
+  }
+}
+
+void number_accumulators(std::span<Step> steps) {
+  std::map<std::vector<u32>, u32> numbers;
+  std::set<u32> taken;
+  bool overlap = false;
+  const auto is_product = [](const Step& step) { return step.operation.op == Op::Wgmma; };
+  for (Step& step : steps) {
+    if (!is_product(step)) continue;
+    std::vector<u32> offsets;
+    for (const Slot slot : step.out) offsets.push_back(slot.offset);
+    const auto [set, is_new] = numbers.try_emplace(offsets, static_cast<u32>(numbers.size() + 1));
+    step.number = set->second;
+    for (const u32 offset : offsets) overlap |= is_new && !taken.insert(offset).second;
+  }
+  for (Step& step : steps) {
+    if (overlap && is_product(step)) step.number = 0;
   }
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 
 #include "cpu/steps/bulk.hpp"
@@ -33,14 +34,22 @@ f32 value_of(u32 bits, Mod format) {
                                       : 3][bits & 0xff];
 }
 
-/// Element `part` of word `i` goes to `planes[part * count + i]`.
-void widen(const Simd& simd, Mod format, const u32* words, std::size_t count, f32* planes) {
-  const auto bits = static_cast<u32>(isa::bits_in(format));
-  if (bits == 16 && simd.widen_pairs != nullptr)
-    return simd.widen_pairs(isa::type_holding(format), words, planes, planes + count, count);
-  for (u32 shift = 0; shift < 32; shift += bits) {
-    for (std::size_t i = 0; i < count; ++i) *planes++ = value_of(words[i] >> shift, format);
+/// What Simd::multiply_panel does.
+void multiply_plainly(const Panel& panel) {
+  for (const Panel::Column& column : panel.columns) {
+    std::array<f32, kWarpLanes> sums;
+    std::memcpy(sums.data(), panel.registers + column.from, sizeof sums);
+    for (std::size_t k = 0; k < panel.depth; ++k) {
+      const f32* b = panel.b + column.b + k * panel.b_step;
+      for (std::size_t lane = 0; lane < kWarpLanes; ++lane)
+        sums[lane] += panel.a[k * kWarpLanes + lane] * b[lane % 4];
+    }
+    std::memcpy(panel.registers + column.to, sums.data(), sizeof sums);
   }
+}
+
+const isa::Modifiers& modifiers_of(const Product& product) {
+  return product.step->instruction->modifiers;
 }
 
 }  // namespace
@@ -75,13 +84,17 @@ SharedMatrix::Lines SharedMatrix::lines_of(u32 tile) const {
     to_second_half = stride_offset_;
   }
   Lines lines;
-  u32 furthest = 0;
-  for (u32 i = 0; i < kLinesPerTile; ++i) {
-    const u32 plain = first + i / 8 * to_second_half + i % 8 * width_;
-    lines[i] = swizzled(plain - pattern_start_, width_) + pattern_start_;
-    furthest = std::max(furthest, lines[i]);
+  const u32 width = width_;
+  const u32 pattern_start = pattern_start_;
+  const auto bytes = static_cast<u32>(group_.block().shared.bytes);
+  u32 slack = 0;  // gets a top bit from any line that is outside
+  for (u32 i = 0, plain = first - pattern_start; i < 8; ++i, plain += width) {
+    lines[i] = swizzled(plain, width) + pattern_start;
+    lines[i + 8] = swizzled(plain + to_second_half, width) + pattern_start;
+    slack |= (bytes - kLineBytes - lines[i]) | (bytes - kLineBytes - lines[i + 8]);
   }
-  if (const u64 bytes = group_.block().shared.bytes; furthest + kLineBytes > bytes) {
+  if (static_cast<s32>(slack) < 0) {
+    const u32 furthest = *std::max_element(lines.begin(), lines.end());
     group_.fault(*product_.step, product_.first_lane,
                  {rule::kSharedOutOfBounds,
                   fmt::format("a matrix descriptor reaches offset {}, outside the {} bytes of "
@@ -111,123 +124,177 @@ void Multiplier::read_tile(const SharedMatrix& matrix, u32 tile, bool along_k, u
   }
 }
 
-void Multiplier::read_b(const Product& product, Mod format) {
-  if (b_step_ == product.step && b_descriptor_ == product.b_descriptor) return;
-  b_step_ = product.step;
-  b_descriptor_ = product.b_descriptor;
-  const isa::MatrixShape shape = product.step->instruction->modifiers.shape();
-  tiles_ = static_cast<std::size_t>(shape.n) / 8;
-  depth_ = static_cast<std::size_t>(shape.k);
+bool Multiplier::Batch::add(const Product& product) {
+  if (count_ != 0) {
+    const isa::Modifiers& modifiers = modifiers_of(product);
+    if (product.is_computed || !product.accumulates || modifiers != modifiers_of(*products_[0]) ||
+        product.step->operation.type != Type::F32 ||
+        (count_ + 1) * static_cast<std::size_t>(modifiers.shape().k) > kMaxDepth)
+      return false;
+  }
+  products_[count_++] = &product;
+  return true;
+}
 
+bool Multiplier::holds_b_of(Products products) const {
+  const Products held = b_source_.products();
+  return std::equal(held.begin(), held.end(), products.begin(), products.end(),
+                    [](const Product* a, const Product* b) {
+                      return a->b_descriptor == b->b_descriptor &&
+                             a->transposes_b == b->transposes_b &&
+                             modifiers_of(*a) == modifiers_of(*b);
+                    });
+}
+
+void Multiplier::read_b(const Product& product, Mod format, std::size_t first_k) {
   // Across k, a word of 16-bit elements has an even column and an odd one, as the panel wants.
   const bool has_pairs = isa::bits_in(format) == 16;
+  const auto widen_pairs = group_.simd().widen_pairs;
+  const Type element = isa::type_holding(format);
   const SharedMatrix matrix = SharedMatrix::b_of(product, group_);
-  for (u32 tile = 0; tile < tiles_; ++tile)
-    read_tile(matrix, tile, !has_pairs, &b_words_[tile * kTileWords]);
-  if (has_pairs)
-    return widen(group_.simd(), format, b_words_.data(), tiles_ * kTileWords, b_.data());
-  if (format == Mod::B1) return;
-
-  const std::size_t parts = depth_ / 8;
-  for (std::size_t i = 0; i < tiles_ * kTileWords; ++i) {
-    const std::size_t column = i / 4 % 8;
-    const std::size_t first_k = (i / kWarpLanes % 2 * 4 + i % 4) * parts;
-    f32* to = &b_[4 * ((column % 2 * tiles_ + i / kTileWords) * depth_ + first_k) + column / 2];
-    for (std::size_t part = 0; part < parts; ++part)
-      to[4 * part] = value_of(b_words_[i] >> 8 * part, format);
-  }
-}
-
-void Multiplier::spread_a(const FragmentOfA& a, Mod format, bool negates) {
-  alignas(64) std::array<f32, 4 * sizeof a / sizeof(u32)> planes;
-  widen(group_.simd(), format, a.data(), a.size(), planes.data());
-  const std::size_t parts = depth_ / 8;
-  const f32 sign = negates ? -1.0F : 1.0F;
-  for (std::size_t part = 0; part < parts; ++part) {
-    for (std::size_t column = 0; column < 8; ++column) {
-      const f32* from = &planes[part * a.size() + column / 4 * kTileWords + column % 4];
-      f32* to = &a_[(column * parts + part) * kTileWords];
-      for (std::size_t lane = 0; lane < kTileWords; lane += 4)
-        std::fill_n(to + lane, 4, sign * from[lane]);
-    }
-  }
-}
-
-void Multiplier::multiply(Sums sums) const {
-  const auto* rows = reinterpret_cast<f32* const*>(sums.data());
-  if (group_.simd().multiply_panels != nullptr)
-    return group_.simd().multiply_panels(rows, a_.data(), b_.data(), tiles_, depth_);
-  for (std::size_t i = 0; i < sums.size(); ++i) {
-    for (std::size_t k = 0; k < depth_; ++k) {
-      const f32* a = &a_[(2 * k + i / 2 % 2) * kWarpLanes];
-      const f32* b = &b_[4 * ((i % 2 * tiles_ + i / 4) * depth_ + k)];
-      for (std::size_t lane = 0; lane < kWarpLanes; ++lane) rows[i][lane] += a[lane] * b[lane % 4];
-    }
-  }
-}
-
-void Multiplier::count_bits(const FragmentOfA& a, Sums sums) const {
-  for (std::size_t i = 0; i < sums.size(); ++i) {
-    for (std::size_t lane = 0; lane < kWarpLanes; ++lane) {
-      const u32* row = &a[i / 2 % 2 * kWarpLanes + lane / 4 * 4];
-      const u32* column = &b_words_[i / 4 * kTileWords + 4 * (2 * (lane % 4) + i % 2)];
-      for (std::size_t word = 0; word < 8; ++word) {
-        sums[i][lane] += static_cast<u32>(std::popcount(row[word / 4 * kTileWords + word % 4] &
-                                                        column[word / 4 * kWarpLanes + word % 4]));
+  for (u32 tile = 0; tile < tiles_; ++tile) {
+    alignas(64) std::array<u32, kTileWords> words;
+    read_tile(matrix, tile, !has_pairs, words.data());
+    f32* const even = &b_[4 * (2 * depth_ * tile + first_k)];
+    f32* const odd = even + 4 * depth_;
+    if (has_pairs && widen_pairs != nullptr) {
+      widen_pairs(element, words.data(), even, odd, kTileWords);
+    } else if (has_pairs) {
+      for (std::size_t i = 0; i < kTileWords; ++i) {
+        even[i] = value_of(words[i] & 0xffff, format);
+        odd[i] = value_of(words[i] >> 16, format);
+      }
+    } else {
+      const std::size_t parts = step_depth_ / 8;
+      for (std::size_t i = 0; i < kTileWords; ++i) {
+        const std::size_t column = i / 4 % 8;
+        const std::size_t k = (i / kWarpLanes * 4 + i % 4) * parts;
+        for (std::size_t part = 0; part < parts; ++part)
+          (column % 2 == 0 ? even : odd)[4 * (k + part) + column / 2] =
+              value_of(words[i] >> 8 * part, format);
       }
     }
   }
 }
 
-void Multiplier::compute(const Product& product) {
-  const Step& step = *product.step;
-  const isa::MatrixFormats formats =
-      isa::matrix_formats(isa::Op::Wgmma, step.instruction->modifiers);
-  read_b(product, formats.b);
-  FragmentOfA fetched;
-  for (u32 lower = 0; lower < 2 && product.a_descriptor; ++lower) {
+FragmentOfA Multiplier::read_a(const Product& product) const {
+  if (!product.a_descriptor) return product.a;
+  FragmentOfA a;
+  for (u32 lower = 0; lower < 2; ++lower) {
     alignas(64) std::array<u32, kTileWords> tile;
     read_tile(SharedMatrix::a_of(product, group_),
               2 * (group_.warp_of(product.first_lane) % 4) + lower, true, tile.data());
     for (std::size_t half = 0; half < 2; ++half)
-      std::copy_n(&tile[half * kWarpLanes], kWarpLanes, &fetched[(2 * half + lower) * kWarpLanes]);
+      std::copy_n(&tile[half * kWarpLanes], kWarpLanes, &a[(2 * half + lower) * kWarpLanes]);
   }
-  const FragmentOfA& a = product.a_descriptor ? fetched : product.a;
+  return a;
+}
 
-  std::array<u32*, 4 * kMaxTiles> places;
-  const std::span<u32*> registers(places.data(), step.out.size());
-  for (std::size_t i = 0; i < registers.size(); ++i) {
-    registers[i] = group_.words(step.out[i]) + product.first_lane;
-    if (!product.accumulates) std::fill_n(registers[i], kWarpLanes, 0);
+void Multiplier::spread_a(const FragmentOfA& a, Mod format, bool negates, std::size_t first_k) {
+  const auto bits = static_cast<std::size_t>(isa::bits_in(format));
+  const std::size_t parts = step_depth_ / 8;
+  const auto kernel = bits == 16 ? group_.simd().spread_half_of_a : nullptr;
+  for (std::size_t i = 0; i < 4; ++i) {
+    const u32* words = &a[i * kWarpLanes];
+    const std::span<f32> to(&a_[i % 2][(first_k + i / 2 * 4 * parts) * kWarpLanes],
+                            4 * parts * kWarpLanes);
+    if (kernel != nullptr) {
+      kernel(isa::type_holding(format), words, to.data(), /*by_part=*/false);
+    } else {
+      for (std::size_t lane = 0; lane < kWarpLanes; ++lane) {
+        for (std::size_t part = 0; part < parts; ++part) {
+          std::fill_n(&to[(lane % 4 * parts + part) * kWarpLanes + lane / 4 * 4], 4,
+                      value_of(words[lane] >> bits * part, format));
+        }
+      }
+    }
+    if (negates) std::transform(to.begin(), to.end(), to.begin(), std::negate());
   }
-  if (formats.a == Mod::B1) return count_bits(a, registers);
-  spread_a(a, formats.a, product.negates);
-  if (formats.d == Mod::F32) return multiply(registers);
+}
 
-  // The other kinds of sum go through f32, which holds any one product of 8-bit integers exactly.
-  alignas(64) std::array<PerLane<f32>, kMaxTiles> product_alone{};
-  const auto alone = [&](std::size_t i) { return &product_alone[i / 4][i % 4 * kWarpLanes]; };
-  std::array<u32*, 4 * kMaxTiles> rows;
-  for (std::size_t i = 0; i < 4 * tiles_; ++i) rows[i] = reinterpret_cast<u32*>(alone(i));
-  multiply({rows.data(), 4 * tiles_});
-  using Limits = std::numeric_limits<s32>;
-  const bool saturates = step.has(Mod::Satfinite);
-  for (std::size_t i = 0; i < registers.size(); ++i) {
+void Multiplier::multiply(std::byte* registers, std::span<const Slot> sums) const {
+  const auto kernel = group_.simd().multiply_panel;
+  std::array<Panel::Column, 2 * kMaxTiles> columns;
+  for (std::size_t lower = 0; lower < 2; ++lower) {
+    for (std::size_t i = 0; i < 2 * tiles_; ++i) {
+      const u32 offset = sums[i / 2 * 4 + 2 * lower + i % 2].offset;
+      columns[i] = {static_cast<u32>(4 * depth_ * i), offset, offset};
+    }
+    (kernel != nullptr ? kernel : multiply_plainly)(
+        {a_[lower].data(), b_.data(), 4, depth_, registers, {columns.data(), 2 * tiles_}});
+  }
+}
+
+void Multiplier::count_bits(const Product& product) const {
+  const FragmentOfA a = read_a(product);
+  alignas(64) std::array<u32, kTileWords> b;
+  for (u32 i = 0; i < product.step->out.size(); ++i) {
+    if (i % 4 == 0) read_tile(SharedMatrix::b_of(product, group_), i / 4, true, b.data());
+    u32* sums = group_.words(product.step->out[i]) + product.first_lane;
     for (std::size_t lane = 0; lane < kWarpLanes; ++lane) {
-      u32& word = registers[i][lane];
-      if (formats.d == Mod::S32) {
-        const s64 sum = static_cast<s32>(word) + static_cast<s64>(alone(i)[lane]);
+      const u32* row = &a[std::size_t{i} / 2 % 2 * kWarpLanes + lane / 4 * 4];
+      const u32* column = &b[4 * (2 * (lane % 4) + i % 2)];
+      for (std::size_t word = 0; word < 8; ++word) {
+        sums[lane] += static_cast<u32>(std::popcount(row[word / 4 * kTileWords + word % 4] &
+                                                     column[word / 4 * kWarpLanes + word % 4]));
+      }
+    }
+  }
+}
+
+// f32 holds any one product of 8-bit integers exactly.
+void Multiplier::add_through_f32(const Product& product, Mod format) const {
+  using OfWarp = std::array<f32, kWarpLanes>;
+  alignas(64) std::array<OfWarp, 4 * kMaxTiles> alone{};
+  std::array<Slot, 4 * kMaxTiles> rows;
+  for (std::size_t i = 0; i < rows.size(); ++i)
+    rows[i].offset = static_cast<u32>(i * sizeof(OfWarp));
+  multiply(reinterpret_cast<std::byte*>(alone.data()), rows);
+
+  using Limits = std::numeric_limits<s32>;
+  const Step& step = *product.step;
+  const bool saturates = step.has(Mod::Satfinite);
+  for (std::size_t i = 0; i < step.out.size(); ++i) {
+    for (std::size_t lane = 0; lane < kWarpLanes; ++lane) {
+      u32& word = group_.words(step.out[i])[product.first_lane + lane];
+      if (format == Mod::S32) {
+        const s64 sum = static_cast<s32>(word) + static_cast<s64>(alone[i][lane]);
         word =
             static_cast<u32>(saturates ? std::clamp<s64>(sum, Limits::min(), Limits::max()) : sum);
       } else {
         const auto half = [&](u32 part) {
           const f64 old = isa::decode_float(word >> 16 * part & 0xffff, Type::F16);
-          return isa::encode_float(old + alone(2 * i + part)[lane], Type::F16);
+          return isa::encode_float(old + alone[2 * i + part][lane], Type::F16);
         };
         word = static_cast<u32>(half(0) | half(1) << 16);
       }
     }
   }
+}
+
+void Multiplier::compute(const Batch& batch) {
+  const Products products = batch.products();
+  const Product& first = *products.front();
+  const std::span<const Slot> sums = first.step->out;
+  if (!first.accumulates) {
+    for (const Slot slot : sums) std::fill_n(group_.words(slot) + first.first_lane, kWarpLanes, 0);
+  }
+  const isa::MatrixFormats formats = isa::matrix_formats(isa::Op::Wgmma, modifiers_of(first));
+  if (formats.a == Mod::B1) return count_bits(first);
+
+  if (!holds_b_of(products)) {
+    const isa::MatrixShape shape = modifiers_of(first).shape();
+    b_source_ = batch;
+    tiles_ = static_cast<std::size_t>(shape.n) / 8;
+    step_depth_ = static_cast<std::size_t>(shape.k);
+    depth_ = step_depth_ * products.size();
+    for (std::size_t i = 0; i < products.size(); ++i)
+      read_b(*products[i], formats.b, i * step_depth_);
+  }
+  for (std::size_t i = 0; i < products.size(); ++i)
+    spread_a(read_a(*products[i]), formats.a, products[i]->negates, i * step_depth_);
+  formats.d == Mod::F32 ? multiply(group_.registers() + sizeof(u32) * first.first_lane, sums)
+                        : add_through_f32(first, formats.d);
 }
 
 }  // namespace ptxgen::cpu

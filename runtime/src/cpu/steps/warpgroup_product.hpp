@@ -42,31 +42,48 @@ class SharedMatrix {
 /// keeps the last that it read, and must not outlive a change to shared memory.
 class Multiplier {
  public:
+  static constexpr std::size_t kMaxDepth = 64;
+
+  /// One warp's products that can be computed as a single deeper one.
+  class Batch {
+   public:
+    /// False if the product cannot follow those before. It must have their accumulators.
+    bool add(const Product& product);
+    std::span<const Product* const> products() const { return {products_.data(), count_}; }
+
+   private:
+    std::array<const Product*, kMaxDepth / 8> products_{};
+    std::size_t count_ = 0;
+  };
+
   explicit Multiplier(Group& group) : group_(group) {}
 
-  void compute(const Product& product);
+  void compute(const Batch& batch);
 
  private:
   static constexpr std::size_t kMaxTiles = 32;
-  static constexpr std::size_t kMaxDepth = 32;
-  using Sums = std::span<u32* const>;
+  using Products = std::span<const Product* const>;
 
   /// A tile's words, with its lines along k or else across it.
   void read_tile(const SharedMatrix& matrix, u32 tile, bool along_k, u32* to) const;
-  void read_b(const Product& product, isa::Mod format);
-  void spread_a(const FragmentOfA& a, isa::Mod format, bool negates);
-  void multiply(Sums sums) const;
-  void count_bits(const FragmentOfA& a, Sums sums) const;
+  bool holds_b_of(Products products) const;
+  void read_b(const Product& product, isa::Mod format, std::size_t first_k);
+  FragmentOfA read_a(const Product& product) const;
+  void spread_a(const FragmentOfA& a, isa::Mod format, bool negates, std::size_t first_k);
+  /// Adds to one warp's part of some rows, four for each tile.
+  void multiply(std::byte* registers, std::span<const Slot> sums) const;
+  void count_bits(const Product& product) const;
+  void add_through_f32(const Product& product, isa::Mod format) const;
 
   Group& group_;
-  const Step* b_step_ = nullptr;
-  u64 b_descriptor_ = 0;
+  Batch b_source_;
   std::size_t tiles_ = 0;
-  std::size_t depth_ = 0;
-  alignas(64) std::array<u32, kMaxTiles * 2 * kWarpLanes> b_words_;
-  // As Simd::multiply_panels takes them.
-  alignas(64) std::array<f32, kMaxDepth * 2 * kWarpLanes> a_;
-  alignas(64) std::array<f32, kMaxTiles * kMaxDepth * 8> b_;
+  std::size_t step_depth_ = 0;
+  std::size_t depth_ = 0;  ///< of the whole batch
+  /// [upper or lower rows][k][lane]
+  alignas(64) std::array<std::array<f32, kMaxDepth * kWarpLanes>, 2> a_;
+  /// [tile][even or odd columns][k][4]
+  alignas(64) std::array<f32, kMaxTiles * 8 * kMaxDepth> b_;
 };
 
 }  // namespace ptxgen::cpu
