@@ -7,6 +7,8 @@ option(PTXGEN_BUILD_PYTHON "Build the Python package; needs the tools and nanobi
 option(PTXGEN_INSTALL "Install the libraries, the tools and the CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(PTXGEN_WERROR "Treat compiler warnings as errors" OFF)
 option(PTXGEN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(PTXGEN_FUZZ "Build only libFuzzer's targets; needs Clang" OFF)
+set(PTXGEN_FUZZ_SECONDS 600 CACHE STRING "How long each of those runs")
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
@@ -14,8 +16,12 @@ include(cmake/ptxgen-lint.cmake)
 
 add_subdirectory(ptxgen)
 add_subdirectory(validator)
-add_subdirectory(kernels)
 add_subdirectory(runtime)
+if(PTXGEN_FUZZ)
+  add_subdirectory(tests/fuzz)
+  return()
+endif()
+add_subdirectory(kernels)
 add_subdirectory(ops)
 
 add_library(ptxgen_generator INTERFACE)

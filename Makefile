@@ -7,6 +7,9 @@ CONFIGURE ?=
 PREFIX ?=
 # A folder of other compilers' PTX with its check.py, for the GPU kit, if there is one.
 FOREIGN ?= ../shared/foreign
+# What `make fuzz` runs, and for how many seconds each.
+FUZZ_TARGETS ?= parse lint interpret npy cache tuning
+FUZZ_SECONDS ?= 600
 
 # Tools that could not be installed for the whole system go here.
 export PATH := $(CURDIR)/build/venv/bin:$(PATH)
@@ -14,7 +17,7 @@ export PATH := $(CURDIR)/build/venv/bin:$(PATH)
 export CCACHE_BASEDIR ?= $(CURDIR)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-slow test-wide test-sanitize test-threads test-newest test-models test-packaging test-full install package gpu-kit lint format clean configure everything
+.PHONY: all demo test test-slow test-wide test-sanitize test-threads test-newest test-models test-packaging test-full fuzz bench install package gpu-kit lint format clean configure everything
 
 BUILD = cmake --build --parallel $(JOBS) --preset
 PYTHON = "$$(scripts/install-dependencies python)"
@@ -74,6 +77,16 @@ test-packaging: everything
 	$(PYTEST) -m packaging tests/packaging
 
 test-full: test test-slow test-wide test-sanitize test-threads test-newest test-models test-packaging
+
+fuzz:
+	@scripts/install-dependencies build
+	cmake --preset fuzz -DPTXGEN_FUZZ_SECONDS=$(FUZZ_SECONDS)
+	$(BUILD) fuzz --target $(FUZZ_TARGETS:%=fuzz_%)
+	cmake --build --preset fuzz --target $(FUZZ_TARGETS:%=run_%)
+
+bench: configure
+	@$(BUILD) default --target ptxgen_cli cpu_worker
+	@$(PYTHON) bench/cpu_table.py
 
 gpu-kit: everything
 	@scripts/make-gpu-kit build build/gpu-kit "$(FOREIGN)"

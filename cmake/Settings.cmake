@@ -22,6 +22,11 @@ if(PTXGEN_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
 endif()
+if(PTXGEN_FUZZ)
+  # Tracing each comparison would take more time than it saves, on text of known words.
+  add_compile_options(-fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp
+    -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+endif()
 
 function(ptxgen_settings target)
   # The interpreter must round each operation as written, so nothing may be fused.

@@ -83,6 +83,8 @@ foreach(page README.md docs/dsl.md docs/hopper.md docs/kernels.md docs/lint.md d
   ptxgen_test_programs_in(${page})
 endforeach()
 
+add_subdirectory(fuzz)
+
 # For the Python tests and the GPU kit.
 file(GLOB program_sources CONFIGURE_DEPENDS programs/*.cpp)
 foreach(source ${program_sources})

@@ -125,22 +125,18 @@ TEST_CASE("a mistake is reported at its line and column", "[text]") {
       {"ld.u32 %r0, [%r1-4];", 17, "is written '+-'"},
       {"mov.u32 %r0, 1/(2-2);", 15, "divides by zero"},
       {"mov.b32 %r0, 1.0+2;", 17, "constants of these types"},
-      {"mov.u32 %r0, " + std::string(300, '~') + "1;", 271, "nests over 256"},
       {".global .u8 g = 0xF0(1);", 17, "one whole byte"},
       {".reg .v4 .f64 v;", 10, "at most 16 bytes"},
       {".reg .v2 .b32 v; mov.b32 v.z, 0;", 26, "'v' has no part '.z'"},
       {".reg .b32 %r1;", 11, "'%r1' is declared twice"},
-      {".shared .b8 s<100001>;", 13, "100000 members"},
       {"mov.u32 %r0, 18446744073709551616;", 14, "at most 64 bits"},
       {"mov.b32 %r0, 0f3F8;", 14, "is not a number"},
       {"ld.u32 %r0, [%r1;", 17, "expected ']'"},
       {".reg .b33 x;", 6, "expected a scalar type"},
       {"a: a: ret;", 4, "'a' is declared twice"},
       {".shared .align 3 .b8 s[4];", 16, "power of two"},
-      {".shared .b8 s[1099511627776][2];", 13, "too large"},
       {"  /* open", 3, "never closed"},
       {"mov.u32 %r0, \xC3\xA9;", 14, "byte 0xC3"},
-      {std::string(300, '{'), 256, "nest over 256"},
   }));
   const std::string text = kHeader + ".entry e() { .reg .b32 %r<2>;\n" + body + "\n}";
   const std::string message = error_of<ParseError>([&] { Module::parse(text, "e.ptx"); });

@@ -68,6 +68,27 @@ TEST_CASE("alloca gives each thread its own memory, until the stack is restored"
   CHECK_THAT(Snippet{"alloca.u64 %d0, -1;"}.fault(), Says("[stack-overflow]"));
 }
 
+TEST_CASE("a function cannot give back its own frame", "[calls]") {
+  const Snippet endless{.body = "call f;", .items = ".func f() { stackrestore.u64 0; call f; }"};
+  CHECK_THAT(endless.fault(), Says("below what its function may give back"));
+}
+
+TEST_CASE("functions that recurse through each other keep their registers", "[calls]") {
+  const auto adding = [](std::string_view name, std::string_view next) {
+    return fmt::format(R"(.func (.reg .u32 sum) {}(.reg .u32 n) {{
+      .reg .pred %z; .reg .u32 %m; mov.u32 sum, 0; setp.eq.u32 %z, n, 0; @%z ret;
+      sub.u32 %m, n, 1; {} add.u32 sum, %m, n; }})",
+                       name, next);
+  };
+  const Snippet ring{.body = "call (%r0), a, (%t); st.global.u32 [%out], %r0;",
+                     .items = ".func (.reg .u32 sum) a(.reg .u32 n);" +
+                              adding("c", "call (%m), a, (%m);") +
+                              adding("b", R"(.reg .u64 %f; mov.u64 %f, c; list: .calltargets c;
+                              call (%m), %f, (%m), list;)") +
+                              adding("a", "call (%m), b, (%m);")};
+  CHECK(ring.run() == each(32, [](u32 n) { return n * (n + 1) / 2; }));
+}
+
 TEST_CASE("a bad call faults", "[calls]") {
   const std::string items = ".func forever() { call forever; }";
   const std::string through = "shape: .callprototype _ (.reg .u32 _); call %d0, (%t), shape;";

@@ -100,6 +100,40 @@ TEST_CASE("a bad access names its line and thread", "[interpreter]") {
                           Says(words) && Says(instruction));
 }
 
+TEST_CASE("no access reaches the host's memory beside a buffer", "[interpreter]") {
+  const std::string access = GENERATE(
+      as<std::string>(), "st.global.u32 [%d0], 1;", "st.u32 [%d0], 1;", "ld.global.u32 %r0, [%d0];",
+      "st.volatile.global.u32 [%d0], 1;", "red.global.add.u32 [%d0], 1;",
+      "cp.async.cg.shared.global [cells], [%d0], 16;",
+      "cp.async.bulk.global.shared::cta.bulk_group [%d0], [cells], 16;",
+      "cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%d0], [cells], 16;",
+      "wmma.store.d.sync.aligned.row.m8n8k32.global.s32 [%d0], {%t, %t};",
+      "tensormap.replace.tile.rank.global.b1024.b32 [%d0], 1;",
+      R"(mov.u32 %r0, cells; st.shared.v2.b64 [%r0], {0, 0}; st.shared.v2.b64 [%r0+96], {0, 0};
+         cvta.shared.u64 %d1, cells;
+         tensormap.replace.tile.global_address.shared::cta.b1024.b64 [%r0], %d0;
+         tensormap.replace.tile.rank.shared::cta.b1024.b32 [%r0], 0;
+         tensormap.replace.tile.box_dim.shared::cta.b1024.b32 [%r0], 0, 16;
+         tensormap.replace.tile.global_dim.shared::cta.b1024.b32 [%r0], 0, 16;
+         tensormap.replace.tile.element_stride.shared::cta.b1024.b32 [%r0], 0, 1;
+         tensormap.replace.tile.elemtype.shared::cta.b1024.b32 [%r0], 0;
+         tensormap.replace.tile.interleave_layout.shared::cta.b1024.b32 [%r0], 0;
+         tensormap.replace.tile.swizzle_mode.shared::cta.b1024.b32 [%r0], 0;
+         tensormap.replace.tile.fill_mode.shared::cta.b1024.b32 [%r0], 0;
+         cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%d1, {0}], [cells];)");
+  CAPTURE(access);
+  const Device cpu = Device::open("cpu");
+  alignas(256) std::array<u32, 192> host{};
+  const Allocation middle = cpu.borrow(&host[64], 256);
+  for (const int offset : {-256, 256}) {
+    const Snippet stray{fmt::format("add.s64 %d0, %base, {}; {}", offset, access)};
+    CHECK_FAILS(KernelFault, "global ",
+                cpu.load(stray.module()).run(Launch{.block = {32}, .arguments = {middle}}));
+  }
+  CHECK(host == decltype(host){});
+  CHECK(Snippet{"st.global.u32 [%out], %t;"}.run(cpu) == ramp<u32>(32));
+}
+
 TEST_CASE("one bad lane among good ones is found", "[interpreter]") {
   CHECK_THAT(fault_of("ld.global.u32 %r0, [%out+4];", 256), Says("thread (255,0,0)"));
   CHECK_THAT(fault_of("mul.lo.u32 %r0, %t, 6; ld.shared.u32 %r0, [%r0];"),

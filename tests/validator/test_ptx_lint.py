@@ -138,6 +138,11 @@ def test_an_annotation_keeps_text_as_text(awkward_file):
     assert len(unquote(message).splitlines()) == 4
 
 
+def test_a_refusal_keeps_a_name_on_its_line():
+    (line,) = lint("absent\n::error::\x1b[31m.ptx", status=2).stderr.splitlines()
+    assert "absent?::error::?[31m.ptx: cannot read" in line
+
+
 def test_text_is_coloured_only_on_a_terminal_and_never_by_its_input(awkward_file):
     assert "\x1b" not in lint(awkward_file, status=1).stdout
     ours, theirs = pty.openpty()

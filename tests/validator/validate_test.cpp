@@ -136,6 +136,19 @@ TEST_CASE("an indirect branch is followed", "[validator]") {
     low: bar.sync 0; high: bar.sync 0;)") == "divergent-barrier");
 }
 
+TEST_CASE("a shared address is followed through alloca memory", "[validator]") {
+  const std::string keep = R"(alloca.u64 %b, 20; alloca.u64 %a, 4, 16; st.local.u32 [%b], 0;
+    st.local.u32 [%a], %own; ld.local.u32 %x, [%a]; st.shared.u32 [%own], %t;)";
+  CHECK(rules_of(keep + "ld.shared.u32 %y, [%x];").empty());
+  CHECK(rules_of(keep + "xor.b32 %x, %x, 4; ld.shared.u32 %y, [%x];") == "missing-barrier");
+}
+
+TEST_CASE("an instruction that is both unavailable and invalid is not analysed", "[validator]") {
+  const Report report = validate(
+      ".version 5.0 .target sm_60 .global .b8 list; .entry e() { brx.idx 0, list; }", "test.ptx");
+  CHECK(report.holds("invalid-operand"));
+}
+
 TEST_CASE("silence is broken where the simulation could not look", "[validator]") {
   CHECK(rules_of("call elsewhere; st.shared.u32 [tile], %t;", ".extern .func elsewhere();") ==
         "incomplete-analysis");

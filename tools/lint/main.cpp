@@ -42,7 +42,10 @@ std::string failure_of(const Work& work) {
 void print(std::FILE* stream, std::string_view text) {
   std::fwrite(text.data(), 1, text.size(), stream);
 }
-void complain(const std::string& message) {
+/// On one line, since a file's name could otherwise drive a terminal or a workflow.
+void complain(std::string message) {
+  std::replace_if(
+      message.begin(), message.end(), [](unsigned char c) { return c < ' '; }, '?');
   print(stderr, fmt::format("ptx-lint: error: {}\n", message));
 }
 

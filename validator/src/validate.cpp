@@ -2,7 +2,7 @@
 
 #include <ptxgen/validator.hpp>
 
-#include "ir/layout.hpp"
+#include "ir/uses.hpp"
 #include "isa/legality.hpp"
 #include "launch/limits.hpp"
 #include "rules/checks.hpp"
@@ -32,6 +32,18 @@ void check_options(const ValidateOptions& options) {
                       block.x, block.y, block.z));
     }
   }
+}
+
+bool has_synchronizing_callee(const ir::Module& module) {
+  for (const ir::Item& item : module.items) {
+    const auto* function = std::get_if<ir::Function>(&item);
+    if (function == nullptr || function->is_entry) continue;
+    for (const ir::Instruction& each : function->instructions()) {
+      if (each.form == nullptr || includes(each.form->effects, isa::Effect::OrdersMemory))
+        return true;
+    }
+  }
+  return false;
 }
 
 class Validator {
@@ -86,8 +98,17 @@ class Validator {
 
   void check(const ir::Function& function) {
     if (function.is_damaged || unsound_.contains(&function)) return;
-    const Facts facts(module_, function, unsound_);
+    try {
+      check(Facts(module_, function, unsound_, has_synchronizing_callee_));
+    } catch (const ValueGraph::TooLarge&) {
+      out_.add({rule::kIncompleteAnalysis, Severity::Note, function.origin,
+                fmt::format("{} has too many registers live across too many branches to analyse",
+                            function.name)});
+    }
+  }
 
+  void check(const Facts& facts) {
+    const ir::Function& function = *facts.program.function;
     checked_.insert(facts.program.inlined.begin(), facts.program.inlined.end());
     check_initialization(facts, out_);
     check_address_spaces(facts, out_);
@@ -99,7 +120,8 @@ class Validator {
 
   void check_shared_total(const ir::Function& entry) {
     if (!options_.shared_bytes) return;
-    const u64 fixed = ir::frame_layout(module_, entry, Space::Shared).bytes;
+    if (!uses_) uses_.emplace(module_);
+    const u64 fixed = uses_->shared_layout(entry).bytes;
     const u64 limit = module_.target.shared_bytes_per_block();
     if (fixed <= limit && *options_.shared_bytes <= limit - fixed) return;
     out_.add(
@@ -114,6 +136,8 @@ class Validator {
   Findings out_;
   FunctionSet unsound_;
   FunctionSet checked_;
+  std::optional<ir::Uses> uses_;
+  bool has_synchronizing_callee_ = has_synchronizing_callee(module_);
 };
 
 }  // namespace
@@ -125,7 +149,7 @@ Report validate(const Module& module, const ValidateOptions& options) {
 
 Report validate(std::string_view text, const std::string& name, const ValidateOptions& options) {
   text = text::without_wrapping(text);
-  const text::Parsed parsed = text::parse_leniently(text);
+  const text::Parsed parsed = text::parse_leniently(text, name);
   return validator::Validator(parsed.module, text, name, options).run(parsed.mistakes);
 }
 

@@ -18,12 +18,7 @@ struct Layout {
 /// An entry's parameter block.
 Layout parameter_layout(const Function& entry);
 
-/// A function, then each one with a body that it may call, however indirectly. One whose address
-/// it can get counts as called.
-std::vector<const Function*> reachable_functions(const Module& module, const Function& root);
-
-/// The variables of `space` that a function declares or mentions, less dynamic shared memory.
-/// Shared memory is the block's and not a call's, so it includes that of reachable_functions().
-Layout frame_layout(const Module& module, const Function& function, Space space);
+/// The `.local` variables that a function declares or mentions.
+Layout local_layout(const Module& module, const Function& function);
 
 }  // namespace ptxgen::ir

@@ -3,7 +3,7 @@
 #include <ptxgen/module.hpp>
 #include <set>
 
-#include "ir/layout.hpp"
+#include "ir/uses.hpp"
 #include "text/parser.hpp"
 #include "text/printer.hpp"
 
@@ -15,7 +15,7 @@ Dim3 to_dim3(std::vector<u32> values) {
   return {values[0], values[1], values[2]};
 }
 
-Entry describe(const ir::Module& module, const ir::Function& function) {
+Entry describe(const ir::Uses& uses, const ir::Function& function) {
   Entry entry;
   entry.name = function.name;
   const ir::Layout layout = ir::parameter_layout(function);
@@ -35,7 +35,7 @@ Entry describe(const ir::Module& module, const ir::Function& function) {
     if (tuning.kind == ir::Tuning::Kind::MaxClusterRank)
       entry.max_cluster_blocks = to_dim3(tuning.values).x;
   }
-  entry.static_shared_bytes = ir::frame_layout(module, function, Space::Shared).bytes;
+  entry.static_shared_bytes = uses.shared_layout(function).bytes;
   return entry;
 }
 
@@ -101,10 +101,11 @@ Module Module::link(const std::vector<Module>& parts) {
 Module::Module(ir::Module&& ir, std::string text, std::string name) {
   auto contents =
       std::make_shared<Contents>(Contents{std::move(ir), std::move(text), std::move(name), {}});
+  const ir::Uses uses(contents->ir);
   for (const ir::Item& item : contents->ir.items) {
     const auto* function = std::get_if<ir::Function>(&item);
     if (function != nullptr && function->is_entry && function->has_body) {
-      contents->entries.push_back(describe(contents->ir, *function));
+      contents->entries.push_back(describe(uses, *function));
     }
   }
   contents_ = std::move(contents);
@@ -125,8 +126,12 @@ const Entry& Module::entry(std::string_view name) const {
     if (entry.name == name) return entry;
   }
   if (entries().empty()) throw ArgumentError(fmt::format("{} has no .entry", this->name()));
+  constexpr std::size_t kMostNamed = 20;
   std::string names;
-  for (const Entry& entry : entries()) names += (names.empty() ? "" : ", ") + entry.name;
+  for (const Entry& entry : std::span(entries()).first(std::min(entries().size(), kMostNamed)))
+    names += (names.empty() ? "" : ", ") + entry.name;
+  if (entries().size() > kMostNamed)
+    names += fmt::format(" and {} more", entries().size() - kMostNamed);
   throw ArgumentError(
       name.empty() ? fmt::format("{} has several entries; name one of {}", this->name(), names)
                    : fmt::format("{} has no entry '{}'; it has {}", this->name(), name, names));

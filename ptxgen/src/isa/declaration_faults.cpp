@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "ir/layout.hpp"
+#include "ir/uses.hpp"
 #include "isa/faults.hpp"
 
 namespace ptxgen::isa {
@@ -263,7 +263,7 @@ class Declarations {
           "'{}' has {} bytes of parameters, and the limit is {}", entry.name, parameter_bytes,
           parameter_limit);
     }
-    const u64 shared_bytes = ir::frame_layout(module_, entry, Space::Shared).bytes;
+    const u64 shared_bytes = uses_.shared_layout(entry).bytes;
     const u64 shared_limit = target.reach == Target::Reach::Exact ? target.shared_bytes_per_block()
                                                                   : kMaxStaticSharedBytes;
     if (shared_bytes <= shared_limit) return;
@@ -276,6 +276,7 @@ class Declarations {
   }
 
   const ir::Module& module_;
+  const ir::Uses uses_{module_};
   std::vector<Fault>& faults_;
   const ir::Function* function_ = nullptr;
   std::unordered_map<std::string_view, int> defined_;  ///< and the line

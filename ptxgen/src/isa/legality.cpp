@@ -14,10 +14,12 @@ using Kind = Fault::Kind;
 using Role = OperandRule::Role;
 using Complaint = std::optional<std::string>;
 
+/// Formals are numbered in the order written.
 bool is_among(const Atom& symbol, const std::vector<Atom>& formals) {
-  return std::any_of(formals.begin(), formals.end(), [&](const Atom& formal) {
-    return formal.kind == symbol.kind && formal.index == symbol.index;
-  });
+  const auto is_alike = [&](const Atom& formal) { return formal.kind == symbol.kind; };
+  const auto first = std::find_if(formals.begin(), formals.end(), is_alike);
+  return first != formals.end() && first->index <= symbol.index &&
+         symbol.index <= std::find_if(formals.rbegin(), formals.rend(), is_alike)->index;
 }
 
 class Checker {
@@ -30,23 +32,25 @@ class Checker {
     const auto fault = [&](Kind kind, const std::string& complaint) {
       return Fault{kind, {}, fmt::format("{}: {}", instruction.mnemonic(), complaint)};
     };
-    if (const Complaint complaint = find_modifier_fault(instruction.op(), instruction.modifiers)) {
-      if (is_32_byte_access(instruction.op(), instruction.modifiers) && module_.target.sm >= 100)
-        return std::nullopt;
+    if (const Complaint complaint = find_modifier_fault(instruction.op(), instruction.modifiers);
+        complaint &&
+        !(is_32_byte_access(instruction.op(), instruction.modifiers) && module_.target.sm >= 100))
       return fault(Kind::InvalidInstruction, *complaint);
-    }
-    if (const Complaint lack = needs_of(instruction).find_lack(module_.version, module_.target)) {
-      return Fault{Kind::Unavailable,
-                   {},
-                   fmt::format("{} {}, and this is .version {} for {}", instruction.mnemonic(),
-                               *lack, module_.version.text(), module_.target.name())};
-    }
     if (const Complaint complaint = find_refused_operand(instruction, function_))
       return fault(Kind::InvalidOperand, *complaint);
-    if (instruction.op() == Op::Call) return find_call_fault(instruction, function_, module_);
-    if (const Complaint complaint = find_reference_fault(instruction))
+    if (instruction.op() == Op::Call) {
+      if (std::optional<Fault> found = find_call_fault(instruction, function_, module_))
+        return found;
+    } else if (const Complaint complaint = find_reference_fault(instruction)) {
       return fault(Kind::InvalidOperand, *complaint);
-    return std::nullopt;
+    }
+    // This comes last, since an instruction that is only unavailable goes on to be analysed.
+    const Complaint lack = needs_of(instruction).find_lack(module_.version, module_.target);
+    if (!lack) return std::nullopt;
+    return Fault{Kind::Unavailable,
+                 {},
+                 fmt::format("{} {}, and this is .version {} for {}", instruction.mnemonic(), *lack,
+                             module_.version.text(), module_.target.name())};
   }
 
  private:
@@ -128,12 +132,15 @@ std::vector<Fault> find_faults(const ir::Module& module) {
     const auto* function = std::get_if<ir::Function>(&item);
     if (function == nullptr) continue;
     const Checker checker(module, *function);
+    std::size_t invalid = 0;
     for (const ir::Instruction& instruction : function->instructions()) {
       std::optional<Fault> fault = checker.check(instruction);
       if (!fault) continue;
       fault->origin = instruction.origin;
       fault->function = function;
+      invalid += fault->kind != Kind::Unknown && fault->kind != Kind::Unavailable ? 1U : 0U;
       faults.push_back(std::move(*fault));
+      if (invalid == kMaxInvalidInstructions) break;
     }
   }
   std::stable_sort(faults.begin(), faults.end(),

@@ -25,6 +25,9 @@ struct Fault {
   const ir::Function* function = nullptr;  ///< where it is, if in one
 };
 
+/// The rest of a function that has this many is not checked.
+constexpr std::size_t kMaxInvalidInstructions = 1000;
+
 /// The faults of a module, in the order of its lines, with at most one for each instruction.
 /// Every kind but Unknown is one for which the assembler refuses the module.
 std::vector<Fault> find_faults(const ir::Module& module);

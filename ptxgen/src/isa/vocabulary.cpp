@@ -271,6 +271,11 @@ int Modifiers::width() const {
 }
 
 Op leading_opcode(std::string_view mnemonic) {
+  constexpr std::size_t kLongest =
+      std::max_element(std::begin(kOpcodes), std::end(kOpcodes), [](auto a, auto b) {
+        return a.size() < b.size();
+      })->size();
+  mnemonic = mnemonic.substr(0, kLongest + 1);
   while (true) {
     if (const std::optional<Op> op = kOpcodesByName.find(mnemonic)) return *op;
     const std::size_t dot = mnemonic.rfind('.');

@@ -10,7 +10,6 @@ namespace {
 using ir::Atom;
 
 constexpr std::string_view kWarpSizeName = "WARP_SZ";
-constexpr int kMaxDepth = 256;
 
 struct Constant {
   Atom atom;
@@ -89,7 +88,7 @@ class Expression {
  public:
   explicit Expression(Lexer& lexer) : lexer_(lexer) {}
 
-  Constant conditional(int depth) {
+  Constant conditional(u64 depth) {
     const Constant condition = binary(1, depth);
     if (!lexer_.at("?")) return condition;
     const Token op = lexer_.take();
@@ -101,7 +100,7 @@ class Expression {
   }
 
  private:
-  Constant binary(int lowest, int depth) {
+  Constant binary(int lowest, u64 depth) {
     Constant left = unary(depth);
     while (precedence_of(lexer_.peek().text) >= lowest) {
       const Token op = lexer_.take();
@@ -123,10 +122,9 @@ class Expression {
     return *result;
   }
 
-  Constant unary(int depth) {
+  Constant unary(u64 depth) {
     const Token first = lexer_.peek();
-    if (depth > kMaxDepth)
-      lexer_.fail(first, fmt::format("an expression nests over {} deep", kMaxDepth));
+    lexer_.require_within(kExpressionLimit, depth);
     if (first.kind == Token::Kind::Number) {
       const Atom atom = lexer_.take_literal();
       return {atom, first.text.ends_with('U') || static_cast<s64>(atom.value) < 0};
@@ -146,7 +144,7 @@ class Expression {
   }
 
   /// A cast or an inner expression.
-  Constant parenthesis(int depth) {
+  Constant parenthesis(u64 depth) {
     if (lexer_.at(".s64") || lexer_.at(".u64")) {
       const Token type = lexer_.take();
       lexer_.expect(")");

@@ -1,6 +1,4 @@
 // The grammar of registers, variables and formal parameters.
-#include <fmt/format.h>
-
 #include <bit>
 #include <limits>
 
@@ -14,9 +12,7 @@ namespace {
 using ir::Atom;
 using Kind = Token::Kind;
 
-constexpr u64 kMaxElements = u64{1} << 40;
 constexpr u64 kMaxAlignment = u64{1} << 31;
-constexpr std::size_t kMaxRank = 16;
 
 /// All that stands before the names. Registers have the space Generic.
 struct Prefix {
@@ -79,6 +75,7 @@ Prefix parse_prefix(Lexer& lexer) {
       return token.kind == Kind::Directive || token.kind == Kind::Number;
     });
   }
+  lexer.require_within(kRepeatedTextLimit, prefix.variable.attributes.size());
   return prefix;
 }
 
@@ -113,6 +110,7 @@ Atom parse_plain_value(Reader& reader) {
 /// One of those, or one byte of it, as in `0xFF00(name)`.
 void parse_initial_value(Reader& reader, ir::Variable& variable) {
   Lexer& lexer = reader.lexer;
+  lexer.spend(lexer.values);
   if (!lexer.at(Kind::Number) || !lexer.beyond().starts_with('(')) {
     variable.initializer.push_back(parse_plain_value(reader));
     return;
@@ -152,24 +150,26 @@ void parse_initializer(Reader& reader, ir::Variable& variable, std::span<const u
 /// an aligned array.
 ir::Variable parse_declarator(Reader& reader, const Prefix& prefix, const Token& name) {
   Lexer& lexer = reader.lexer;
+  lexer.spend(lexer.declarations);
   ir::Variable variable = prefix.variable;
   variable.name = name.text;
   variable.origin = name.origin();
   std::vector<u64> dimensions;
   while (lexer.accept("[")) {
     const bool is_open = dimensions.empty() && lexer.at("]");
-    dimensions.push_back(is_open ? 0 : lexer.take_count("an array size", kMaxElements));
+    dimensions.push_back(
+        is_open ? 0 : lexer.take_count("an array size", std::numeric_limits<u64>::max()));
+    lexer.require_within(kRankLimit, dimensions.size());
     lexer.expect("]");
   }
   if (prefix.width > 1) dimensions.push_back(prefix.width);
-  if (dimensions.size() > kMaxRank)
-    lexer.fail(name, fmt::format("an array has at most {} dimensions", kMaxRank));
 
   // sizes[d] is the number of elements in a brace at depth d.
   std::vector<u64> sizes(dimensions.size() + 1, 1);
+  const u64 most = kVariableLimit.most / static_cast<u64>(std::max(size_of(variable.type), 1));
   for (std::size_t d = dimensions.size(); d-- > 0;) {
-    if (dimensions[d] != 0 && sizes[d + 1] > kMaxElements / dimensions[d])
-      lexer.fail(name, "this array is too large");
+    if (dimensions[d] != 0 && sizes[d + 1] > most / dimensions[d])
+      lexer.refuse(kVariableLimit, name.origin());
     sizes[d] = dimensions[d] * sizes[d + 1];
   }
   if (!dimensions.empty()) variable.count = sizes[0];
@@ -228,6 +228,7 @@ void declare_local(Reader& reader, ir::Function& function, const Prefix& prefix,
   const Token name = parse_name(reader.lexer);
   const std::optional<u32> count = parse_count(reader.lexer);
   scopes.declare(name, {Atom::reg(next_index(function.registers)), prefix.width}, count);
+  reader.lexer.spend(reader.lexer.declarations, prefix.width);
   for (u32 element = 0; element < prefix.width; ++element) {
     std::string wanted(name.text);
     if (prefix.width > 1) wanted.append("_").push_back("xyzw"[element]);
@@ -303,6 +304,7 @@ void parse_local_declaration(Reader& reader, ir::Function& function) {
 void parse_formals(Reader& reader, ir::Function& function, std::vector<Atom>& formals) {
   parse_in_parentheses(reader.lexer, !function.is_entry, [&](const Prefix& prefix) {
     declare_local(reader, function, prefix, formals);
+    reader.lexer.require_within(kFormalLimit, formals.size());
   });
 }
 

@@ -151,6 +151,7 @@ std::vector<ir::Tuning> parse_tuning(Lexer& lexer) {
   std::vector<ir::Tuning> all;
   while (lexer.at(Kind::Directive) && !begins_item(lexer.peek()) && !at_declaration(lexer)) {
     const Token name = lexer.peek();
+    lexer.spend(lexer.declarations);
     if (lexer.at(".pragma")) {
       all.push_back(ir::Tuning::named(parse_pragma(lexer).text, {}));
     } else {
@@ -184,10 +185,12 @@ bool accept_target_list(Reader& reader, ir::Function& function, const Token& nam
   Lexer& lexer = reader.lexer;
   for (const ir::TargetList::Kind kind : {Branches, Calls, Prototype}) {
     if (!lexer.accept(name_of(kind))) continue;
+    lexer.spend(lexer.declarations);
     ir::TargetList list{
         .name = reader.scopes.flatten(name.text), .kind = kind, .origin = name.origin()};
     if (kind == Prototype) parse_prototype(reader, list);
     for (bool more = kind != Prototype; more; more = lexer.accept(",")) {
+      lexer.spend(lexer.statements);
       if (kind == Branches) parse_labels(reader, list.targets);
       if (kind == Calls)
         list.targets.push_back({Atom::Kind::ModuleSymbol, false, parse_function_name(reader)});

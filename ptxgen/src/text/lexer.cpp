@@ -15,6 +15,13 @@ bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z')
 bool is_name_part(char c) { return is_letter(c) || is_digit(c) || c == '_' || c == '$'; }
 bool is_line_end(char c) { return c == '\n' || c == '\r'; }
 
+/// As PowerShell's `>` writes it, with a byte-order mark or without.
+bool is_utf16(std::string_view text) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return true;
+  return text.size() >= 4 && (text[0] == 0) != (text[1] == 0) && (text[0] == 0) == (text[2] == 0) &&
+         (text[1] == 0) == (text[3] == 0);
+}
+
 /// The letter of a `0x`, `0b`, `0f` or `0d` prefix, in lower case, or else 0.
 char prefix_of(std::string_view number) {
   if (number.size() < 2 || number[0] != '0' || !is_letter(number[1])) return 0;
@@ -31,19 +38,24 @@ bool read_all(std::string_view text, T& value, Format... format) {
 
 }  // namespace
 
-Lexer::Lexer(std::string_view source) : source_(source) { next_ = scan(); }
+Lexer::Lexer(std::string_view source, std::string_view name) : source_(source), name_(name) {
+  require_within(kTextLimit, source.size());
+  if (is_utf16(source)) {
+    report({1, 1}, "this is UTF-16 text; save it as UTF-8");
+    give_up();
+  }
+  next_ = scan();
+}
 
 std::string_view Lexer::beyond() const {
-  return source_.substr(std::min(source_.find_first_not_of(" \t\r\n", position_), source_.size()));
+  std::size_t at = position_;
+  while (at < source_.size() &&
+         (source_[at] == ' ' || source_[at] == '\t' || is_line_end(source_[at])))
+    ++at;
+  return source_.substr(at);
 }
 
 Token Lexer::take() { return last_ = std::exchange(next_, scan()); }
-
-bool Lexer::accept(std::string_view text) {
-  if (!at(text)) return false;
-  take();
-  return true;
-}
 
 void Lexer::expect(std::string_view text) {
   if (!accept(text)) fail_expecting(fmt::format("'{}'", text));
@@ -118,6 +130,11 @@ void Lexer::fail_expecting(std::string_view what) {
   throw Abandoned();
 }
 
+void Lexer::refuse(const Limit& limit, const ir::Origin& origin) const {
+  throw ArgumentError(fmt::format("{}:{}:{}: this is over the limit of {} {}", name_, origin.line,
+                                  origin.column, limit.most, limit.what));
+}
+
 void Lexer::give_up() {
   has_given_up_ = true;
   position_ = source_.size();
@@ -161,6 +178,8 @@ Token Lexer::scan() {
     for (++position_; static_cast<u8>(ahead()) > '~';) ++position_;
   }
   token.text = source_.substr(start, position_ - start);
+  if (token.text.size() > kTokenLimit.most && token.kind != Token::Kind::Invalid)
+    refuse(kTokenLimit, token.origin());
   last_token_line_ = line_;
   return token;
 }
@@ -175,8 +194,9 @@ void Lexer::skip_blanks() {
     } else if (c == '/' && ahead(1) == '/') {
       const std::size_t start = position_ + (ahead(2) == ' ' ? 3 : 2);
       while (position_ < source_.size() && !is_line_end(ahead())) ++position_;
-      if (last_token_line_ != line_)
-        comments_.push_back(ir::Comment::from(source_.substr(start, position_ - start)));
+      if (last_token_line_ == line_) continue;
+      spend(statements);
+      comments_.push_back(ir::Comment::from(source_.substr(start, position_ - start)));
     } else if (c == '#' && at_line_marker()) {
       while (position_ < source_.size() && !is_line_end(ahead())) ++position_;
     } else if (c != '/' || ahead(1) != '*' || !skip_block_comment()) {

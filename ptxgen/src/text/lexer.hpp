@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "text/limits.hpp"
 #include "text/parser.hpp"
 
 namespace ptxgen::text {
@@ -34,7 +35,8 @@ struct Abandoned : std::exception {};
 /// Cuts PTX into tokens, one ahead of its reader, and keeps the record of mistakes.
 class Lexer {
  public:
-  explicit Lexer(std::string_view source);
+  /// `name` is what the refusal past a limit calls the text.
+  Lexer(std::string_view source, std::string_view name);
 
   const Token& peek() const { return next_; }
   bool at(std::string_view text) const { return next_.text == text; }
@@ -47,7 +49,11 @@ class Lexer {
 
   Token take();
   /// Takes the next token if it is `text`.
-  bool accept(std::string_view text);
+  bool accept(std::string_view text) {
+    if (!at(text)) return false;
+    take();
+    return true;
+  }
   void expect(std::string_view text);
   Token expect(Token::Kind kind, std::string_view what);
   /// A semicolon that a line's end lacks is a mistake, but no reason to abandon the statement.
@@ -81,6 +87,19 @@ class Lexer {
   bool has_given_up() const { return has_given_up_; }
   std::vector<Mistake>& mistakes() { return mistakes_; }
 
+  /// Throws ArgumentError, which ends the parse, if an amount is past its limit.
+  void require_within(const Limit& limit, u64 amount) const {
+    if (amount > limit.most) refuse(limit, next_.origin());
+  }
+  void spend(Quota& quota, u64 amount = 1) const {
+    require_within(quota.limit, quota.used += amount);
+  }
+  [[noreturn]] void refuse(const Limit& limit, const ir::Origin& origin) const;
+
+  Quota statements{kStatementLimit};
+  Quota declarations{kDeclarationLimit};
+  Quota values{kValueLimit};
+
  private:
   Token scan();
   void skip_blanks();
@@ -97,6 +116,7 @@ class Lexer {
   ir::Atom value_of(const Token& number);
 
   std::string_view source_;
+  std::string_view name_;
   std::size_t position_ = 0;
   std::size_t line_start_ = 0;
   int line_ = 1;

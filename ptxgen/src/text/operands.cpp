@@ -51,6 +51,9 @@ class OperandParser {
     Operand operand = lexer_.at("{") ? Operand::vector(elements()) : value();
     if (operand.atom.is_symbol() && lexer_.at("["))
       return element(op, function, name, operand.atom);
+    // Whoever reads the instruction goes through the whole list.
+    if (operand.atom.kind == Atom::Kind::Targets)
+      lexer_.spend(lexer_.values, function.target_lists[operand.atom.index].targets.size());
     if (lexer_.accept("|")) operand.second = atom();
     return operand;
   }
@@ -58,6 +61,7 @@ class OperandParser {
  private:
   /// A constant, or a name with all that can modify it.
   Operand value() {
+    lexer_.spend(lexer_.values);
     if (at_constant(lexer_)) return parse_constant(lexer_);
     const bool negated = lexer_.accept("!") || lexer_.accept("-");
     Operand operand = named(lexer_.expect(Token::Kind::Word, "an operand"));
@@ -217,6 +221,7 @@ ir::Instruction parse_instruction(Reader& reader, const ir::Function& function, 
          (!lexer.at_new_line() ||
           (!at_declaration(lexer) && isa::modifier_named(lexer.peek().text.substr(1)))))
     joined.append(joined.empty() ? word.text : "").append(lexer.take().text);
+  lexer.require_within(kTokenLimit, joined.size());
   const std::string_view mnemonic = joined.empty() ? word.text : joined;
   const std::optional<isa::Mnemonic> words = isa::read_mnemonic(mnemonic);
   const isa::Op op = words ? words->op : isa::Op::Unknown;
@@ -226,6 +231,7 @@ ir::Instruction parse_instruction(Reader& reader, const ir::Function& function, 
     instruction.operands.reserve(4);
     do {
       instruction.operands.push_back(OperandParser(reader).operand(op, function));
+      lexer.require_within(kOperandLimit, instruction.operands.size());
     } while (lexer.accept(","));
   }
   lexer.expect_semicolon();

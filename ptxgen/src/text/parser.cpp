@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ir/uses.hpp"
 #include "text/grammar.hpp"
 
 namespace ptxgen::text {
@@ -13,12 +14,13 @@ using Kind = Token::Kind;
 
 class Parser {
  public:
-  explicit Parser(std::string_view source) : reader_{Lexer(source)} {}
+  Parser(std::string_view source, std::string_view name) : reader_{Lexer(source, name)} {}
 
   Parsed parse() && {
     parse_header();
     while (!lexer_.at(Kind::End)) attempt([&] { parse_item(); }, [&] { return at_item(); });
     follow_aliases();
+    count_uses();
     std::vector<Mistake>& mistakes = lexer_.mistakes();
     std::stable_sort(mistakes.begin(), mistakes.end(), [](const Mistake& a, const Mistake& b) {
       return std::pair(a.origin.line, a.origin.column) < std::pair(b.origin.line, b.origin.column);
@@ -48,7 +50,7 @@ class Parser {
   }
 
   void excuse_names(const Token& first, const Token& last) {
-    for (Lexer again({first.text.data(), last.text.data() + last.text.size()});
+    for (Lexer again({first.text.data(), last.text.data() + last.text.size()}, {});
          !again.at(Kind::End);) {
       if (const Token token = again.take(); token.kind == Kind::Word) scopes_.excuse(token.text);
     }
@@ -103,6 +105,7 @@ class Parser {
 
   void parse_item() {
     if (const auto directive = accept_directive(reader_)) {
+      lexer_.spend(lexer_.declarations);
       module_.items.emplace_back(*directive);
       return;
     }
@@ -122,12 +125,28 @@ class Parser {
     }
   }
 
+  void count_uses() const {
+    const u64 most_of_an_entry =
+        lexer_.values.used + lexer_.statements.used + lexer_.declarations.used;
+    if (entries_ * most_of_an_entry <= kUseLimit.most) return;
+    const ir::Uses uses(module_);
+    u64 count = 0;
+    for (const ir::Item& item : module_.items) {
+      const auto* entry = std::get_if<ir::Function>(&item);
+      if (entry != nullptr && entry->is_entry &&
+          (count += uses.count_from(*entry)) > kUseLimit.most)
+        lexer_.refuse(kUseLimit, entry->origin);
+    }
+  }
+
   // Functions.
 
   void parse_function(ir::Linkage linkage) {
     const std::size_t earlier_mistakes = lexer_.mistakes().size();
     ir::Function function{.name = {}, .linkage = linkage, .origin = lexer_.peek().origin()};
     function.is_entry = lexer_.at(".entry");
+    entries_ += function.is_entry ? 1 : 0;
+    lexer_.spend(lexer_.declarations);
     scopes_.open(lexer_.peek());
     function.is_damaged =
         !attempt([&] { parse_signature(function); },
@@ -195,6 +214,7 @@ class Parser {
   }
 
   void parse_statement(ir::Function& function, SourceLocations& locations) {
+    lexer_.spend(lexer_.statements);
     if (at_label()) return parse_label(function);
     if (lexer_.at(".loc")) {
       function.body.emplace_back(locations.parse_loc(lexer_));
@@ -230,6 +250,7 @@ class Parser {
   Lexer& lexer_ = reader_.lexer;
   Scopes& scopes_ = reader_.scopes;
   ir::Module& module_ = reader_.module;
+  u64 entries_ = 0;
 };
 
 }  // namespace
@@ -239,10 +260,12 @@ std::string_view without_wrapping(std::string_view source) {
   return source.substr(0, source.find_last_not_of('\0') + 1);
 }
 
-Parsed parse_leniently(std::string_view source) { return Parser(without_wrapping(source)).parse(); }
+Parsed parse_leniently(std::string_view source, std::string_view name) {
+  return Parser(without_wrapping(source), name).parse();
+}
 
 ir::Module parse(std::string_view source, const std::string& name) {
-  Parsed parsed = parse_leniently(source);
+  Parsed parsed = parse_leniently(source, name);
   if (parsed.mistakes.empty()) return std::move(parsed.module);
   const Mistake& first = parsed.mistakes.front();
   throw ParseError(name, first.origin.line, first.origin.column, first.message);

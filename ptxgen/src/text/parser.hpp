@@ -1,5 +1,5 @@
 // PTX text to IR. The parser judges grammar and names, not types. An instruction that the table
-// lacks is kept as an opaque one.
+// lacks is kept as an opaque one. Text that is past one of limits.hpp throws ArgumentError.
 #pragma once
 
 #include <string>
@@ -36,6 +36,6 @@ struct Parsed {
 
 /// Parses as much as it can, leaving out each statement or item that has a mistake and marking its
 /// function as damaged. What remains is well-formed IR. Never throws ParseError.
-Parsed parse_leniently(std::string_view source);
+Parsed parse_leniently(std::string_view source, std::string_view name = "<ptx>");
 
 }  // namespace ptxgen::text

@@ -8,9 +8,6 @@
 namespace ptxgen::text {
 namespace {
 
-constexpr std::size_t kMaxNesting = 256;
-constexpr std::size_t kMaxMembers = 100'000;
-
 /// Calls `visit(stem, number)` for each way to read `name` as a member of a range: `%v12` may be
 /// 12 of `%v` or 2 of `%v1`.
 template <class Visit>
@@ -28,10 +25,7 @@ void for_each_split(std::string_view name, Visit visit) {
 }  // namespace
 
 void Scopes::open(const Token& brace) {
-  if (scopes_.size() > kMaxNesting) {
-    lexer_.report(brace.origin(), fmt::format("braces nest over {} deep", kMaxNesting));
-    lexer_.give_up();
-  }
+  if (depth() == kNestingLimit.most) lexer_.refuse(kNestingLimit, brace.origin());
   scopes_.emplace_back();
 }
 
@@ -79,10 +73,11 @@ void Scopes::finish(ir::Function& function) {
     std::for_each(list.targets.begin(), list.targets.end(), resolve);
 
   references_.clear();
-  reported_ = {};
-  names_ = {};
-  range_counts_ = {};
-  numbered_stems_ = {};
+  // clear() would keep the buckets of the largest function, and go through them for each later one.
+  reported_ = decltype(reported_)();
+  names_ = decltype(names_)();
+  range_counts_ = decltype(range_counts_)();
+  numbered_stems_ = decltype(numbered_stems_)();
 }
 
 void Scopes::declare(const Token& name, Meaning meaning, std::optional<u32> count) {
@@ -122,9 +117,8 @@ std::string Scopes::flatten(std::string_view name, std::optional<u32> count) {
 }
 
 Token Scopes::member_of(const Token& name, u64 number) {
-  if (members_.size() == kMaxMembers)
-    lexer_.fail(name, fmt::format("ranges of variables and labels may have {} members in all",
-                                  kMaxMembers));
+  lexer_.require_within(kMemberLimit, members_.size() + 1);
+  lexer_.require_within(kRepeatedTextLimit, name.text.size());
   Token member = name;
   member.text = members_.emplace_back(fmt::format("{}{}", name.text, number));
   return member;

@@ -15,7 +15,13 @@ ArrayOrigins::ArrayOrigins(const ir::Module& module, const ir::Function& functio
     if (formal.is_register()) registers_[key_of(formal)] = {Origin::Kind::Mixed};
   }
   const auto instructions = function.instructions();
+  // Each round follows a value once more round a loop. Past these, no array is told.
+  int rounds_left = 32;
   for (bool has_changed = true; std::exchange(has_changed, false);) {
+    if (rounds_left-- == 0) {
+      registers_.clear();
+      return;
+    }
     for (const ir::Instruction& instruction : instructions) {
       if (instruction.operands.empty() || !instruction.form->operands[0].is_written()) continue;
       const Origin result = result_of(instruction);

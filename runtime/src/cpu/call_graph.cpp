@@ -1,8 +1,7 @@
 #include "cpu/call_graph.hpp"
 
 #include <algorithm>
-#include <map>
-#include <set>
+#include <unordered_map>
 
 #include "isa/table.hpp"
 
@@ -34,62 +33,86 @@ Functions functions_with_taken_addresses(const ir::Module& module) {
   return taken;
 }
 
+/// Finds the groups of functions that call one another, by Tarjan's algorithm. The null function
+/// stands between each indirect call and all that it may reach.
 class CallGraph {
  public:
   explicit CallGraph(const ir::Module& module) : module_(module) {}
 
-  /// All that `root` leads to, each after its own callees.
-  Functions reached_from(const ir::Function& root) {
-    Functions order;
-    std::set<const ir::Function*> seen;
-    std::vector<std::pair<const ir::Function*, std::size_t>> path{{&root, 0}};
-    while (!path.empty()) {
-      auto& [function, next] = path.back();
-      if (const Functions& callees = called_by(*function); next < callees.size()) {
-        const ir::Function* callee = callees[next++];
-        if (seen.insert(callee).second) path.emplace_back(callee, 0);
-      } else {
-        if (path.size() > 1) order.push_back(function);
-        path.pop_back();
+  std::vector<Callee> callees_of(const ir::Function& entry) && {
+    enter(&entry);
+    while (true) {
+      Node& node = *path_.back();
+      if (node.next < node.callees.size()) {
+        const ir::Function* callee = node.callees[node.next++];
+        const auto known = nodes_.find(callee);
+        if (known == nodes_.end()) {
+          enter(callee);
+        } else if (known->second.is_open) {
+          node.leads_back(known->second.number);
+        }
+        continue;
       }
+      path_.pop_back();
+      if (path_.empty()) return std::move(order_);
+      node.lowest == node.number ? close_group(node) : path_.back()->leads_back(node.lowest);
     }
-    return order;
   }
 
  private:
-  const Functions& called_by(const ir::Function& caller) {
-    const auto [found, is_new] = edges_.try_emplace(&caller);
-    Functions& callees = found->second;
-    if (!is_new) return callees;
-    bool calls_indirectly = false;
-    for (const ir::Instruction& instruction : caller.instructions()) {
+  struct Node {
+    const ir::Function* function;
+    Functions callees;
+    std::size_t number;
+    std::size_t lowest = number;  ///< the earliest open node that it leads to
+    std::size_t next = 0;         ///< among the callees
+    bool is_open = true;
+    bool is_recursive = false;
+
+    void leads_back(std::size_t to) {
+      lowest = std::min(lowest, to);
+      is_recursive = true;
+    }
+  };
+
+  Functions called_by(const ir::Function* caller) const {
+    if (caller == nullptr) return functions_with_taken_addresses(module_);
+    Functions callees;
+    for (const ir::Instruction& instruction : caller->instructions()) {
       if (!is_call(instruction)) continue;
       const ir::Function* callee = module_.function(isa::parts_of_call(instruction).callee);
-      calls_indirectly |= callee == nullptr;
-      if (callee != nullptr && !callee->is_entry) callees.push_back(callee);
-    }
-    if (calls_indirectly) {
-      if (!taken_) taken_ = functions_with_taken_addresses(module_);
-      callees.insert(callees.end(), taken_->begin(), taken_->end());
+      if (callee == nullptr || !callee->is_entry) callees.push_back(callee);
     }
     return callees;
   }
 
+  void enter(const ir::Function* function) {
+    Node& node =
+        nodes_.emplace(function, Node{function, called_by(function), nodes_.size()}).first->second;
+    path_.push_back(&node);
+    open_.push_back(&node);
+  }
+
+  void close_group(const Node& first) {
+    while (first.is_open) {
+      Node& member = *open_.back();
+      open_.pop_back();
+      member.is_open = false;
+      if (member.function != nullptr) order_.push_back({member.function, member.is_recursive});
+    }
+  }
+
   const ir::Module& module_;
-  std::map<const ir::Function*, Functions> edges_;
-  std::optional<Functions> taken_;
+  std::unordered_map<const ir::Function*, Node> nodes_;
+  std::vector<Node*> path_;
+  std::vector<Node*> open_;
+  std::vector<Callee> order_;
 };
 
 }  // namespace
 
 std::vector<Callee> callees_of(const ir::Module& module, const ir::Function& entry) {
-  CallGraph graph(module);
-  std::vector<Callee> callees;
-  for (const ir::Function* function : graph.reached_from(entry)) {
-    const Functions reached = graph.reached_from(*function);
-    callees.push_back({function, std::count(reached.begin(), reached.end(), function) != 0});
-  }
-  return callees;
+  return CallGraph(module).callees_of(entry);
 }
 
 }  // namespace ptxgen::cpu

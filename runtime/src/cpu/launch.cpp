@@ -1,8 +1,11 @@
 #include "cpu/launch.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
+#include <ptxgen/runtime/errors.hpp>
 #include <thread>
 
 #include "cpu/cluster_runner.hpp"
@@ -14,6 +17,32 @@ namespace {
 /// As many as the largest GPU that the interpreter stands for can run at once.
 constexpr u64 kMaxResidentBlocks = u64{132} * 32;
 constexpr u64 kMaxResidentThreads = u64{132} * 2048;
+
+/// The registers and local memory of one cluster. The registers of all that are resident are held
+/// to the same.
+constexpr u64 kMaxStateBytes = u64{2} << 30;
+
+u64 register_bytes_of(const Job& job) {
+  const u32 width = job.launch.inspection.sanitize ? kWarpLanes : kLanes;
+  return job.code.register_bytes * ceil_div(job.block_threads(), width) * job.cluster_blocks();
+}
+
+void require_room(const Job& job) {
+  const u64 local_bytes = job.code.frame_bytes + job.code.stack_bytes;
+  const u64 bytes =
+      register_bytes_of(job) + local_bytes * job.block_threads() * job.cluster_blocks();
+  if (bytes <= kMaxStateBytes) return;
+  throw Unsupported(fmt::format(
+      "{}: its threads need {} bytes of registers and local memory at once, which is over the "
+      "interpreter's limit of {}",
+      job.code.entry->name, bytes, kMaxStateBytes));
+}
+
+u64 most_resident_clusters(const Job& job) {
+  const u64 blocks = std::min(kMaxResidentBlocks, kMaxResidentThreads / job.block_threads());
+  return std::min(blocks / job.cluster_blocks(),
+                  kMaxStateBytes / std::max<u64>(register_bytes_of(job), 1));
+}
 
 /// Gives the thread IEEE's default arithmetic, whatever the program around us has set.
 class DefaultArithmetic {
@@ -36,9 +65,7 @@ class Grid {
   explicit Grid(const Job& job)
       : job_(job),
         clusters_(job.launch.grid.volume() / job.cluster_blocks()),
-        vacancies_(static_cast<s64>(
-            std::min(kMaxResidentBlocks, kMaxResidentThreads / job.block_threads()) /
-            job.cluster_blocks())) {
+        vacancies_(static_cast<s64>(most_resident_clusters(job))) {
     if (job.launch.inspection.sanitize) shadow_.emplace();
     if (job.launch.inspection.profile) profiler_.emplace(job.code);
   }
@@ -124,6 +151,7 @@ class Grid {
 }  // namespace
 
 void run_grid(const Job& job, Workers& workers, int threads) {
+  require_room(job);
   Grid grid(job);
   workers.run(static_cast<int>(std::min(static_cast<u64>(threads), grid.clusters())),
               [&] { grid.work(); });

@@ -7,11 +7,14 @@
 #include <ptxgen/runtime/errors.hpp>
 
 #include "cpu/code.hpp"
+#include "cpu/host.hpp"
 
 namespace ptxgen::cpu {
 namespace {
 
 constexpr u64 kMaxConstantBytes = u64{64} * 1024;
+/// The heap asks whether the host has room for each large variable, but many small ones add up.
+constexpr u64 kWorthAsking = u64{16} << 20;
 
 std::vector<const ir::Variable*> defined_variables(const ir::Module& module, Space space) {
   std::vector<const ir::Variable*> variables;
@@ -30,7 +33,8 @@ std::vector<const ir::Variable*> defined_variables(const ir::Module& module, Spa
 
 }  // namespace
 
-ModuleData::ModuleData(const Module& module, std::shared_ptr<Heap> heap) : heap_(std::move(heap)) {
+ModuleData::ModuleData(const Module& module, std::shared_ptr<Heap> heap)
+    : heap_(std::move(heap)), uses_(module.ir()) {
   for (const ir::Variable* variable : defined_variables(module.ir(), Space::Const))
     constant_layout_.place(*variable);
   if (constant_layout_.bytes > kMaxConstantBytes) {
@@ -40,8 +44,13 @@ ModuleData::ModuleData(const Module& module, std::shared_ptr<Heap> heap) : heap_
   }
   constant_bytes_.resize(constant_layout_.bytes);
   constants_ = {0, constant_bytes_.size(), constant_bytes_.data()};
+  const std::vector<const ir::Variable*> globals = defined_variables(module.ir(), Space::Global);
+  u64 global_bytes = 0;
+  for (const ir::Variable* variable : globals) global_bytes += variable->bytes();
+  if (global_bytes > kWorthAsking && global_bytes > host_memory().free)
+    throw OutOfMemory("cpu", global_bytes, host_memory().free);
   try {
-    for (const ir::Variable* variable : defined_variables(module.ir(), Space::Global)) {
+    for (const ir::Variable* variable : globals) {
       const Region& region = globals_[variable] =
           heap_->allocate(variable->bytes(), std::max<u64>(variable->alignment(), 256));
       std::memset(region.host, 0, region.bytes);
@@ -100,10 +109,7 @@ void ModuleData::initialize(const Module& module, const ir::Variable& variable,
 }
 
 u64 function_address(const ir::Module& module, const ir::Function& function) {
-  const auto item = std::find_if(
-      module.items.begin(), module.items.end(),
-      [&](const ir::Item& each) { return std::get_if<ir::Function>(&each) == &function; });
-  return (u64{0xffff'ff80} << 32) + 16 * static_cast<u64>(item - module.items.begin());
+  return (u64{0xffff'ff80} << 32) + u64{16} * ir::index_of(module, function);
 }
 
 }  // namespace ptxgen::cpu

@@ -4,7 +4,7 @@
 #include <ptxgen/module.hpp>
 
 #include "cpu/heap.hpp"
-#include "ir/layout.hpp"
+#include "ir/uses.hpp"
 
 namespace ptxgen::cpu {
 
@@ -19,6 +19,7 @@ class ModuleData {
   /// The variable's address in its own space, if this holds it.
   std::optional<u64> address_of(const ir::Variable& variable) const;
   const Region& constants() const { return constants_; }
+  const ir::Uses& uses() const { return uses_; }
 
  private:
   u64 value_of(const Module& module, const ir::Variable& variable, const ir::Atom& atom) const;
@@ -26,6 +27,7 @@ class ModuleData {
   void release() noexcept;
 
   std::shared_ptr<Heap> heap_;
+  ir::Uses uses_;
   std::unordered_map<const ir::Variable*, Region> globals_;
   ir::Layout constant_layout_;
   std::vector<std::byte> constant_bytes_;

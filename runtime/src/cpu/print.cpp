@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <clocale>
 #include <cstdio>
 #include <optional>
 
@@ -12,6 +13,21 @@ namespace {
 
 /// The largest width or precision that is honoured.
 constexpr int kWidest = 1 << 16;
+
+/// Gives the thread the "C" locale, which is all that a GPU knows, whatever the program has set.
+class PlainLocale {
+ public:
+  PlainLocale() {
+    static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
+    saved_ = uselocale(plain);
+  }
+  ~PlainLocale() { uselocale(saved_); }
+  PlainLocale(const PlainLocale&) = delete;
+  PlainLocale& operator=(const PlainLocale&) = delete;
+
+ private:
+  locale_t saved_;
+};
 
 /// One conversion, from just after its `%`.
 class Conversion {
@@ -85,6 +101,7 @@ class Conversion {
 }  // namespace
 
 std::string format_like_printf(std::string_view format, const PrintSource& source) {
+  const PlainLocale locale;
   std::string text;
   for (std::size_t percent = 0; (percent = format.find('%')) != std::string_view::npos;) {
     text += format.substr(0, percent);

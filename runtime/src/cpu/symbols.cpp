@@ -37,7 +37,7 @@ Symbols::Symbols(const ir::Module& module, const ModuleData& data, const ir::Fun
       code_(code),
       slots_(slots),
       parameters_(ir::parameter_layout(entry)),
-      shared_(ir::frame_layout(module, entry, Space::Shared)) {
+      shared_(data.uses().shared_layout(entry)) {
   std::vector<const ir::Function*> functions{&entry};
   for (const Callee& callee : callees) functions.push_back(callee.function);
   bool uses_reserved = false;
@@ -61,7 +61,11 @@ Symbols::Symbols(const ir::Module& module, const ModuleData& data, const ir::Fun
   require_at_most(shared_.bytes, u64{1} << 20, entry, "static shared memory");
   require_at_most(parameters_.bytes, u64{1} << 20, entry, "parameters");
   code.static_shared_bytes = shared_.bytes;
-  for (const auto& [variable, offset] : shared_.offsets) code.arrays.push_back({variable, offset});
+  for (const auto& [variable, offset] : shared_.offsets) {
+    if (code.arrays.size() <= std::numeric_limits<u16>::max())
+      array_numbers_[variable] = static_cast<u16>(code.arrays.size());
+    code.arrays.push_back({variable, offset});
+  }
 }
 
 const ir::Function& Symbols::function() const {
@@ -72,7 +76,7 @@ void Symbols::begin(Routine* routine) {
   routine_ = routine;
   frame_addresses_.clear();
   origins_.reset();
-  frame_ = ir::frame_layout(module_, function(), Space::Local);
+  frame_ = ir::local_layout(module_, function());
   for (const ir::Variable& variable : function().variables) {
     if (variable.space == Space::Param && !parameters_.offsets.contains(&variable))
       frame_.place(variable);
@@ -143,14 +147,10 @@ std::optional<Place> Symbols::place_of(const ir::Variable& variable) {
 }
 
 std::optional<u16> Symbols::array_of(const ir::Atom& base) {
-  const std::vector<Code::SharedArray>& arrays = code_.arrays;
-  if (arrays.empty() || arrays.size() > std::numeric_limits<u16>::max()) return std::nullopt;
+  if (array_numbers_.empty()) return std::nullopt;
   if (!origins_) origins_.emplace(module_, function());
-  const ir::Variable* array = origins_->array_of(base);
-  const auto found = std::find_if(arrays.begin(), arrays.end(),
-                                  [array](const auto& each) { return each.variable == array; });
-  if (found == arrays.end()) return std::nullopt;
-  return static_cast<u16>(found - arrays.begin());
+  const auto found = array_numbers_.find(origins_->array_of(base));
+  return found != array_numbers_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 }  // namespace ptxgen::cpu

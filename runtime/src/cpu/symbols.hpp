@@ -43,6 +43,7 @@ class Symbols {
   Slots& slots_;
   ir::Layout parameters_;
   ir::Layout shared_;
+  std::unordered_map<const ir::Variable*, u16> array_numbers_;
 
   Routine* routine_ = nullptr;
   ir::Layout frame_;

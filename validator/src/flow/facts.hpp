@@ -6,8 +6,10 @@ namespace ptxgen::validator {
 
 /// All that dataflow tells of one function. Analyses compute facts once; rules only ask questions.
 struct Facts {
-  Facts(const ir::Module& whole, const ir::Function& root, const FunctionSet& unsound)
+  Facts(const ir::Module& whole, const ir::Function& root, const FunctionSet& unsound,
+        bool any_callee_synchronizes)
       : module(whole),
+        calls_may_synchronize(any_callee_synchronizes),
         program(whole, root, unsound),
         flow(program),
         graph(program, flow),
@@ -26,6 +28,7 @@ struct Facts {
   }
 
   const ir::Module& module;
+  bool calls_may_synchronize;  ///< those that are not inlined
   Program program;
   ControlFlow flow;
   ValueGraph graph;

@@ -18,14 +18,20 @@ using isa::Op;
 using Role = isa::OperandRule::Role;
 
 /// Past either, a call stays a call.
-constexpr std::size_t kMaxInlinedSteps = 100'000;
+constexpr std::size_t kMaxInlinedSize = 200'000;
 constexpr std::size_t kMaxCallDepth = 32;
+
+/// What inlining a function costs, which is something even if it is empty.
+std::size_t cost_of(const ir::Function& function) {
+  return 1 + function.body.size() + function.variables.size() + function.parameters.size();
+}
 
 /// One inlined copy of a function.
 struct Frame {
   const ir::Function& function;
   const Frame* caller = nullptr;
   std::size_t depth = 0;
+  bool has_called = false;
   std::unordered_map<u64, u32> registers{};
   std::unordered_map<const ir::Variable*, u32> locals{};
   /// A `.param` variable of a call is split into registers, one for each offset that is stored to.
@@ -53,6 +59,7 @@ class Flattener {
     Step& entry = add(kBoundary, Op::Unknown);
     for (const Atom& formal : root.parameters) {
       if (formal.is_register()) entry.out.push_back(operand_of(formal, Type::B32, frame).reg);
+      if (formal.is_symbol()) root_formals_.insert(variable_of(formal, frame));
     }
     add_body(frame);
     add(kBoundary, Op::Exit).effects = Effect::ControlFlow;
@@ -223,10 +230,7 @@ class Flattener {
       return false;
     const ir::Operand& address = instruction.operands[loads ? 1 : 0];
     const ir::Variable* variable = variable_of(address.atom, frame);
-    const std::vector<Atom>& formals = program_.function->parameters;
-    const bool is_root_formal = frame.caller == nullptr && std::find(formals.begin(), formals.end(),
-                                                                     address.atom) != formals.end();
-    if (variable == nullptr || is_root_formal) return false;
+    if (variable == nullptr || root_formals_.contains(variable)) return false;
 
     const Type type = instruction.modifiers.type().value();
     auto offset = static_cast<u64>(address.offset);
@@ -264,7 +268,7 @@ class Flattener {
     if (callee == nullptr || !callee->has_body || callee->is_damaged || unsound_.contains(callee) ||
         callee->parameters.size() != call.arguments.size() ||
         callee->results.size() != call.results.size() || frame.depth >= kMaxCallDepth ||
-        program_.steps.size() > program_.function->body.size() + kMaxInlinedSteps)
+        inlined_size_ + cost_of(*callee) > kMaxInlinedSize)
       return false;
     for (const Frame* active = &frame; active != nullptr; active = active->caller) {
       if (&active->function == callee) return false;
@@ -282,6 +286,7 @@ class Flattener {
       return add_results(step, call.results, frame);
     }
     program_.inlined.push_back(callee);
+    inlined_size_ += cost_of(*callee);
     const u32 bypass = next_step();
     if (instruction.guard) {
       Step& branch = add_guarded(instruction, Op::Bra, frame);
@@ -289,8 +294,10 @@ class Flattener {
       branch.guard.negated = !branch.guard.negated;
     }
     // The caller's own locals must all lie below the callee's.
-    for (const ir::Variable& variable : frame.function.variables) {
-      if (variable.space == Space::Local) object_of(variable, frame);
+    if (!std::exchange(frame.has_called, true)) {
+      for (const ir::Variable& variable : frame.function.variables) {
+        if (variable.space == Space::Local) object_of(variable, frame);
+      }
     }
     const u64 local_top = local_top_;
     Frame inner{*callee, &frame, frame.depth + 1};
@@ -351,6 +358,8 @@ class Flattener {
   Program& program_;
   std::map<std::tuple<Register::Kind, u32, u64>, u32> fixed_;
   std::unordered_map<const ir::Variable*, u32> objects_;
+  std::set<const ir::Variable*> root_formals_;
+  std::size_t inlined_size_ = 0;
   u64 local_top_ = 0;
   Operand carry_;
 };

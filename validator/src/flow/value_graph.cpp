@@ -26,14 +26,19 @@ class ValueGraph::Builder {
         inputs_[i].push_back(operand.node);
       });
     }
-    while (!open_.empty()) {
+    const std::size_t most_edges = kSpareEdges + kEdgesPerStep * steps;
+    for (std::size_t edges = 0; !open_.empty();) {
       const Open merge = open_.back();
       open_.pop_back();
       fill(merge);
+      if ((edges += inputs_[merge.node].size()) > most_edges) throw TooLarge();
     }
   }
 
  private:
+  static constexpr std::size_t kSpareEdges = 2'000'000;
+  static constexpr std::size_t kEdgesPerStep = 2;
+
   struct Write {
     u32 step;
     u32 merge = kNone;  ///< of a guarded write with what was there

@@ -12,6 +12,9 @@ namespace ptxgen::validator {
 /// the start, which for a variable is nothing; then merges, of paths or of a guarded write.
 class ValueGraph {
  public:
+  /// Thrown where merges, which may be as many as registers times blocks, far outnumber the steps.
+  struct TooLarge : std::exception {};
+
   /// Sets the `node` of every operand. The program must outlive the graph.
   ValueGraph(Program& program, const ControlFlow& flow);
 

@@ -83,9 +83,11 @@ class Checker {
 
   /// The step that gave an address its kind, if one did.
   const Step* maker_of(u32 node) const {
+    constexpr std::size_t kLongestChain = 256;
     std::set<u32> seen;
     const Step* maker = nullptr;
     while (seen.insert(node).second) {
+      if (seen.size() > kLongestChain) return nullptr;
       if (const Step* step = facts_.graph.step(node)) maker = step;
       if (maker != nullptr && (maker->op() == Op::Cvta || maker->op() == Op::Ld)) break;
       const bool is_address = facts_.provenances[node].is_address();
@@ -100,7 +102,7 @@ class Checker {
   void report(const Step& step, const Operand& operand, std::string_view rule, Severity severity,
               const std::string& message, const std::string& remedy) {
     Draft draft{rule, severity, step.instruction->origin, message};
-    if (const Step* maker = maker_of(operand.node); maker != nullptr && severity == Severity::Error)
+    if (const Step* maker = severity == Severity::Error ? maker_of(operand.node) : nullptr)
       draft.notes.push_back({"the address comes from here", maker->instruction->origin});
     draft.notes.push_back({remedy});
     out_.add_sparingly(draft, *facts_.program.function);

@@ -63,6 +63,7 @@ void Machine::check_bounds(Warp& warp, u32 pc, const Address& address, Places& p
     const s64 offset = static_cast<s32>(is_mapped ? whole & kSharedOffsetMask : whole);
     if (!knows_array && origin.object != kNone && !range.holds(offset, bytes)) {
       object = object_at(static_cast<u64>(offset));
+      outcome_.work += facts_.program.objects.size() / 256;
       range = bounds_of(object);
       outcome_.touched_objects.insert(object);
     }
@@ -101,7 +102,7 @@ Machine::Places Machine::locate(Warp& warp, u32 pc, const Address& address, u32 
     if (space == Space::Shared) {
       places.shared |= bit;
     } else if (space == Space::Local) {
-      const u64 kept = std::min(facts_.program.local_bytes, kLocalBytes);
+      const u64 kept = has_stack_ ? kLocalBytes : std::min(facts_.program.local_bytes, kLocalBytes);
       places.offsets[lane] = static_cast<u32>(lane * kept + at);
       if (at + bytes <= kept) places.local |= bit;
     } else if (space != Space::Const) {
@@ -294,6 +295,22 @@ u32 Machine::store(Warp& warp, u32 pc, const Places& places) {
   return unchanged;
 }
 
+void Machine::move_stack(Warp& warp, u32 pc, u32 lanes) {
+  const Step& step = steps_[pc];
+  for (const u32 lane : EachLane{lanes}) {
+    u64& top = warp.stack_top[lane];
+    if (step.op() == Op::Stackrestore) {
+      top = get(warp, step.in[0], lane) & kLow32;
+      continue;
+    }
+    const bool allocates = step.op() == Op::Alloca;
+    const u64 alignment = step.in.size() > 1 ? get(warp, step.in[1], lane) & kLow32 : 0;
+    if (allocates) top = round_up(top, std::max<u64>(alignment, 8));
+    if (is_needed(pc)) value(warp, step.out[0]).set(lane, top, 0);
+    if (allocates) top += get(warp, step.in[0], lane) & kLow32;
+  }
+}
+
 void Machine::update(Warp& warp, u32 pc, const Places& places, u32 lanes) {
   const Step& step = steps_[pc];
   const u32 bytes = element_bytes(step);
@@ -333,7 +350,6 @@ void Machine::synchronize_through(Warp& warp, const Step& step, const Places& pl
 
 void Machine::measure_traffic(Warp& warp, u32 pc, const Places& places, u32 bytes) {
   // Strides that are no round number say nothing of real launches.
-
   if (warp.index != 0 || warp.visits[pc].count != 1 || !outcome_.trial.is_round() ||
       (places.taints.of(places.shared | places.global) & kData) != 0)
     return;

@@ -17,7 +17,6 @@ constexpr u64 kCostOfValues = 4;
 constexpr u64 kMixedTrials = 4;
 /// While some code is unreached, more trials search for it.
 constexpr u32 kSearchTrials = 24;
-constexpr u64 kSearchBudget = 1'000'000;
 constexpr u32 kBeyondAnyTile = 1U << 15;
 constexpr std::size_t kMostLoopBounds = 6;
 constexpr u64 kFewTurns = 16;
@@ -73,7 +72,7 @@ void Campaign::attempt(const Trial& trial) {
       trial.is_small() && !outcomes_.empty() && outcomes_[0].end == End::Tired;
   const std::size_t boxes = box_bytes_.size();
   Outcome outcome = simulate(trial, slice_, is_exploring ? kBudget : kPatience, kBudget);
-  if (box_bytes_.size() != boxes) return attempt(trial);
+  if (box_bytes_.size() != boxes && has_budget()) return attempt(trial);
 
   // A store races only if it changes something, so the trial is made again with the values.
   if (has_new_race_with_store(outcome)) {

@@ -17,7 +17,13 @@ class Campaign {
  private:
   /// A unit of work takes a few tenths of a microsecond at most. Counting work, not time, gives the
   /// same findings on every machine.
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION  // most of a fuzzer's loops never end
+  static constexpr u64 kBudget = 30'000;
+#else
   static constexpr u64 kBudget = 6'000'000;
+#endif
+  /// The part that may go on a search for unreached code.
+  static constexpr u64 kSearchBudget = kBudget / 6;
 
   void attempt(const Trial& trial);
   Outcome simulate(const Trial& trial, const Slice& slice, u64 patience, u64 budget);

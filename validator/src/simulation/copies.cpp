@@ -55,13 +55,15 @@ Machine::Progress Machine::use_mbarrier(Warp& warp, u32 pc, u32 lanes) {
     lanes &= ~alike;
     if (initializes) {
       const auto count = static_cast<u32>(get(warp, step.in[0], lowest_lane(alike)));
-      mbarriers_.insert_or_assign(offset, MbarrierState{Mbarrier(count, &order_), pc});
+      mbarriers_.insert_or_assign(offset, MbarrierState{Mbarrier(count, &order_)});
+      ++mbarriers_made_;
     } else if (polls) {
       has_failed |= !poll_mbarrier(warp, pc, alike, offset);
     } else if (MbarrierState* state = mbarrier_at(offset)) {
       count_at_mbarrier(warp, pc, alike, *state);
     }
-    outcome_.work += warps_.size() / 2;
+    // Each mbarrier that was ever made has a place in the clocks.
+    outcome_.work += warps_.size() / 2 + mbarriers_made_ / 256;
   }
   if (!has_failed) ++events_;
   return has_failed ? Progress::Yields : Progress::Goes;
@@ -81,7 +83,7 @@ void Machine::count_at_mbarrier(Warp& warp, u32 pc, u32 lanes, MbarrierState& st
       mbarrier.expect_bytes(count);
       // Bytes from a parameter must agree with other parameters, and none at all prove nothing.
       const bool is_made_up = (value(warp, step.in[0].reg).taints.of(1U << lane) & kParameter) != 0;
-      if (is_made_up) doubts_ |= kStretched;
+      if (is_made_up) doubts_ |= kMadeUpBytes;
       if (is_made_up && count == 0 && !outcome_.trial.is_plain()) end(Outcome::End::Rejected, pc);
     }
     if (step.op() == Op::MbarrierCompleteTx) mbarrier.complete_bytes(count);
@@ -112,7 +114,6 @@ bool Machine::poll_mbarrier(Warp& warp, u32 pc, u32 lanes, u32 offset) {
   if (passed == lanes) return true;
   warp.polled_step = pc;
   warp.polled_offset = offset;
-
   return false;
 }
 
@@ -251,6 +252,7 @@ void Machine::deliver(Warp& warp, u32 pc, u32 lane, u32 bytes) {
     }
     const u32 offset = to.offsets[lane] % kBlockStride;
     const auto room = static_cast<u32>(bounds_of(object_at(offset)).end - offset);
+    outcome_.work += state->copies.size() / 64;
     state->copies.push_back(
         {pc, Lanes{warp.index}.thread(lane), map_address, offset, room, events_});
   }
@@ -284,7 +286,7 @@ void Machine::infer_box_bytes(const MbarrierState& state) {
     room += copy.room;
   }
   // Bytes that come from a parameter say nothing of the boxes.
-  if ((doubts_ & kStretched) != 0) return;
+  if ((doubts_ & kMadeUpBytes) != 0) return;
   const s64 expected = state.object.pending_bytes();
   if (expected > room || expected < kBulkUnit * std::ssize(copies) || expected % kBulkUnit != 0) {
     return report_bytes(

@@ -63,6 +63,7 @@ class Machine {
     std::vector<Value> registers;
     std::vector<Visits> visits;
     Memory local;
+    PerLane<u64> stack_top;  ///< where the next `alloca` goes
     /// Since the warp's last block barrier: each lane's latest store or test, and the lanes that
     /// have tested data.
     PerLane<u32> last_work;
@@ -106,7 +107,6 @@ class Machine {
   };
   struct MbarrierState {
     Mbarrier object;
-    u32 init_step;
     std::vector<Unsized> copies{};
   };
   /// The lanes' addresses, sorted by space. Those outside their arrays are in none of the sets.
@@ -182,6 +182,7 @@ class Machine {
   void access_memory(Warp& warp, u32 pc, u32 lanes);
   void load(Warp& warp, u32 pc, const Places& places, u32 lanes);
   u32 store(Warp& warp, u32 pc, const Places& places);
+  void move_stack(Warp& warp, u32 pc, u32 lanes);
   void update(Warp& warp, u32 pc, const Places& places, u32 lanes);
   void synchronize_through(Warp& warp, const Step& step, const Places& places, Access::Kind kind);
   void measure_traffic(Warp& warp, u32 pc, const Places& places, u32 bytes);
@@ -212,7 +213,8 @@ class Machine {
   const ir::Origin& origin_of(u32 pc) const { return steps_[pc].instruction->origin; }
   std::string name_thread(u32 thread) const;
   std::string name_place(u32 offset) const;
-  /// Null if the trial has that suspicion already; or else one for the caller to fill in.
+  /// Null if the trial has that suspicion, or enough of its rule; or else one for the caller to
+  /// fill in.
   Suspicion* suspect(std::string_view rule, u32 pc, u32 other_pc = kNone, Taint taint = 0);
   void conclude(Suspicion& suspicion, std::string remedy) const;
   void note(std::string_view rule, u32 pc, std::string message);
@@ -241,6 +243,7 @@ class Machine {
   u64 shared_limit_ = facts_.module.target.shared_bytes_per_block();
   bool has_ended_ = false;
   bool has_fence_ = false;
+  bool has_stack_ = facts_.program.contains(isa::Op::Alloca);
   Taint doubts_ = 0;  ///< on every race from now on
 
   u32 warps_per_block_;
@@ -251,6 +254,7 @@ class Machine {
   Memory shared_;
   Shadow shadow_;
   std::map<u32, MbarrierState> mbarriers_;
+  u64 mbarriers_made_ = 0;
   /// What has been released through each word that is used as a flag or a lock.
   std::map<u64, Clock> flags_;
   /// For each global buffer, the alignment that its uses so far ask of its pointer.
@@ -261,6 +265,7 @@ class Machine {
   };
   std::map<u64, Residue> residues_;
   std::set<Suspicion::Key> suspected_;
+  std::map<std::string_view, u32> suspected_of_;
 
   /// Counts whatever could let a waiting thread go on. When it stands still, all are stuck.
   u64 events_ = 0;

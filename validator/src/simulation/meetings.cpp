@@ -173,6 +173,7 @@ void Machine::check_pairing(Warp& warp, const Path& party, u32 barrier) {
     if (!order_.precedes(earlier.thread, time, here.thread))
       report_loose_pairing(here, earlier, barrier);
   }
+  outcome_.work += roster.before.size() / 64;
   roster.now.emplace_back(order_.now(warp.index).time, here);
 }
 

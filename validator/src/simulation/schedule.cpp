@@ -26,13 +26,6 @@ Taint taint_of(isa::Special special) {
   return is_of_shape ? 0 : kData;
 }
 
-bool synchronizes(const ir::Function& function) {
-  const auto instructions = function.instructions();
-  return std::any_of(instructions.begin(), instructions.end(), [](const ir::Instruction& each) {
-    return each.form == nullptr || includes(each.form->effects, isa::Effect::OrdersMemory);
-  });
-}
-
 }  // namespace
 
 Machine::Machine(const Setting& setting, const Trial& trial)
@@ -77,6 +70,7 @@ void Machine::start_warp(u32 index) {
   warp.visits.resize(steps_.size());
   warp.products.resize(setting_.slice.is_accumulator.size());
   warp.last_work.fill(kNone);
+  warp.stack_top.fill(program.local_bytes);
   warp.register_count = registers_at_launch();
   add(warp, {0, warp.live});
   outcome_.work += setting_.slice.slots / 4 + steps_.size() / 16;
@@ -298,12 +292,8 @@ void Machine::meet_unknown(u32 pc) {
         callee->name == "vprintf" || callee->name == "malloc" || callee->name == "free";
     return is_system_call ? void() : end(End::Blinded, pc);
   }
-  if (std::exchange(outcome_.skipped_call, pc) != kNone) return;
-  for (const ir::Item& item : facts_.module.items) {
-    const auto* function = std::get_if<ir::Function>(&item);
-    if (function != nullptr && !function->is_entry && synchronizes(*function))
-      end(End::Blinded, pc);
-  }
+  outcome_.skipped_call = pc;
+  if (facts_.calls_may_synchronize) end(End::Blinded, pc);
 }
 
 Machine::Progress Machine::execute(Warp& warp, u32 pc, u32 lanes) {
@@ -344,6 +334,9 @@ Machine::Progress Machine::execute(Warp& warp, u32 pc, u32 lanes) {
       ++events_;
       break;
     case Op::BarrierClusterWait: return unless_blocked(cluster_barrier_.try_wait(who));
+    case Op::Alloca:
+    case Op::Stacksave:
+    case Op::Stackrestore: move_stack(warp, pc, lanes); break;
     case Op::Trap:
     case Op::Brkpt: end(End::Rejected, pc); break;
     default:

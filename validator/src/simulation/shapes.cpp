@@ -15,6 +15,13 @@ constexpr std::size_t kMostBlocks = 48;
 /// Larger clusters are not portable, and cost too much to simulate.
 constexpr u64 kMostClusterBlocks = 16;
 
+/// Keeps the first of each. None is over a block's threads.
+std::vector<u32> distinct(std::vector<u32> sizes) {
+  std::array<bool, kMaxThreadsPerBlock + 1> is_seen{};
+  std::erase_if(sizes, [&](u32 size) { return std::exchange(is_seen[size], true); });
+  return sizes;
+}
+
 /// Likely numbers of threads.
 std::vector<u32> likely_volumes(const Facts& facts, u32 limit) {
   std::vector<u32> volumes;
@@ -36,7 +43,7 @@ std::vector<u32> likely_volumes(const Facts& facts, u32 limit) {
     }
   }
   volumes.insert(volumes.end(), {384, 192, 96, 16});
-  return volumes;
+  return distinct(std::move(volumes));
 }
 
 /// The constants that a special register's axis is multiplied by, where they could be a side.
@@ -53,7 +60,7 @@ std::vector<u32> factors_of(const Facts& facts, Special special, u64 axis) {
     const u64 factor = step.op() == Op::Shl ? u64{1} << constant.value % 16 : constant.value;
     if (factor >= 2 && factor <= kMaxThreadsPerBlock) factors.push_back(static_cast<u32>(factor));
   }
-  return factors;
+  return distinct(std::move(factors));
 }
 
 /// Likely widths of a block with several axes: that of its tile, or of a row of its arrays, with
@@ -67,7 +74,7 @@ std::vector<u32> likely_widths(const Facts& facts) {
     }
   }
   widths.insert(widths.end(), {8, 64, 4});
-  return widths;
+  return distinct(std::move(widths));
 }
 
 std::vector<Dim3> plausible_blocks(const Facts& facts) {
@@ -85,6 +92,7 @@ std::vector<Dim3> plausible_blocks(const Facts& facts) {
   for (const u32 height : axes == 2 ? factors_of(facts, Special::Ctaid, 1) : std::vector<u32>())
     add({widths[0], height});
   for (const u32 volume : likely_volumes(facts, limit)) {
+    if (blocks.size() >= kMostBlocks) break;
     if (axes == 1 || volume == limit) add({volume});
     for (const u32 width : widths) {
       const u32 depth = axes == 3 ? std::min(width / 2, 4U) : 1;

@@ -26,8 +26,10 @@ bool acts(const Step& step) {
   const Effect deeds = Effect::ReadsMemory | Effect::WritesMemory | Effect::OrdersMemory |
                        Effect::Asynchronous | Effect::ControlFlow;
   const bool reads_parameter = step.op() == Op::Ld && step.addresses[0].space == Space::Param;
+  const bool moves_stack =
+      step.op() == Op::Alloca || step.op() == Op::Stacksave || step.op() == Op::Stackrestore;
   return (includes(step.effects, deeds) && !reads_parameter) || step.op() == Op::Setmaxnreg ||
-         step.is_foreign();
+         moves_stack || step.is_foreign();
 }
 
 /// Whether a source of a step that acts only decides what is stored or computed, not where or when.
@@ -97,7 +99,9 @@ class Slicer {
   void need_stores_for(const Step& load, Need level) {
     if (is_float(load.operation.type)) level = Need::Float;
     const Provenance& read = facts_.provenance(load.addresses[0].base);
-    const u32 object = read.is_unknown ? kNone : read.object;
+    // Each array costs a sweep over the stores, so only so many are told apart.
+    constexpr std::size_t kMostSweeps = 256;
+    const u32 object = read.is_unknown || swept_.size() > kMostSweeps ? kNone : read.object;
     for (const Space space : {Space::Shared, Space::Local}) {
       if (!facts_.may_be_in(load.addresses[0], space) ||
           !swept_.emplace(space, object, level).second)

@@ -1,6 +1,7 @@
 // What a simulation keeps in registers and memory: concrete bits, and what they depend on.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -18,6 +19,8 @@ constexpr Taint kBlockIndex = 4;
 constexpr Taint kData = 8;
 /// Only of an access: it may have gone further than was meant, for as far as an input let it.
 constexpr Taint kStretched = 16;
+/// Only of a race: an mbarrier was told to expect a number of bytes that came from a parameter.
+constexpr Taint kMadeUpBytes = 32;
 
 /// A taint for each lane.
 class Taints {
@@ -90,9 +93,14 @@ class Memory {
     enum State : u8 { Untouched, Read, Unknown, Known } state = Untouched;
   };
 
-  Byte* bytes_at(u32 offset, u32 count);
+  static constexpr u32 kPageBytes = 1024;
+  using Page = std::array<Byte, kPageBytes>;
 
-  std::vector<Byte> bytes_;
+  /// Null if its page is untouched, as most of a cluster's memory is.
+  const Byte* find(u32 offset) const;
+  Byte& at(u32 offset);
+
+  std::vector<std::unique_ptr<Page>> pages_;
 };
 
 }  // namespace ptxgen::validator

@@ -23,7 +23,8 @@ class Judge {
     constexpr u32 kSafestRange = 4;
     if ((suspicion.taint & kData) != 0 && (own.trial.data_range > kSafestRange || own.trial.needle))
       return false;
-    if ((suspicion.taint & kStretched) != 0 && is_safe_at(suspicion, 1, 3)) return false;
+    if ((suspicion.taint & (kStretched | kMadeUpBytes)) != 0 && is_safe_at(suspicion, 1, 3))
+      return false;
     if ((suspicion.taint & (kParameter | kPointer)) == 0) return true;
     // The first trial's size is the block's, which is what a stride or a width most often is.
     const u64 natural = outcomes_[0].trial.size;

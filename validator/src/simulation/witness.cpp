@@ -70,7 +70,10 @@ std::string Machine::name_place(u32 offset) const {
 }
 
 Suspicion* Machine::suspect(std::string_view rule, u32 pc, u32 other_pc, Taint taint) {
-  if (!suspected_.emplace(rule, std::min(pc, other_pc), std::max(pc, other_pc)).second)
+  // The verdict compares each with all others.
+  constexpr u32 kMostOfARule = 1000;
+  if (!suspected_.emplace(rule, std::min(pc, other_pc), std::max(pc, other_pc)).second ||
+      ++suspected_of_[rule] > kMostOfARule)
     return nullptr;
   return &outcome_.suspicions.emplace_back(
       Suspicion{{rule, Severity::Error, origin_of(pc), {}}, pc, other_pc, kNone, taint});

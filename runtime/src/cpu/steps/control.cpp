@@ -105,7 +105,8 @@ class Builtins {
     }
     const auto* result = reinterpret_cast<const std::byte*>(&count);
     const Place counted{{}, sizeof count};
-    scatter(step_, {result, result + sizeof count}, {&counted, 1}, site_.results, group_, lane_);
+    scatter(step_, {result, result + sizeof count}, {&counted, 1},
+            std::span(site_.results).first(site_.results.empty() ? 0 : 1), group_, lane_);
   }
 
   [[noreturn]] void fail_assertion() const {
@@ -207,6 +208,10 @@ void restore_stack(const Step& step, Group& group, LaneMask lanes) {
     const u64 top = group.get(step.in[0], lane);
     if (top > group.stack(lane).top)
       group.fault(step, lane, fmt::format("0x{:x} is above the top of its stack", top));
+    // Giving up the frame of a call would let recursion go on without end.
+    const std::vector<CallStack::Frame>& frames = group.stack(lane).frames;
+    if (!frames.empty() && top < frames.back().caller_top + frames.back().routine->stack_bytes())
+      group.fault(step, lane, fmt::format("0x{:x} is below what its function may give back", top));
     group.stack(lane).top = static_cast<u32>(top);
   }
 }
