@@ -1,9 +1,6 @@
 # Host arrays, files and float64 references, for the tools and the tests.
-add_library(ptxgen_support STATIC
-  support/array.cpp
-  support/files.cpp
-  support/npy.cpp
-  support/reference.cpp)
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(ptxgen_support STATIC ${support_sources})
 ptxgen_settings(ptxgen_support)
 target_include_directories(ptxgen_support PUBLIC .)
 target_link_libraries(ptxgen_support PUBLIC ptxgen::ptxgen)
@@ -15,7 +12,7 @@ ptxgen_publish(ptxgen_cli cli)
 set_source_files_properties(cli/command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
 target_link_libraries(ptxgen_cli PRIVATE
-  ptxgen_support ptxgen_language_internal ptxgen_ops_internal CLI11::CLI11 ${CMAKE_DL_LIBS})
+  ptxgen_support ptxgen_language_internal ptxgen_validator_internal ptxgen_ops_internal CLI11::CLI11 ${CMAKE_DL_LIBS})
 
 ptxgen_executable(ptx_lint lint/main.cpp lint/options.cpp support/files.cpp)
 set_target_properties(ptx_lint PROPERTIES OUTPUT_NAME ptx-lint)

@@ -1,4 +1,4 @@
-// Our side of cpu_table.py: a worker, as contenders.py describes one.
+// Our side of cpu_table.py: a worker, as worker.py describes one.
 //
 //   cpu_worker WORK TARGET TYPE THREADS plain|sanitize RESULT INPUT...
 #include <fmt/format.h>
@@ -72,7 +72,7 @@ void serve_launches(const std::vector<std::string>& words, tools::OutputFile& fi
   std::vector<Array> arrays;
   std::vector<Allocation> inputs;
   for (const std::string& path : std::span(words).subspan(6)) {
-    arrays.push_back(tools::read_npy(path).converted_to(tools::Element::of(type)));
+    arrays.push_back(tools::NpyReader(path).read(tools::Element::of(type)));
     inputs.push_back(device.allocate_bytes(arrays.back().data.size()));
     inputs.back().write(arrays.back().data);
   }
@@ -85,7 +85,7 @@ void serve_launches(const std::vector<std::string>& words, tools::OutputFile& fi
 
   serve(job.name, [&] { program.launch(job.arguments); });
   output.read(result.data);
-  write_npy(file, result.converted_to(tools::Element::of(Type::F32)));
+  write_npy(file, result, tools::Element::of(Type::F32));
 }
 
 void serve_parses(const std::string& path, tools::OutputFile& file) {

@@ -123,7 +123,7 @@ std::unique_ptr<Problem> from_options(const KernelOptions& options) {
 }
 
 std::unique_ptr<Problem> from_files(const KernelOptions& options,
-                                    const std::vector<InputFile>& files) {
+                                    const std::vector<FileShape>& files) {
   require_files(options, files, "Q.npy K.npy V.npy");
   const Shape& q = files[0].shape;
   const Shape& k = files[1].shape;

@@ -2,9 +2,12 @@
 
 #include "cli/commands.hpp"
 #include "cli/measure.hpp"
+#include "report/escape.hpp"
 
 namespace ptxgen::tools {
 namespace {
+
+using validator::json_string;
 
 Problems problems_to_time(const KernelOptions& options, const Device& device) {
   Problems problems;
@@ -26,15 +29,6 @@ Problems problems_to_time(const KernelOptions& options, const Device& device) {
       problems.push_back(problem_from(one));
   }
   return problems;
-}
-
-std::string json_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : text) {
-    const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\';
-    quoted += is_plain ? std::string(1, c) : fmt::format("\\u{:04x}", static_cast<u8>(c));
-  }
-  return quoted + '"';
 }
 
 std::string json_of(const Measurement& m) {

@@ -36,6 +36,15 @@ class Library {
 };
 
 Peer openblas(const Device& device, const BlasProduct& p, const Array& a, const Array& b) {
+#ifdef __x86_64__
+  // A release that is older than the processor would fall back to its SSE3 kernels.
+  if (__builtin_cpu_supports("avx2")) {
+    const char* kernels = __builtin_cpu_supports("avx512vl") ? "SkylakeX"
+                          : __builtin_cpu_is("amd")          ? "Zen"
+                                                             : "Haswell";
+    setenv("OPENBLAS_CORETYPE", kernels, 0);
+  }
+#endif
   const Library library("PTXGEN_OPENBLAS", {"libopenblas.so.0", "libopenblas.so"});
   auto* sgemm = library.find<void(int, int, int, int, int, int, f32, const void*, int, const void*,
                                   int, f32, void*, int)>("cblas_sgemm");
@@ -45,8 +54,7 @@ Peer openblas(const Device& device, const BlasProduct& p, const Array& a, const 
   const Element single = Element::of(Type::F32);
   const Shape result{p.batch, p.m, p.n};
   const auto arrays = std::make_shared<std::array<Array, 3>>(
-      std::array{a.converted_to(single), b.converted_to(single),
-                 Array{single, result, std::vector<std::byte>(count_of(result) * sizeof(f32))}});
+      std::array{a.converted_to(single), b.converted_to(single), Array::zeros(single, result)});
   const auto run = [=] {
     constexpr int kRowMajor = 101;
     const auto operation = [](bool is_transposed) { return is_transposed ? 112 : 111; };

@@ -53,6 +53,10 @@ void add_threads(CLI::App& app, Options& options) {
       "Host threads for the interpreter (default: one for each core)");
 }
 
+void add_device_arch(CLI::App& app, Options& options) {
+  add_arch(app, options, "The target whose PTX runs (default: the device's own)");
+}
+
 void add_device(CLI::App& app, Options& options) {
   app.add_option("--device", options.device, "Where to run (default: auto, a GPU if there is one)")
       ->type_name("auto|cpu|cuda[:N]");
@@ -156,7 +160,7 @@ void add_run(CLI::App& app, Options& options) {
   app.add_flag("--check", options.check, "Compare with a float64 reference, and exit 1 if too far");
   add_device(app, options);
   add_inspection(app, options, true);
-  add_arch(app, options, "The target whose PTX runs (default: the device's own)");
+  add_device_arch(app, options);
 }
 
 void add_exec(CLI::App& app, Options& options) {
@@ -206,7 +210,7 @@ void add_emulate(CLI::App& app, Options& options) {
 void add_selftest(CLI::App& app, Options& options) {
   add_device(app, options);
   add_inspection(app, options, false);
-  add_arch(app, options, "The target whose PTX runs (default: the device's own)");
+  add_device_arch(app, options);
   app.add_option("--filter", options.filter, "Only the cases whose names contain this")
       ->type_name("TEXT");
   app.add_option("--timeout", options.timeout_seconds,
@@ -220,7 +224,7 @@ void add_selftest(CLI::App& app, Options& options) {
 void add_bench(CLI::App& app, Options& options) {
   add_kernel(app, options.kernel, false);
   add_device(app, options);
-  add_arch(app, options, "The target whose PTX runs (default: the device's own)");
+  add_device_arch(app, options);
   app.add_flag("--json", options.json, "Print one JSON object instead of a table");
 }
 
@@ -229,7 +233,7 @@ void add_tune(CLI::App& app, Options& options) {
   for (const char* choice : {"--variant", "--tile", "--tiling"})
     app.get_option(choice)->description("Refused here, since every tiling is tried");
   add_device(app, options);
-  add_arch(app, options, "The target whose PTX runs (default: the device's own)");
+  add_device_arch(app, options);
 }
 
 struct Subcommand {

@@ -4,6 +4,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/exec_values.hpp"
+#include "cli/progress.hpp"
 #include "cli/trial.hpp"
 #include "support/extent.hpp"
 #include "support/npy.hpp"
@@ -65,6 +66,8 @@ Status exec(const Options& options) {
                 parse_extent("--block", options.block), parse_extent("--cluster", options.cluster),
                 options.shared_bytes};
   const std::string& path = options.files.front();
+  Progress progress(3);
+  progress.begin("loading");
   const Module module = Module::parse(read_file(path, kMaxModuleBytes), path);
   const Entry& entry = module.entry(options.entry);
   if (options.arguments.size() != entry.parameters.size()) {
@@ -72,8 +75,14 @@ Status exec(const Options& options) {
                                     entry.name, entry.parameters.size(), options.arguments.size()));
   }
 
-  const Device device = options.open_device();
+  DeviceOptions settings = options.device_options;
+  settings.print = [&](std::string_view text) {
+    progress.hide();
+    std::fwrite(text.data(), 1, text.size(), stdout);
+  };
+  const Device device = Device::open(options.device, settings);
   const Program program = device.load(module);
+  progress.begin("reading");
   const Buffers buffers(device, options.buffers);
   for (std::size_t i = 0; i < entry.parameters.size(); ++i) {
     launch.arguments.push_back(
@@ -86,12 +95,16 @@ Status exec(const Options& options) {
     saves.emplace_back(buffers[name], file);
   }
 
+  progress.begin("running");
+  // A GPU's driver prints for its kernels, and would do so over the bar.
+  if (device.is_gpu()) progress.hide();
   program.run(launch);
   device.synchronize();
+  progress.hide();
   options.print_profile();
   // All are written before any replaces what was there.
-  for (Save& save : saves)
-    write_npy(save.file, download(save.buffer.memory, save.buffer.element, save.buffer.shape));
+  for (auto& [buffer, file] : saves)
+    write_npy(file, download(buffer.memory, buffer.element, buffer.shape), buffer.element);
   for (Save& save : saves) save.file.commit();
   return Status::Fine;
 }

@@ -188,7 +188,7 @@ std::unique_ptr<Problem> from_options(const KernelOptions& options) {
 }
 
 std::unique_ptr<Problem> from_files(const KernelOptions& options,
-                                    const std::vector<InputFile>& files) {
+                                    const std::vector<FileShape>& files) {
   require_files(options, files,
                 options.bias || files.size() > 2 ? "A.npy B.npy BIAS.npy" : "A.npy B.npy");
   const Shape& a = files[0].shape;

@@ -4,6 +4,9 @@
 #include <chrono>
 #include <thread>
 
+#include "cli/progress.hpp"
+#include "support/host_memory.hpp"
+
 namespace ptxgen::tools {
 namespace {
 
@@ -44,13 +47,13 @@ double time_calls(const Device& device, double seconds, const std::function<void
 Measurement measure(const Problem& problem, const Device& device) {
   Measurement result;
   result.name = problem.name();
+  if (problem.output_bytes() == 0) throw ArgumentError(result.name + " has no work to time");
+  require_host_memory(host_bytes(problem, true));
   result.flops = problem.flops();
-  std::size_t elements = count_of(problem.output().shape);
-  if (elements == 0) throw ArgumentError(result.name + " has no work to time");
+  result.bytes = static_cast<double>(problem.elements()) * size_of(problem.type());
 
-  for (const Problem::Operand& input : problem.inputs()) elements += count_of(input.shape);
-  result.bytes = static_cast<double>(elements) * size_of(problem.type());
-
+  Progress progress(1 + kRounds);
+  progress.begin("making the data");
   const auto generate = [&] { return problem.generate(device.target(), device.processors()); };
   const Kernel kernel = generate();
   result.load = host_seconds([&] { device.load(kernel); });
@@ -71,6 +74,7 @@ Measurement measure(const Problem& problem, const Device& device) {
   std::vector<double> sanitized;
   const RunOptions sanitizing{.inspection = Inspection{.sanitize = true}};
   for (int round = 0; round < kRounds; ++round) {
+    progress.begin("timing " + result.name);
     ours.push_back(time_round(device, [&] { trial.launch(); }));
     if (!device.is_gpu() && round % 2 == 1)
       sanitized.push_back(time_round(device, [&] { trial.launch(sanitizing); }));

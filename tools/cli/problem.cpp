@@ -14,6 +14,12 @@ s64 KernelOptions::size(std::string_view name, std::optional<s64> fallback) cons
   return *fallback;
 }
 
+std::size_t Problem::elements() const {
+  std::size_t count = count_of(output().shape);
+  for (const Operand& input : inputs()) count += count_of(input.shape);
+  return count;
+}
+
 std::size_t TiledProblem::output_rows() const {
   const Shape shape = output().shape;
   return count_of(shape) == 0 ? 0 : count_of({shape.begin(), shape.end() - 1});
@@ -50,14 +56,14 @@ const Family& family_for(const KernelOptions& options) {
       fmt::format("there is no kernel '{}'; the kernels are: {}", options.kernel, names));
 }
 
-void require_files(const KernelOptions& options, const std::vector<InputFile>& files,
+void require_files(const KernelOptions& options, const std::vector<FileShape>& files,
                    std::string_view names) {
   if (files.size() == split(names, ' ').size()) return;
   throw ArgumentError(
       fmt::format("{} takes the files {}, and was given {}", options.kernel, names, files.size()));
 }
 
-void refuse_shapes(const InputFile& one, const InputFile& other, std::string_view reason) {
+void refuse_shapes(const FileShape& one, const FileShape& other, std::string_view reason) {
   throw ShapeError(fmt::format("{} has shape {} and {} has shape {}: {}", one.path,
                                text_of(one.shape), other.path, text_of(other.shape), reason));
 }

@@ -39,6 +39,9 @@ class Problem {
   virtual Type type() const = 0;
   virtual std::vector<Operand> inputs() const = 0;
   virtual Operand output() const = 0;
+  /// Of the inputs and the output together.
+  std::size_t elements() const;
+  std::size_t output_bytes() const { return count_of(output().shape) * Element::of(type()).bytes; }
   /// Whether the last input is the output's starting value, and not a buffer of its own.
   virtual bool updates_in_place() const { return false; }
   /// Those of its matrix products.
@@ -83,8 +86,7 @@ class TiledProblem : public Problem {
 
 using Problems = std::vector<std::unique_ptr<Problem>>;
 
-/// An input file, as far as shapes go.
-struct InputFile {
+struct FileShape {
   std::string path;
   Shape shape;
 };
@@ -97,7 +99,7 @@ struct Family {
   /// Each throws ArgumentError. The options' dtype is set.
   std::unique_ptr<Problem> (*from_options)(const KernelOptions& options);
   std::unique_ptr<Problem> (*from_files)(const KernelOptions& options,
-                                         const std::vector<InputFile>& files);
+                                         const std::vector<FileShape>& files);
   /// Small ragged problems that between them select every variant that the target has.
   Problems (*test_cases)(Target target);
   /// The shapes that `bench` times when it is given none.
@@ -117,10 +119,10 @@ std::span<const Family> all_families();
 const Family& family_for(const KernelOptions& options);
 
 /// Throws ArgumentError unless there are as many files as names, which are separated by spaces.
-void require_files(const KernelOptions& options, const std::vector<InputFile>& files,
+void require_files(const KernelOptions& options, const std::vector<FileShape>& files,
                    std::string_view names);
 /// Throws a ShapeError with both files' shapes.
-[[noreturn]] void refuse_shapes(const InputFile& one, const InputFile& other,
+[[noreturn]] void refuse_shapes(const FileShape& one, const FileShape& other,
                                 std::string_view reason);
 
 /// The problem that the options describe, in f32 unless they say otherwise.

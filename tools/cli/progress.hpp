@@ -1,37 +1,38 @@
 #pragma once
 
-#include <fmt/format.h>
-#include <unistd.h>
-
-#include <cstdio>
-#include <string_view>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <string>
+#include <thread>
 
 namespace ptxgen::tools {
 
-/// A bar on standard error, if that is a terminal. It is wiped when it goes.
+/// A bar and a clock on standard error, if that is a terminal. It is wiped when it goes.
 class Progress {
  public:
-  explicit Progress(std::size_t steps) : steps_(steps) {}
-  ~Progress() {
-    if (is_shown_) std::fputs("\r\x1b[K", stderr);
-  }
+  explicit Progress(std::size_t steps);
+  ~Progress();
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
 
   /// Says which step is under way; those before it are done.
-  void begin(std::string_view step) {
-    constexpr std::size_t kWidth = 24;
-    if (is_shown_) {
-      fmt::print(stderr, "\r[{:<{}}] {:3}% {}\x1b[K", std::string(done_ * kWidth / steps_, '#'),
-                 kWidth, done_ * 100 / steps_, step);
-    }
-    ++done_;
-  }
+  void begin(std::string step);
+  /// Leaves the line to other text, until the next step.
+  void hide();
 
  private:
+  void draw() const;
+  void keep_time();
+
   std::size_t steps_;
-  std::size_t done_ = 0;
-  bool is_shown_ = isatty(STDERR_FILENO) != 0;
+  std::size_t begun_ = 0;
+  std::string step_;  ///< empty while hidden
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  bool has_ended_ = false;
+  std::mutex mutex_;
+  std::condition_variable ended_;
+  std::thread clock_;  ///< runs only on a terminal
 };
 
 }  // namespace ptxgen::tools

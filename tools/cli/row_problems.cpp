@@ -88,6 +88,7 @@ class RowProblem final : public Problem {
 
   std::vector<double> reference(const std::vector<Array>& inputs) const override {
     std::vector<double> y = inputs[0].values();
+    if (y.empty()) return y;
     const auto cols = static_cast<std::size_t>(cols_);
     const std::vector<double> first =
         inputs.size() > 1 ? inputs[1].values() : std::vector<double>(cols, 1);
@@ -151,12 +152,12 @@ std::unique_ptr<Problem> from_options(const KernelOptions& options) {
 
 template <std::size_t Which>
 std::unique_ptr<Problem> from_files(const KernelOptions& options,
-                                    const std::vector<InputFile>& files) {
+                                    const std::vector<FileShape>& files) {
   require_files(options, files, kKinds[Which].files);
-  const InputFile& x = files.front();
+  const FileShape& x = files.front();
   if (x.shape.empty())
     throw ShapeError(fmt::format("{} has shape (), and must have at least one axis", x.path));
-  for (const InputFile& vector : std::span(files).subspan(1)) {
+  for (const FileShape& vector : std::span(files).subspan(1)) {
     if (vector.shape == Shape{x.shape.back()} || vector.shape == Shape{1, x.shape.back()}) continue;
     refuse_shapes(x, vector,
                   fmt::format("the second must have shape {}", text_of({x.shape.back()})));

@@ -42,6 +42,8 @@ std::string run_case(const Problem& problem, const Device& device, const Options
     trial.launch();
     const Verdict verdict(trial.result(), problem.reference(inputs), problem.type());
     return static_cast<char>(verdict.is_right() ? kPassed : kFailed) + verdict.text();
+  } catch (const FileError&) {
+    throw;  // the call's fault, not the kernel's
   } catch (const Error& error) {
     return static_cast<char>(kFailed) + std::string(error.what());
   }

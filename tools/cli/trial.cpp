@@ -2,23 +2,17 @@
 
 #include <fmt/format.h>
 
-#include "support/host_memory.hpp"
 #include "support/reference.hpp"
 
 namespace ptxgen::tools {
 
-void require_host_memory(const Problem& problem) {
-  // An element may be held at once in its own type, on the CPU device, and twice as a double.
-  std::size_t elements = count_of(problem.output().shape);
-  for (const Problem::Operand& input : problem.inputs()) elements += count_of(input.shape);
-  const std::size_t bytes =
-      elements * (2 * static_cast<std::size_t>(size_of(problem.type())) + 2 * sizeof(double));
-  if (const std::size_t free = free_host_bytes(); bytes > free)
-    throw OutOfMemory("the host", bytes, free);
+std::size_t host_bytes(const Problem& problem, bool with_reference) {
+  // An element may be held at once in an array, on the CPU device, and twice as a double.
+  const std::size_t size = Element::of(problem.type()).bytes;
+  return problem.elements() * 2 * (size + (with_reference ? sizeof(double) : 0));
 }
 
 std::vector<Array> random_inputs(const Problem& problem, u64 seed) {
-  require_host_memory(problem);
   std::vector<Array> inputs;
   for (const Problem::Operand& input : problem.inputs()) {
     inputs.push_back(
@@ -33,8 +27,8 @@ Allocation upload(const Device& device, const Array& array) {
   return memory;
 }
 
-Array download(const Allocation& memory, Element element, Shape shape) {
-  Array array{std::move(element), std::move(shape), std::vector<std::byte>(memory.bytes())};
+Array download(const Allocation& memory, const Element& element, Shape shape) {
+  Array array = Array::zeros(element, std::move(shape));
   memory.read(array.data);
   return array;
 }
@@ -47,8 +41,7 @@ Trial::Trial(const Problem& problem, const Device& device, const Kernel& kernel,
     output_ = std::move(inputs_.back());
     inputs_.pop_back();
   } else {
-    output_ = device.allocate_bytes(count_of(problem.output().shape) *
-                                    static_cast<std::size_t>(size_of(problem.type())));
+    output_ = device.allocate_bytes(problem.output_bytes());
     output_.fill(std::byte{0xff});
   }
   arguments_ = problem.arguments({inputs_.begin(), inputs_.end()}, output_);

@@ -4,8 +4,8 @@
 
 namespace ptxgen::tools {
 
-/// Throws OutOfMemory if the host could not hold a problem's arrays.
-void require_host_memory(const Problem& problem);
+/// The most host memory that a trial takes, with its inputs and its result.
+std::size_t host_bytes(const Problem& problem, bool with_reference);
 
 std::vector<Array> random_inputs(const Problem& problem, u64 seed);
 
@@ -39,6 +39,6 @@ struct Verdict {
 };
 
 Allocation upload(const Device& device, const Array& array);
-Array download(const Allocation& memory, Element element, Shape shape);
+Array download(const Allocation& memory, const Element& element, Shape shape);
 
 }  // namespace ptxgen::tools

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "cli/trial.hpp"
+#include "support/host_memory.hpp"
 
 namespace ptxgen::tools {
 namespace {
@@ -66,9 +67,8 @@ Array rows_of(const Array& array, std::span<const std::size_t> rows) {
 }  // namespace
 
 Workload::Workload(const TiledProblem& problem, const Device& device) : problem_(&problem) {
-  require_host_memory(problem);
-  const std::size_t output_bytes =
-      count_of(problem.output().shape) * Element::of(problem.type()).bytes;
+  require_host_memory(host_bytes(problem, true));
+  const std::size_t output_bytes = problem.output_bytes();
   if (output_bytes == 0) throw ArgumentError(problem.name() + " has no work to time");
   std::size_t bytes = output_bytes;
   std::vector<Array> inputs;

@@ -13,8 +13,6 @@
 #include <cstring>
 #include <random>
 
-#include "support/descriptor.hpp"
-
 namespace ptxgen::tools {
 namespace {
 
@@ -41,7 +39,7 @@ class Litter {
  public:
   /// The name must last until it is forgotten.
   static void add(const char* name) {
-    for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
+    for (const int signal : {SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGXCPU, SIGXFSZ}) {
       struct sigaction current {};
       if (sigaction(signal, nullptr, &current) == 0 && current.sa_handler == SIG_DFL)
         std::signal(signal, remove_all);
@@ -72,24 +70,41 @@ class Litter {
 FileError::FileError(const fs::path& path, std::string_view reason)
     : Error(fmt::format("{}: {}", path.string(), reason)) {}
 
-std::string read_file(const fs::path& path, std::size_t limit) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+InputFile::InputFile(fs::path path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
+  if (descriptor_.get() < 0) fail(path_, "read");
+}
+
+std::optional<std::size_t> InputFile::bytes_left() const {
   struct stat status {};
-  if (file.get() < 0 || fstat(file.get(), &status) != 0) fail(path, "read");
-  std::string contents;
+  if (fstat(descriptor_.get(), &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
+  return std::max<off_t>(status.st_size - lseek(descriptor_.get(), 0, SEEK_CUR), 0);
+}
+
+std::size_t InputFile::read(std::span<std::byte> into) {
   std::size_t filled = 0;
-  // One byte more than expected shows the end without another allocation.
-  for (auto expected = static_cast<std::size_t>(status.st_size);; expected = 2 * filled + 4096) {
-    if (std::max(filled, static_cast<std::size_t>(status.st_size)) > limit)
-      throw FileError(path, fmt::format("is over the limit of {} bytes", limit));
-    if (filled == contents.size()) contents.resize(std::min(expected, limit) + 1);
-    const ssize_t count = read(file.get(), &contents[filled], contents.size() - filled);
+  while (filled < into.size()) {
+    const ssize_t count = ::read(descriptor_.get(), &into[filled], into.size() - filled);
     if (count == 0) break;
-    if (count < 0 && errno != EINTR) fail(path, "read");
+    if (count < 0 && errno != EINTR) fail(path_, "read");
     filled += static_cast<std::size_t>(std::max<ssize_t>(count, 0));
   }
-  contents.resize(filled);
-  return contents;
+  return filled;
+}
+
+std::string read_file(const fs::path& path, std::size_t limit) {
+  InputFile file(path);
+  std::string contents;
+  for (std::size_t expected = file.bytes_left().value_or(0); expected <= limit;) {
+    // One byte more than expected shows the end without another allocation.
+    const std::size_t filled = contents.size();
+    contents.resize(expected + 1);
+    contents.resize(filled +
+                    file.read(std::as_writable_bytes(std::span(contents)).subspan(filled)));
+    if (contents.size() <= expected) return contents;
+    expected = std::max(std::min(2 * expected + 4096, limit), expected + 1);
+  }
+  throw FileError(path, fmt::format("is over the limit of {} bytes", limit));
 }
 
 OutputFile::OutputFile(fs::path path) : path_(std::move(path)) {
@@ -108,24 +123,34 @@ OutputFile::~OutputFile() {
   Litter::forget(temporary_.c_str());
 }
 
-void OutputFile::write(std::initializer_list<std::string_view> parts) {
+void OutputFile::open() {
   const bool is_direct = resolved_.empty();
-  const fs::path name =
-      is_direct ? path_
-                : folder_of(resolved_) / fmt::format(".ptxgen-{:08x}.tmp", std::random_device()());
-  Descriptor file(
-      open(name.c_str(), O_WRONLY | O_CLOEXEC | (is_direct ? 0 : O_CREAT | O_EXCL), 0666));
-  if (file.get() < 0) fail(path_, "write");
-  if (!is_direct) Litter::add((temporary_ = name).c_str());
-  if (struct stat old{}; !is_direct && stat(resolved_.c_str(), &old) == 0)
-    fchmod(file.get(), old.st_mode);
-  for (const std::string_view part : parts) {
-    if (!file.write_all(part)) fail(path_, "write");
+  if (!is_direct) {
+    std::random_device random;
+    temporary_ = folder_of(resolved_) / fmt::format(".ptxgen-{:08x}{:08x}.tmp", random(), random());
+    Litter::add(temporary_.c_str());
   }
-  if (!file.close()) fail(path_, "write");
+  const int flags = O_WRONLY | O_CLOEXEC | (is_direct ? 0 : O_CREAT | O_EXCL);
+  const int number =
+      descriptor_.emplace(::open((is_direct ? path_ : temporary_).c_str(), flags, 0666)).get();
+  if (number < 0) fail(path_, "write");
+  if (struct stat old{}; !is_direct && stat(resolved_.c_str(), &old) == 0)
+    fchmod(number, old.st_mode);
+}
+
+void OutputFile::write(std::initializer_list<std::string_view> parts) {
+  if (!descriptor_) open();
+  for (const std::string_view part : parts) {
+    if (!descriptor_->write_all(part)) fail(path_, "write");
+  }
+}
+
+void OutputFile::close() {
+  if (descriptor_ && !descriptor_->close()) fail(path_, "write");
 }
 
 void OutputFile::commit() {
+  close();
   if (!temporary_.empty() && rename(temporary_.c_str(), resolved_.c_str()) != 0)
     fail(path_, "write");
   Litter::forget(temporary_.c_str());

@@ -2,9 +2,13 @@
 
 #include <filesystem>
 #include <initializer_list>
+#include <optional>
 #include <ptxgen/error.hpp>
+#include <span>
 #include <string>
 #include <string_view>
+
+#include "support/descriptor.hpp"
 
 namespace ptxgen::tools {
 
@@ -12,6 +16,22 @@ namespace ptxgen::tools {
 class FileError : public Error {
  public:
   FileError(const std::filesystem::path& path, std::string_view reason);
+};
+
+/// A file or a pipe, read from its start. Throws FileError.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+
+  const std::filesystem::path& path() const { return path_; }
+  /// Unknown for a pipe or a device.
+  std::optional<std::size_t> bytes_left() const;
+  /// Returns how many bytes there were, which is fewer than asked only at the end.
+  std::size_t read(std::span<std::byte> into);
+
+ private:
+  std::filesystem::path path_;
+  Descriptor descriptor_;
 };
 
 /// The whole of a file or a pipe. Throws FileError if that is over `limit` bytes.
@@ -27,10 +47,16 @@ class OutputFile {
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
 
+  /// Adds to what was written before.
   void write(std::initializer_list<std::string_view> parts);
+  /// Ends the writing early, so that its failures are all known before any file is committed.
+  void close();
   void commit();
 
  private:
+  void open();
+
+  std::optional<Descriptor> descriptor_;
   std::filesystem::path path_;
   std::filesystem::path resolved_;
   std::filesystem::path temporary_;

@@ -1,15 +1,29 @@
-// NumPy's .npy format, versions 1 to 3.
+// Arrays to and from NumPy's .npy files. All of it throws FileError.
 #pragma once
 
-#include "support/array.hpp"
-#include "support/files.hpp"
+#include "support/npy_header.hpp"
 
 namespace ptxgen::tools {
 
-/// Reads an array of any plain element type, in either byte order and either axis order.
-/// Throws FileError.
-Array read_npy(const std::filesystem::path& path);
+/// A file with an array of any plain element type, in either byte order and either axis order.
+class NpyReader {
+ public:
+  explicit NpyReader(std::filesystem::path path);
 
-void write_npy(OutputFile& file, const Array& array);
+  const Element& element() const { return header_.element; }
+  /// Reads the array, once, as its own element or as one that it can convert() to.
+  Array read(const Element& wanted);
+
+ private:
+  [[noreturn]] void refuse_as_cut_off(std::size_t bytes_held) const;
+
+  InputFile file_;
+  NpyHeader header_;
+  std::size_t count_ = 0;
+};
+
+Array read_npy(const std::filesystem::path& path);
+/// Converts the array as it goes, and closes the file.
+void write_npy(OutputFile& file, const Array& array, const Element& stored);
 
 }  // namespace ptxgen::tools
