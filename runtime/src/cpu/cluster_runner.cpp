@@ -37,6 +37,7 @@ ClusterRunner::ClusterRunner(const Job& job, GlobalShadow* shadow, Profiler* pro
          {launch.grid, launch.block, launch.cluster, Dim3{}, rank,
           static_cast<u32>(job.code.static_shared_bytes), static_cast<u32>(launch.shared_bytes)},
          {u64{rank} << kSharedOffsetBits, job.shared_bytes(), shared_.back().get()}});
+    cluster_.blocks.back().barriers = validator::Barriers(job.block_warps(), cluster_.order);
     for (u32 first = 0; first < threads; first += width)
       groups_.emplace_back(cluster_.blocks.back(), first, std::min(width, threads - first));
   }
@@ -48,19 +49,19 @@ void ClusterRunner::start(u64 rank) {
   const Dim3 size = job_.launch.cluster;
   const Dim3 place = isa::coordinates_of(rank, isa::clusters_in(job_.launch.grid, size));
   if (sanitizer_) sanitizer_->restart(rank);
-  validator::Order* order = cluster_.order;
   for (Block& block : cluster_.blocks) {
     block.placement.block = isa::block_in(place, size, block.placement.rank);
     std::memset(block.shared.host, kPoison, block.shared.bytes);
     const Region& reserved = job_.code.reserved_shared;
     std::memset(block.shared.host + reserved.address, 0, reserved.bytes);
     block.live_threads = job_.block_threads();
-    block.barriers = validator::Barriers(job_.block_warps(), order);
+    block.barriers.restart();
     block.mbarriers.clear();
     block.products_finished.assign(job_.block_warps(), 0);
   }
   const u32 blocks = job_.cluster_blocks();
-  cluster_.barrier = {blocks * job_.block_warps(), blocks * job_.block_threads(), order};
+  if (job_.code.has_cluster_barrier)
+    cluster_.barrier = {blocks * job_.block_warps(), blocks * job_.block_threads(), cluster_.order};
   for (Scheduler& group : groups_) {
     group.restart();
     unfinished_.push_back(&group);

@@ -50,6 +50,8 @@ struct Address {
   bool reaches_cluster = false;  ///< may be in another block's shared memory
   /// The shared array that it is worked out from, where that is sure: an index into Code::arrays.
   std::optional<u16> array{};
+  /// If each thread's base stays the same for a whole launch, an index into Group::surveys.
+  std::optional<u16> settled{};
   u64 offset = 0;
 };
 
@@ -174,6 +176,8 @@ struct Code {
   std::vector<CallSite> calls;
   std::vector<std::vector<u32>> jump_tables;
   bool has_fence = false;
+  bool has_cluster_barrier = false;
+  u16 settled_addresses = 0;
   std::vector<SharedArray> arrays;  ///< the static ones
   std::vector<Constant> constants;
   std::vector<SpecialRegister> specials;

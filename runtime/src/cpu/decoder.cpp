@@ -23,6 +23,8 @@ using Role = isa::OperandRule::Role;
 
 /// For recursion and `alloca`, on top of one frame of each function. A GPU's default is 1 KiB.
 constexpr std::size_t kSpareStackBytes = std::size_t{64} * 1024;
+/// A group keeps a survey of each, which is as large as a register.
+constexpr u16 kMostSettledAddresses = 128;
 
 Routine::Builtin builtin_for(const ir::Function& function) {
   if (function.has_body) return Routine::Builtin::None;
@@ -119,7 +121,8 @@ class Decoder {
     // They are written long after the instruction that names them.
     for (const u64 key : accumulators_) slots_.keep(key);
     if (routine == nullptr) invariants_ = find_invariants(function);
-    for (const ir::Instruction* each : invariants_) slots_.keep(key_of(each->operands[0].atom));
+    for (const ir::Instruction* each : invariants_) settled_.insert(key_of(each->operands[0].atom));
+    for (const u64 key : settled_) slots_.keep(key);
   }
 
   Routine decode_routine(const Callee& callee) {
@@ -223,6 +226,11 @@ class Decoder {
         address.space == Space::Generic || isa::is_cluster_address(instruction, index);
     if (address.space == Space::Generic || address.space == Space::Shared)
       address.array = symbols_->array_of(operand.atom);
+    const bool is_settled = operand.atom.is_symbol() ||
+                            (operand.atom.is_register() && settled_.contains(key_of(operand.atom)));
+    if (is_settled && address.space == Space::Shared && !address.reaches_cluster &&
+        code_.settled_addresses < kMostSettledAddresses)
+      address.settled = code_.settled_addresses++;
     return address;
   }
 
@@ -353,6 +361,7 @@ class Decoder {
     step.is_strong = is_strong(instruction) || guesses_.contains(&instruction);
     needs_spare_stack_ |= op == Op::Alloca || op == Op::Stacksave || op == Op::Stackrestore;
     code_.has_fence |= op == Op::Fence || op == Op::Membar;
+    code_.has_cluster_barrier |= op == Op::BarrierClusterArrive || op == Op::BarrierClusterWait;
     implement(step, simd_);
     if (invariants_.contains(&instruction)) {
       code_.prologue.push_back(step);
@@ -374,6 +383,7 @@ class Decoder {
   std::set<const ir::Instruction*> guesses_;
   std::unordered_set<u64> accumulators_;
   std::unordered_set<const ir::Instruction*> invariants_;
+  std::unordered_set<u64> settled_;  ///< the keys of their results
 };
 
 }  // namespace

@@ -33,7 +33,8 @@ Group::Group(Block& block, u32 first_thread, u32 threads)
       registers_(allocate_filled(code().register_bytes, 0)),
       local_stride_(code().frame_bytes + code().stack_bytes),
       local_(allocate_zeros(local_stride_ * threads)),
-      stacks_(code().stack_bytes != 0 ? threads : 0) {
+      stacks_(code().stack_bytes != 0 ? threads : 0),
+      surveys_(code().settled_addresses) {
   for (const auto& [slot, bits, is_shared_address] : code().constants)
     fill(slot, bits + (is_shared_address ? block.shared.address : 0));
   for (const auto& [slot, special, axis] : code().specials) {

@@ -11,6 +11,15 @@
 
 namespace ptxgen::cpu {
 
+/// Where an access lay, when it was last made by these lanes and over this range from its base.
+struct Survey {
+  Spread spread;
+  LaneMask lanes;
+  u64 offset = 0;
+  u32 bytes = 0;
+  u32 beyond = 0;
+};
+
 /// The state of up to kLanes consecutive threads of a block: all that a step works on.
 class Group {
  public:
@@ -90,6 +99,7 @@ class Group {
   CallStack& stack(unsigned lane) { return stacks_[lane]; }
   AsyncCopies& async_copies() { return async_copies_; }
   Products& products(unsigned warp) { return products_[warp]; }
+  std::span<Survey> surveys() { return surveys_; }
 
   /// The steps run since the block began.
   u64 steps() const { return steps_; }
@@ -131,6 +141,7 @@ class Group {
   std::size_t local_stride_;
   HostBytes local_;
   std::vector<CallStack> stacks_;
+  std::vector<Survey> surveys_;
   AsyncCopies async_copies_;
   std::array<Products, kWarps> products_;
 };

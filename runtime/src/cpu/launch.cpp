@@ -113,8 +113,8 @@ class Grid {
       if (!spare)
         spare = std::make_unique<ClusterRunner>(job_, shadow_ ? &*shadow_ : nullptr, profiler);
       spare->start(rank);
+      if (!residents.empty()) --vacancies_;
       residents.push_back({rank, std::move(spare)});
-      --vacancies_;
       return true;
     };
     while (!has_failed_ && (!residents.empty() || admit())) {
@@ -123,11 +123,12 @@ class Grid {
         current = resident.rank;
         const ClusterRunner::Outcome outcome = resident.runner->advance();
         all_spin &= outcome == ClusterRunner::Outcome::Spinning;
-        if (outcome != ClusterRunner::Outcome::Done) continue;
-        spare = std::move(resident.runner);
-        ++vacancies_;
+        if (outcome == ClusterRunner::Outcome::Done) spare = std::move(resident.runner);
       }
-      std::erase_if(residents, [](const Resident& resident) { return !resident.runner; });
+      const std::size_t done =
+          std::erase_if(residents, [](const Resident& resident) { return !resident.runner; });
+      if (const std::size_t vacated = done - (residents.empty() ? 1 : 0); vacated != 0)
+        vacancies_ += static_cast<s64>(vacated);
       if (!all_spin) continue;
       std::this_thread::yield();
       // Doubling keeps a barrier across the whole grid from taking quadratic time.
@@ -138,7 +139,7 @@ class Grid {
   const Job& job_;
   u64 clusters_;
   std::atomic<u64> next_cluster_ = 0;
-  std::atomic<s64> vacancies_;
+  std::atomic<s64> vacancies_;  ///< for clusters beyond each host thread's first
   std::optional<GlobalShadow> shadow_;
 
   std::mutex mutex_;

@@ -126,19 +126,20 @@ Scheduler::Path Scheduler::arrive_at_barrier(const Step& step, unsigned lane, La
   return {.lanes = {}, .state = State::AwaitsBarrier, .barrier = barrier, .phase = phase};
 }
 
-void Scheduler::arrive_together(u32 pc) {
-  for (unsigned warp = 0; warp < kWarps; ++warp) {
-    const LaneMask present = group_.live() & LaneMask::of_warp(warp);
-    if (!present) continue;
-    parties_.assign(1, {&steps_[pc], present});
-    Path after = arrive_at_barrier(steps_[pc], present.lowest(), present);
-    after.pc = pc + (after.state == State::Ready ? 1 : 0);
-    after.lanes = present;
-    add(after);
-  }
+bool Scheduler::arrive_together(u32 pc) {
+  const u32 barrier = invitation_of(steps_[pc], 0);
+  u32 warps = 0;
+  for (unsigned warp = 0; warp < kWarps; ++warp) warps += group_.live().warp(warp) != 0 ? 1U : 0U;
+  validator::Barriers& barriers = group_.block().barriers;
+  const u64 phase = barriers.phase(barrier);
+  barriers.arrive_plainly(barrier, warps);
+  ++group_.cluster().events;
+  if (barriers.phase(barrier) != phase) return true;
+  add({pc, group_.live(), State::AwaitsBarrier, barrier, phase});
+  return false;
 }
 
-void Scheduler::leave_barrier(const Path& path) {
+void Scheduler::leave_barrier(Path& path) {
   const Step& step = steps_[path.pc];
   if (!step.out.empty()) {
     const auto [threads, ayes] = group_.block().barriers.tally(path.barrier);
@@ -147,7 +148,8 @@ void Scheduler::leave_barrier(const Path& path) {
                                             : ayes != 0;
     for (const unsigned lane : path.lanes) group_.set(step.out[0], lane, result);
   }
-  add({path.pc + 1, path.lanes});
+  ++path.pc;
+  path.wake();
 }
 
 }  // namespace ptxgen::cpu

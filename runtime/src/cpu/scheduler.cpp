@@ -20,6 +20,12 @@ bool is_mbarrier_wait(const Step& step) {
          step.operation.op == isa::Op::MbarrierTryWait;
 }
 
+/// `bar.sync` for the whole block, on a barrier that exists.
+bool is_plain_barrier(const Step& step, const Group& group) {
+  return step.flow == Flow::Barrier && step.in.size() == 1 && step.in[0].uniform &&
+         group.get(step.in[0], 0) < validator::Barriers::kCount;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(Block& block, u32 first_thread, u32 threads)
@@ -34,52 +40,29 @@ void Scheduler::restart() {
   paths_.assign(1, {group_.code().first_step, group_.live()});
 }
 
-void Scheduler::add(const Path& path) {
-  if (!path.lanes) return;
-  for (Path& other : paths_) {
-    if (other.pc == path.pc && other.state == path.state && other.barrier == path.barrier &&
-        other.phase == path.phase) {
-      other.lanes |= path.lanes;
-      return;
-    }
-  }
-  paths_.push_back(path);
-}
-
-template <class IsDue, class Resume>
-bool Scheduler::resume_each(IsDue is_due, Resume resume) {
-  for (bool has_resumed = false;; has_resumed = true) {
-    const auto due = std::find_if(paths_.begin(), paths_.end(), is_due);
-    if (due == paths_.end()) return has_resumed;
-    const Path path = *due;
-    paths_.erase(due);
-    resume(path);
-  }
-}
-
 bool Scheduler::time_out() {
-  return resume_each(
-      [this](const Path& path) {
-        return path.state == State::AwaitsEvent && is_mbarrier_wait(steps_[path.pc]);
-      },
-      [this](const Path& path) {
-        group_.set_predicate(steps_[path.pc].out[0], path.lanes, {});
-        add({path.pc + 1, path.lanes});
-      });
+  bool has_any = false;
+  for (Path& path : paths_) {
+    if (path.state != State::AwaitsEvent || !is_mbarrier_wait(steps_[path.pc])) continue;
+    group_.set_predicate(steps_[path.pc].out[0], path.lanes, {});
+    ++path.pc;
+    path.wake();
+    has_any = true;
+  }
+  return has_any;
 }
 
 bool Scheduler::run() {
   const Cluster& cluster = group_.cluster();
-  resume_each(
-      [&](const Path& path) {
-        return path.state == State::Yielded ||
-               (path.state == State::AwaitsEvent && cluster.events != path.phase) ||
-               (path.state == State::AwaitsBarrier &&
-                group_.block().barriers.phase(path.barrier) != path.phase);
-      },
-      [this](const Path& path) {
-        path.state == State::AwaitsBarrier ? leave_barrier(path) : add({path.pc, path.lanes});
-      });
+  for (Path& path : paths_) {
+    if (path.state == State::Yielded ||
+        (path.state == State::AwaitsEvent && cluster.events != path.phase)) {
+      path.wake();
+    } else if (path.state == State::AwaitsBarrier &&
+               group_.block().barriers.phase(path.barrier) != path.phase) {
+      leave_barrier(path);
+    }
+  }
 
   group_.refuel();
   for (bool has_run = false;; has_run = true) {
@@ -91,10 +74,10 @@ bool Scheduler::run() {
       if (lowest == paths_.end() || path->pc < lowest->pc) lowest = path;
     }
     if (lowest == paths_.end()) return has_run;
-    const Path path = *lowest;
+    const u32 pc = lowest->pc;
+    const LaneMask lanes = lowest->lanes;
     paths_.erase(lowest);
-    cluster.is_watched() ? follow<true>(path.pc, path.lanes, stop)
-                         : follow<false>(path.pc, path.lanes, stop);
+    cluster.is_watched() ? follow<true>(pc, lanes, stop) : follow<false>(pc, lanes, stop);
   }
 }
 
@@ -130,6 +113,14 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
         pc = step.number;
         continue;
       }
+      if (step.number > pc) {
+        // The lanes that stay are now the lowest.
+        add({step.number, active});
+        stop = std::min(stop, step.number);
+        lanes -= active;
+        ++pc;
+        continue;
+      }
       add({step.number, active, yields ? State::Yielded : State::Ready});
       return add({pc + 1, lanes - active});
     } else if (step.flow == Flow::Jump) {
@@ -148,8 +139,9 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
       const Party party{&step, active};
       step.flow == Flow::Members ? step.exchange({&party, 1}, group_) : act_together(step, active);
       ++pc;
-    } else if (step.flow == Flow::Barrier && active == group_.live() && step.in[0].uniform) {
-      return arrive_together(pc);
+    } else if (!IsWatched && active == group_.live() && is_plain_barrier(step, group_)) {
+      if (!arrive_together(pc)) return;
+      ++pc;
     } else {
       add({pc + 1, lanes - active});
       step.flow == Flow::Exit ? retire(active) : add({pc, active, State::AwaitsWarp});
@@ -191,7 +183,8 @@ void Scheduler::retire(LaneMask lanes) {
   for (unsigned warp = 0; warp < kWarps; ++warp) {
     if (lanes.warp(warp) == 0) continue;
     group_.block().barriers.retire(group_.share_of(lanes, warp), group_.live().warp(warp) == 0);
-    group_.cluster().barrier.retire(group_.share_of(lanes, warp));
+    if (group_.code().has_cluster_barrier)
+      group_.cluster().barrier.retire(group_.share_of(lanes, warp));
   }
   ++group_.cluster().events;
 }

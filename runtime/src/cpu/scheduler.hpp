@@ -36,12 +36,29 @@ class Scheduler {
     State state = State::Ready;
     u32 barrier = 0;
     u64 phase = 0;  ///< of that barrier, or the cluster's count of events
+
+    void wake() {
+      state = State::Ready;
+      barrier = 0;
+      phase = 0;
+    }
   };
 
-  void add(const Path& path);
-  /// Takes out each path for which `is_due` holds, and hands it to `resume`.
-  template <class IsDue, class Resume>
-  bool resume_each(IsDue is_due, Resume resume);
+  /// Inline, and by members, since a copy of a path that was just written would stall.
+  [[gnu::always_inline]] void add(const Path& path) {
+    if (!path.lanes) return;
+    auto twin = paths_.begin();
+    while (twin != paths_.end() && (twin->pc != path.pc || twin->state != path.state ||
+                                    twin->barrier != path.barrier || twin->phase != path.phase))
+      ++twin;
+    if (twin != paths_.end()) return twin->lanes |= path.lanes;
+    Path& fresh = paths_.emplace_back();
+    fresh.pc = path.pc;
+    fresh.lanes = path.lanes;
+    fresh.state = path.state;
+    fresh.barrier = path.barrier;
+    fresh.phase = path.phase;
+  }
   /// Runs lanes from `pc` until they split, wait, or reach `stop`.
   template <bool IsWatched>
   void follow(u32 pc, LaneMask lanes, u32 stop);
@@ -61,9 +78,9 @@ class Scheduler {
   u32 invitation_of(const Step& step, unsigned lane) const;
   void act_together(const Step& step, LaneMask lanes);
   Path arrive_at_barrier(const Step& step, unsigned lane, LaneMask present);
-  /// Brings all the live lanes to one barrier, for which none has another to wait for.
-  void arrive_together(u32 pc);
-  void leave_barrier(const Path& path);
+  /// Brings all the live lanes to a plain barrier. True if that opens it.
+  bool arrive_together(u32 pc);
+  void leave_barrier(Path& path);
 
   Group group_;
   const Step* steps_;

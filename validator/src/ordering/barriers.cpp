@@ -1,5 +1,6 @@
 #include "ordering/barriers.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace ptxgen::validator {
@@ -9,7 +10,21 @@ u32 Barriers::expected_warps(u32 barrier) const {
   return expected == warps_ ? live_warps_ : expected;
 }
 
+void Barriers::restart() {
+  std::fill_n(states_.begin(), std::exchange(used_, 0), State{});
+  live_warps_ = warps_;
+  departed_.clear();
+}
+
+void Barriers::arrive_plainly(u32 barrier, u32 warps) {
+  used_ = std::max(used_, barrier + 1);
+  states_[barrier].expected = warps_;
+  states_[barrier].arrived += warps;
+  open_if_full(barrier);
+}
+
 void Barriers::arrive(u32 barrier, const Arrival& arrival) {
+  used_ = std::max(used_, barrier + 1);
   State& state = states_[barrier];
   state.expected = arrival.warps.value_or(warps_);
   ++state.arrived;
@@ -26,7 +41,7 @@ void Barriers::retire(Lanes lanes, bool is_last_of_warp) {
   if (order_ != nullptr) order_->release(lanes, departed_);
   if (!is_last_of_warp) return;
   --live_warps_;
-  for (u32 barrier = 0; barrier < kCount; ++barrier) open_if_full(barrier);
+  for (u32 barrier = 0; barrier < used_; ++barrier) open_if_full(barrier);
 }
 
 void Barriers::open_if_full(u32 barrier) {

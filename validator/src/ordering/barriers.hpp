@@ -35,7 +35,11 @@ class Barriers {
   u32 arrived_warps(u32 barrier) const { return states_[barrier].arrived; }
   u32 expected_warps(u32 barrier) const;
 
+  /// Turns to a fresh block of the same size.
+  void restart();
   void arrive(u32 barrier, const Arrival& arrival);
+  /// Several warps at once, at a barrier for the whole block. Only without an Order or a vote.
+  void arrive_plainly(u32 barrier, u32 warps);
   /// Lanes exit. What they did precedes every later barrier that is for the whole block.
   void retire(Lanes lanes, bool is_last_of_warp);
 
@@ -55,6 +59,7 @@ class Barriers {
   Order* order_;
   u32 warps_;
   u32 live_warps_;
+  u32 used_ = 0;  ///< no barrier from this one on has been touched
   Clock departed_;
   std::array<State, kCount> states_{};
 };

@@ -6,26 +6,9 @@
 namespace ptxgen::cpu {
 namespace {
 
-using isa::Op;
-
 constexpr std::size_t kFewestTerms = 2;
 
-bool is_plain_load(const Step& step) {
-  const Address& address = step.addresses[0];
-  return step.operation.op == Op::Ld && !step.is_strong && !step.is_hoisted &&
-         size_of(step.operation.type) == 4 && step.out.size() == 1 && step.out[0].bits == 32 &&
-         address.offset % 4 == 0 && address.offset < u64{1} << 30;
-}
-
-bool is_plain_fma(const Step& step) {
-  return step.operation.op == Op::Fma && step.operation.type == Type::F32 &&
-         step.kernel != nullptr && !step.is_hoisted;
-}
-
-bool has_same_base(const Address& a, const Address& b) {
-  return a.base.offset == b.base.offset && a.space == b.space &&
-         a.reaches_cluster == b.reaches_cluster;
-}
+bool is_scalar_load(const Step& step) { return is_plain_load(step) && step.out.size() == 1; }
 
 class DotProduct final : public Shortcut {
  public:
@@ -45,14 +28,16 @@ class DotProduct final : public Shortcut {
 
   bool take(Group& group) const override {
     if (!group.is_whole() || group.cluster().is_watched()) return false;
-    std::array<Spread, 2> factors;
+    std::array<Spread, 2> room;
+    std::array<const Spread*, 2> factors{};
     for (std::size_t side = 0; side < 2; ++side) {
-      if (!survey(firsts_[side], group, group.live(), 4, Access::Read, factors[side],
-                  beyond_[side]) ||
-          factors[side].pattern == Spread::Pattern::Scattered)
+      factors[side] =
+          survey(firsts_[side], group, group.live(), 4, Access::Read, room[side], beyond_[side]);
+      if (factors[side] == nullptr || factors[side]->pattern == Spread::Pattern::Scattered)
         return false;
     }
-    group.simd().add_dot_product(group.bytes(sum_), group.row(addend_), factors, terms_);
+    group.simd().add_dot_product(group.bytes(sum_), group.row(addend_), *factors[0], *factors[1],
+                                 terms_);
     return true;
   }
 
@@ -69,8 +54,8 @@ class Chain {
  public:
   bool add(const Step& step) {
     if (step.is_hoisted) return true;
-    if (!is_plain_load(step) && !is_plain_fma(step)) return false;
-    if (!(is_plain_load(step) ? add_load(step) : add_term(step))) return false;
+    if (!is_scalar_load(step) && !is_plain_fma(step)) return false;
+    if (!(is_scalar_load(step) ? add_load(step) : add_term(step))) return false;
     written_.push_back(step.out[0]);
     return true;
   }
@@ -134,7 +119,7 @@ class Chain {
 }  // namespace
 
 Match match_dot_product(std::span<const Step> steps) {
-  if (!is_plain_load(steps.front()) || std::none_of(steps.begin(), steps.end(), is_plain_fma))
+  if (!is_scalar_load(steps.front()) || std::none_of(steps.begin(), steps.end(), is_plain_fma))
     return {};
   Chain chain;
   std::size_t count = 0;

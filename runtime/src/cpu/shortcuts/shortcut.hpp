@@ -26,8 +26,14 @@ struct Match {
   std::size_t steps = 0;
 };
 
+/// A load of 32-bit registers that no other thread watches, at a modest offset.
+bool is_plain_load(const Step& step);
+bool is_plain_fma(const Step& step);
+bool has_same_base(const Address& a, const Address& b);
+
 // The kinds of shortcut. None of the steps that these are given has a guard.
 Match match_dot_product(std::span<const Step> steps);
 Match match_outer_product(std::span<const Step> steps);
+Match match_tile_of_sums(std::span<const Step> steps);
 
 }  // namespace ptxgen::cpu

@@ -114,23 +114,54 @@ std::vector<u32> room_for_runs(std::span<const Step> steps) {
 }
 
 Match match_any(std::span<const Step> steps) {
-  for (const auto matcher :
-       {match_dot_product, match_outer_product, Shuffle::match, Arithmetic::match}) {
+  for (const auto matcher : {match_dot_product, match_tile_of_sums, match_outer_product,
+                             Shuffle::match, Arithmetic::match}) {
     if (Match match = matcher(steps); match.shortcut) return match;
   }
   return {};
 }
 
+void attach(Step& step, const Match& match) {
+  step.shortcut = match.shortcut;
+  step.shortcut_steps = static_cast<u16>(match.steps);
+}
+
+/// The sanitizer must see each load, so it can take only what lies between them.
+void attach_between_loads(std::span<Step> steps) {
+  for (auto load = steps.begin(); load != steps.end();) {
+    const auto first = std::find_if_not(load, steps.end(), is_plain_load);
+    load = std::find_if(first, steps.end(), is_plain_load);
+    if (first != steps.begin() && first != load) attach(*first, Arithmetic::match({first, load}));
+  }
+}
+
 }  // namespace
+
+bool is_plain_load(const Step& step) {
+  const u64 offset = step.addresses[0].offset;
+  return step.operation.op == isa::Op::Ld && !step.is_strong && !step.is_hoisted &&
+         size_of(step.operation.type) == 4 && step.move != nullptr &&
+         offset % (4 * step.out.size()) == 0 && offset < u64{1} << 30;
+}
+
+bool is_plain_fma(const Step& step) {
+  return step.operation.op == isa::Op::Fma && step.operation.type == Type::F32 &&
+         step.kernel != nullptr && !step.is_hoisted;
+}
+
+bool has_same_base(const Address& a, const Address& b) {
+  return a.base.offset == b.base.offset && a.base.bits == b.base.bits && a.space == b.space &&
+         a.reaches_cluster == b.reaches_cluster;
+}
 
 void add_shortcuts(Code& code, const Simd& simd) {
   // The scalar level is what the others are held to.
   if (simd.find_kernel == nullptr) return;
   const std::vector<u32> room = room_for_runs(code.steps);
   for (std::size_t i = 0; i < code.steps.size();) {
-    Match match = room[i] != 0 ? match_any({&code.steps[i], room[i]}) : Match{};
-    code.steps[i].shortcut = std::move(match.shortcut);
-    code.steps[i].shortcut_steps = static_cast<u16>(match.steps);
+    const Match match = room[i] != 0 ? match_any({&code.steps[i], room[i]}) : Match{};
+    attach(code.steps[i], match);
+    attach_between_loads({&code.steps[i], match.steps});
     i += std::max<std::size_t>(match.steps, 1);
   }
 }

@@ -234,23 +234,34 @@ HWY_INLINE Floats divide_roughly(Floats a, Floats b) {
                         hn::Div(a, b));
 }
 
-HWY_INLINE Floats power_of_two(Floats x) {
-  const Floats bounded = hn::Min(hn::Max(x, splat(-160.0F)), splat(130.0F));
-  const Vec<s32> whole = hn::NearestInt(bounded);
-  const Floats fraction = hn::Sub(bounded, hn::ConvertTo(Tag<f32>(), whole));
+/// 2 to the power of x's distance from a whole number nearby.
+HWY_INLINE Floats power_of_fraction(Floats x, Vec<s32> whole) {
+  const Floats fraction = hn::Sub(x, hn::ConvertTo(Tag<f32>(), whole));
   // The Taylor series of 2^f, whose next term is under 2^-27 for |f| <= 1/2.
   Floats series = splat(1.5252734e-5F);
   for (const f32 term : {1.5403530e-4F, 1.3333558e-3F, 9.6181291e-3F, 5.5504109e-2F, 2.4022651e-1F,
                          6.9314718e-1F, 1.0F}) {
     series = hn::MulAdd(series, fraction, splat(term));
   }
+  return series;
+}
+
+template <bool Flushes>
+HWY_INLINE Floats power_of_two(Floats x) {
+  if (HWY_LIKELY(hn::AllTrue(Tag<f32>(), hn::Lt(hn::Abs(x), splat(125.0F))))) {
+    const Vec<s32> whole = hn::NearestInt(x);
+    return as<f32>(hn::Add(as<s32>(power_of_fraction(x, whole)), hn::ShiftLeft<23>(whole)));
+  }
+  const Floats bounded = hn::Min(hn::Max(x, splat(-160.0F)), splat(130.0F));
+  const Vec<s32> whole = hn::NearestInt(bounded);
   // In two steps, since the exponent may be out of a normal float's range.
   const auto scale = [](Vec<s32> exponent) HWY_ATTR {
     return as<f32>(hn::ShiftLeft<23>(hn::Add(exponent, splat(127))));
   };
   const Vec<s32> half = hn::ShiftRight<1>(whole);
-  return hn::IfThenElse(hn::IsNaN(x), x,
-                        hn::Mul(hn::Mul(series, scale(half)), scale(hn::Sub(whole, half))));
+  const Floats power =
+      hn::Mul(hn::Mul(power_of_fraction(bounded, whole), scale(half)), scale(hn::Sub(whole, half)));
+  return canonical(hn::IfThenElse(hn::IsNaN(x), x, flushed<Flushes>(power)));
 }
 
 template <bool Flushes>
@@ -258,7 +269,7 @@ LaneKernel function_kernel(Op op) {
 #define PTXGEN_FUNCTION(...) \
   PTXGEN_UNARY(f32, a = flushed<Flushes>(a), canonical(flushed<Flushes>(__VA_ARGS__)))
   switch (op) {
-    case Op::Ex2: return PTXGEN_FUNCTION(power_of_two(a));
+    case Op::Ex2: return PTXGEN_UNARY(f32, power_of_two<Flushes>(a));
     case Op::Rcp: return PTXGEN_FUNCTION(hn::Div(splat(1.0F), a));
     case Op::Sqrt: return PTXGEN_FUNCTION(hn::Sqrt(a));
     case Op::Rsqrt: return PTXGEN_FUNCTION(hn::Div(splat(1.0F), hn::Sqrt(a)));

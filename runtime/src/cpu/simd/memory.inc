@@ -33,8 +33,13 @@ bool survey(Spread& spread, Row bases, const Window& window) {
   spread.pattern = is_zero(inconsecutive) ? Pattern::Consecutive
                    : is_zero(unrepeated)  ? Pattern::Repeated
                                           : Pattern::Scattered;
-  const Words too_far = hn::Xor(hn::Max(furthest, splat(window.last)), splat(window.last));
-  return is_zero(hn::Or(hn::Or(high_words, too_far), hn::And(any_bits, splat(window.bytes - 1))));
+  const auto past = [&](u32 limit)
+                        HWY_ATTR { return hn::Xor(hn::Max(furthest, splat(limit)), splat(limit)); };
+  constexpr u32 kBytes = sizeof(u32) * hn::MaxLanes(Tag<u32>());
+  spread.is_near = window.last >= kBytes &&
+                   is_zero(hn::Or(past(window.last - kBytes), hn::And(unrepeated, splat(-kBytes))));
+  const Words misaligned = hn::And(any_bits, splat(window.bytes - 1));
+  return is_zero(hn::Or(hn::Or(high_words, past(window.last)), misaligned));
 }
 
 void point_at(std::byte** pointers, const Spread& spread) {
@@ -113,21 +118,43 @@ HWY_INLINE hn::Vec<D> load_blocks(D tag, const std::byte* host, const u32* offse
   }
 }
 
-void gather_four(u32* const* rows, const Spread& spread) {
-  const std::array<u32*, 4> to{rows[0], rows[1], rows[2], rows[3]};
+/// Loads `Count` words for each lane of one vector, and gives the jth of them to `put(j, words)`.
+template <std::size_t Count, class Put>
+HWY_INLINE void gather_vector(const std::byte* host, const u32* offsets, bool is_near,
+                              const Put& put) {
   const Tag<u32> tag;
-  if (spread.pattern == Pattern::Repeated) {
-    return each_place<u32>(spread, [&](std::size_t lane, const u32* place) HWY_ATTR {
-      for (std::size_t j = 0; j < 4; ++j) hn::Store(splat(place[j]), tag, to[j] + lane);
-    });
+  if (is_near) {
+    const Words all = hn::LoadU(tag, reinterpret_cast<const u32*>(host + offsets[0]));
+    const Words places = hn::ShiftRight<2>(hn::Sub(hn::Load(tag, offsets), splat(offsets[0])));
+    for (u32 j = 0; j < Count; ++j)
+      put(j, hn::TableLookupLanes(all, hn::IndicesFromVec(tag, hn::Add(places, splat(j)))));
+  } else if constexpr (Count == 4) {
+    Words v[4];
+    for (std::size_t j = 0; j < 4; ++j) v[j] = load_blocks(tag, host, offsets + j);
+    transpose_words(tag, v[0], v[1], v[2], v[3]);
+    for (u32 j = 0; j < 4; ++j) put(j, v[j]);
+  } else {
+    alignas(64) std::array<u32, Count * hn::MaxLanes(Tag<u32>())> words;
+    for (std::size_t lane = 0; lane < hn::Lanes(tag); ++lane)
+      std::memcpy(&words[Count * lane], host + offsets[lane], Count * sizeof(u32));
+    const Words low = hn::Load(tag, words.data());
+    const Words high = hn::Load(tag, &words[(Count - 1) * hn::Lanes(tag)]);
+    put(0, Count == 1 ? low : hn::ConcatEven(tag, high, low));
+    if constexpr (Count == 2) put(1, hn::ConcatOdd(tag, high, low));
   }
+}
+
+template <std::size_t Count>
+void gather(u32* const* rows, const Spread& spread) {
+  std::array<u32*, Count> to;
+  std::copy_n(rows, Count, to.begin());
   const std::byte* const host = spread.host;
   const std::size_t lanes = spread.lanes;
-  for (std::size_t i = 0; i < lanes; i += hn::Lanes(tag)) {
-    Words v[4];
-    for (std::size_t j = 0; j < 4; ++j) v[j] = load_blocks(tag, host, &spread.offsets[i + j]);
-    transpose_words(tag, v[0], v[1], v[2], v[3]);
-    for (std::size_t j = 0; j < 4; ++j) hn::Store(v[j], tag, to[j] + i);
+  const bool is_near = spread.is_near;
+  for (std::size_t i = 0; i < lanes; i += hn::Lanes(Tag<u32>())) {
+    gather_vector<Count>(host, &spread.offsets[i], is_near, [&](u32 j, Words words) HWY_ATTR {
+      hn::Store(words, Tag<u32>(), to[j] + i);
+    });
   }
 }
 
@@ -148,53 +175,11 @@ template <bool Reads>
 MoveKernel move_kernel_for(int bytes, std::size_t count) {
   if (bytes == 2) return count == 1 ? move_one<Reads, u16> : nullptr;
   if (bytes != 4) return nullptr;
-  if (count == 4) return Reads ? gather_four : scatter_four;
-  return count == 1 ? move_one<Reads, u32> : count == 2 ? move_singly<Reads, u32, 2> : nullptr;
+  if (count == 4) return Reads ? gather<4> : scatter_four;
+  if (count == 2) return Reads ? gather<2> : move_singly<false, u32, 2>;
+  return count == 1 ? move_one<Reads, u32> : nullptr;
 }
 
 MoveKernel find_move(bool reads, int bytes, std::size_t count) {
   return reads ? move_kernel_for<true>(bytes, count) : move_kernel_for<false>(bytes, count);
-}
-
-template <bool Repeats>
-HWY_INLINE Floats load_factor(const std::byte* place) {
-  const auto* first = reinterpret_cast<const f32*>(place);
-  return Repeats ? splat(*first) : hn::LoadU(Tag<f32>(), first);
-}
-
-template <bool RepeatsA, bool RepeatsB>
-void add_dot_product_of(f32* sums, Row addends, const Spread& a, const Spread& b,
-                        std::span<const DotTerm> terms) {
-  // As many vectors at a time as hide an addition's latency.
-  constexpr std::size_t kLength = hn::MaxLanes(Tag<f32>());
-  constexpr std::size_t kVectors = std::min<std::size_t>(4, kWarpLanes / kLength);
-  for (std::size_t first = 0; first < a.lanes; first += kVectors * kLength) {
-    Floats partial[kVectors];
-    const std::byte* of_a[kVectors];
-    const std::byte* of_b[kVectors];
-    for (std::size_t v = 0; v < kVectors; ++v) {
-      partial[v] = load(Tag<f32>(), addends, first + v * kLength);
-      of_a[v] = a.host + a.offsets[first + v * kLength];
-      of_b[v] = b.host + b.offsets[first + v * kLength];
-    }
-    for (const auto [in_a, in_b] : terms) {
-      for (std::size_t v = 0; v < kVectors; ++v) {
-        partial[v] = hn::MulAdd(load_factor<RepeatsA>(of_a[v] + in_a),
-                                load_factor<RepeatsB>(of_b[v] + in_b), partial[v]);
-      }
-    }
-    for (std::size_t v = 0; v < kVectors; ++v)
-      hn::Store(canonical(partial[v]), Tag<f32>(), sums + first + v * kLength);
-  }
-}
-
-void add_dot_product(std::byte* sums, Row addends, const std::array<Spread, 2>& factors,
-                     std::span<const DotTerm> terms) {
-  const auto& [a, b] = factors;
-  const bool repeats_b = b.pattern == Pattern::Repeated;
-  const auto kernel =
-      a.pattern == Pattern::Repeated
-          ? (repeats_b ? add_dot_product_of<true, true> : add_dot_product_of<true, false>)
-          : (repeats_b ? add_dot_product_of<false, true> : add_dot_product_of<false, false>);
-  kernel(reinterpret_cast<f32*>(sums), addends, a, b, terms);
 }

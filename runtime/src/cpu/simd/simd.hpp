@@ -39,6 +39,8 @@ struct Spread {
   std::byte* host;
   std::size_t lanes;  ///< a multiple of 32
   Pattern pattern;
+  /// Each vector's accesses are within a vector's bytes from its first, and all those may be read.
+  bool is_near;
 };
 /// Fills in the offsets and the pattern. False unless every lane is aligned and in the window.
 using SurveyKernel = bool (*)(Spread& spread, Row bases, const Window& window);
@@ -47,6 +49,36 @@ using MoveKernel = void (*)(u32* const* rows, const Spread& spread);
 
 /// How many bytes past a lane's two addresses the factors of a term are.
 using DotTerm = std::array<u32, 2>;
+
+/// Chains of `fma.f32` whose factors come from loads and registers. Factors go by number.
+struct TileOfSums {
+  static constexpr std::size_t kMostFactors = 128;
+
+  struct Copy {
+    u32 place;  ///< the offset of a register's row, or how far past its spread a load is
+    u32 factor;
+  };
+  /// The loads from one spread, each of which gives `count` consecutive factors.
+  struct Source {
+    std::size_t count;
+    std::vector<Copy> loads;
+  };
+  /// The offsets of the rows that hold a chain's first addend and its result.
+  struct Sum {
+    u32 from;
+    u32 to;
+  };
+  /// One, two or four chains. For each term, the factor that they share and then their own.
+  struct Band {
+    std::vector<Sum> sums;
+    std::vector<u32> factors;
+  };
+
+  std::vector<Copy> inputs;
+  std::vector<Source> sources;
+  std::vector<Band> bands;
+  std::vector<Copy> outputs;
+};
 
 /// The upper or the lower 8 rows of one warp's matrix product.
 struct Panel {
@@ -81,8 +113,11 @@ struct Simd {
   /// For `count` elements of a size. Null if there is no kernel.
   MoveKernel (*find_move)(bool reads, int bytes, std::size_t count) = nullptr;
   /// A chain of `fma.f32`. Neither spread may be scattered.
-  void (*add_dot_product)(std::byte* sums, Row addends, const std::array<Spread, 2>& factors,
+  void (*add_dot_product)(std::byte* sums, Row addends, const Spread& a, const Spread& b,
                           std::span<const DotTerm> terms) = nullptr;
+  /// With a spread for each of the tile's sources.
+  void (*add_tile)(std::byte* registers, const TileOfSums& tile, const Spread* const* spreads,
+                   std::size_t lanes) = nullptr;
 
   /// Writes the transpose of eight rows of eight 16-bit elements.
   void (*transpose_tile)(u32* to, const std::byte* const* rows) = nullptr;

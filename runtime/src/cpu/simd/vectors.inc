@@ -54,14 +54,18 @@ HWY_INLINE Vec<u64> load_wide(const Row& row, std::size_t lane) {
 template <class T, class Test>
 HWY_INLINE LaneMask collect(std::size_t lanes, const Test& test) {
   LaneMask all;
-  for (std::size_t first = 0; first < lanes; first += kWarpLanes) {
-    u32 warp = 0;
-    for (std::size_t i = 0; i < kWarpLanes; i += hn::Lanes(Tag<T>())) {
+  HWY_UNROLL(4)
+  for (unsigned warp = 0; warp < kWarps; ++warp) {
+    const std::size_t first = std::size_t{warp} * kWarpLanes;
+    if (first >= lanes) break;
+    u32 word = 0;
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < kWarpLanes; i += hn::MaxLanes(Tag<T>())) {
       std::array<u8, 8> bits{};
       hn::StoreMaskBits(Tag<T>(), test(first + i), bits.data());
-      warp |= (u32{bits[0]} | u32{bits[1]} << 8) << i;
+      word |= (u32{bits[0]} | u32{bits[1]} << 8) << i;
     }
-    all |= LaneMask::of_warp(static_cast<unsigned>(first / kWarpLanes), warp);
+    all |= LaneMask::of_warp(warp, word);
   }
   return all;
 }

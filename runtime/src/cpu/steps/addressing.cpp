@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <tuple>
+
 #include "cpu/inspect/profiler.hpp"
 #include "cpu/inspect/sanitizer.hpp"
 
@@ -16,14 +18,14 @@ u64 significant_bits(const Address& address) {
 }
 
 const Block& block_of(const Pointer& pointer, const Group& group) {
+  if (!pointer.reaches_cluster) return group.block();
   const std::deque<Block>& blocks = group.cluster().blocks;
-  return pointer.reaches_cluster && pointer.block_rank() < blocks.size()
-             ? blocks[pointer.block_rank()]
-             : group.block();
+  return pointer.block_rank() < blocks.size() ? blocks[pointer.block_rank()] : group.block();
 }
 
 /// The region that an address is in or, failing that, is meant for.
-Region region_of(const Pointer& pointer, const Group& group, unsigned lane) {
+[[gnu::always_inline]] inline Region region_of(const Pointer& pointer, const Group& group,
+                                               unsigned lane) {
   switch (pointer.space) {
     case Space::Shared: return block_of(pointer, group).shared;
     case Space::Local: return group.local_memory(lane);
@@ -91,6 +93,46 @@ void watch(const Step& step, const Address& address, Group& group, LaneMask lane
   }
 }
 
+bool survey_afresh(const Address& address, const Group& group, LaneMask lanes, u32 bytes,
+                   Access access, Spread& spread, u32 beyond) {
+  const Simd& simd = group.simd();
+  const unsigned lane = lanes.lowest();
+  const Pointer first = Pointer::of(address, group, lane);
+  const Region region = region_of(first, group, lane);
+  if (first.space == Space::Local || !region.holds(first.at, u64{bytes} + beyond) ||
+      (first.at & (bytes - 1)) != 0 || (access == Access::Write && is_read_only(first.space)) ||
+      has_exited(first, group))
+    return false;
+
+  // The window is as much of the region around the first lane as 32-bit offsets reach. It stops
+  // where a 32-bit address would wrap.
+  constexpr u64 kReach = u64{1} << 30;
+  const u64 offset = first.at - region.address;
+  const u64 before = std::min(offset, kReach) & ~u64{bytes - 1};
+  const u64 after = std::min(
+      {region.bytes - offset - bytes - beyond, kReach, significant_bits(address) - first.at});
+  const u64 base = group.get(address.base, lane);
+  const Window window{base - before, static_cast<u32>(before + after), bytes};
+  spread.host = region.host + (offset - before);
+  spread.lanes = lanes.width();
+
+  const bool is_wide = address.base.bits == 64;
+  Row bases = group.row(address.base);
+  alignas(64) PerLane<u64> patched;
+  if (!lanes.is_dense()) {
+    alignas(64) std::array<u64, kWarpLanes> spare;
+    spare.fill(is_wide ? base : base << 32 | base);
+    const Row choices[] = {bases, Row::of(spare.data()), Row::of(&lanes)};
+    (is_wide ? simd.select_64 : simd.select_32)(reinterpret_cast<std::byte*>(patched.data()),
+                                                choices, spread.lanes);
+    bases = Row::of(patched.data(), ~std::size_t{0});
+  }
+  if (!(is_wide ? simd.survey_64 : simd.survey_32)(spread, bases, window)) return false;
+  // Elsewhere, other host threads may be writing the bytes between.
+  spread.is_near &= first.space == Space::Shared;
+  return true;
+}
+
 }  // namespace
 
 Pointer Pointer::generic(u64 address) {
@@ -136,62 +178,43 @@ std::byte* locate_one(const Step& step, const Address& address, Group& group, un
   return pointers[lane];
 }
 
-bool survey(const Address& address, const Group& group, LaneMask lanes, u32 bytes, Access access,
-            Spread& spread, u32 beyond) {
-  const Simd& simd = group.simd();
-  if (simd.survey_32 == nullptr) return false;
-  const unsigned lane = lanes.lowest();
-  const Pointer first = Pointer::of(address, group, lane);
-  const Region region = region_of(first, group, lane);
-  if (first.space == Space::Local || !region.holds(first.at, u64{bytes} + beyond) ||
-      (first.at & (bytes - 1)) != 0 || (access == Access::Write && is_read_only(first.space)) ||
-      has_exited(first, group))
-    return false;
-
-  // The window is as much of the region around the first lane as 32-bit offsets reach. It stops
-  // where a 32-bit address would wrap.
-  constexpr u64 kReach = u64{1} << 30;
-  const u64 offset = first.at - region.address;
-  const u64 before = std::min(offset, kReach) & ~u64{bytes - 1};
-  const u64 after = std::min(
-      {region.bytes - offset - bytes - beyond, kReach, significant_bits(address) - first.at});
-  const u64 base = group.get(address.base, lane);
-  const Window window{base - before, static_cast<u32>(before + after), bytes};
-  spread.host = region.host + (offset - before);
-  spread.lanes = lanes.width();
-
-  const bool is_wide = address.base.bits == 64;
-  Row bases = group.row(address.base);
-  alignas(64) PerLane<u64> patched;
-  if (!lanes.is_dense()) {
-    alignas(64) std::array<u64, kWarpLanes> spare;
-    spare.fill(is_wide ? base : base << 32 | base);
-    const Row choices[] = {bases, Row::of(spare.data()), Row::of(&lanes)};
-    (is_wide ? simd.select_64 : simd.select_32)(reinterpret_cast<std::byte*>(patched.data()),
-                                                choices, spread.lanes);
-    bases = Row::of(patched.data(), ~std::size_t{0});
-  }
-  return (is_wide ? simd.survey_64 : simd.survey_32)(spread, bases, window);
+const Spread* survey(const Address& address, Group& group, LaneMask lanes, u32 bytes, Access access,
+                     Spread& room, u32 beyond) {
+  if (group.simd().survey_32 == nullptr) return nullptr;
+  if (!address.settled)
+    return survey_afresh(address, group, lanes, bytes, access, room, beyond) ? &room : nullptr;
+  Survey& kept = group.surveys()[*address.settled];
+  if (kept.lanes == lanes && kept.offset == address.offset && kept.bytes == bytes &&
+      kept.beyond == beyond)
+    return &kept.spread;
+  kept.lanes = {};
+  if (!survey_afresh(address, group, lanes, bytes, access, kept.spread, beyond)) return nullptr;
+  std::tie(kept.lanes, kept.offset, kept.bytes, kept.beyond) =
+      std::tuple(lanes, address.offset, bytes, beyond);
+  return &kept.spread;
 }
 
-bool locate_densely(const Step& step, const Address& address, Group& group, LaneMask lanes,
-                    u32 bytes, Access access, Spread& spread) {
-  if (!lanes.is_dense() || !survey(address, group, lanes, bytes, access, spread)) return false;
-  if (group.cluster().is_watched()) {
+const Spread* locate_densely(const Step& step, const Address& address, Group& group, LaneMask lanes,
+                             u32 bytes, Access access, Spread& room) {
+  const Spread* spread =
+      lanes.is_dense() ? survey(address, group, lanes, bytes, access, room) : nullptr;
+  if (spread != nullptr && group.cluster().is_watched()) {
     PerLane<std::byte*> pointers;
-    group.simd().point_at(pointers.data(), spread);
+    group.simd().point_at(pointers.data(), *spread);
     watch(step, address, group, lanes, bytes, access, pointers);
   }
-  return true;
+  return spread;
 }
 
 void locate(const Step& step, const Address& address, Group& group, LaneMask lanes, u32 bytes,
             Access access, PerLane<std::byte*>& pointers) {
   constexpr unsigned kWorthSurveying = 5;
-  Spread spread;
-  if ((lanes.is_dense() || lanes.count() >= kWorthSurveying) &&
-      survey(address, group, lanes, bytes, access, spread)) {
-    group.simd().point_at(pointers.data(), spread);
+  const bool is_worth_it =
+      lanes && (address.settled || lanes.is_dense() || lanes.count() >= kWorthSurveying);
+  Spread room;
+  if (const Spread* spread =
+          is_worth_it ? survey(address, group, lanes, bytes, access, room) : nullptr) {
+    group.simd().point_at(pointers.data(), *spread);
   } else {
     for (const unsigned lane : lanes) {
       pointers[lane] =

@@ -64,13 +64,13 @@ template <Access Kind, class T>
 void move_rows(const Step& step, Group& group, LaneMask lanes) {
   constexpr bool kReads = Kind == Access::Read;
   const std::vector<Slot>& slots = kReads ? step.out : step.in;
-  Spread spread;
-  if (!locate_densely(step, step.addresses[0], group, lanes,
-                      static_cast<u32>(sizeof(T) * slots.size()), Kind, spread))
-    return (kReads ? load<T> : store<T>)(step, group, lanes);
+  Spread room;
+  const Spread* spread = locate_densely(step, step.addresses[0], group, lanes,
+                                        static_cast<u32>(sizeof(T) * slots.size()), Kind, room);
+  if (spread == nullptr) return (kReads ? load<T> : store<T>)(step, group, lanes);
   std::array<u32*, 4> rows;
   for (std::size_t i = 0; i < slots.size(); ++i) rows[i] = group.words(slots[i]);
-  step.move(rows.data(), spread);
+  step.move(rows.data(), *spread);
 }
 
 }  // namespace
