@@ -7,6 +7,8 @@ CONFIGURE ?=
 PREFIX ?=
 # A folder of other compilers' PTX with its check.py, for the GPU kit, if there is one.
 FOREIGN ?= ../shared/foreign
+# Options for `make bench`, such as --rounds 5.
+BENCH ?=
 # What `make fuzz` runs, and for how many seconds each.
 FUZZ_TARGETS ?= parse lint interpret npy cache tuning
 FUZZ_SECONDS ?= 600
@@ -24,7 +26,9 @@ PYTHON = "$$(scripts/install-dependencies python)"
 PYTEST = $(PYTHON) -m pytest
 # A file's tests stay together, since they share what its fixtures compile.
 PYTEST_ON_ALL_CORES = $(PYTEST) --numprocesses $(JOBS) --dist loadfile
-TOOL_TESTS = tests/tools tests/validator/test_ptx_lint.py
+# The sanitizers need more address space than the tests of limits allow.
+TOOL_TESTS = tests/tools tests/validator/test_ptx_lint.py tests/validator/test_saved_ptx.py \
+  --ignore tests/tools/test_size_limits.py
 CXX_FILES = git ls-files -z -co --exclude-standard '*.cpp' '*.hpp' '*.inc' '*.cu'
 
 all: configure
@@ -86,7 +90,7 @@ fuzz:
 
 bench: configure
 	@$(BUILD) default --target ptxgen_cli cpu_worker
-	@$(PYTHON) bench/cpu_table.py
+	@$(PYTHON) bench/cpu_table.py $(BENCH)
 
 gpu-kit: everything
 	@scripts/make-gpu-kit build build/gpu-kit "$(FOREIGN)"

@@ -1,6 +1,9 @@
 """Where the built programs are, and how the tests call them."""
 
+import contextlib
 import os
+import pty
+import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -35,6 +38,28 @@ def ptxgen(*words, **options):
 def refusal(*words, status=2, **options):
     """The message of a command that must fail."""
     return ptxgen(*words, status=status, **options).stderr
+
+
+def capped():
+    """For preexec_fn: 4 GB of address space and 10 seconds of processor time."""
+    resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9, 4 * 10**9))
+    resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
+
+def shown_on_a_terminal(*words):
+    """What a ptxgen command that succeeds writes to its standard error, if that is a terminal."""
+    ours, theirs = pty.openpty()
+    command = [BUILD / "bin" / "ptxgen", *map(str, words)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=theirs) as process:
+        os.close(theirs)
+        shown = b""
+        # Reading fails once the other end is closed.
+        with contextlib.suppress(OSError):
+            while more := os.read(ours, 4096):
+                shown += more
+    os.close(ours)
+    assert process.returncode == 0
+    return shown
 
 
 def stand_in(**settings):

@@ -3,7 +3,7 @@ import json
 import subprocess
 
 import pytest
-from harness import BUILD, TARGETS, absent, ptxgen, refusal, stand_in
+from harness import BUILD, TARGETS, absent, ptxgen, refusal, shown_on_a_terminal, stand_in
 
 SLOW = pytest.mark.slow
 TINY = ["gemm", "--m", 8, "--n", 8, "--k", 8]
@@ -127,3 +127,10 @@ def test_bench_goes_on_without_a_peer():
     ratio = result["sanitized_ms"] / result["run_ms"]
     assert result["sanitized_over_plain"] == pytest.approx(ratio, 1e-3)
     assert '/no/such/"library' in result["no_peer_because"]
+
+
+@pytest.mark.parametrize("command, step", [("run", b"running"), ("bench", b"timing softmax")])
+def test_progress_shows_only_on_a_terminal(command, step):
+    words = [command, "softmax", "--rows=4", "--cols=8", "--device=cpu"]
+    assert b"% " + step in shown_on_a_terminal(*words)
+    assert "\x1b" not in ptxgen(*words).stderr

@@ -82,7 +82,8 @@ def test_an_endless_loop_can_be_bounded():
     assert not Path("y.npy").exists()
 
 
-def test_an_interrupt_leaves_no_file_half_written(tmp_path):
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGPIPE])
+def test_an_interrupt_or_a_closed_pipe_leaves_no_file_half_written(tmp_path, ending):
     """The second output is a pipe, which holds the command up once the first is being written."""
     words = kernel("ret;")
     saved(x=np.zeros(1 << 20, "u4"))
@@ -93,8 +94,8 @@ def test_an_interrupt_leaves_no_file_half_written(tmp_path):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         assert process.stdout.read(6) == b"\x93NUMPY"
-        process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=60) == -signal.SIGINT
+        process.stdout.close() if ending == signal.SIGPIPE else process.send_signal(ending)
+        assert process.wait(timeout=60) == -ending
     assert sorted(path.name for path in tmp_path.iterdir()) == ["k.ptx", "x.npy"]
 
 

@@ -1,14 +1,11 @@
 """--tiling, tune, and the tuning file."""
 
-import os
-import pty
 import re
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import BUILD, ptxgen, refusal, stand_in
+from harness import ptxgen, refusal, shown_on_a_terminal, stand_in
 
 FILE = Path("tuning.tsv")
 CPU = ["--device", "cpu", "--threads", 1]
@@ -139,12 +136,5 @@ def test_what_cannot_be_tuned_is_refused():
 
 
 def test_a_terminal_gets_a_progress_bar():
-    ours, theirs = pty.openpty()
-    command = [BUILD / "bin/ptxgen", "tune", *map(str, GEMM + CPU)]
-    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, check=True, timeout=60)
-    os.close(theirs)
-    shown = b""
-    while not shown.endswith(b"\r\x1b[K"):
-        shown += os.read(ours, 4096)
-    os.close(ours)
+    shown = shown_on_a_terminal("tune", *GEMM, *CPU)
     assert re.search(rb"\r\[#+ +\] +\d+% timing large", shown)

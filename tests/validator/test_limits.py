@@ -3,20 +3,14 @@
 Each command has 4 GB of address space and 10 seconds of processor time.
 """
 
-import resource
 from pathlib import Path
 
 import pytest
-from harness import ROOT, call, ptxgen
+from harness import ROOT, call, capped, ptxgen
 from linting import PTX_LINT
 
 HEADER = ".version 8.4\n.target sm_80\n.address_size 64\n"
 slow = pytest.mark.slow
-
-
-def capped():
-    resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9, 4 * 10**9))
-    resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 
 
 def lint(status=0):
