@@ -49,7 +49,7 @@ void reorder_from_column_major(Array& array) {
     size == 2   ? transpose_all(std::integral_constant<std::size_t, 2>())
     : size == 4 ? transpose_all(std::integral_constant<std::size_t, 4>())
                 : transpose_all(size);
-    array = std::move(moved);
+    array.data = std::move(moved.data);
   }
 }
 
