@@ -46,6 +46,7 @@ def past(limit, *marks, **parts):
         past("1,024 characters", body=lambda: f".local .b8 {'a' * 1025}<9>;"),
         past("256 levels of braces", body=lambda: "{" * 10**6),
         past("256 levels of an expression", body=lambda: "bar.sync " + "(" * 10**6),
+        past("256 characters in a mnemonic", body=lambda: "a." * 128 + "a;"),
         past("256 operands", body=lambda: "add " + "1," * 256 + "1;"),
         past("32,768 parameters", items=lambda: ".func f(.param .b8 p<32769>);"),
         past("16 dimensions", items=lambda: ".global .b8 g" + "[1]" * 17 + ";"),
@@ -144,7 +145,6 @@ AWKWARD = {
         + "mov.u32 %r50000, s; @%p bra again; @%p atom.shared.cas.b32 _, [%r0], %r0, 1;",
         "",
     ),
-    "long mnemonics": lambda: ("", ".func f() {" + ("a." * 30_000 + "a;") * 30 + "}"),
 }
 
 

@@ -14,6 +14,7 @@ struct Limit {
 
 constexpr Limit kTextLimit{u64{256} << 20, "bytes of text"};
 constexpr Limit kTokenLimit{65'536, "characters in a name or a string"};
+constexpr Limit kMnemonicLimit{256, "characters in a mnemonic"};
 constexpr Limit kRepeatedTextLimit{1024, "characters in attributes, or in a name with a count"};
 constexpr Limit kNestingLimit{256, "levels of braces"};
 constexpr Limit kExpressionLimit{256, "levels of an expression"};

@@ -221,8 +221,8 @@ ir::Instruction parse_instruction(Reader& reader, const ir::Function& function, 
          (!lexer.at_new_line() ||
           (!at_declaration(lexer) && isa::modifier_named(lexer.peek().text.substr(1)))))
     joined.append(joined.empty() ? word.text : "").append(lexer.take().text);
-  lexer.require_within(kTokenLimit, joined.size());
   const std::string_view mnemonic = joined.empty() ? word.text : joined;
+  lexer.require_within(kMnemonicLimit, mnemonic.size());
   const std::optional<isa::Mnemonic> words = isa::read_mnemonic(mnemonic);
   const isa::Op op = words ? words->op : isa::Op::Unknown;
 
