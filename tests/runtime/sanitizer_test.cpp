@@ -143,6 +143,15 @@ TEST_CASE("an access is held to its own shared array", "[sanitizer]") {
   CHECK_THAT(indexing(31).finding(), Says("offset 124 of 'first', which has 124 bytes"));
 }
 
+TEST_CASE("an array is followed through blocks that are laid out backwards", "[sanitizer]") {
+  std::string body = R"(.reg .b32 %a<41>; .shared .u32 first[31]; mov.u32 %a40, first; bra at39;
+    last: mad.lo.u32 %r0, %t, 4, %a0; st.shared.u32 [%r0], 1; ret;
+    at0: mov.u32 %a0, %a1; bra last; .shared .u32 second[64]; mov.u32 %r1, second;)";
+  for (int i = 1; i < 40; ++i)
+    body += fmt::format("at{0}: mov.u32 %a{0}, %a{1}; bra at{2};", i, i + 1, i - 1);
+  CHECK_THAT(Snippet{body}.finding(), Says("offset 124 of 'first'"));
+}
+
 TEST_CASE("a barrier is divergent only if it is aligned, and threads stay away", "[sanitizer]") {
   const auto split = [](const std::string& barrier, int at) {
     return Snippet{fmt::format("setp.lt.u32 %p, %t, {0}; @%p {1};\n@!%p {1};", at, barrier), 64}

@@ -9,7 +9,7 @@ import pytest
 from harness import ROOT, call, capped, ptxgen
 from linting import PTX_LINT
 
-HEADER = ".version 8.4\n.target sm_80\n.address_size 64\n"
+HEADER = ".version 8.4\n.target sm_90a\n.address_size 64\n"
 slow = pytest.mark.slow
 
 
@@ -87,7 +87,7 @@ def test_a_file_that_is_too_large_is_not_read():
         ("", f".global .b8 g[{2**40}];", 2, "out of memory"),
         ("", each(90_000, ".global .b8 h{i}[16000000];"), 2, "out of memory"),
         ("", ".const .b8 c[65537];", 1, "limit is 65536"),
-        (".shared .b8 s[49153];", "", 1, "limit for sm_80 is 49152"),
+        (".shared .b8 s[232449];", "", 1, "limit for sm_90a is"),
         (".local .b8 l[524289];", "", 1, "limit is 524288"),
         ("call f9;", chain(9, ".local .b8 l[500000]; call f{i};"), 2, "limit of 2147483648"),
         ("call f;", ".func f() { call f; }", 1, "[stack-overflow]"),
@@ -120,6 +120,14 @@ AWKWARD = {
         each(50_000, "{{ .param .b32 a; st.param.b32 [a], 0; call f, (a); }}"),
         ".func f(.param .b32 a) {}",
     ),
+    "many indirect calls": lambda: (
+        "",
+        ".func f() {}"
+        + each(
+            20_000,
+            ".entry e{i}() {{ .reg .b64 d; p: .callprototype _(); mov.u64 d, f; call d, (), p; }}",
+        ),
+    ),
     "a large table": lambda: (
         "",
         ".func f() {} .global .b8 g[] = {"
@@ -142,7 +150,9 @@ AWKWARD = {
         REGISTERS
         + ".shared .b32 s; again:"
         + each(50_000, "mov.b32 %r{i}, %r{next};")
-        + "mov.u32 %r50000, s; @%p bra again; @%p atom.shared.cas.b32 _, [%r0], %r0, 1;",
+        + "mov.u32 %r50000, s; @%p bra again; @%p atom.shared.cas.b32 _, [%r0], %r0, 1;"
+        + "@%p wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16"
+        + "{%r50000, %r50001}, 0, 0, 0, 1, 1, 0, 0;",
         "",
     ),
 }

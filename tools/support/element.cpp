@@ -6,28 +6,29 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <ptxgen/error.hpp>
 
 namespace ptxgen::tools {
 namespace {
 
-/// Calls `visit` with a value of the host type of an element. False if there is none.
+/// Calls `visit` with a value of the host type of an element. False if it is none of these.
+template <class... Types, class Visit>
+bool with_one_of(char kind, const Element& element, const Visit& visit) {
+  return element.kind == kind &&
+         ((element.bytes == sizeof(Types) && (visit(Types{}), true)) || ...);
+}
+
 template <class Visit>
 bool with_float_type(const Element& element, const Visit& visit) {
-  const auto offer = [&]<class T>(char kind, T value) {
-    return element.kind == kind && element.bytes == sizeof value && (visit(value), true);
-  };
-  return offer('f', f32{}) || offer('f', f64{}) || offer('f', f16{}) || offer('E', bf16{}) ||
-         offer('f', 0.0L);
+  return with_one_of<f16, f32, f64, long double>('f', element, visit) ||
+         with_one_of<bf16>('E', element, visit);
 }
 
 template <class Visit>
 bool with_real_type(const Element& element, const Visit& visit) {
-  const auto offer = [&]<class T>(char kind, T value) {
-    return element.kind == kind && element.bytes == sizeof value && (visit(value), true);
-  };
-  return with_float_type(element, visit) || offer('i', s8{}) || offer('i', s16{}) ||
-         offer('i', s32{}) || offer('i', s64{}) || offer('u', u8{}) || offer('u', u16{}) ||
-         offer('u', u32{}) || offer('u', u64{}) || offer('b', u8{});
+  return with_float_type(element, visit) || with_one_of<s8, s16, s32, s64>('i', element, visit) ||
+         with_one_of<u8, u16, u32, u64>('u', element, visit) ||
+         with_one_of<u8>('b', element, visit);
 }
 
 // These give what Half's own conversions do, but with no branches, so that their loops vectorise.
@@ -127,9 +128,12 @@ void convert(std::span<const std::byte> from, const Element& given, std::byte* t
     std::copy(from.begin(), from.end(), to);
     return;
   }
+  bool is_done = false;
   with_real_type(given, [&]<class From>(From) {
-    with_float_type(wanted, [&]<class To>(To) { convert_as<From, To>(from, to); });
+    is_done = with_float_type(wanted, [&]<class To>(To) { convert_as<From, To>(from, to); });
   });
+  if (!is_done)
+    throw ArgumentError(fmt::format("{} does not convert to {}", given.name(), wanted.name()));
 }
 
 }  // namespace ptxgen::tools

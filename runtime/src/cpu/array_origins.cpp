@@ -1,5 +1,6 @@
 #include "cpu/array_origins.hpp"
 
+#include <map>
 #include <utility>
 
 #include "cpu/slots.hpp"
@@ -14,24 +15,31 @@ ArrayOrigins::ArrayOrigins(const ir::Module& module, const ir::Function& functio
   for (const ir::Atom& formal : function.parameters) {
     if (formal.is_register()) registers_[key_of(formal)] = {Origin::Kind::Mixed};
   }
-  const auto instructions = function.instructions();
-  // Each round follows a value once more round a loop. Past these, no array is told.
-  int rounds_left = 32;
-  for (bool has_changed = true; std::exchange(has_changed, false);) {
-    if (rounds_left-- == 0) {
-      registers_.clear();
-      return;
+  std::multimap<u64, const ir::Instruction*> readers;
+  std::vector<u64> changed;
+  const auto evaluate = [&](const ir::Instruction& instruction) {
+    const Origin result = result_of(instruction);
+    for (const ir::Atom& atom : instruction.operands[0].atoms()) {
+      if (!atom.is_register()) continue;
+      Origin& known = registers_[key_of(atom)];
+      const Origin joined = either(known, result);
+      if (std::exchange(known, joined) != joined) changed.push_back(key_of(atom));
     }
-    for (const ir::Instruction& instruction : instructions) {
-      if (instruction.operands.empty() || !instruction.form->operands[0].is_written()) continue;
-      const Origin result = result_of(instruction);
-      for (const ir::Atom& atom : instruction.operands[0].atoms()) {
-        if (!atom.is_register()) continue;
-        Origin& known = registers_[key_of(atom)];
-        const Origin joined = either(known, result);
-        has_changed |= std::exchange(known, joined) != joined;
+  };
+  for (const ir::Instruction& instruction : function.instructions()) {
+    if (instruction.operands.empty() || !instruction.form->operands[0].is_written()) continue;
+    evaluate(instruction);
+    for (const ir::Operand& source : std::span(instruction.operands).subspan(1)) {
+      for (const ir::Atom& atom : source.atoms()) {
+        if (atom.is_register()) readers.emplace(key_of(atom), &instruction);
       }
     }
+  }
+  // A register changes at most twice.
+  while (!changed.empty()) {
+    const auto [first, last] = readers.equal_range(changed.back());
+    changed.pop_back();
+    for (auto reader = first; reader != last; ++reader) evaluate(*reader->second);
   }
 }
 

@@ -1,7 +1,11 @@
 #include "cpu/call_graph.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <ptxgen/runtime/errors.hpp>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "isa/table.hpp"
 
@@ -14,9 +18,12 @@ bool is_call(const ir::Instruction& instruction) { return instruction.op() == is
 
 Functions functions_with_taken_addresses(const ir::Module& module) {
   Functions taken;
+  std::unordered_set<const ir::Function*> seen;
   const auto consider = [&](const ir::Atom& atom) {
     const ir::Function* function = module.function(atom);
-    if (function != nullptr && !function->is_entry && function->has_body) taken.push_back(function);
+    if (function != nullptr && !function->is_entry && function->has_body &&
+        seen.insert(function).second)
+      taken.push_back(function);
   };
   const auto search = [&](const ir::Variable& variable) {
     std::for_each(variable.initializer.begin(), variable.initializer.end(), consider);
@@ -37,7 +44,7 @@ Functions functions_with_taken_addresses(const ir::Module& module) {
 /// stands between each indirect call and all that it may reach.
 class CallGraph {
  public:
-  explicit CallGraph(const ir::Module& module) : module_(module) {}
+  CallGraph(const ir::Module& module, const Functions& taken) : module_(module), taken_(taken) {}
 
   std::vector<Callee> callees_of(const ir::Function& entry) && {
     enter(&entry);
@@ -76,7 +83,7 @@ class CallGraph {
   };
 
   Functions called_by(const ir::Function* caller) const {
-    if (caller == nullptr) return functions_with_taken_addresses(module_);
+    if (caller == nullptr) return taken_;
     Functions callees;
     for (const ir::Instruction& instruction : caller->instructions()) {
       if (!is_call(instruction)) continue;
@@ -103,6 +110,7 @@ class CallGraph {
   }
 
   const ir::Module& module_;
+  const Functions& taken_;
   std::unordered_map<const ir::Function*, Node> nodes_;
   std::vector<Node*> path_;
   std::vector<Node*> open_;
@@ -111,8 +119,25 @@ class CallGraph {
 
 }  // namespace
 
-std::vector<Callee> callees_of(const ir::Module& module, const ir::Function& entry) {
-  return CallGraph(module).callees_of(entry);
+std::vector<Reach> reach_of_entries(const Module& module) {
+  constexpr u64 kMaxStatements = 4'000'000;
+  const Functions taken = functions_with_taken_addresses(module.ir());
+  std::vector<Reach> all;
+  u64 statements = 0;
+  for (const ir::Item& item : module.ir().items) {
+    const auto* entry = std::get_if<ir::Function>(&item);
+    if (entry == nullptr || !entry->is_entry || !entry->has_body) continue;
+    all.push_back({entry, CallGraph(module.ir(), taken).callees_of(*entry)});
+    statements += entry->body.size();
+    for (const Callee& callee : all.back().callees)
+      statements += 1 + callee.function->body.size() + callee.function->variables.size();
+    if (statements <= kMaxStatements) continue;
+    throw Unsupported(fmt::format(
+        "{}:{}: this is over the interpreter's limit of {} statements, in which a function counts "
+        "for each entry that may call it",
+        module.name(), entry->origin.line, kMaxStatements));
+  }
+  return all;
 }
 
 }  // namespace ptxgen::cpu

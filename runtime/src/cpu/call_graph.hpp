@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ptxgen/module.hpp>
 #include <vector>
 
 #include "ir/ir.hpp"
@@ -14,6 +15,13 @@ struct Callee {
 /// The functions that an entry may come to call, each before those that call it as far as
 /// recursion allows. An indirect call may reach any whose address the module takes, since a
 /// pointer can come from another kernel.
-std::vector<Callee> callees_of(const ir::Module& module, const ir::Function& entry);
+struct Reach {
+  const ir::Function* entry = nullptr;
+  std::vector<Callee> callees;
+};
+
+/// Each entry is decoded with a copy of all that it reaches, which can be far more than the text.
+/// Throws Unsupported if it is too much.
+std::vector<Reach> reach_of_entries(const Module& module);
 
 }  // namespace ptxgen::cpu

@@ -6,7 +6,6 @@
 #include <cstring>
 #include <ptxgen/runtime/errors.hpp>
 
-#include "cpu/call_graph.hpp"
 #include "cpu/decoder.hpp"
 #include "cpu/host.hpp"
 #include "cpu/launch.hpp"
@@ -76,29 +75,10 @@ struct Machine {
   Workers workers;
 };
 
-/// Each entry is decoded with a copy of all that it calls, which can be far more than the text.
-const Module& decodable(const Module& module) {
-  constexpr u64 kMaxStatements = 4'000'000;
-  u64 statements = 0;
-  for (const ir::Item& item : module.ir().items) {
-    const auto* entry = std::get_if<ir::Function>(&item);
-    if (entry == nullptr || !entry->is_entry) continue;
-    statements += entry->body.size();
-    for (const Callee& callee : callees_of(module.ir(), *entry))
-      statements += 1 + callee.function->body.size() + callee.function->variables.size();
-    if (statements <= kMaxStatements) continue;
-    throw Unsupported(fmt::format(
-        "{}:{}: this is over the interpreter's limit of {} statements, in which a function counts "
-        "for each entry that may call it",
-        module.name(), entry->origin.line, kMaxStatements));
-  }
-  return module;
-}
-
 class CpuExecutable final : public backend::Executable {
  public:
   CpuExecutable(const Module& module, std::shared_ptr<Machine> machine)
-      : module_(decodable(module)),
+      : module_(module),
         machine_(std::move(machine)),
         data_(module, machine_->heap),
         entries_(decode(module_, data_, machine_->simd)) {}

@@ -5,8 +5,8 @@
 #include <ptxgen/runtime/errors.hpp>
 #include <unordered_set>
 
-#include "cpu/guesses.hpp"
 #include "cpu/invariants.hpp"
+#include "cpu/roles.hpp"
 #include "cpu/shortcuts/shortcut.hpp"
 #include "cpu/steps/steps.hpp"
 #include "cpu/symbols.hpp"
@@ -34,29 +34,6 @@ Routine::Builtin builtin_for(const ir::Function& function) {
              : Routine::Builtin::None;
 }
 
-/// The keys of the registers that a `wgmma` adds to, and of those that they are moved to.
-std::unordered_set<u64> find_accumulators(const ir::Function& function) {
-  const auto instructions = function.instructions();
-  std::unordered_set<u64> keys;
-  const auto is_known = [&](const Atom& atom) {
-    return atom.is_register() && keys.contains(key_of(atom));
-  };
-  std::size_t known = 0;
-  do {
-    known = keys.size();
-    for (const ir::Instruction& instruction : instructions) {
-      if (instruction.op() != Op::Wgmma && (instruction.op() != Op::Mov || keys.empty())) continue;
-      const std::span<const Atom> sources = instruction.operands[1].atoms();
-      if (instruction.op() == Op::Mov && std::none_of(sources.begin(), sources.end(), is_known))
-        continue;
-      for (const Atom& atom : instruction.operands[0].atoms()) {
-        if (atom.is_register()) keys.insert(key_of(atom));
-      }
-    }
-  } while (known != keys.size());
-  return keys;
-}
-
 bool is_strong(const ir::Instruction& instruction) {
   return (instruction.op() == Op::Ld || instruction.op() == Op::St) &&
          instruction.modifiers.pick(
@@ -65,12 +42,12 @@ bool is_strong(const ir::Instruction& instruction) {
 
 class Decoder {
  public:
-  Decoder(const Module& module, const ir::Function& entry, const ModuleData& data, const Simd& simd)
-      : module_(module), simd_(simd), slots_(code_) {
+  Decoder(const Module& module, const Reach& reach, const ModuleData& data, const Simd& simd)
+      : module_(module), simd_(simd), slots_(code_), callees_(reach.callees) {
+    const ir::Function& entry = *reach.entry;
     code_.entry = &entry;
     // The validator has usually said this and more, but nothing below is safe without it.
     check(entry);
-    callees_ = callees_of(module.ir(), entry);
     for (const Callee& callee : callees_) check(*callee.function);
     symbols_.emplace(module.ir(), data, entry, callees_, code_, slots_);
   }
@@ -375,7 +352,7 @@ class Decoder {
   const Simd& simd_;
   Code code_;
   Slots slots_;
-  std::vector<Callee> callees_;
+  const std::vector<Callee>& callees_;
   std::optional<Symbols> symbols_;
   bool needs_spare_stack_ = false;
 
@@ -392,11 +369,8 @@ std::vector<Code> decode(const Module& module, const ModuleData& data, const Sim
   if (module.ir().address_size != 64)
     throw Unsupported(fmt::format("{}: the interpreter needs .address_size 64", module.name()));
   std::vector<Code> entries;
-  for (const ir::Item& item : module.ir().items) {
-    const auto* function = std::get_if<ir::Function>(&item);
-    if (function != nullptr && function->is_entry && function->has_body)
-      entries.push_back(Decoder(module, *function, data, simd).decode());
-  }
+  for (const Reach& reach : reach_of_entries(module))
+    entries.push_back(Decoder(module, reach, data, simd).decode());
   return entries;
 }
 

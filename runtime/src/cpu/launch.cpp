@@ -18,19 +18,19 @@ namespace {
 constexpr u64 kMaxResidentBlocks = u64{132} * 32;
 constexpr u64 kMaxResidentThreads = u64{132} * 2048;
 
-/// The registers and local memory of one cluster. The registers of all that are resident are held
-/// to the same.
+/// The registers and local memory of one cluster. All that are resident are held to the same, but
+/// for their stacks, which are seldom touched.
 constexpr u64 kMaxStateBytes = u64{2} << 30;
 
-u64 register_bytes_of(const Job& job) {
+u64 state_bytes_of(const Job& job, u64 stack_bytes) {
   const u32 width = job.launch.inspection.sanitize ? kWarpLanes : kLanes;
-  return job.code.register_bytes * ceil_div(job.block_threads(), width) * job.cluster_blocks();
+  return (job.code.register_bytes * ceil_div(job.block_threads(), width) +
+          (job.code.frame_bytes + stack_bytes) * job.block_threads()) *
+         job.cluster_blocks();
 }
 
 void require_room(const Job& job) {
-  const u64 local_bytes = job.code.frame_bytes + job.code.stack_bytes;
-  const u64 bytes =
-      register_bytes_of(job) + local_bytes * job.block_threads() * job.cluster_blocks();
+  const u64 bytes = state_bytes_of(job, job.code.stack_bytes);
   if (bytes <= kMaxStateBytes) return;
   throw Unsupported(fmt::format(
       "{}: its threads need {} bytes of registers and local memory at once, which is over the "
@@ -41,7 +41,7 @@ void require_room(const Job& job) {
 u64 most_resident_clusters(const Job& job) {
   const u64 blocks = std::min(kMaxResidentBlocks, kMaxResidentThreads / job.block_threads());
   return std::min(blocks / job.cluster_blocks(),
-                  kMaxStateBytes / std::max<u64>(register_bytes_of(job), 1));
+                  kMaxStateBytes / std::max<u64>(state_bytes_of(job, 0), 1));
 }
 
 /// Gives the thread IEEE's default arithmetic, whatever the program around us has set.

@@ -32,6 +32,8 @@ bool is_plain_fma(const Step& step);
 bool has_same_base(const Address& a, const Address& b);
 
 // The kinds of shortcut. None of the steps that these are given has a guard.
+Match match_arithmetic(std::span<const Step> steps);
+Match match_shuffle(std::span<const Step> steps);
 Match match_dot_product(std::span<const Step> steps);
 Match match_outer_product(std::span<const Step> steps);
 Match match_tile_of_sums(std::span<const Step> steps);

@@ -1,102 +1,11 @@
-// The search for shortcuts, and the two simplest.
-#include "cpu/group.hpp"
+// The search for shortcuts.
 #include "cpu/shortcuts/shortcut.hpp"
-#include "isa/exchanges.hpp"
 
 namespace ptxgen::cpu {
 namespace {
 
 /// Keeps the search linear.
 constexpr std::size_t kLongestRun = 256;
-
-/// Vector kernels, one after another, with no dispatch between them.
-class Arithmetic final : public Shortcut {
- public:
-  static Match match(std::span<const Step> steps) {
-    auto run = std::make_shared<Arithmetic>();
-    std::size_t count = 0;
-    for (; count < steps.size(); ++count) {
-      const Step& step = steps[count];
-      if (step.is_hoisted) continue;
-      if (step.kernel == nullptr) break;
-      Item& item = run->items_.emplace_back(Item{step.kernel, step.out[0].offset, {}});
-      for (std::size_t i = 0; i < step.in.size(); ++i)
-        item.in[i] = {step.in[i].offset, step.in[i].uniform ? 0 : ~u32{0}};
-    }
-    return count != 0 ? Match{run, count} : Match{};
-  }
-
-  bool take(Group& group) const override {
-    std::byte* const file = group.registers();
-    const std::size_t width = group.width();
-    for (const auto& [kernel, out, in] : items_) {
-      const Row sources[] = {in[0].row(file), in[1].row(file), in[2].row(file)};
-      kernel(file + out, sources, width);
-    }
-    return true;
-  }
-
- private:
-  struct Source {
-    u32 offset;
-    u32 index_mask;
-
-    Row row(const std::byte* file) const { return {file + offset, index_mask}; }
-  };
-  struct Item {
-    LaneKernel kernel;
-    u32 out;
-    std::array<Source, 3> in;
-  };
-
-  std::vector<Item> items_;
-};
-
-/// A shuffle of whole warps by a constant, whose pattern is worked out once.
-class Shuffle final : public Shortcut {
- public:
-  static Match match(std::span<const Step> steps) {
-    const Step& step = steps.front();
-    if (step.operation.op != isa::Op::Shfl || !step.members || step.in[0].uniform) return {};
-    const std::vector<ir::Operand>& operands = step.instruction->operands;
-    for (const ir::Operand& operand : std::span(operands).subspan(2)) {
-      if (operand.atom.kind != ir::Atom::Kind::Integer) return {};
-    }
-    if (static_cast<u32>(operands[4].atom.value) != ~u32{0}) return {};
-
-    auto shuffle = std::make_shared<Shuffle>();
-    shuffle->from_ = step.in[0];
-    shuffle->to_ = step.out;
-    for (u32 lane = 0; lane < kWarpLanes; ++lane) {
-      const auto [source, is_in_range] = isa::shuffle_source(
-          step.operation.variant, lane, operands[2].atom.value, operands[3].atom.value);
-      shuffle->sources_[lane] = static_cast<u8>(source);
-      shuffle->in_range_ |= LaneMask::of_each_warp(u32{is_in_range} << lane);
-    }
-    return {shuffle, 1};
-  }
-
-  bool take(Group& group) const override {
-    if (!group.is_whole()) return false;
-    const std::size_t width = group.width();
-    PerLane<u32> offers;
-    std::memcpy(offers.data(), group.words(from_), sizeof offers);
-    u32* const results = group.words(to_[0]);
-    for (std::size_t lane = 0; lane < kWarpLanes; ++lane) {
-      const std::size_t source = sources_[lane];
-      for (std::size_t first = 0; first < width; first += kWarpLanes)
-        results[first + lane] = offers[first + source];
-    }
-    if (to_.size() > 1) group.set_predicate(to_[1], group.live(), in_range_);
-    return true;
-  }
-
- private:
-  Slot from_;
-  std::vector<Slot> to_;
-  std::array<u8, kWarpLanes> sources_{};
-  LaneMask in_range_;
-};
 
 /// For each step, how many from it on can be in one run. A run that went through the head of a
 /// loop would serve only the first turn.
@@ -115,7 +24,7 @@ std::vector<u32> room_for_runs(std::span<const Step> steps) {
 
 Match match_any(std::span<const Step> steps) {
   for (const auto matcher : {match_dot_product, match_tile_of_sums, match_outer_product,
-                             Shuffle::match, Arithmetic::match}) {
+                             match_shuffle, match_arithmetic}) {
     if (Match match = matcher(steps); match.shortcut) return match;
   }
   return {};
@@ -131,7 +40,7 @@ void attach_between_loads(std::span<Step> steps) {
   for (auto load = steps.begin(); load != steps.end();) {
     const auto first = std::find_if_not(load, steps.end(), is_plain_load);
     load = std::find_if(first, steps.end(), is_plain_load);
-    if (first != steps.begin() && first != load) attach(*first, Arithmetic::match({first, load}));
+    if (first != steps.begin() && first != load) attach(*first, match_arithmetic({first, load}));
   }
 }
 
