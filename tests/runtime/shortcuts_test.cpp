@@ -1,5 +1,6 @@
-// The interpreter's shortcuts against its plain steps, which are all that it takes under a profile.
+// The interpreter's shortcuts against its plain steps, which are all that the scalar level has.
 #include "properties/chance.hpp"
+#include "runtime/levels.hpp"
 #include "testing/snippet.hpp"
 
 namespace ptxgen::test {
@@ -11,7 +12,7 @@ constexpr u32 kRegisters = 24;
 /// thread's registers. Factors are few bits long, so that sums are exact in any order.
 std::string around(const std::string& middle, std::string_view values) {
   std::string body = fmt::format(
-      R"(.reg .b32 %f<{}>; .reg .b32 %x<4>, %own, %row, %column;
+      R"(.reg .b32 %f<{}>; .reg .b32 %x<4>, %own, %row, %column, %quad, %part;
 mov.u32 %r0, %t;
 fill: mad.lo.u32 %r1, %r0, 37, %b; and.b32 %r1, %r1, 7; cvt.rn.f32.u32 %r1, %r1;
 mad.lo.u32 %r2, %r0, 4, %cells; setp.lt.u32 %p, %r0, 256; @%p st.shared.b32 [%r2], %r1;
@@ -19,6 +20,8 @@ mov.u32 %r3, %ntid.x; add.u32 %r0, %r0, %r3; @%p bra fill;
 bar.sync 0;
 and.b32 %x0, %t, 15; mad.lo.u32 %column, %x0, 4, %cells;
 shr.u32 %x1, %t, 4; mad.lo.u32 %row, %x1, 16, %cells;
+and.b32 %x3, %t, 28; mad.lo.u32 %quad, %x3, 24, %cells;
+and.b32 %r1, %t, 3; mad.lo.u32 %part, %r1, 80, %cells;
 and.b32 %x2, %t, 31; mad.lo.u32 %own, %x2, 16, %cells;
 )",
       kRegisters);
@@ -34,14 +37,16 @@ and.b32 %x2, %t, 31; mad.lo.u32 %own, %x2, 16, %cells;
 
 constexpr std::string_view kFloats = "cvt.rn.f32.u32 %f{}, %r1;";
 
-void check_against_steps(const std::string& body, u32 threads) {
+void check_every_level(const std::string& body, u32 threads) {
   CAPTURE(body, threads);
-  const Device cpu = Device::open("cpu", {.threads = 1, .checks = Checks::None});
-  Snippet snippet{.body = body, .threads = threads, .blocks = 3};
-  const std::vector<u32> quick = snippet.run(cpu);
-  snippet.inspection.profile = std::make_shared<Profile>();
-  CHECK(snippet.run(cpu) == quick);
-  CHECK(std::count(quick.begin(), quick.end(), quick.front()) < std::ssize(quick));
+  const DeviceOptions options{.threads = 1, .checks = Checks::None};
+  const Snippet snippet{.body = body, .threads = threads, .blocks = 3};
+  const std::vector<u32> wanted = snippet.run(device_at(cpu::simd_levels().back(), options));
+  CHECK(std::count(wanted.begin(), wanted.end(), wanted.front()) < std::ssize(wanted));
+  for (const cpu::Simd& simd : cpu::simd_levels()) {
+    CAPTURE(std::string(simd.name));
+    CHECK(snippet.run(device_at(simd, options)) == wanted);
+  }
 }
 
 TEST_CASE("runs of loads, fma and shuffles give what their steps give", "[shortcuts]") {
@@ -68,7 +73,7 @@ TEST_CASE("runs of loads, fma and shuffles give what their steps give", "[shortc
   };
   const auto vector_load = [&](u32 among) {
     const u32 first = chance.below(among - 3);
-    const char* from = chance.among({"%row", "%own", "cells"});
+    const char* from = chance.among({"%row", "%own", "%quad", "%part", "cells"});
     return chance.one_in(2)
                ? fmt::format("ld.shared.v2.f32 {{%f{}, %f{}}}, [{}+8];\n", first, first + 1, from)
                : fmt::format("ld.shared.v4.f32 {{%f{}, %f{}, %f{}, %f{}}}, [{}];\n", first,
@@ -115,7 +120,7 @@ TEST_CASE("runs of loads, fma and shuffles give what their steps give", "[shortc
                           : shuffle();
     if (diverges) middle += fmt::format("past{}:\n", part);
   }
-  check_against_steps(around(middle, kFloats), threads);
+  check_every_level(around(middle, kFloats), threads);
 }
 
 TEST_CASE("runs of mma give what their steps give", "[shortcuts]") {
@@ -138,7 +143,7 @@ TEST_CASE("runs of mma give what their steps give", "[shortcuts]") {
   }
   const std::string pairs = "cvt.rn.f32.u32 %r2, %r1; sub.f32 %r3, 0f3f800000, %r2; cvt.rn." +
                             type + "x2.f32 %f{}, %r2, %r3;";
-  check_against_steps(around(middle, pairs), chance.among({32U, 128U, 160U}));
+  check_every_level(around(middle, pairs), chance.among({32U, 128U, 160U}));
 }
 
 TEST_CASE("a load in the middle of a run still faults at its own line", "[shortcuts]") {

@@ -1,11 +1,11 @@
 // Every vector kernel, at every level that this processor has, against the scalar semantics.
 #include "cpu/simd/simd.hpp"
 
-#include <cstdlib>
 #include <cstring>
 #include <ptxgen/runtime.hpp>
 #include <random>
 
+#include "runtime/levels.hpp"
 #include "testing/catch.hpp"
 #include "testing/sample_probes.hpp"
 #include "testing/sample_values.hpp"
@@ -100,12 +100,7 @@ TEST_CASE("vector kernels agree with the scalar semantics", "[simd]") {
 /// Each probe's records after it has run at a level.
 std::vector<std::vector<u8>> run_at(const cpu::Simd& simd, const Module& module,
                                     const std::vector<std::vector<u8>>& inputs) {
-  const char* level = std::getenv("PTXGEN_SIMD");
-  const std::string previous = level != nullptr ? level : "";
-  setenv("PTXGEN_SIMD", std::string(simd.name).c_str(), 1);
-  const Device device = Device::open("cpu", {.threads = 1, .target = module.target()});
-  setenv("PTXGEN_SIMD", previous.c_str(), 1);
-
+  const Device device = device_at(simd, {.threads = 1, .target = module.target()});
   const Program program = device.load(module);
   std::vector<std::vector<u8>> results;
   for (const Entry& entry : module.entries()) {

@@ -118,19 +118,47 @@ HWY_INLINE hn::Vec<D> load_blocks(D tag, const std::byte* host, const u32* offse
   }
 }
 
+/// How one vector's addresses lie, where that saves loads. A matrix fragment has a row for each
+/// quad of lanes, and the same columns in every quad.
+enum class Arrangement : std::uint8_t { Near, OneInEachQuad, SameInEveryQuad, Any };
+
+template <std::size_t Count>
+HWY_INLINE Arrangement arrangement_of(const u32* offsets, bool is_near) {
+  if (is_near) return Arrangement::Near;
+  if constexpr (Count == 4) {
+    const Tag<u32> tag;
+    const Words all = hn::Load(tag, offsets);
+    if (hn::AllTrue(tag, hn::Eq(all, hn::Broadcast<0>(all)))) return Arrangement::OneInEachQuad;
+    if (hn::AllTrue(tag, hn::Eq(all, hn::LoadDup128(tag, offsets))))
+      return Arrangement::SameInEveryQuad;
+  }
+  return Arrangement::Any;
+}
+
 /// Loads `Count` words for each lane of one vector, and gives the jth of them to `put(j, words)`.
 template <std::size_t Count, class Put>
-HWY_INLINE void gather_vector(const std::byte* host, const u32* offsets, bool is_near,
+HWY_INLINE void gather_vector(const std::byte* host, const u32* offsets, Arrangement arrangement,
                               const Put& put) {
   const Tag<u32> tag;
-  if (is_near) {
+  if (arrangement == Arrangement::Near) {
     const Words all = hn::LoadU(tag, reinterpret_cast<const u32*>(host + offsets[0]));
     const Words places = hn::ShiftRight<2>(hn::Sub(hn::Load(tag, offsets), splat(offsets[0])));
     for (u32 j = 0; j < Count; ++j)
       put(j, hn::TableLookupLanes(all, hn::IndicesFromVec(tag, hn::Add(places, splat(j)))));
   } else if constexpr (Count == 4) {
+    if (arrangement == Arrangement::OneInEachQuad) {
+      const Words quads = load_blocks(tag, host, offsets);
+      put(0, hn::Broadcast<0>(quads));
+      put(1, hn::Broadcast<1>(quads));
+      put(2, hn::Broadcast<2>(quads));
+      return put(3, hn::Broadcast<3>(quads));
+    }
     Words v[4];
-    for (std::size_t j = 0; j < 4; ++j) v[j] = load_blocks(tag, host, offsets + j);
+    for (std::size_t j = 0; j < 4; ++j) {
+      v[j] = arrangement == Arrangement::SameInEveryQuad
+                 ? hn::LoadDup128(tag, reinterpret_cast<const u32*>(host + offsets[j]))
+                 : load_blocks(tag, host, offsets + j);
+    }
     transpose_words(tag, v[0], v[1], v[2], v[3]);
     for (u32 j = 0; j < 4; ++j) put(j, v[j]);
   } else {
@@ -152,9 +180,10 @@ void gather(u32* const* rows, const Spread& spread) {
   const std::size_t lanes = spread.lanes;
   const bool is_near = spread.is_near;
   for (std::size_t i = 0; i < lanes; i += hn::Lanes(Tag<u32>())) {
-    gather_vector<Count>(host, &spread.offsets[i], is_near, [&](u32 j, Words words) HWY_ATTR {
-      hn::Store(words, Tag<u32>(), to[j] + i);
-    });
+    const u32* offsets = &spread.offsets[i];
+    gather_vector<Count>(host, offsets, arrangement_of<Count>(offsets, is_near),
+                         [&](u32 j, Words words)
+                             HWY_ATTR { hn::Store(words, Tag<u32>(), to[j] + i); });
   }
 }
 

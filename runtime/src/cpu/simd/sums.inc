@@ -62,9 +62,10 @@ void load_factors(Factors& factors, std::span<const TileOfSums::Copy> loads, con
     // A copy, which the compiler knows that no store changes.
     alignas(64) std::array<u32, hn::MaxLanes(Tag<u32>())> offsets;
     hn::Store(hn::Load(Tag<u32>(), &spread.offsets[first + i]), Tag<u32>(), offsets.data());
+    const Arrangement arrangement = arrangement_of<Count>(offsets.data(), is_near);
     for (const TileOfSums::Copy load : loads) {
       f32* const to = factors.row(load.factor) + i;
-      gather_vector<Count>(host + load.place, offsets.data(), is_near,
+      gather_vector<Count>(host + load.place, offsets.data(), arrangement,
                            [to](std::size_t j, Words words) HWY_ATTR {
                              hn::Store(as<f32>(words), Tag<f32>(), to + j * kWarpLanes);
                            });
