@@ -1,30 +1,39 @@
 #include "ordering/shadow.hpp"
 
 namespace ptxgen::validator {
-namespace {
 
 using Kind = Access::Kind;
 
-/// Sorts a read's lanes into groups of one offset, which need only one look at each cell. Returns
-/// the first lane of each group. Two groups may have the same offset.
-u32 group_by_offset(const Access& access, PerLane<u32>& groups) {
+const Shadow::Grouping& Shadow::group_by_offset(const Access& access) {
+  const u32 lanes = access.lanes.mask;
+  const u32 first = access.offsets[lowest_lane(lanes)];
+  for (const Grouping& known : groupings_) {
+    if (known.lanes != kAllLanes || lanes != kAllLanes) continue;
+    u32 differences = 0;
+    for (u32 lane = 0; lane < kWarpLanes; ++lane)
+      differences |= known.distances[lane] ^ (access.offsets[lane] - first);
+    if (differences == 0) return known;
+  }
+
+  Grouping& fresh = groupings_[groupings_made_++ % groupings_.size()];
   std::array<u8, 64> latest_leaders;
-  latest_leaders.fill(static_cast<u8>(lowest_lane(access.lanes.mask)));
+  latest_leaders.fill(static_cast<u8>(lowest_lane(lanes)));
   const int shift = std::countr_zero(access.bytes);
   u32 leaders = 0;
-  for (const u32 lane : EachLane{access.lanes.mask}) {
+  for (const u32 lane : EachLane{lanes}) {
     u8& leader = latest_leaders[(access.offsets[lane] >> shift) % latest_leaders.size()];
     if (leaders == 0 || access.offsets[leader] != access.offsets[lane]) {
       leader = static_cast<u8>(lane);
       leaders |= 1U << lane;
-      groups[lane] = 0;
+      fresh.groups[lane] = 0;
     }
-    groups[leader] |= 1U << lane;
+    fresh.groups[leader] |= 1U << lane;
+    fresh.distances[lane] = access.offsets[lane] - first;
   }
-  return leaders;
+  fresh.lanes = lanes;
+  fresh.leaders = leaders;
+  return fresh;
 }
-
-}  // namespace
 
 /// One access on its way through the cells that it touches.
 class Shadow::Visit {
@@ -42,17 +51,22 @@ class Shadow::Visit {
               access.kind,
               access.deed.is_per_lane} {}
 
-  /// Several lanes at once, only if they read.
-  void touch(Page& page, u32 lanes, u32 offset) {
-    const u32 index = offset % kPageBytes >> page.cell_shift;
-    Cell& cell = page.cells[index];
-    if (access_.kind == Kind::Read && cell.is_written && !cell.has_atomic_writes &&
-        !access_.needs_proxy_fence && is_surely_over(cell.write)) {
-      mark_.lanes = lanes;
-      return remember(page, cell, index);
+  /// The cells of one page from `offset` to `end`. Several lanes at once, only if they read.
+  void touch(Page& page, u32 lanes, u32 offset, u32 end) {
+    const u32 cell_bytes = 1U << page.cell_shift;
+    const bool is_plain_read = access_.kind == Kind::Read && !access_.needs_proxy_fence;
+    Visits* const own = is_plain_read ? own_visits(page) : nullptr;
+    for (u32 index = offset % kPageBytes >> page.cell_shift; offset < end;
+         ++index, offset += cell_bytes) {
+      Cell& cell = page.cells[index];
+      if (is_plain_read && cell.is_written && !cell.has_atomic_writes &&
+          is_surely_over(cell.write)) {
+        remember(own[index], cell, lanes);
+        continue;
+      }
+      offset_ = offset;
+      for (const u32 lane : EachLane{lanes}) touch_alone(page, cell, index, lane);
     }
-    offset_ = offset;
-    for (const u32 lane : EachLane{lanes}) touch_alone(page, cell, index, lane);
   }
 
   Verdict verdict;
@@ -81,20 +95,24 @@ class Shadow::Visit {
 
   void touch_alone(Page& page, Cell& cell, u32 index, u32 lane) {
     thread_ = access_.lanes.thread(lane);
-    mark_.lanes = 1U << lane;
-    if (access_.kind != Kind::Write) return visit(page, cell, index);
+    const u32 lanes = 1U << lane;
+    if (access_.kind != Kind::Write) return visit(page, cell, index, lanes);
     // A store that changes nothing is harmless in any order, but later stores must follow it.
     if (has_lane(access_.unchanged, lane) && cell.write.lanes != 0 && !cell.has_atomic_writes &&
         order_.is_asynchronous(cell.write.first) == order_.is_asynchronous(mark_.first))
-      return remember(page, cell, index);
+      return remember(own_visits(page)[index], cell, lanes);
     check(cell.write);
     for_each_visit(page, cell, index, [&](const Mark& mark) { check(mark); });
-    cell = {mark_, true};
+    cell.write = mark_;
+    cell.write.lanes = lanes;
+    cell.is_written = true;
+    cell.has_atomic_writes = false;
+    cell.visitors = 0;
   }
 
-  void visit(Page& page, Cell& cell, u32 index) {
+  void visit(Page& page, Cell& cell, u32 index, u32 lanes) {
     const Kind kind = access_.kind;
-    if (!cell.is_written && kind != Kind::AtomicWrite) verdict.unwritten |= mark_.lanes;
+    if (!cell.is_written && kind != Kind::AtomicWrite) verdict.unwritten |= lanes;
     if (unordered_lanes(cell.write) != 0 && !is_vouched_for(page, cell, index)) check(cell.write);
     if (access_.needs_proxy_fence) check_fence(cell.write);
     if (writes(kind) || (kind == Kind::Read && cell.has_atomic_writes)) {
@@ -105,7 +123,7 @@ class Shadow::Visit {
       });
     }
     if (writes(kind)) cell.is_written = cell.has_atomic_writes = true;
-    remember(page, cell, index);
+    remember(own_visits(page)[index], cell, lanes);
   }
 
   template <class Each>
@@ -155,11 +173,13 @@ class Shadow::Visit {
                         offset_};
   }
 
-  void remember(Page& page, Cell& cell, u32 index) const {
-    if (page.visits.size() <= visitor_) page.visits.resize(visitor_ + 1);
-    std::vector<Visits>& list = page.visits[visitor_];
-    if (list.empty()) list.resize(page.cells.size());
-    Visits& visits = list[index];
+  /// By cell.
+  Visits* own_visits(Page& page) const {
+    if (page.visits.size() <= visitor_ || page.visits[visitor_].empty()) page.admit(visitor_);
+    return page.visits[visitor_].data();
+  }
+
+  void remember(Visits& visits, Cell& cell, u32 lanes) const {
     Mark& latest = visits[0];
     const u64 bit = u64{1} << visitor_;
     if ((cell.visitors & bit) == 0) {
@@ -167,12 +187,13 @@ class Shadow::Visit {
       visits[1].lanes = 0;
     } else if (latest.time == mark_.time && latest.site == mark_.site &&
                latest.first == mark_.first && latest.kind == mark_.kind) {
-      latest.lanes |= mark_.lanes;
+      latest.lanes |= lanes;
       return;
-    } else if (latest.lanes != mark_.lanes || latest.kind != mark_.kind) {
+    } else if (latest.lanes != lanes || latest.kind != mark_.kind) {
       visits[1] = latest;
     }
     latest = mark_;
+    latest.lanes = lanes;
   }
 
   const Order& order_;
@@ -180,7 +201,8 @@ class Shadow::Visit {
   u32 visitor_;
   const Times* seen_;
   std::array<Floor, 8> floors_{};
-  Mark mark_;
+  /// Without its lanes, since copying a mark that has just been changed would stall.
+  const Mark mark_;
   u32 thread_ = 0;
   u32 offset_ = 0;
 };
@@ -196,6 +218,11 @@ void Shadow::Page::refine(u32 cell_bytes) {
   cell_shift = shift;
 }
 
+void Shadow::Page::admit(u32 visitor) {
+  if (visits.size() <= visitor) visits.resize(visitor + 1);
+  visits[visitor].resize(cells.size());
+}
+
 u32 Shadow::visitor_for(Agent agent) {
   const auto found = std::find(visitors_.begin(), visitors_.end(), agent);
   const auto index = static_cast<u32>(found - visitors_.begin());
@@ -206,16 +233,16 @@ u32 Shadow::visitor_for(Agent agent) {
 Shadow::Verdict Shadow::touch(const Order& order, const Access& access) {
   if (access.lanes.mask == 0) return {};
   Visit visit(order, access, visitor_for(access.deed.first));
-  const bool is_read = access.kind == Kind::Read;
-  PerLane<u32> groups;
-  for (const u32 lane : EachLane{is_read ? group_by_offset(access, groups) : access.lanes.mask}) {
+  const Grouping* grouping = access.kind == Kind::Read ? &group_by_offset(access) : nullptr;
+  for (const u32 lane : EachLane{grouping != nullptr ? grouping->leaders : access.lanes.mask}) {
     u32 offset = access.offsets[lane];
     const u32 cell_bytes = 1U << std::countr_zero(offset | access.bytes | kWidestCell);
     for (const u32 end = offset + access.bytes; offset < end;) {
       Page& page = pages_[offset / kPageBytes];
       if (page.cells.empty() || cell_bytes < 1U << page.cell_shift) page.refine(cell_bytes);
-      visit.touch(page, is_read ? groups[lane] : 1U << lane, offset);
-      offset += 1U << page.cell_shift;
+      const u32 stop = std::min(end, (offset / kPageBytes + 1) * kPageBytes);
+      visit.touch(page, grouping != nullptr ? grouping->groups[lane] : 1U << lane, offset, stop);
+      offset = stop;
     }
   }
   return visit.verdict;

@@ -97,13 +97,26 @@ class Shadow {
     std::vector<std::vector<Visits>> visits;  ///< by visitor, then by cell
 
     void refine(u32 cell_bytes);
+    void admit(u32 visitor);
+  };
+  /// A read's lanes, in groups of one offset, which need only one look at each cell. Two groups may
+  /// have the same offset.
+  struct Grouping {
+    u32 lanes = 0;
+    u32 leaders = 0;           ///< the first lane of each group
+    PerLane<u32> groups{};     ///< by leader
+    PerLane<u32> distances{};  ///< from the first lane's offset
   };
   class Visit;
 
   u32 visitor_for(Agent agent);
+  const Grouping& group_by_offset(const Access& access);
 
   std::vector<Page> pages_;
   std::vector<Agent> visitors_;
+  /// The latest, since a loop reads in the same few patterns.
+  std::array<Grouping, 2> groupings_;
+  u32 groupings_made_ = 0;
 };
 
 }  // namespace ptxgen::validator

@@ -13,6 +13,7 @@ using validator::Time;
 
 constexpr u32 kPageBytes = 4096;
 constexpr u32 kWidestCell = 16;
+constexpr u32 kCellsAhead = 8;
 
 /// One access to a cell, in 16 bytes.
 struct Mark {
@@ -160,6 +161,8 @@ class GlobalShadow::Visitor::Visit {
       check(page.writes[cell]);
     for (const std::vector<Mark>& list : page.visits) {
       if (list.empty()) break;
+      // A loop reads many rows by turns, which the processor does not foresee.
+      __builtin_prefetch(&list[std::min<std::size_t>(cell + kCellsAhead, list.size() - 1)], 0, 2);
       const Kind other = list[cell].kind();
       if (is_atomic(kind) ? writes(kind) && !is_atomic(other) : is_atomic(other) && writes(other))
         check(list[cell]);

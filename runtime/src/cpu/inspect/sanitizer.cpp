@@ -21,6 +21,16 @@ bool is_aligned_barrier(const Step& step) {
   return step.operation.op == Op::Bar || step.has(Mod::Aligned);
 }
 
+/// A loop over lanes that vectorises for a whole warp.
+template <class Visit>
+void visit_lanes(u32 mask, const Visit& visit) {
+  if (mask == validator::kAllLanes) {
+    for (u32 lane = 0; lane < kWarpLanes; ++lane) visit(lane);
+  } else {
+    for (const u32 lane : EachLane{mask}) visit(lane);
+  }
+}
+
 /// Stores each lane's value, and returns the lanes that found it there already.
 u32 store_early(const Touch& touch, const std::byte* values) {
   u32 unchanged = 0;
@@ -133,8 +143,8 @@ void Sanitizer::check_shared(const Touch& touch, Group& group, Kind kind, Deed d
   const Step& step = touch.step;
   const Lanes lanes = group.share_of(touch.lanes);
   validator::PerLane<u32> offsets;
-  for (const u32 lane : EachLane{lanes.mask})
-    offsets[lane] = touch.block->offset_of(touch.pointers[lane]);
+  visit_lanes(lanes.mask, [&, base = touch.block->shared.host, places = touch.pointers.data()](
+                              u32 lane) { offsets[lane] = static_cast<u32>(places[lane] - base); });
   check_address(touch, group, offsets.data());
 
   u32 unchanged = 0;
@@ -168,6 +178,11 @@ void Sanitizer::check_address(const Touch& touch, const Group& group, const u32*
   if (!address.array) return;
   const auto& [variable, start] = job_.code.arrays[*address.array];
   const Region array{start, variable->bytes()};
+  u32 furthest = 0;
+  visit_lanes(touch.lanes.warp(0), [&, from = static_cast<u32>(start)](u32 lane) {
+    furthest = std::max(furthest, offsets[lane] - from);
+  });
+  if (u64{furthest} + touch.bytes <= array.bytes) return;
   for (const u32 lane : EachLane{touch.lanes.warp(0)}) {
     if (array.holds(offsets[lane], touch.bytes)) continue;
     group.fault(

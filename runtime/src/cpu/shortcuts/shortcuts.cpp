@@ -40,7 +40,7 @@ void attach_between_loads(std::span<Step> steps) {
   for (auto load = steps.begin(); load != steps.end();) {
     const auto first = std::find_if_not(load, steps.end(), is_plain_load);
     load = std::find_if(first, steps.end(), is_plain_load);
-    if (first != steps.begin() && first != load) attach(*first, match_arithmetic({first, load}));
+    if (first != steps.begin() && first != load) attach(*first, match_any({first, load}));
   }
 }
 
