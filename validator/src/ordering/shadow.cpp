@@ -231,7 +231,7 @@ u32 Shadow::visitor_for(Agent agent) {
 }
 
 Shadow::Verdict Shadow::touch(const Order& order, const Access& access) {
-  if (access.lanes.mask == 0) return {};
+  if (access.lanes.mask == 0 || access.bytes == 0) return {};
   Visit visit(order, access, visitor_for(access.deed.first));
   const Grouping* grouping = access.kind == Kind::Read ? &group_by_offset(access) : nullptr;
   for (const u32 lane : EachLane{grouping != nullptr ? grouping->leaders : access.lanes.mask}) {
