@@ -47,7 +47,7 @@ void Scopes::finish(ir::Function& function) {
   while (depth() > 0) close();
   bool is_whole = true;
   for (const Reference& reference : references_) {
-    if (!reference.label) report_undeclared(reference.name);
+    if (!reference.label && !reference.is_retracted) report_undeclared(reference.name);
     is_whole &= reference.label.has_value();
   }
   const auto is_dangling = [&](const ir::Atom& atom) {
@@ -160,7 +160,7 @@ ir::Atom Scopes::refer_to_label(const Token& name) {
 void Scopes::retract_references(const Token& start) {
   for (auto each = references_.rbegin(); each != references_.rend(); ++each) {
     if (std::pair(each->name.line, each->name.column) < std::pair(start.line, start.column)) return;
-    each->label = 0;
+    each->is_retracted = true;
   }
 }
 

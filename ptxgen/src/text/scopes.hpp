@@ -70,6 +70,7 @@ class Scopes {
   struct Reference {
     Token name;
     std::optional<u32> label{};
+    bool is_retracted = false;
   };
 
   static std::optional<Meaning> find_in(const Scope& scope, std::string_view name);
