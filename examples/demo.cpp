@@ -74,7 +74,7 @@ bool run_demo() {
   std::printf("generate  %.2f ms, on first use\n", milliseconds(generated - started));
   std::printf("load      %.2f ms\n", milliseconds(loaded - generated));
 
-  const Stream stream = device.default_stream();
+  const Stream& stream = device.default_stream();
   program.launch(kernels::arguments(spec, call));  // to warm up
   const Event start = stream.record();
   program.launch(kernels::arguments(spec, call));

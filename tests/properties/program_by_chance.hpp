@@ -70,8 +70,8 @@ class Inventor {
     if (!is_float(type)) return wrapped(type, chance_.below(kind < 6 ? 9 : 300) - (kind % 2) * 4);
     if (kind > 3) return cast_to(type, type, (chance_.below(20001) - 10000) / 1e3L);
     return cast_to(type, type,
-                   chance_.among<Number>(
-                       {0, -0.0L, 1, -1, 0.5, 1e-40L, 6e-8L, 65520, INFINITY, -INFINITY, NAN}));
+                   chance_.among<Number>({0, -0.0L, 1, -1, 0.5, 1e-40L, 6e-8L, 65520, HUGE_VALL,
+                                          -HUGE_VALL, std::nanl("")}));
   }
 
   static Expression fixed(Type type, Number value) { return {Op::Constant, type, {}, value}; }

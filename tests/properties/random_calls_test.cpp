@@ -94,9 +94,10 @@ class Scene : public Chance {
     const int rank = static_cast<int>(shape.size());
     const auto some_axis = [&] { return below(rank); };
     std::vector<std::pair<int, int>> swaps;
-    while (rank > 1 && one_in(is_tidy_ ? 4 : 2))
-      swaps.push_back(
-          {some_axis(), some_axis()});  // NOLINT(modernize-use-emplace): the order matters
+    while (rank > 1 && one_in(is_tidy_ ? 4 : 2)) {
+      const int one = some_axis();
+      swaps.emplace_back(one, some_axis());
+    }
     Shape stored = shape;
     for (const auto& [one, other] : swaps)
       std::swap(stored[count_of(one)], stored[count_of(other)]);

@@ -35,7 +35,7 @@ double median(std::vector<double> values) {
 }
 
 double time_calls(const Device& device, double seconds, const std::function<void()>& work) {
-  const Stream stream = device.default_stream();
+  const Stream& stream = device.default_stream();
   const auto time = [&](int calls) {
     const Event start = stream.record();
     for (int i = 0; i < calls; ++i) work();
