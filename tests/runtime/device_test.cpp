@@ -45,6 +45,7 @@ TEST_CASE("devices can be counted, opened and compared", "[device][runtime]") {
   CHECK(device().target().runs_on(device().capability()));
   CHECK_FALSE(device().name().empty());
   CHECK(Device::open("cpu", {.threads = 3, .target = Target{75}}).processors() == 3);
+  CHECK(Device::open("cpu", {.threads = 3, .target = Target::parse("sm_90a")}).processors() == 6);
 
   CHECK_FAILS(NoDevice, "numbered 0 to", Device::open(Device::count()));
   CHECK_FAILS(NoDevice, "no device 'cuda:x'", Device::open("cuda:x"));

@@ -107,12 +107,14 @@ class CpuBackend final : public backend::Backend {
   CpuBackend(const DeviceOptions& options, const Simd& simd)
       : machine_(std::make_shared<Machine>(simd, options)) {
     const Target target = options.target.value_or(Target{80});
+    // A host thread runs a whole cluster, and Hopper's persistent kernels come in pairs of blocks.
+    const int blocks_for_thread = target == Target{90, Target::Reach::Exact} ? 2 : 1;
     info_ = {-1,
              "cpu",
              fmt::format("{} ({} interpreter)", host_name(), simd.name),
              target.capability(),
              target,
-             machine_->threads};
+             blocks_for_thread * machine_->threads};
   }
 
   const Info& info() const override { return info_; }

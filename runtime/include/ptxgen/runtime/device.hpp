@@ -54,6 +54,7 @@ class Device {
   /// The target to generate kernels for.
   Target target() const;
   /// How many blocks' worth of work can proceed at once: multiprocessors, or host threads.
+  /// A CPU opened as sm_90a counts two for each thread, which runs a whole cluster.
   int processors() const;
   MemoryInfo memory() const;
   /// What it was opened with.

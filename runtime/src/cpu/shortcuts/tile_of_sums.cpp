@@ -188,6 +188,8 @@ class Tracer {
 }  // namespace
 
 Match match_tile_of_sums(std::span<const Step> steps) {
+  // A chain that begins after it would be quicker as a dot product.
+  if (steps.front().is_hoisted) return {};
   const auto end = std::find_if_not(steps.begin(), steps.end(), [](const Step& step) {
     return step.is_hoisted || is_plain_load(step) || is_plain_fma(step);
   });

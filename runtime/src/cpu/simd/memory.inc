@@ -120,11 +120,13 @@ HWY_INLINE hn::Vec<D> load_blocks(D tag, const std::byte* host, const u32* offse
 
 /// How one vector's addresses lie, where that saves loads. A matrix fragment has a row for each
 /// quad of lanes, and the same columns in every quad.
-enum class Arrangement : std::uint8_t { Near, OneInEachQuad, SameInEveryQuad, Any };
+enum class Arrangement : std::uint8_t { Near, Same, OneInEachQuad, SameInEveryQuad, Any };
 
 template <std::size_t Count>
-HWY_INLINE Arrangement arrangement_of(const u32* offsets, bool is_near) {
-  if (is_near) return Arrangement::Near;
+HWY_INLINE Arrangement arrangement_of(const Spread& spread, const u32* offsets) {
+  if (spread.pattern == Pattern::Repeated) return Arrangement::Same;
+  if (spread.is_near || (Count == 1 && spread.pattern == Pattern::Consecutive))
+    return Arrangement::Near;
   if constexpr (Count == 4) {
     const Tag<u32> tag;
     const Words all = hn::Load(tag, offsets);
@@ -140,7 +142,10 @@ template <std::size_t Count, class Put>
 HWY_INLINE void gather_vector(const std::byte* host, const u32* offsets, Arrangement arrangement,
                               const Put& put) {
   const Tag<u32> tag;
-  if (arrangement == Arrangement::Near) {
+  if (arrangement == Arrangement::Same) {
+    for (u32 j = 0; j < Count; ++j)
+      put(j, splat(reinterpret_cast<const u32*>(host + offsets[0])[j]));
+  } else if (arrangement == Arrangement::Near) {
     const Words all = hn::LoadU(tag, reinterpret_cast<const u32*>(host + offsets[0]));
     const Words places = hn::ShiftRight<2>(hn::Sub(hn::Load(tag, offsets), splat(offsets[0])));
     for (u32 j = 0; j < Count; ++j)
@@ -178,10 +183,9 @@ void gather(u32* const* rows, const Spread& spread) {
   std::copy_n(rows, Count, to.begin());
   const std::byte* const host = spread.host;
   const std::size_t lanes = spread.lanes;
-  const bool is_near = spread.is_near;
   for (std::size_t i = 0; i < lanes; i += hn::Lanes(Tag<u32>())) {
     const u32* offsets = &spread.offsets[i];
-    gather_vector<Count>(host, offsets, arrangement_of<Count>(offsets, is_near),
+    gather_vector<Count>(host, offsets, arrangement_of<Count>(spread, offsets),
                          [&](u32 j, Words words)
                              HWY_ATTR { hn::Store(words, Tag<u32>(), to[j] + i); });
   }

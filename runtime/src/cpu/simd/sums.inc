@@ -57,12 +57,11 @@ template <std::size_t Count>
 void load_factors(Factors& factors, std::span<const TileOfSums::Copy> loads, const Spread& spread,
                   std::size_t first) {
   const std::byte* const host = spread.host;
-  const bool is_near = spread.is_near;
   for (std::size_t i = 0; i < kWarpLanes; i += hn::Lanes(Tag<u32>())) {
     // A copy, which the compiler knows that no store changes.
     alignas(64) std::array<u32, hn::MaxLanes(Tag<u32>())> offsets;
     hn::Store(hn::Load(Tag<u32>(), &spread.offsets[first + i]), Tag<u32>(), offsets.data());
-    const Arrangement arrangement = arrangement_of<Count>(offsets.data(), is_near);
+    const Arrangement arrangement = arrangement_of<Count>(spread, offsets.data());
     for (const TileOfSums::Copy load : loads) {
       f32* const to = factors.row(load.factor) + i;
       gather_vector<Count>(host + load.place, offsets.data(), arrangement,

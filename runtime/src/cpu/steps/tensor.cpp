@@ -76,13 +76,7 @@ class Box {
   void for_each_piece(std::byte* shared, u32 offset, Move move) const {
     const u32 width = map_.swizzle_width();
     const bool is_swizzled = map_.swizzle != 0;
-    for (std::size_t i = 0; i < runs_.size(); ++i) {
-      // Rows are too short and too far apart for the processor to see them coming.
-      if (const std::size_t ahead = i + 8; ahead < runs_.size()) {
-        __builtin_prefetch(runs_[ahead].global);
-        __builtin_prefetch(runs_[ahead].global + runs_[ahead].bytes - 1);
-      }
-      const auto [global, start, bytes] = runs_[i];
+    for (const auto [global, start, bytes] : runs_) {
       if (!is_swizzled) {
         move(shared + start, global, bytes);
         continue;
@@ -140,6 +134,9 @@ class Box {
                                static_cast<u32>(element_bytes()), access),
                        row * row_bytes + skipped, run_bytes});
       bytes_in_bounds_ += run_bytes;
+      // Rows are too short and too far apart for the processor to see them coming.
+      __builtin_prefetch(runs_.back().global, 0, 2);
+      __builtin_prefetch(runs_.back().global + run_bytes - 1, 0, 2);
     }
   }
 
