@@ -40,7 +40,7 @@ std::string first_difference(const Program& program, const std::vector<HostBlock
   return {};
 }
 
-// test_assembly.py has ptxas assemble what this loads.
+// test_random_programs.py has ptxas assemble what this loads.
 TEST_CASE("a random program prints, parses back and computes what the host does",
           "[device][properties][programs]") {
   const u32 seed = GENERATE(seeds(100));
