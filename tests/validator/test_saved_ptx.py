@@ -69,8 +69,10 @@ def test_a_decimal_comma_in_the_host_program_changes_nothing():
     if not Path("comma", "LC_NUMERIC").exists():
         absent("character map for localedef")
     Path("e.ptx").write_bytes(b"\n" * 1000 + CLEAN)
+    # glibc never frees its copy of LOCPATH.
+    env = {"LOCPATH": ".", "ASAN_OPTIONS": "detect_leaks=0"}
     plain, comma = (
-        call(BUILD / "bin" / "print_in_locale", "e.ptx", env={"LOCPATH": ".", "LC_ALL": name})
+        call(BUILD / "bin" / "print_in_locale", "e.ptx", env={**env, "LC_ALL": name})
         for name in ["C", "comma"]
     )
     assert (plain.stderr, comma.stderr) == ("0.5", "0,5")
