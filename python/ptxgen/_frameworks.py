@@ -83,7 +83,7 @@ class PyTorch(Framework):
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
         self._is_grad_enabled = self._torch.is_grad_enabled
-        self._is_tracing = self._torch._C._is_tracing
+        self._is_tracing = getattr(self._torch._C, "_is_tracing", lambda: False)
         self._is_in_mode = self._torch.utils._python_dispatch.is_in_torch_dispatch_mode
         self._forward_ad = self._torch.autograd.forward_ad
 

@@ -101,7 +101,7 @@ def wrapped_softmax(x: torch.Tensor) -> torch.Tensor:
 @pytest.mark.parametrize(
     "trace",
     [
-        torch.jit.trace,
+        *([torch.jit.trace] if hasattr(torch.jit, "trace") else []),  # gone from PyTorch 2.16
         lambda function, x: make_fx(function)(x),
         lambda function, x: make_fx(function, pre_dispatch=True)(x),
     ],
