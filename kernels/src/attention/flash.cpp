@@ -154,7 +154,8 @@ class Products {
   /// B comes a few squares at a time, so that it takes few registers.
   void add(Accumulator& sums, const Fragment& lhs, const SharedTile& b, int depth) {
     constexpr int kSquare = Fragment::kDepth;
-    const int most = (tiling_.width > 128 ? 2 : 4) * kSquare;
+    // Without cp.async, the next tile waits in registers too.
+    const int most = (tiling_.width > 128 && k_.target().sm < 80 ? 2 : 4) * kSquare;
     const int width = sums.extent().cols % most == 0 ? most : kSquare;
     for (int col = 0; col < sums.extent().cols; col += width) {
       Fragment rhs(k_, Fragment::Side::B, tiling_.type, width);
