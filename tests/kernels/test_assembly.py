@@ -59,7 +59,10 @@ def test_the_other_kernels_have_the_instructions_meant(arch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize(
+    "arch",
+    [pytest.param(a, marks=() if a in ("sm_80", "sm_90a") else pytest.mark.wide) for a in TARGETS],
+)
 def test_no_variant_spills(arch):
     require_programs("ptxas")
     ptxgen("selftest", "--device", "cpu", "--arch", arch, "--dump", ".")
