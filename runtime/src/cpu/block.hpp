@@ -29,6 +29,10 @@ struct Job {
 
   u32 block_threads() const { return static_cast<u32>(launch.block.volume()); }
   u32 block_warps() const { return ceil_div(block_threads(), kWarpLanes); }
+  /// The most threads in a group. Warps that move in step would hide from the sanitizer what
+  /// depends on their order.
+  u32 group_threads() const { return launch.inspection.sanitize ? kWarpLanes : kLanes; }
+  u32 block_groups() const { return ceil_div(block_threads(), group_threads()); }
   u32 cluster_blocks() const { return static_cast<u32>(launch.cluster.volume()); }
   std::size_t shared_bytes() const { return code.static_shared_bytes + launch.shared_bytes; }
 };

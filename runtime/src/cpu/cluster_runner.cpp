@@ -25,10 +25,9 @@ ClusterRunner::ClusterRunner(const Job& job, GlobalShadow* shadow, Profiler* pro
   cluster_.order = sanitizer_ ? &sanitizer_->order() : nullptr;
   cluster_.profiler = profiler;
 
-  // Warps that move in step would hide what depends on their order.
-  const u32 width = sanitizer_ ? kWarpLanes : kLanes;
+  const u32 width = job.group_threads();
   const u32 threads = job.block_threads();
-  groups_.reserve(std::size_t{job.cluster_blocks()} * ceil_div(threads, width));
+  groups_.reserve(std::size_t{job.cluster_blocks()} * job.block_groups());
   for (u32 rank = 0; rank < job.cluster_blocks(); ++rank) {
     shared_.push_back(allocate_filled(job.shared_bytes(), kPoison));
     cluster_.blocks.push_back(

@@ -23,8 +23,7 @@ constexpr u64 kMaxResidentThreads = u64{132} * 2048;
 constexpr u64 kMaxStateBytes = u64{2} << 30;
 
 u64 state_bytes_of(const Job& job, u64 stack_bytes) {
-  const u32 width = job.launch.inspection.sanitize ? kWarpLanes : kLanes;
-  return (job.code.register_bytes * ceil_div(job.block_threads(), width) +
+  return (job.code.register_bytes * job.block_groups() +
           (job.code.frame_bytes + stack_bytes) * job.block_threads()) *
          job.cluster_blocks();
 }
