@@ -24,18 +24,3 @@ set_source_files_properties(lint/options.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
 target_include_directories(ptx_lint PRIVATE .)
 target_link_libraries(ptx_lint PRIVATE ptxgen::validator CLI11::CLI11 Threads::Threads)
-
-# The stand-in libcuda.so.1. It has a folder of its own, so that it is found only on purpose.
-file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
-add_library(ptxgen_stand_in SHARED ${driver_sources} support/files.cpp)
-ptxgen_settings(ptxgen_stand_in)
-ptxgen_precompile(ptxgen_stand_in)
-target_include_directories(ptxgen_stand_in PRIVATE .)
-# It only keeps books; the time goes in the interpreter.
-target_compile_options(ptxgen_stand_in PRIVATE -O1)
-target_link_libraries(ptxgen_stand_in PRIVATE ptxgen_runtime_internal)
-target_link_options(ptxgen_stand_in PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/driver/exports.map LINKER:-Bsymbolic
-  $<$<NOT:$<CXX_COMPILER_ID:Clang>>:LINKER:--no-undefined>)
-set_target_properties(ptxgen_stand_in PROPERTIES
-  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <type_traits>
 
-#include "driver/abi.hpp"
+#include "../../stand_in/abi.hpp"
 
 namespace {
 
@@ -43,7 +43,7 @@ constexpr bool agree(Result (*)(Ours...), CUresult (*)(Theirs...)) {
   static_assert(agree(name##suffix##_t{}, PFN_##name##_v##since{}));
 #define EARLIER(name, since) static_assert(agree(name##_v2_t{}, PFN_##name##_v##since{}));
 // NOLINTEND(bugprone-macro-parentheses)
-#include "driver/calls.def"
+#include "../../stand_in/calls.def"
 
 #define CHECK_RESULT(name, code, spelling) static_assert((code) == CUDA_ERROR_##spelling);
 PTXGEN_STANDIN_ERRORS(CHECK_RESULT)

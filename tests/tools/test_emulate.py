@@ -140,7 +140,7 @@ def test_cubins_and_the_runtime_api_are_refused_by_name():
 
 
 def test_every_call_survives_arguments_that_are_all_zero():
-    calls = (HERE.parents[1] / "tools/driver/calls.def").read_text()
+    calls = (HERE.parents[1] / "stand_in/calls.def").read_text()
     names = ["".join(parts) for parts in re.findall(r"^CALL\((\w+), (\w*),", calls, re.MULTILINE)]
     done = emulate_script(
         f"""

@@ -10,9 +10,9 @@
 #include <system_error>
 
 #include "cli/commands.hpp"
-#include "driver/log.hpp"
 #include "support/descriptor.hpp"
 #include "support/files.hpp"
+#include "support/stand_in_log.hpp"
 #include "support/text.hpp"
 
 namespace ptxgen::tools {
