@@ -1,8 +1,7 @@
 // Initialisation, and what the pretended GPUs say of themselves.
-#include "devices.hpp"
-
 #include <fmt/format.h>
 
+#include "cpu/card.hpp"
 #include "launch/limits.hpp"
 #include "state.hpp"
 #include "support/stand_in_log.hpp"
@@ -19,7 +18,7 @@ void copy_text(std::string_view text, char* place, int capacity) {
 
 /// By the numbers of CUdevice_attribute. A feature or a limit that is not here is 0.
 u64 attribute_of(const Gpu& gpu, int attribute) {
-  const Multiprocessor processor(gpu);
+  const cpu::Multiprocessor processor(gpu.target());
   const auto count = [](int value) { return static_cast<u64>(value); };
   switch (attribute) {
     case 1: return kMaxThreadsPerBlock;
@@ -74,15 +73,6 @@ u64 attribute_of(const Gpu& gpu, int attribute) {
 }
 
 }  // namespace
-
-Multiprocessor::Multiprocessor(const Gpu& gpu) {
-  const int sm = gpu.target().sm;
-  const bool is_large = sm < 75 || sm == 80 || (sm >= 90 && sm < 110);
-  threads = is_large ? 2048 : sm == 75 ? 1024 : 1536;
-  blocks = is_large ? 32 : sm < 89 ? 16 : 24;
-  reserved_shared_bytes = sm >= 80 ? 1024 : 0;
-  shared_bytes = gpu.target().shared_bytes_per_block() + reserved_shared_bytes;
-}
 
 Result cuInit(unsigned flags) {
   return enter_early(__func__, [&](State& state) {

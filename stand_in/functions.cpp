@@ -1,7 +1,7 @@
 // What a program can ask and set of a function or a library's kernel, and their occupancy.
 #include <algorithm>
 
-#include "devices.hpp"
+#include "cpu/card.hpp"
 #include "interpreted.hpp"
 #include "launch/limits.hpp"
 #include "modules.hpp"
@@ -119,19 +119,23 @@ void describe_parameter(const Entry& entry, size_t index, size_t* offset, size_t
 
 int multiprocessors() { return State::instance().settings.processors; }
 
-}  // namespace
-
+/// How many blocks of a function one multiprocessor can hold at once.
 int resident_blocks(const Function& function, u64 threads, std::size_t dynamic_shared_bytes) {
   require(threads != 0);
   if (threads > max_threads(*function.entry) ||
       dynamic_shared_bytes > function.settings->dynamic_shared_limit)
     return 0;
-  const Multiprocessor processor(*function.module->context->gpu);
-  const std::size_t shared_bytes =
-      function.entry->static_shared_bytes + dynamic_shared_bytes + processor.reserved_shared_bytes;
-  return std::min(
-      {processor.blocks, processor.threads / round_up(static_cast<int>(threads), kWarpSize),
-       static_cast<int>(processor.shared_bytes / std::max<std::size_t>(shared_bytes, 1))});
+  return cpu::Multiprocessor(function.module->context->gpu->target())
+      .resident_blocks(threads, function.entry->static_shared_bytes + dynamic_shared_bytes);
+}
+
+}  // namespace
+
+u64 resident_clusters(const Function& function, const LaunchConfig& config) {
+  const u64 size = cluster_of(function, config).volume();
+  const cpu::Card card{function.module->context->gpu->target(), multiprocessors()};
+  return card.resident_clusters(
+      resident_blocks(function, config.block.volume(), config.shared_bytes), size);
 }
 
 Result cuFuncGetAttribute(int* value, int attribute, Function* handle) {
@@ -237,10 +241,7 @@ Result cuOccupancyMaxPotentialBlockSizeWithFlags(int* blocks, int* threads, Func
 
 Result cuOccupancyMaxActiveClusters(int* clusters, Function* handle, const LaunchConfig* config) {
   return on_function(__func__, handle, [&](Function& function) {
-    const auto size = static_cast<int>(cluster_of(function, given(config)).volume());
-    const int resident = resident_blocks(function, config->block.volume(), config->shared_bytes);
-    // One host thread runs a whole cluster, so there is room for one however few there are.
-    given(clusters) = resident == 0 ? 0 : std::max(1, resident * multiprocessors() / size);
+    given(clusters) = static_cast<int>(resident_clusters(function, given(config)));
   });
 }
 

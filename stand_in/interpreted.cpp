@@ -1,7 +1,9 @@
 #include "interpreted.hpp"
 
 #include <cstdio>
+#include <cstring>
 
+#include "block.hpp"
 #include "cpu/fault.hpp"
 #include "cpu/launch.hpp"
 #include "state.hpp"
@@ -25,6 +27,30 @@ void print(std::string_view text) {
   std::fflush(stdout);
 }
 
+/// Calls take turns, so while a kernel runs the host writes only what it has a pointer of its own
+/// to.
+bool can_host_write(u64 address) {
+  const Block* block = Block::holding(address);
+  return block != nullptr && (block->is_on_host() || block->kind() == Block::Kind::Managed);
+}
+
+/// Unless the settings name its size, it is a real card: the host's cores make no deadlock.
+cpu::Card card_for(const Settings& settings, Target gpu) {
+  return settings.are_processors_named ? cpu::Card{gpu, settings.processors}
+                                       : cpu::Card::typical(gpu, settings.processors);
+}
+
+/// What cooperative groups expect of the driver: its own size, and a counter for `grid.sync()`.
+std::shared_ptr<void> make_grid_workspace(cpu::Heap& heap) {
+  constexpr std::array<u32, 2> kWords{2 * sizeof(u32), 0};
+  const cpu::Region region = heap.allocate(sizeof kWords);
+  std::memcpy(region.host, kWords.data(), sizeof kWords);
+  heap.note_written(region.address, region.bytes);
+  return {region.host, [&heap](void* memory) {
+            heap.release(reinterpret_cast<u64>(memory), /*quarantine=*/true);
+          }};
+}
+
 }  // namespace
 
 Interpreted::Interpreted(const Module& module)
@@ -45,13 +71,16 @@ std::span<std::byte> Interpreted::variable(std::string_view name) const {
   return {};
 }
 
-void Interpreted::run(backend::PackedLaunch launch) const {
+void Interpreted::run(backend::PackedLaunch launch, Target gpu) const {
   static auto* const workers = new cpu::Workers;  // never joined, so that exit() cannot hang
   const State& state = State::instance();
   launch.inspection = state.settings.inspection;
   try {
+    const std::shared_ptr<void> workspace =
+        launch.is_cooperative ? make_grid_workspace(*state.heap) : nullptr;
     cpu::run_grid({module_, entries_[launch.entry].code(), data_.constants(), cpu::best_simd(),
-                   *state.heap, launch, print},
+                   *state.heap, launch, print, card_for(state.settings, gpu), can_host_write,
+                   reinterpret_cast<u64>(workspace.get())},
                   *workers, state.settings.threads);
   } catch (const KernelFault& fault) {
     throw WorkFault{result_of(fault), fault.what()};

@@ -20,7 +20,7 @@ class Interpreted {
   /// Throws Unsupported if the entry uses what the interpreter lacks.
   void require_runnable(std::size_t entry) const { entries_[entry].code(); }
   /// Throws WorkFault.
-  void run(backend::PackedLaunch launch) const;
+  void run(backend::PackedLaunch launch, Target gpu) const;
 
  private:
   Module module_;

@@ -68,6 +68,7 @@ void launch(const Function* handle, const LaunchConfig& config, void* const* val
           Result::InvalidClusterSize);
   check_geometry(entry, config.grid, config.block, cluster);
   require(config.shared_bytes <= function.settings->dynamic_shared_limit);
+  bool is_cooperative = false;
   for (const LaunchAttribute& attribute : attributes_of(config)) {
     using Kind = LaunchAttribute::Kind;
     // The others are hints, or allow an overlap that never happens here.
@@ -75,27 +76,29 @@ void launch(const Function* handle, const LaunchConfig& config, void* const* val
                           attribute.kind != Kind::CompletionEvent &&
                           attribute.kind != Kind::DeviceUpdatable,
                       "a launch cannot record an event, or be updated from the device");
-    if (attribute.kind != Kind::Cooperative || attribute.value[0] == 0) continue;
-    const int room = resident_blocks(function, config.block.volume(), config.shared_bytes) *
-                     state.settings.processors;
-    require(config.grid.volume() <= static_cast<u64>(room), Result::CooperativeLaunchTooLarge);
+    if (attribute.kind == Kind::Cooperative) is_cooperative = attribute.value[0] != 0;
   }
+  require(!is_cooperative ||
+              config.grid.volume() / cluster.volume() <= resident_clusters(function, config),
+          Result::CooperativeLaunchTooLarge);
 
-  const backend::PackedLaunch checked{
+  backend::PackedLaunch checked{
       static_cast<std::size_t>(&entry - module.code->module().entries().data()),
       config.grid,
       config.block,
       cluster,
       config.shared_bytes,
       parameter_block(entry, values, extra)};
+  checked.is_cooperative = is_cooperative;
   module.code->require_runnable(checked.entry);
-  submit(stream, {NodeType::Kernel, [checked, loaded = std::weak_ptr(module.code)] {
+  submit(stream, {NodeType::Kernel, [checked, target = stream.context->gpu->target(),
+                                     loaded = std::weak_ptr(module.code)] {
                     const std::shared_ptr<const Interpreted> code = loaded.lock();
                     if (!code) {
                       throw WorkFault{Result::LaunchFailed,
                                       "a graph launches a kernel whose module has been unloaded"};
                     }
-                    code->run(checked);
+                    code->run(checked, target);
                   }});
 }
 

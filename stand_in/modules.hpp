@@ -13,8 +13,8 @@ Function& function_of(const void* handle, Context& context);
 /// What a program has set of a kernel on one GPU. Its functions there share it.
 const std::shared_ptr<FunctionSettings>& settings_of(LibraryKernel& kernel, const Gpu& gpu);
 
-/// How many blocks of a function one multiprocessor can hold at once.
-int resident_blocks(const Function& function, u64 threads, std::size_t dynamic_shared_bytes);
+/// How many of a launch's clusters the multiprocessors that the GPU reports can hold at once.
+u64 resident_clusters(const Function& function, const LaunchConfig& config);
 
 /// A launch's cluster: the one that it names, or else the one that its function does.
 Dim3 cluster_of(const Function& function, const LaunchConfig& config);

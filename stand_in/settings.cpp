@@ -99,8 +99,9 @@ Settings Settings::from_environment() {
       Variable("PTXGEN_STANDIN_MEMORY").number<std::size_t>(cpu::host_memory().total, 1);
   const int threads = Variable("PTXGEN_STANDIN_THREADS").number(0, 0);
   settings.threads = threads != 0 ? std::min(threads, 4096) : cpu::host_cores();
-  settings.processors =
-      Variable("PTXGEN_STANDIN_PROCESSORS").number(settings.threads, 1, kMaxProcessors);
+  const Variable processors("PTXGEN_STANDIN_PROCESSORS");
+  settings.processors = processors.number(settings.threads, 1, kMaxProcessors);
+  settings.are_processors_named = !processors.text.empty();
 
   const Variable schedule("PTXGEN_STANDIN_SCHEDULE", "early");
   if (schedule.text != "early" && schedule.text != "late") schedule.refuse("early or late");

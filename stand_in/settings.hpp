@@ -19,6 +19,7 @@ struct Settings {
   std::size_t memory_bytes = 0;
   int threads = 1;
   int processors = 1;  ///< the multiprocessors that each GPU reports
+  bool are_processors_named = false;
   /// Whether queued work is put off until something waits for it.
   bool is_late = false;
   Inspection inspection;

@@ -27,6 +27,7 @@ struct PackedLaunch {
   std::vector<u64> buffers{};
   /// Those of the handle that launches it, which may not be the one that loaded it.
   const DeviceOptions* options = nullptr;
+  bool is_cooperative = false;
 };
 
 using EncodedTensorMap = std::array<std::byte, TensorMap::kBytes>;

@@ -4,29 +4,15 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
 import pytest
+from emulating import emulate_python
 from harness import BUILD, absent, call, ptxgen, refusal
 
 HERE = Path(__file__).parent
 SUMS = "block 0 has 8128\nsums: 8128 24512 40896\n"
-
-
-def python_for_the_stand_in():
-    """A stand-in that is built with AddressSanitizer needs that to be loaded before it."""
-    needed = call("ldd", BUILD / "stand-in/libcuda.so.1").stdout
-    runtimes = re.findall(r"=> (\S*/lib(?:asan|stdc\+\+)\S*)", needed)
-    if "libasan" not in needed:
-        return [sys.executable]
-    options = "ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1"
-    return ["env", f"LD_PRELOAD={':'.join(runtimes)}", options, sys.executable]
-
-
-def emulate_python(*words, options=(), **more):
-    return ptxgen("emulate", *options, "--", *python_for_the_stand_in(), *words, **more)
 
 
 def emulate_script(script, **more):

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "cpu/card.hpp"
 #include "cpu/code.hpp"
 #include "cpu/heap.hpp"
 #include "cpu/interruption.hpp"
@@ -14,9 +15,14 @@
 
 namespace ptxgen::cpu {
 
+class Group;
 class Profiler;
 class Sanitizer;
 struct Cluster;
+struct Touch;
+
+/// Is told of each access to shared or global memory, before it is made.
+using Onlooker = std::function<void(const Touch& touch, const Group& group)>;
 
 /// What a launch runs, and on what.
 struct Job {
@@ -27,6 +33,10 @@ struct Job {
   Heap& heap;
   const backend::PackedLaunch& launch;
   std::function<void(std::string_view)> print;
+  Card card;
+  /// Whether the host may write to an address while the kernel runs. If empty, it may to any.
+  std::function<bool(u64 address)> can_host_write{};
+  u64 grid_workspace = 0;  ///< as in isa::Placement
 
   u32 block_threads() const { return static_cast<u32>(launch.block.volume()); }
   u32 block_warps() const { return ceil_div(block_threads(), kWarpLanes); }
@@ -71,8 +81,9 @@ struct Cluster {
   Sanitizer* sanitizer = nullptr;
   validator::Order* order = nullptr;  ///< the sanitizer's
   Profiler* profiler = nullptr;
+  Onlooker onlooker;
 
-  bool is_watched() const { return sanitizer != nullptr || profiler != nullptr; }
+  bool is_watched() const { return sanitizer != nullptr || profiler != nullptr || onlooker; }
   /// The block whose shared memory holds a host address, or null.
   Block* owner_of(const std::byte* place) {
     for (Block& block : blocks) {

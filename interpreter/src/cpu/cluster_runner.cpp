@@ -33,7 +33,8 @@ ClusterRunner::ClusterRunner(const Job& job, GlobalShadow* shadow, Interruption&
         {job,
          cluster_,
          {launch.grid, launch.block, launch.cluster, Dim3{}, rank,
-          static_cast<u32>(job.code.static_shared_bytes), static_cast<u32>(launch.shared_bytes)},
+          static_cast<u32>(job.code.static_shared_bytes), static_cast<u32>(launch.shared_bytes),
+          job.grid_workspace},
          {u64{rank} << kSharedOffsetBits, job.shared_bytes(), shared_.back().get()}});
     cluster_.blocks.back().barriers = validator::Barriers(job.block_warps(), cluster_.order);
     for (u32 first = 0; first < threads; first += width)
@@ -43,7 +44,8 @@ ClusterRunner::ClusterRunner(const Job& job, GlobalShadow* shadow, Interruption&
 
 ClusterRunner::~ClusterRunner() = default;
 
-void ClusterRunner::start(u64 rank) {
+void ClusterRunner::start(u64 rank, Onlooker onlooker) {
+  cluster_.onlooker = std::move(onlooker);
   const Dim3 size = job_.launch.cluster;
   const Dim3 place = isa::coordinates_of(rank, isa::clusters_in(job_.launch.grid, size));
   if (sanitizer_) sanitizer_->restart(rank);
@@ -131,6 +133,21 @@ ClusterRunner::Outcome ClusterRunner::advance(Profiler* profiler) {
   // What they spin for may be the work of a thread whose wait must fail first.
   time_out();
   return Outcome::Spinning;
+}
+
+std::optional<Spin> ClusterRunner::find_spin(Profiler* profiler, u64 rounds) {
+  cluster_.profiler = profiler;
+  // A thread whose wait fails may go on to other work, so none is left waiting.
+  time_out();
+  const SpinWatch watch(cluster_, groups_);
+  for (u64 round = 0; round < rounds; ++round) {
+    cluster_.interruption.heed();
+    run_round();
+    time_out();
+    if (unfinished_.empty() || watch.has_seen_work()) break;
+    if (std::optional<Spin> spin = watch.spin()) return spin;
+  }
+  return std::nullopt;
 }
 
 void ClusterRunner::fail_in_deadlock() {

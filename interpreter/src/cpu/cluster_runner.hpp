@@ -5,6 +5,7 @@
 
 #include "cpu/inspect/global_shadow.hpp"
 #include "cpu/scheduler.hpp"
+#include "cpu/spin.hpp"
 
 namespace ptxgen::cpu {
 
@@ -23,11 +24,14 @@ class ClusterRunner {
   ClusterRunner(const ClusterRunner&) = delete;
   ClusterRunner& operator=(const ClusterRunner&) = delete;
 
-  /// Turns to the cluster of a given rank in the grid.
-  void start(u64 rank);
+  /// Turns to the cluster of a given rank in the grid. The onlooker may be empty.
+  void start(u64 rank, Onlooker onlooker);
   /// Runs for a short while, on any host thread and with that thread's profiler, if it has one.
   /// Throws KernelFault, or the cause of an interruption.
   Outcome advance(Profiler* profiler);
+  /// The same for up to so many rounds, while no other cluster runs. Nothing unless that proves
+  /// that it spins.
+  std::optional<Spin> find_spin(Profiler* profiler, u64 rounds);
 
  private:
   /// Gives each group a turn. False if none could run.

@@ -116,6 +116,7 @@ class Group {
     ++cluster().polls;
   }
 
+  Dim3 coordinates(unsigned lane) const;
   /// "thread (x,y,z)".
   std::string name_of(unsigned lane) const;
   /// Throws a KernelFault that names the step's line and the lane's thread.
@@ -125,8 +126,6 @@ class Group {
 
  private:
   static constexpr int kFullTank = 4096;
-
-  Dim3 coordinates(unsigned lane) const;
 
   Block* block_;
   const Simd* simd_;

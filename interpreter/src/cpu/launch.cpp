@@ -1,47 +1,15 @@
 #include "cpu/launch.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
-#include <ptxgen/runtime/errors.hpp>
 #include <utility>
 
 #include "cpu/inspect/profiler.hpp"
-#include "cpu/residents.hpp"
+#include "cpu/standstill.hpp"
 
 namespace ptxgen::cpu {
 namespace {
-
-/// As many as the largest GPU that the interpreter stands for can run at once.
-constexpr u64 kMaxResidentBlocks = u64{132} * 32;
-constexpr u64 kMaxResidentThreads = u64{132} * 2048;
-
-/// The registers and local memory of one cluster. All that are resident are held to the same, but
-/// for their stacks, which are seldom touched.
-constexpr u64 kMaxStateBytes = u64{2} << 30;
-
-u64 state_bytes_of(const Job& job, u64 stack_bytes) {
-  return (job.code.register_bytes * job.block_groups() +
-          (job.code.frame_bytes + stack_bytes) * job.block_threads()) *
-         job.cluster_blocks();
-}
-
-void require_room(const Job& job) {
-  const u64 bytes = state_bytes_of(job, job.code.stack_bytes);
-  if (bytes <= kMaxStateBytes) return;
-  throw Unsupported(fmt::format(
-      "{}: its threads need {} bytes of registers and local memory at once, which is over the "
-      "interpreter's limit of {}",
-      job.code.entry->name, bytes, kMaxStateBytes));
-}
-
-u64 most_resident_clusters(const Job& job) {
-  const u64 blocks = std::min(kMaxResidentBlocks, kMaxResidentThreads / job.block_threads());
-  return std::min(blocks / job.cluster_blocks(),
-                  kMaxStateBytes / std::max<u64>(state_bytes_of(job, 0), 1));
-}
 
 /// Gives the thread IEEE's default arithmetic, whatever the program around us has set.
 class DefaultArithmetic {
@@ -61,10 +29,11 @@ class DefaultArithmetic {
 /// Shares a grid's clusters among host threads.
 class Grid {
  public:
-  Grid(const Job& job, u64 clusters, u64 threads, Interruption& interruption)
+  Grid(const Job& job, const Residency& residency, u64 threads, Interruption& interruption)
       : job_(job),
         interruption_(interruption),
-        residents_(clusters, threads, most_resident_clusters(job)) {
+        residents_(residency.clusters(), threads, residency.most()),
+        standstill_(job, residency) {
     if (job.launch.inspection.sanitize) shadow_.emplace();
     if (job.launch.inspection.profile) profiler_.emplace(job.code);
   }
@@ -88,6 +57,15 @@ class Grid {
     }
   }
 
+  /// Whether the threads, which have all left, should come back. Throws if they left a deadlock.
+  bool can_go_on() {
+    if (has_failed_ || !residents_.is_at_standstill()) return false;
+    const DefaultArithmetic arithmetic;
+    standstill_.examine(residents_, profiler_ ? &*profiler_ : nullptr);
+    residents_.resume();
+    return !interruption_.has_come();
+  }
+
   void conclude() const {
     interruption_.heed();
     if (failure_) std::rethrow_exception(failure_);
@@ -104,7 +82,7 @@ class Grid {
         turn->runner = spare ? std::exchange(spare, nullptr)
                              : std::make_unique<ClusterRunner>(job_, shadow_ ? &*shadow_ : nullptr,
                                                                interruption_);
-        turn->runner->start(turn->rank);
+        turn->runner->start(turn->rank, standstill_.onlooker());
       }
       const ClusterRunner::Outcome outcome = turn->runner->advance(profiler);
       if (outcome == ClusterRunner::Outcome::Done) spare = std::move(turn->runner);
@@ -116,6 +94,7 @@ class Grid {
   Interruption& interruption_;
   std::optional<GlobalShadow> shadow_;
   Residents residents_;
+  Standstill standstill_;
 
   std::mutex mutex_;
   std::optional<Profiler> profiler_;
@@ -128,13 +107,14 @@ class Grid {
 
 void run_grid(const Job& job, Workers& workers, int threads,
               const std::function<void()>& check_interrupt) {
-  require_room(job);
-  const u64 clusters = job.launch.grid.volume() / job.cluster_blocks();
-  const u64 taken = std::min(static_cast<u64>(threads), clusters);
+  const Residency residency(job);
+  const u64 taken = std::min({static_cast<u64>(threads), residency.clusters(), residency.most()});
   Interruption interruption(check_interrupt);
-  Grid grid(job, clusters, taken, interruption);
-  workers.run(
-      static_cast<int>(taken), [&] { grid.work(); }, interruption);
+  Grid grid(job, residency, taken, interruption);
+  do {
+    workers.run(
+        static_cast<int>(taken), [&] { grid.work(); }, interruption);
+  } while (grid.can_go_on());
   grid.conclude();
 }
 

@@ -17,6 +17,7 @@ std::optional<Residents::Turn> Residents::next(Sweep& sweep, Turn turn,
   std::unique_lock lock(mutex_);
   if (outcome == Outcome::Done) {
     --resident_;
+    if (!is_at_standstill()) stalls_ = 0;
     begin_epoch();
     return take(sweep, lock);
   }
@@ -26,7 +27,7 @@ std::optional<Residents::Turn> Residents::next(Sweep& sweep, Turn turn,
     // It may only be backing off between polls, so the others' stalls still count.
     sweep.epoch = 0;
     turn.epoch = epoch_;
-    if (parked_.empty()) return turn;
+    if (parked_.empty() && !is_at_standstill()) return turn;
   }
   const u64 rank = turn.rank;
   parked_.emplace(rank, std::move(turn));
@@ -34,7 +35,7 @@ std::optional<Residents::Turn> Residents::next(Sweep& sweep, Turn turn,
 }
 
 std::optional<Residents::Turn> Residents::take(Sweep& sweep, std::unique_lock<std::mutex>& lock) {
-  while (true) {
+  while (!is_at_standstill()) {
     if (const auto found = parked_.lower_bound(sweep.next_rank); found != parked_.end()) {
       Turn turn = std::move(parked_.extract(found).mapped());
       turn.epoch = epoch_;
@@ -54,14 +55,31 @@ std::optional<Residents::Turn> Residents::take(Sweep& sweep, std::unique_lock<st
     std::this_thread::yield();
     lock.lock();
   }
+  return std::nullopt;
 }
 
 void Residents::note_stall(Turn& turn) {
   if (turn.epoch != epoch_ || std::exchange(turn.stalled_in, epoch_) == epoch_) return;
-  if (++stalled_ < resident_ || begun_ == clusters_ || resident_ >= most_) return;
-  // Doubling keeps a barrier across the whole grid from taking quadratic time.
-  admissions_ = std::min(resident_, most_ - std::max(resident_, threads_));
+  if (++stalled_ < resident_) return;
+  if (can_admit()) {
+    // Doubling keeps a barrier across the whole grid from taking quadratic time.
+    admissions_ = std::min(resident_, most_ - std::max(resident_, threads_));
+  } else {
+    ++stalls_;
+  }
   begin_epoch();
+}
+
+std::vector<ClusterRunner*> Residents::runners() const {
+  std::vector<ClusterRunner*> all;
+  all.reserve(parked_.size());
+  for (const auto& [rank, turn] : parked_) all.push_back(turn.runner.get());
+  return all;
+}
+
+void Residents::resume() {
+  stalls_ = 0;
+  patience_ *= 2;
 }
 
 void Residents::begin_epoch() {

@@ -13,21 +13,6 @@ namespace ptxgen::cpu {
 /// spins cannot starve the one that it waits for.
 class Scheduler {
  public:
-  Scheduler(Block& block, u32 first_thread, u32 threads);
-
-  void restart();
-  /// Runs until every lane has exited, waits or has yielded. False if none could run at all.
-  bool run();
-  bool is_done() const { return paths_.empty(); }
-  /// Tells the lanes that wait at an mbarrier that the wait has failed. False if there are none.
-  bool time_out();
-
-  /// Adds a note for each path, saying what it waits for.
-  void describe_waits(std::vector<Fault::Note>& notes);
-  /// Throws a fault at the first path.
-  [[noreturn]] void fail(const Fault& fault) const;
-
- private:
   enum class State : std::uint8_t { Ready, Yielded, AwaitsWarp, AwaitsBarrier, AwaitsEvent };
 
   struct Path {
@@ -44,6 +29,23 @@ class Scheduler {
     }
   };
 
+  Scheduler(Block& block, u32 first_thread, u32 threads);
+
+  void restart();
+  /// Runs until every lane has exited, waits or has yielded. False if none could run at all.
+  bool run();
+  const Group& group() const { return group_; }
+  std::span<const Path> paths() const { return paths_; }
+  bool is_done() const { return paths_.empty(); }
+  /// Tells the lanes that wait at an mbarrier that the wait has failed. False if there are none.
+  bool time_out();
+
+  /// Adds a note for each path, saying what it waits for.
+  void describe_waits(std::vector<Fault::Note>& notes);
+  /// Throws a fault at the first path.
+  [[noreturn]] void fail(const Fault& fault) const;
+
+ private:
   /// Inline, and by members, since a copy of a path that was just written would stall.
   [[gnu::always_inline]] void add(const Path& path) {
     if (!path.lanes) return;

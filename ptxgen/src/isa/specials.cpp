@@ -64,6 +64,9 @@ u64 value_of(Special special, u64 axis, const Placement& placement, u32 thread) 
     case Special::ClusterCtarank: return placement.rank;
     case Special::ClusterNctarank: return placement.cluster_size.volume();
     case Special::IsExplicitCluster: return u64{placement.cluster_size.volume() > 1};
+    case Special::Envreg:
+      if (axis == 1) return placement.grid_workspace >> 32;
+      return axis == 2 ? static_cast<u32>(placement.grid_workspace) : 0;
     default: return 0;
   }
 }

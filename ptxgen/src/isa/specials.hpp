@@ -14,6 +14,9 @@ struct Placement {
   u32 rank = 0;  ///< in its cluster
   u32 static_shared_bytes = 0;
   u32 dynamic_shared_bytes = 0;
+  /// The address of the driver's memory for a barrier across the grid, which cooperative groups
+  /// read from `%envreg1` and `%envreg2`. Only a cooperative launch has any.
+  u64 grid_workspace = 0;
 };
 
 /// The coordinates of the element of a given rank, x fastest.

@@ -16,6 +16,8 @@
 namespace ptxgen::cpu {
 namespace {
 
+constexpr Target kDefaultTarget{80};
+
 class CpuMarker final : public backend::Marker {
  public:
   bool is_done() override { return true; }
@@ -71,6 +73,20 @@ struct Machine {
     return options.threads != 0 ? options.threads : cores;
   }
 
+  /// A host thread runs a whole cluster, and Hopper's persistent kernels come in pairs of blocks.
+  int processors_for(const DeviceOptions& options) const {
+    if (options.processors != 0) return options.processors;
+    return (options.target == Target{90, Target::Reach::Exact} ? 2 : 1) * threads_for(options);
+  }
+
+  /// Unless the options name its size, it is a real card: the host's cores make no deadlock.
+  Card card_for(const DeviceOptions& options, Target of_module) const {
+    const Target own = options.target.value_or(kDefaultTarget);
+    const Target target = of_module.sm > own.sm ? of_module : own;
+    return options.processors != 0 ? Card{target, options.processors}
+                                   : Card::typical(target, processors_for(options));
+  }
+
   /// A parent's may have been held when it forked. Waiting for it there could deadlock with the
   /// GIL.
   std::shared_ptr<std::mutex> printing_mutex() {
@@ -114,9 +130,10 @@ class CpuExecutable final : public backend::Executable {
       const std::scoped_lock lock(*turn);
       print(options, text);
     };
-    run_grid({module_, entries_[launch.entry].code(), data_.constants(), machine_->simd,
-              *machine_->heap, launch, print_in_turn},
-             machine_->workers, machine_->threads_for(options), options.check_interrupt);
+    run_grid(
+        {module_, entries_[launch.entry].code(), data_.constants(), machine_->simd, *machine_->heap,
+         launch, print_in_turn, machine_->card_for(options, module_.target())},
+        machine_->workers, machine_->threads_for(options), options.check_interrupt);
   }
 
  private:
@@ -130,16 +147,13 @@ class CpuBackend final : public backend::Backend {
  public:
   CpuBackend(const DeviceOptions& options, const Simd& simd)
       : machine_(std::make_shared<Machine>(simd)), quarantines_(options.inspection.sanitize) {
-    const Target target = options.target.value_or(Target{80});
-    // A host thread runs a whole cluster, and Hopper's persistent kernels come in pairs of blocks.
-    const int blocks_for_thread = target == Target{90, Target::Reach::Exact} ? 2 : 1;
+    const Target target = options.target.value_or(kDefaultTarget);
     info_ = {-1,
              "cpu",
              fmt::format("{} ({} interpreter)", host_name(), simd.name),
              target.capability(),
              target,
-             options.processors != 0 ? options.processors
-                                     : blocks_for_thread * machine_->threads_for(options)};
+             machine_->processors_for(options)};
   }
 
   const Info& info() const override { return info_; }

@@ -18,6 +18,10 @@ class Profiler {
   void count_access(const Touch& touch);
   void count_global_range(const Step& step, const std::byte* place, u32 bytes);
 
+  /// Whether any lane has come to the step.
+  bool has_met(const Step& step) const {
+    return counters_[static_cast<std::size_t>(&step - code_.steps.data())].instructions != 0;
+  }
   void merge(const Profiler& other);
   KernelProfile by_line(const Module& module) const;
 

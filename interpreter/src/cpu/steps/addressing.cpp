@@ -89,6 +89,7 @@ void watch(const Step& step, const Address& address, Group& group, LaneMask lane
     if (first.space != Space::Shared && first.space != Space::Global) continue;
     Block* block = first.space == Space::Shared ? &cluster.blocks[first.block_rank()] : nullptr;
     const Touch touch{step, address, block, alike, pointers, bytes, access};
+    if (cluster.onlooker) cluster.onlooker(touch, group);
     if (cluster.profiler != nullptr) cluster.profiler->count_access(touch);
     if (cluster.sanitizer != nullptr) cluster.sanitizer->check(touch, group);
   }

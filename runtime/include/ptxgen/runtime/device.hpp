@@ -26,6 +26,7 @@ struct DeviceOptions {
   std::function<void(std::string_view text)> print{};
   /// How many multiprocessors the CPU reports, so that ops pick the kernels and grids that such a
   /// GPU gets; 0 follows `threads`. "auto" opens the CPU if this is set, and a GPU refuses it.
+  /// It also limits the blocks that are resident at once; with 0, a real card of the target does.
   int processors = 0;
   /// The interpreter calls this on the launching thread, about ten times a second while a kernel
   /// runs. If it throws, the launch ends with that exception, and the device stays usable.
