@@ -1,16 +1,9 @@
-"""These tests take the package from the build folder, or if there is none, the installed one."""
-
 import os
-import sys
 
 import pytest
-from harness import BUILD
+from built_package import prefer_built_package
 
-if any(BUILD.glob("python/ptxgen/_core*.so")):
-    sys.path.insert(0, str(BUILD / "python"))
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        filter(None, [sys.path[0], os.environ.get("PYTHONPATH")])
-    )
+prefer_built_package()
 
 
 @pytest.fixture(scope="session")
