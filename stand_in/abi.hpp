@@ -123,6 +123,7 @@ struct LaunchAttribute {
   enum class Kind : int {
     Cooperative = 2,
     ClusterDimension = 4,
+    ProgrammaticSerialization = 6,
     ProgrammaticEvent = 7,
     CompletionEvent = 12,
     DeviceUpdatable = 13

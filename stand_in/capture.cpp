@@ -18,6 +18,7 @@ Result begin(const char* call, const Stream* handle, CaptureMode mode) {
     require(is_mode(mode));
     require(stream.kind != Stream::Kind::Legacy, Result::CaptureUnsupported);
     require(!stream.end.capture, Result::IllegalState);
+    stream.history = nullptr;
     stream.end.capture = state.captures.emplace_back(std::make_shared<Capture>(
         Capture{state.next_id(), mode, state.thread().number, &stream, state.graphs.add({})}));
   });
@@ -76,7 +77,10 @@ void end(Capture& capture) {
   capture.status = CaptureStatus::None;
   capture.graph->is_being_captured = false;
   const auto is_in_it = [&](const Stream& stream) { return stream.end.capture.get() == &capture; };
-  for (Stream* stream : state.streams.where(is_in_it)) stream->end = {stream->end.task};
+  for (Stream* stream : state.streams.where(is_in_it)) {
+    stream->end = {stream->end.task};
+    stream->history = nullptr;
+  }
   std::erase_if(state.captures, [&](const auto& each) { return each.get() == &capture; });
 }
 

@@ -47,6 +47,7 @@ void follow_in_capture(Stream& stream, const Point& point) {
     point.capture->status = CaptureStatus::Invalidated;
     invalidate(*stream.end.capture, Result::CaptureMerge);
   }
+  stream.history = nullptr;
   stream.end.capture = point.capture;
   std::vector<Node*>& nodes = stream.end.nodes;
   for (Node* node : point.nodes) {

@@ -71,7 +71,7 @@ std::span<std::byte> Interpreted::variable(std::string_view name) const {
   return {};
 }
 
-void Interpreted::run(backend::PackedLaunch launch, Target gpu) const {
+void Interpreted::run(backend::PackedLaunch launch, Target gpu, cpu::History* history) const {
   static auto* const workers = new cpu::Workers;  // never joined, so that exit() cannot hang
   const State& state = State::instance();
   launch.inspection = state.settings.inspection;
@@ -80,7 +80,7 @@ void Interpreted::run(backend::PackedLaunch launch, Target gpu) const {
         launch.is_cooperative ? make_grid_workspace(*state.heap) : nullptr;
     cpu::run_grid({module_, entries_[launch.entry].code(), data_.constants(), cpu::best_simd(),
                    *state.heap, launch, print, card_for(state.settings, gpu), can_host_write,
-                   reinterpret_cast<u64>(workspace.get())},
+                   reinterpret_cast<u64>(workspace.get()), history},
                   *workers, state.settings.threads);
   } catch (const KernelFault& fault) {
     throw WorkFault{result_of(fault), fault.what()};

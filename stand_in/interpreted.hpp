@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "cpu/block.hpp"
 #include "cpu/decoder.hpp"
 #include "failure.hpp"
 #include "packed_launch.hpp"
@@ -20,7 +21,7 @@ class Interpreted {
   /// Throws Unsupported if the entry uses what the interpreter lacks.
   void require_runnable(std::size_t entry) const { entries_[entry].code(); }
   /// Throws WorkFault.
-  void run(backend::PackedLaunch launch, Target gpu) const;
+  void run(backend::PackedLaunch launch, Target gpu, cpu::History* history) const;
 
  private:
   Module module_;

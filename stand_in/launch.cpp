@@ -1,6 +1,7 @@
 // Launching a kernel.
 #include <cstring>
 
+#include "cpu/inspect/history.hpp"
 #include "interpreted.hpp"
 #include "modules.hpp"
 #include "packing.hpp"
@@ -69,14 +70,16 @@ void launch(const Function* handle, const LaunchConfig& config, void* const* val
   check_geometry(entry, config.grid, config.block, cluster);
   require(config.shared_bytes <= function.settings->dynamic_shared_limit);
   bool is_cooperative = false;
+  bool is_dependent = false;
   for (const LaunchAttribute& attribute : attributes_of(config)) {
     using Kind = LaunchAttribute::Kind;
-    // The others are hints, or allow an overlap that never happens here.
+    // The others are hints.
     require_supported(attribute.kind != Kind::ProgrammaticEvent &&
                           attribute.kind != Kind::CompletionEvent &&
                           attribute.kind != Kind::DeviceUpdatable,
                       "a launch cannot record an event, or be updated from the device");
     if (attribute.kind == Kind::Cooperative) is_cooperative = attribute.value[0] != 0;
+    if (attribute.kind == Kind::ProgrammaticSerialization) is_dependent = attribute.value[0] != 0;
   }
   require(!is_cooperative ||
               config.grid.volume() / cluster.volume() <= resident_clusters(function, config),
@@ -91,15 +94,21 @@ void launch(const Function* handle, const LaunchConfig& config, void* const* val
       parameter_block(entry, values, extra)};
   checked.is_cooperative = is_cooperative;
   module.code->require_runnable(checked.entry);
-  submit(stream, {NodeType::Kernel, [checked, target = stream.context->gpu->target(),
-                                     loaded = std::weak_ptr(module.code)] {
-                    const std::shared_ptr<const Interpreted> code = loaded.lock();
-                    if (!code) {
-                      throw WorkFault{Result::LaunchFailed,
-                                      "a graph launches a kernel whose module has been unloaded"};
-                    }
-                    code->run(checked, target);
-                  }});
+  const Target target = stream.context->gpu->target();
+  std::shared_ptr<cpu::History> history = is_dependent ? stream.history : nullptr;
+  checked.may_start_early = history != nullptr;
+  if (!history && state.settings.inspection.sanitize && cpu::History::can_overlap_on(target))
+    history = std::make_shared<cpu::History>();
+  submit(stream,
+         {NodeType::Kernel, [checked, target, history, loaded = std::weak_ptr(module.code)] {
+            const std::shared_ptr<const Interpreted> code = loaded.lock();
+            if (!code) {
+              throw WorkFault{Result::LaunchFailed,
+                              "a graph launches a kernel whose module has been unloaded"};
+            }
+            code->run(checked, target, history.get());
+          }});
+  stream.history = history;
 }
 
 }  // namespace

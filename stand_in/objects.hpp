@@ -12,6 +12,10 @@
 
 #include "failure.hpp"
 
+namespace ptxgen::cpu {
+class History;
+}
+
 namespace ptxgen::standin {
 
 class Block;
@@ -163,6 +167,8 @@ struct Stream {
   Kind kind;
   int priority = 0;
   Point end{};
+  /// For the sanitizer, if its latest work is a kernel that a dependent launch could overlap.
+  std::shared_ptr<cpu::History> history{};
 
   bool is_default() const { return kind == Kind::Legacy || kind == Kind::PerThread; }
 };

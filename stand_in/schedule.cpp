@@ -28,6 +28,10 @@ void run(Task& task) {
 
 std::shared_ptr<Task> Schedule::add(Stream& stream, Work work, std::shared_ptr<Task> also) {
   auto task = std::make_shared<Task>(Task{stream.context, std::move(work), {}});
+  stream.history = nullptr;
+  if (State::instance().settings.inspection.sanitize) {
+    for (Stream* other : implicitly_ordered_with(stream)) other->history = nullptr;
+  }
   if (!State::instance().settings.is_late) {
     run(*task);
     return stream.end.task = task;

@@ -77,6 +77,7 @@ void submit(Stream& stream, Node node) {
                                   : schedule.add(stream, std::move(node.work));
     return;
   }
+  stream.history = nullptr;
   Node* added = capture->graph->nodes.emplace_back(std::make_shared<Node>(std::move(node))).get();
   for (Node* earlier : stream.end.nodes) capture->leaves.erase(earlier);
   capture->leaves.insert(added);
@@ -105,6 +106,8 @@ void synchronize(Context& context) {
     if (capture->origin->context == &context) invalidate(*capture, Result::CaptureUnsupported);
   }
   state.schedule.finish(context);
+  const auto is_of_context = [&](const Stream& each) { return each.context == &context; };
+  for (Stream* stream : state.streams.where(is_of_context)) stream->history = nullptr;
   conclude_wait(context);
 }
 

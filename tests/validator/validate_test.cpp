@@ -41,6 +41,7 @@ ret;
 TEST_CASE("each rule's faulty example draws it, and the corrected one draws nothing",
           "[validator]") {
   for (const Rule& rule : all_rules()) {
+    if (rule.needs_a_run) continue;
     CAPTURE(rule.name);
     const Report faulty = validate(rule.faulty, "faulty.ptx");
     CHECK(faulty.holds(rule.name));

@@ -201,8 +201,10 @@ Status run(const Options& options) {
     return kFine;
   }
   if (!options.lists_rules) return lint(options);
-  for (const Rule& rule : all_rules())
-    print(stdout, fmt::format("{:<25}{:<7}{}\n", rule.name, name_of(rule.severity), rule.summary));
+  for (const Rule& rule : all_rules()) {
+    print(stdout, fmt::format("{:<25}{:<7}{}{}\n", rule.name, name_of(rule.severity),
+                              rule.needs_a_run ? "in a run: " : "", rule.summary));
+  }
   return kFine;
 }
 

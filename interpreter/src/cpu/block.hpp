@@ -16,6 +16,7 @@
 namespace ptxgen::cpu {
 
 class Group;
+class History;
 class Profiler;
 class Sanitizer;
 struct Cluster;
@@ -37,6 +38,14 @@ struct Job {
   /// Whether the host may write to an address while the kernel runs. If empty, it may to any.
   std::function<bool(u64 address)> can_host_write{};
   u64 grid_workspace = 0;  ///< as in isa::Placement
+  /// For the sanitizer, that of the launch's stream; null if no other launch can overlap it.
+  History* history = nullptr;
+
+  /// The same with other settings, which must outlive it.
+  Job as(const backend::PackedLaunch& other, std::function<void(std::string_view)> printer) const {
+    return {module, code,           constants,      simd,   heap, other, std::move(printer),
+            card,   can_host_write, grid_workspace, history};
+  }
 
   u32 block_threads() const { return static_cast<u32>(launch.block.volume()); }
   u32 block_warps() const { return ceil_div(block_threads(), kWarpLanes); }

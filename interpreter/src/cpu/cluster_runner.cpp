@@ -16,10 +16,10 @@ constexpr u32 kMaxVainWaits = 1U << 14;
 
 }  // namespace
 
-ClusterRunner::ClusterRunner(const Job& job, GlobalShadow* shadow, Interruption& interruption)
+ClusterRunner::ClusterRunner(const Job& job, Inquiry* inquiry, Interruption& interruption)
     : job_(job), parameters_(job.launch.parameters), cluster_(job, interruption) {
   const backend::PackedLaunch& launch = job.launch;
-  if (shadow != nullptr) sanitizer_ = std::make_unique<Sanitizer>(job, *shadow);
+  if (inquiry != nullptr) sanitizer_ = std::make_unique<Sanitizer>(job, *inquiry);
   cluster_.parameters = {0, parameters_.size(), parameters_.data()};
   cluster_.sanitizer = sanitizer_.get();
   cluster_.order = sanitizer_ ? &sanitizer_->order() : nullptr;
@@ -122,6 +122,7 @@ ClusterRunner::Outcome ClusterRunner::advance(Profiler* profiler) {
     const bool has_run = run_round();
     if (unfinished_.empty()) {
       cluster_.transfers.land_all();
+      if (sanitizer_) sanitizer_->finish();
       return Outcome::Done;
     }
     if (has_run) continue;

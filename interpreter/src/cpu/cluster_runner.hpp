@@ -3,7 +3,7 @@
 #include <memory>
 #include <random>
 
-#include "cpu/inspect/global_shadow.hpp"
+#include "cpu/inspect/inquiry.hpp"
 #include "cpu/scheduler.hpp"
 #include "cpu/spin.hpp"
 
@@ -18,8 +18,8 @@ class ClusterRunner {
     Spinning,  ///< perhaps for a block that has not begun
   };
 
-  /// With a shadow, it sanitizes.
-  ClusterRunner(const Job& job, GlobalShadow* shadow, Interruption& interruption);
+  /// With an inquiry, it sanitizes.
+  ClusterRunner(const Job& job, Inquiry* inquiry, Interruption& interruption);
   ~ClusterRunner();
   ClusterRunner(const ClusterRunner&) = delete;
   ClusterRunner& operator=(const ClusterRunner&) = delete;
@@ -37,7 +37,7 @@ class ClusterRunner {
   /// Gives each group a turn. False if none could run.
   bool run_round();
   /// A read of unwritten memory may be half of a race, which is the more useful finding. Runs the
-  /// other warps on for a while, and throws that race if it shows.
+  /// other warps on for a while, so that the race may show.
   void look_for_writer(const Scheduler& reader, int line);
   bool time_out();
   [[noreturn]] void fail_in_deadlock();

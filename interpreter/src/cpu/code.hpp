@@ -15,6 +15,7 @@
 #include "ir/ir.hpp"
 #include "isa/semantics.hpp"
 #include "launch/addresses.hpp"
+#include "ordering/mma_registers.hpp"
 
 namespace ptxgen::cpu {
 
@@ -85,13 +86,13 @@ struct Step {
   Flow flow = Flow::Straight;
   /// A step that the decoder added, and that is no instruction of the program's.
   bool is_implicit = false;
-  /// It names an accumulator of a `wgmma`, or a copy of one, and is no move.
-  bool touches_accumulators = false;
-  /// A load or a store that other threads may watch, or spin on.
-  bool is_strong = false;
+  /// Its shortcut runs through a step that uses a register of `wgmma`.
+  bool shortcut_uses_mma_registers = false;
   /// It is in Code::prologue too, and here does nothing.
   bool is_hoisted = false;
   u16 shortcut_steps = 0;
+  /// An index into Code::mma_uses, or 0 if it uses no register of `wgmma`.
+  u32 mma_use = 0;
   /// Through this step and the next few.
   std::shared_ptr<const Shortcut> shortcut;
   Slot guard;
@@ -110,7 +111,10 @@ struct Step {
   Attempt attempt = nullptr;
   Slot members;
   const ir::Instruction* instruction = nullptr;
+  validator::MemoryEffects memory;
 
+  /// A load or a store that other threads may watch, or spin on.
+  bool is_strong() const { return is_atomic(memory.reading.kind); }
   bool has(isa::Mod modifier) const { return instruction->modifiers.has(modifier); }
 };
 
@@ -175,7 +179,12 @@ struct Code {
   std::unordered_map<u64, Routine> routines;  ///< by address
   std::vector<CallSite> calls;
   std::vector<std::vector<u32>> jump_tables;
+  std::vector<validator::RegisterUse> mma_uses{1};
+  std::vector<std::string> mma_registers;  ///< the names of those that the uses number
   bool has_fence = false;
+  bool can_release = false;
+  /// Whether the result of any strong read is used. If none is, nothing is gained by acquiring.
+  bool can_acquire = false;
   bool has_cluster_barrier = false;
   u16 settled_addresses = 0;
   std::vector<SharedArray> arrays;  ///< the static ones

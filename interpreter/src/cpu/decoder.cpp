@@ -12,6 +12,7 @@
 #include "cpu/symbols.hpp"
 #include "isa/specials.hpp"
 #include "isa/table.hpp"
+#include "ordering/split_updates.hpp"
 
 namespace ptxgen::cpu {
 namespace {
@@ -32,12 +33,6 @@ Routine::Builtin builtin_for(const ir::Function& function) {
   return function.name == "__assertfail" && function.parameters.size() == 5
              ? Routine::Builtin::AssertionFailure
              : Routine::Builtin::None;
-}
-
-bool is_strong(const ir::Instruction& instruction) {
-  return (instruction.op() == Op::Ld || instruction.op() == Op::St) &&
-         instruction.modifiers.pick(
-             {Mod::Volatile, Mod::Relaxed, Mod::Acquire, Mod::Release, Mod::Cv}) != Mod::None;
 }
 
 class Decoder {
@@ -95,7 +90,9 @@ class Decoder {
     slots_.begin(function);
     symbols_->begin(routine);
     guesses_ = find_guesses(function);
+    split_updates_ = validator::find_split_updates(function);
     accumulators_ = find_accumulators(function);
+    if (!accumulators_.empty()) mma_uses_ = add_mma_uses(function, code_);
     // They are written long after the instruction that names them.
     for (const u64 key : accumulators_) slots_.keep(key);
     if (routine == nullptr) invariants_ = find_invariants(function);
@@ -319,6 +316,20 @@ class Decoder {
     return mentions;
   }
 
+  void describe_effects(Step& step) {
+    validator::MemoryEffects& memory = step.memory =
+        validator::memory_effects_of(*step.instruction);
+    if (guesses_.contains(step.instruction)) memory.treat_as_guess();
+    if (split_updates_.contains(step.instruction)) memory.treat_as_split_update();
+    if (const auto use = mma_uses_.find(step.instruction); use != mma_uses_.end())
+      step.mma_use = use->second;
+    const bool is_fence = memory.act == validator::MemoryEffects::Act::Fence;
+    code_.has_fence |= is_fence;
+    code_.can_release |= memory.releases && (is_fence || memory.signals);
+    code_.can_acquire |=
+        memory.observes && (step.operation.op == Op::Ld || !step.out[0].is_last_use);
+  }
+
   void decode(const ir::Instruction& instruction) {
     const Op op = instruction.op();
     Step step;
@@ -331,13 +342,10 @@ class Decoder {
 
     if (op == Op::Cvta) rewrite_as_addition(instruction, step);
     if (op == Op::Ret && function_->is_entry) step.operation.op = Op::Exit;
-    if (!accumulators_.empty() && mentions_accumulators(instruction)) {
-      if (op == Op::Mov) code_.steps.push_back(implicit_products(step));
-      step.touches_accumulators = op != Op::Mov;
-    }
-    step.is_strong = is_strong(instruction) || guesses_.contains(&instruction);
+    if (op == Op::Mov && !accumulators_.empty() && mentions_accumulators(instruction))
+      code_.steps.push_back(implicit_products(step));
+    describe_effects(step);
     needs_spare_stack_ |= op == Op::Alloca || op == Op::Stacksave || op == Op::Stackrestore;
-    code_.has_fence |= op == Op::Fence || op == Op::Membar;
     code_.has_cluster_barrier |= op == Op::BarrierClusterArrive || op == Op::BarrierClusterWait;
     implement(step, simd_);
     if (invariants_.contains(&instruction)) {
@@ -358,6 +366,8 @@ class Decoder {
 
   const ir::Function* function_ = nullptr;
   std::set<const ir::Instruction*> guesses_;
+  std::set<const ir::Instruction*> split_updates_;
+  std::map<const ir::Instruction*, u32> mma_uses_;
   std::unordered_set<u64> accumulators_;
   std::unordered_set<const ir::Instruction*> invariants_;
   std::unordered_set<u64> settled_;  ///< the keys of their results

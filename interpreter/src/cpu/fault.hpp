@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ptxgen/validator/finding.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,24 +10,14 @@
 
 namespace ptxgen::cpu {
 
-/// The kinds of fault: the linter's, and those that only a run can show.
-namespace rule {
-using namespace validator::rule;
-constexpr std::string_view kOutOfBounds = "out-of-bounds";
-constexpr std::string_view kUseAfterFree = "use-after-free";
-constexpr std::string_view kUninitializedMemory = "uninitialized-memory";
-constexpr std::string_view kGlobalRace = "global-race";
-constexpr std::string_view kStackOverflow = "stack-overflow";
-constexpr std::string_view kStepLimit = "step-limit";
-constexpr std::string_view kTrap = "trap";
-constexpr std::string_view kIllegalOperation = "illegal-operation";
-}  // namespace rule
+namespace rule = validator::rule;
 
 /// What a thread has done wrong.
 struct Fault {
   struct Note {
     std::string message;
     const Step* step = nullptr;
+    std::optional<Location> location{};  ///< in place of a step, for another program's line
   };
 
   std::string_view rule;
@@ -36,6 +27,8 @@ struct Fault {
 
 /// "(x,y,z)".
 std::string text_of(Dim3 coordinates);
+
+Location locate(const Module& module, const ir::Instruction& instruction);
 
 /// Throws the KernelFault of a thread at a step.
 [[noreturn]] void raise(const Fault& fault, const Module& module, const Step& step, Dim3 block,

@@ -36,6 +36,10 @@ class Group {
   Sanitizer* sanitizer() const { return cluster().sanitizer; }
   /// The sanitizer's, or null. With one, the group is a single warp.
   validator::Order* order() const { return cluster().order; }
+  /// Tells that of a step's fence, commit or wait.
+  void order_by(const Step& step, LaneMask lanes) const {
+    if (order() != nullptr) order()->perform(step.memory, share_of(lanes), step.number);
+  }
   /// The lanes that rows must cover: a whole number of warps.
   unsigned width() const { return width_; }
   /// The lanes that have not exited. The registers of the others may be overwritten freely.

@@ -29,12 +29,13 @@ class DefaultArithmetic {
 /// Shares a grid's clusters among host threads.
 class Grid {
  public:
-  Grid(const Job& job, const Residency& residency, u64 threads, Interruption& interruption)
+  Grid(const Job& job, const Residency& residency, u64 threads, Inquiry* inquiry,
+       Interruption& interruption)
       : job_(job),
+        inquiry_(inquiry),
         interruption_(interruption),
         residents_(residency.clusters(), threads, residency.most()),
         standstill_(job, residency) {
-    if (job.launch.inspection.sanitize) shadow_.emplace();
     if (job.launch.inspection.profile) profiler_.emplace(job.code);
   }
 
@@ -80,8 +81,7 @@ class Grid {
       current = turn->rank;
       if (!turn->runner) {
         turn->runner = spare ? std::exchange(spare, nullptr)
-                             : std::make_unique<ClusterRunner>(job_, shadow_ ? &*shadow_ : nullptr,
-                                                               interruption_);
+                             : std::make_unique<ClusterRunner>(job_, inquiry_, interruption_);
         turn->runner->start(turn->rank, standstill_.onlooker());
       }
       const ClusterRunner::Outcome outcome = turn->runner->advance(profiler);
@@ -91,8 +91,8 @@ class Grid {
   }
 
   const Job& job_;
+  Inquiry* inquiry_;
   Interruption& interruption_;
-  std::optional<GlobalShadow> shadow_;
   Residents residents_;
   Standstill standstill_;
 
@@ -103,19 +103,28 @@ class Grid {
   u64 failed_cluster_ = 0;
 };
 
-}  // namespace
-
-void run_grid(const Job& job, Workers& workers, int threads,
-              const std::function<void()>& check_interrupt) {
+void run_once(const Job& job, Inquiry* inquiry, Workers& workers, int threads,
+              Interruption& interruption) {
   const Residency residency(job);
   const u64 taken = std::min({static_cast<u64>(threads), residency.clusters(), residency.most()});
-  Interruption interruption(check_interrupt);
-  Grid grid(job, residency, taken, interruption);
+  Grid grid(job, residency, taken, inquiry, interruption);
   do {
     workers.run(
         static_cast<int>(taken), [&] { grid.work(); }, interruption);
   } while (grid.can_go_on());
   grid.conclude();
+}
+
+}  // namespace
+
+void run_grid(const Job& job, Workers& workers, int threads,
+              const std::function<void()>& check_interrupt) {
+  Interruption interruption(check_interrupt);
+  if (!job.launch.inspection.sanitize)
+    return run_once(job, nullptr, workers, threads, interruption);
+  inquire(job, [&](const Job& each, Inquiry& inquiry, bool is_serial) {
+    run_once(each, &inquiry, workers, is_serial ? 1 : threads, interruption);
+  });
 }
 
 }  // namespace ptxgen::cpu

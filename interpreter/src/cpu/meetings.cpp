@@ -74,10 +74,8 @@ LaneMask Scheduler::try_meeting(const Step& step, unsigned lane) {
   Path after;
   if (step.flow == Flow::Barrier) {
     after = arrive_at_barrier(step, lane, present);
-  } else if (step.flow == Flow::Members) {
-    step.exchange(parties_, group_);
-  } else if (present == invited) {
-    act_together(step, present);
+  } else if (step.flow == Flow::Members || present == invited) {
+    act_together(parties_);
   } else {
     group_.fault(step, lane,
                  "this needs all 32 lanes of a warp, and some have exited or never began");
@@ -91,9 +89,15 @@ LaneMask Scheduler::try_meeting(const Step& step, unsigned lane) {
   return present;
 }
 
-void Scheduler::act_together(const Step& step, LaneMask lanes) {
+void Scheduler::act_together(std::span<const Party> parties) {
+  const Step& step = *parties[0].step;
+  Sanitizer* const sanitizer = group_.sanitizer();
+  if (sanitizer != nullptr) sanitizer->check_meeting(parties, group_);
+  if (step.flow == Flow::Members) return step.exchange(parties, group_);
+  LaneMask lanes;
+  for (const Party& party : parties) lanes |= party.lanes;
   step.action(step, group_, lanes);
-  if (Sanitizer* sanitizer = group_.sanitizer()) sanitizer->finish_warp_access(step, group_);
+  if (sanitizer != nullptr) sanitizer->finish_warp_access(step, group_);
 }
 
 Scheduler::Path Scheduler::arrive_at_barrier(const Step& step, unsigned lane, LaneMask present) {

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "cpu/code.hpp"
+#include "ordering/mma_operands.hpp"
 
 namespace ptxgen::cpu {
 
@@ -13,23 +14,15 @@ struct alignas(64) FragmentOfA : std::array<u32, std::size_t{4} * kWarpLanes> {}
 /// One warp's share of a `wgmma` that is in flight, with the operands that it took at issue.
 struct Product {
   const Step* step = nullptr;
+  validator::MmaOperands operands;
   unsigned first_lane = 0;
   u64 b_descriptor = 0;
-  std::optional<u64> a_descriptor;
+  std::optional<u64> a_descriptor{};
   FragmentOfA a;  ///< only without a descriptor
-  bool transposes_a = false;
-  bool transposes_b = false;
-  bool negates = false;
   bool accumulates = false;
 
   bool is_computed = false;
   u32 commits_since = 0;
-  /// For the sanitizer: where its accumulators have been moved to, and are no more ready.
-  std::vector<Slot> copies;
-
-  void forget_copies(std::span<const Slot> overwritten) {
-    std::erase_if(copies, [&](const Slot& copy) { return shares_slot({&copy, 1}, overwritten); });
-  }
 };
 
 /// Oldest first.

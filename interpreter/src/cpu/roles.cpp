@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "cpu/slots.hpp"
+#include "isa/table.hpp"
 
 namespace ptxgen::cpu {
 namespace {
@@ -54,6 +55,49 @@ Keys find_accumulators(const ir::Function& function) {
   }
   follow_moves(function, Direction::Onward, keys);
   return keys;
+}
+
+std::map<const ir::Instruction*, u32> add_mma_uses(const ir::Function& function, Code& code) {
+  std::unordered_map<u64, u32> numbers;
+  std::vector<ir::Atom> registers;
+  const auto add = [&](const ir::Atom& atom, std::vector<u32>& list) {
+    if (!atom.is_register()) return;
+    const auto [number, is_new] = numbers.try_emplace(key_of(atom), registers.size());
+    if (is_new) registers.push_back(atom);
+    list.push_back(number->second);
+  };
+  std::vector<validator::RegisterUse> uses;
+  for (const ir::Instruction& instruction : function.instructions()) {
+    validator::RegisterUse& use = uses.emplace_back();
+    use.role = validator::RegisterUse::role_of(instruction.op());
+    for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
+      const ir::Operand& operand = instruction.operands[i];
+      if (instruction.op() == Op::Wgmma && operand.elements.empty()) continue;
+      for (const ir::Atom& atom : operand.atoms())
+        add(atom, instruction.form->operands[i].is_written() ? use.writes : use.reads);
+    }
+  }
+  validator::keep_mma_registers(uses, registers.size());
+
+  std::map<const ir::Instruction*, u32> indices;
+  std::unordered_map<u32, u32> renumbered;
+  auto use = uses.begin();
+  for (const ir::Instruction& instruction : function.instructions()) {
+    validator::RegisterUse& own = *use++;
+    if (own.is_empty()) continue;
+    for (std::vector<u32>* list : {&own.reads, &own.writes}) {
+      for (u32& reg : *list) {
+        const auto [number, is_new] = renumbered.try_emplace(reg, code.mma_registers.size());
+        const ir::Atom& atom = registers[reg];
+        if (is_new)
+          code.mma_registers.push_back(function.registers[atom.index].name_of(atom.value));
+        reg = number->second;
+      }
+    }
+    indices[&instruction] = static_cast<u32>(code.mma_uses.size());
+    code.mma_uses.push_back(std::move(own));
+  }
+  return indices;
 }
 
 std::set<const ir::Instruction*> find_guesses(const ir::Function& function) {

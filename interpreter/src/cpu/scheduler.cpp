@@ -91,7 +91,11 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
   Sanitizer* const sanitizer = group_.sanitizer();
   while (pc < stop) {
     const Step& step = steps_[pc];
-    if (step.shortcut && !(IsWatched && profiler != nullptr) && lanes == group_.live() &&
+    const auto may_skip_steps = [&] {
+      return !IsWatched || (profiler == nullptr &&
+                            (sanitizer == nullptr || sanitizer->allows_shortcut(step, group_)));
+    };
+    if (step.shortcut && may_skip_steps() && lanes == group_.live() &&
         step.shortcut->take(group_)) {
       group_.count_steps(step.shortcut_steps);
       pc += step.shortcut_steps;
@@ -102,8 +106,7 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
     // A wait counts once it is over, however often it is attempted.
     if (IsWatched && profiler != nullptr && step.flow != Flow::Waits)
       profiler->count(step, lanes, active);
-    if (IsWatched && sanitizer != nullptr && step.touches_accumulators && active)
-      sanitizer->check_accumulators(step, group_, active);
+    if (IsWatched && sanitizer != nullptr) sanitizer->check_registers(step, group_, lanes, active);
 
     if (!active) {
       ++pc;
@@ -141,7 +144,7 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
       ++pc;
     } else if (has_everyone(step, active)) {
       const Party party{&step, active};
-      step.flow == Flow::Members ? step.exchange({&party, 1}, group_) : act_together(step, active);
+      act_together({&party, 1});
       ++pc;
     } else if (!IsWatched && active == group_.live() && is_plain_barrier(step, group_)) {
       if (!arrive_together(pc)) return;
@@ -186,6 +189,8 @@ void Scheduler::jump(const Step& step, LaneMask lanes) {
 }
 
 void Scheduler::retire(LaneMask lanes) {
+  if (Sanitizer* sanitizer = group_.sanitizer())
+    sanitizer->guests().note_exit(group_.share_of(lanes));
   group_.retire(lanes);
   group_.block().live_threads -= lanes.count();
   for (unsigned warp = 0; warp < kWarps; ++warp) {

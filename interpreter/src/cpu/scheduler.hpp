@@ -78,7 +78,8 @@ class Scheduler {
   LaneMask try_meeting(const Step& step, unsigned lane);
   /// A lane's member mask, or its barrier.
   u32 invitation_of(const Step& step, unsigned lane) const;
-  void act_together(const Step& step, LaneMask lanes);
+  /// Runs a step that needs its members, or the whole warp, once they are there.
+  void act_together(std::span<const Party> parties);
   Path arrive_at_barrier(const Step& step, unsigned lane, LaneMask present);
   /// Brings all the live lanes to a plain barrier. True if that opens it.
   bool arrive_together(u32 pc);

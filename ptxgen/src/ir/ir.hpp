@@ -165,6 +165,7 @@ struct Registers {
   std::optional<u32> count{};
   Origin origin{};
 
+  std::string name_of(u64 number) const { return count ? name + std::to_string(number) : name; }
   bool operator==(const Registers&) const = default;
 };
 

@@ -10,6 +10,7 @@
 
 #include "cpu/decoder.hpp"
 #include "cpu/host.hpp"
+#include "cpu/inspect/history.hpp"
 #include "cpu/launch.hpp"
 #include "cpu/tensor_map_layout.hpp"
 
@@ -30,35 +31,68 @@ class CpuMarker final : public backend::Marker {
   std::chrono::steady_clock::time_point time_ = std::chrono::steady_clock::now();
 };
 
+/// Work is done when it is queued. Only the sanitizer sees a stream as more than that, since it
+/// takes kernels with nothing else between them to overlap where they are allowed to.
 class CpuQueue final : public backend::Queue {
  public:
-  void synchronize() override {}
-  std::shared_ptr<backend::Marker> record() override { return std::make_shared<CpuMarker>(); }
+  /// The count is of the times that the host has waited for the whole device.
+  explicit CpuQueue(std::shared_ptr<const std::atomic<u64>> device_waits)
+      : device_waits_(std::move(device_waits)) {}
+
+  /// That of the launches which may still be running; null if there are none.
+  std::unique_ptr<History> take_history() {
+    const std::scoped_lock lock(mutex());
+    std::unique_ptr<History> history = std::move(history_);
+    return waits_at_launch_ == *device_waits_ ? std::move(history) : nullptr;
+  }
+  void keep_history(std::unique_ptr<History> history) {
+    const std::scoped_lock lock(mutex());
+    history_.swap(history);
+    waits_at_launch_ = *device_waits_;
+  }
+
+  void synchronize() override { take_history(); }
+  std::shared_ptr<backend::Marker> record() override {
+    synchronize();
+    return std::make_shared<CpuMarker>();
+  }
   void wait(backend::Marker& /*marker*/) override {}
   void* native() override { return nullptr; }
 
   void fill(u64 address, std::size_t bytes, std::byte value) override {
+    synchronize();
     std::memset(host_pointer(address), static_cast<int>(value), bytes);
     heap_->note_written(address, bytes);
   }
   void write(const backend::Rows& to, const std::byte* source) override {
+    synchronize();
     for (std::size_t row = 0; row < to.count; ++row)
       std::memmove(host_pointer(to.address + row * to.pitch), source + row * to.bytes, to.bytes);
     heap_->note_written(to.address, to.bytes, to.count, to.pitch);
   }
   void read(const backend::Rows& from, std::byte* destination) override {
+    synchronize();
     for (std::size_t row = 0; row < from.count; ++row) {
       std::memmove(destination + row * from.bytes, host_pointer(from.address + row * from.pitch),
                    from.bytes);
     }
   }
   void copy(u64 to, u64 from, std::size_t bytes) override {
+    synchronize();
     std::memmove(host_pointer(to), host_pointer(from), bytes);
     heap_->note_copied(to, from, bytes);
   }
 
  private:
+  static std::mutex& mutex() {
+    static std::mutex& of_all_queues = fork_safe_mutex();
+    return of_all_queues;
+  }
+
   std::shared_ptr<Heap> heap_ = Heap::instance();
+  std::shared_ptr<const std::atomic<u64>> device_waits_;
+  u64 waits_at_launch_ = 0;
+  std::unique_ptr<History> history_;
 };
 
 void print(const DeviceOptions& options, std::string_view text) {
@@ -123,17 +157,25 @@ class CpuExecutable final : public backend::Executable {
 
   void require_runnable(std::size_t entry) const override { entries_[entry].code(); }
 
-  void launch(const backend::PackedLaunch& launch, backend::Queue& /*queue*/) override {
+  void launch(const backend::PackedLaunch& launch, backend::Queue& queue) override {
     const DeviceOptions& options = *launch.options;
     const auto print_in_turn = [&](std::string_view text) {
       const std::shared_ptr<std::mutex> turn = machine_->printing_mutex();
       const std::scoped_lock lock(*turn);
       print(options, text);
     };
-    run_grid(
-        {module_, entries_[launch.entry].code(), data_.constants(), machine_->simd, *machine_->heap,
-         launch, print_in_turn, machine_->card_for(options, module_.target())},
-        machine_->workers, machine_->threads_for(options), options.check_interrupt);
+    Job job{module_,           entries_[launch.entry].code(),
+            data_.constants(), machine_->simd,
+            *machine_->heap,   launch,
+            print_in_turn,     machine_->card_for(options, module_.target())};
+    auto& stream = static_cast<CpuQueue&>(queue);
+    std::unique_ptr<History> history = stream.take_history();
+    const bool is_remembered =
+        launch.inspection.sanitize && History::can_overlap_on(job.card.target);
+    if (is_remembered && !history) history = std::make_unique<History>();
+    if (is_remembered) job.history = history.get();
+    run_grid(job, machine_->workers, machine_->threads_for(options), options.check_interrupt);
+    if (is_remembered) stream.keep_history(std::move(history));
   }
 
  private:
@@ -176,6 +218,8 @@ class CpuBackend final : public backend::Backend {
     return memory;
   }
   backend::Memory borrow(void* data, std::size_t bytes, bool is_read_only) override {
+    // The host may have written to it, and so must have waited.
+    synchronize();
     machine_->heap->borrow(reinterpret_cast<u64>(data), bytes, is_read_only);
     return {data, [heap = machine_->heap, bytes, is_read_only](void* memory) {
               heap->give_back(reinterpret_cast<u64>(memory), bytes, is_read_only);
@@ -185,11 +229,16 @@ class CpuBackend final : public backend::Backend {
   void trim_pool() override {}
 
   std::shared_ptr<backend::Queue> default_queue() override { return queue_; }
-  std::shared_ptr<backend::Queue> create_queue() override { return queue_; }
+  std::shared_ptr<backend::Queue> create_queue() override {
+    return std::make_shared<CpuQueue>(waits_);
+  }
   std::shared_ptr<backend::Queue> wrap_queue(void* /*native*/) override {
     throw ArgumentError("the cpu device cannot queue work on a CUDA stream");
   }
-  void synchronize() override {}
+  void synchronize() override {
+    ++*waits_;
+    queue_->synchronize();
+  }
 
   std::unique_ptr<backend::Executable> load(const Module& module,
                                             backend::Source /*source*/) override {
@@ -205,7 +254,8 @@ class CpuBackend final : public backend::Backend {
  private:
   std::shared_ptr<Machine> machine_;
   bool quarantines_;
-  std::shared_ptr<backend::Queue> queue_ = std::make_shared<CpuQueue>();
+  std::shared_ptr<std::atomic<u64>> waits_ = std::make_shared<std::atomic<u64>>();
+  std::shared_ptr<backend::Queue> queue_ = std::make_shared<CpuQueue>(waits_);
   Info info_;
 };
 

@@ -164,6 +164,7 @@ class Flattener {
     Step& step = add_guarded(instruction, instruction.op(), frame);
     step.operation = {instruction.op(), instruction.modifiers};
     step.effects = instruction.form->effects;
+    step.memory = memory_effects_of(instruction);
     for (std::size_t i = 0; i < instruction.operands.size(); ++i) add_operand(step, i, frame);
     const bool reads_carry = includes(step.effects, Effect::ReadsCarry);
     const bool writes_carry = includes(step.effects, Effect::WritesCarry);
@@ -367,8 +368,7 @@ class Flattener {
 }  // namespace
 
 std::string Register::name() const {
-  if (declaration == nullptr) return "the carry flag";
-  return declaration->count ? fmt::format("{}{}", declaration->name, value) : declaration->name;
+  return declaration != nullptr ? declaration->name_of(value) : "the carry flag";
 }
 
 bool Step::is_arithmetic() const {

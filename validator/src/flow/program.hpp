@@ -9,6 +9,7 @@
 #include "ir/ir.hpp"
 #include "isa/semantics.hpp"
 #include "isa/table.hpp"
+#include "ordering/effects.hpp"
 
 namespace ptxgen::validator {
 
@@ -60,6 +61,7 @@ struct Step {
   /// Op::Unknown if nothing is known of it, and Op::Call for a call that could not be inlined.
   isa::Operation operation;
   isa::Effect effects = isa::Effect::None;
+  MemoryEffects memory;
   Operand guard;
   std::vector<Operand> in;
   std::vector<u32> out;

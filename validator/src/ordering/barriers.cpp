@@ -61,8 +61,11 @@ void Barriers::open_if_full(u32 barrier) {
   state.clock.clear();
 }
 
-void ClusterBarrier::arrive(Lanes lanes) {
-  if (order_ != nullptr) order_->release(lanes, arriving_);
+void ClusterBarrier::arrive(const MemoryEffects& arrival, Lanes lanes) {
+  if (order_ != nullptr) {
+    order_->offer(arrival, lanes, Scope::Cluster, arriving_);
+    if (!arrival.releases) order_->release(lanes, passing_);
+  }
   count_ += count_lanes(lanes.mask & ~arrived_[lanes.warp]);
   arrived_[lanes.warp] |= lanes.mask;
   open_if_full();
@@ -86,25 +89,50 @@ void ClusterBarrier::open_if_full() {
   if (count_ == 0 || count_ < live_) return;
   count_ = 0;
   std::fill(arrived_.begin(), arrived_.end(), 0);
+  if (order_ == nullptr) return;
   completed_ = arriving_;
+  passed_.join(passing_.seen);
+  passed_.join(passing_.consumed);
 }
 
-Mbarrier::Mbarrier(u32 count, Order* order)
+Mbarrier::Counts::Counts(const MemoryEffects& effects, u32 operand)
+    : arrivals(!effects.counting.arrives        ? 0
+               : effects.counting.expects_bytes ? 1
+                                                : operand),
+      bytes(effects.counting.expects_bytes     ? s64{operand}
+            : effects.counting.completes_bytes ? -s64{operand}
+                                               : 0),
+      drops(effects.counting.drops) {}
+
+Mbarrier::Mbarrier(u32 count, u32 block, Order* order)
     : order_(order),
+      block_(block),
       agent_(order != nullptr ? order->add_agent() : 0),
       count_(count),
       arrivals_(count) {}
 
-void Mbarrier::release(Lanes lanes) {
-  if (order_ != nullptr) order_->release(lanes, arriving_);
+void Mbarrier::release(const MemoryEffects& arrival, Lanes lanes) {
+  if (order_ == nullptr) return;
+  const bool is_near = order_->block_of(lanes.warp) == block_;
+  order_->offer(arrival, lanes, is_near ? Scope::Block : Scope::Cluster,
+                is_near ? arriving_.near : arriving_.far);
+  if (arrival.releases) order_->consume(lanes, arriving_.near);
 }
 
 void Mbarrier::release_copies(Lanes lanes) {
-  if (order_ != nullptr) order_->release_copies(lanes, arriving_);
+  if (order_ != nullptr) order_->release_copies(lanes, arriving_.near);
 }
 
-void Mbarrier::acquire(Lanes lanes) const {
-  if (order_ != nullptr) order_->acquire(lanes, completed_);
+void Mbarrier::acquire(const MemoryEffects& wait, Lanes lanes) const {
+  if (order_ == nullptr) return;
+  order_->observe(wait, lanes, Scope::Block, completed_.near);
+  if (!completed_.far.seen.is_empty()) order_->observe(wait, lanes, Scope::Cluster, completed_.far);
+}
+
+void Mbarrier::add(const Counts& counts) {
+  if (counts.bytes != 0) expect_bytes(counts.bytes);
+  if (counts.drops) count_ -= std::min(count_, counts.arrivals);
+  if (counts.arrivals != 0) arrive(counts.arrivals);
 }
 
 void Mbarrier::arrive(u32 arrivals) {
@@ -120,7 +148,7 @@ void Mbarrier::expect_bytes(s64 bytes) {
 void Mbarrier::advance_if_done() {
   if (arrivals_ != 0 || bytes_ != 0) return;
   if (order_ != nullptr) {
-    arriving_.seen.raise(agent_, transfer().time);
+    arriving_.near.seen.raise(agent_, transfer().time);
     completed_ = arriving_;
   }
   arrivals_ = count_;

@@ -72,12 +72,13 @@ class ClusterBarrier {
   ClusterBarrier(u32 warps, u32 threads, Order* order)
       : order_(order), live_(threads), arrived_(warps) {}
 
-  /// A `.relaxed` arrival counts as a release too: it comes after a fence wherever that matters.
-  void arrive(Lanes lanes);
+  void arrive(const MemoryEffects& arrival, Lanes lanes);
   /// True, and the lanes acquire, if the phase in which they last arrived is over.
   bool try_wait(Lanes lanes);
   void retire(Lanes lanes);
   u32 missing_threads() const { return live_ - count_; }
+  /// All that came before the arrivals of the phases that are over, even the relaxed ones.
+  const Times& passed() const { return passed_; }
 
  private:
   void open_if_full();
@@ -88,6 +89,8 @@ class ClusterBarrier {
   std::vector<u32> arrived_;  ///< each warp's lanes that have arrived in this phase
   Clock arriving_;
   Clock completed_;
+  Clock passing_;
+  Times passed_;
 };
 
 /// An mbarrier object. A phase ends when no arrival and no byte is pending.
@@ -96,7 +99,18 @@ class Mbarrier {
   /// The most arrivals, or bytes, that a phase can await.
   static constexpr u32 kMaxCount = (1U << 20) - 1;
 
-  Mbarrier(u32 count, Order* order);
+  /// What one thread's instruction adds to the counts.
+  struct Counts {
+    /// `operand` is the instruction's count, of bytes or else of arrivals, or 1 if it has none.
+    Counts(const MemoryEffects& effects, u32 operand);
+
+    u32 arrivals;
+    s64 bytes;  ///< that are expected, or if negative, complete
+    bool drops;
+  };
+
+  /// `block` is the rank of the one whose shared memory it is in.
+  Mbarrier(u32 count, u32 block, Order* order);
 
   /// How many phases are over. An arrival's token is the phase that it saw.
   u64 phase() const { return phase_; }
@@ -108,34 +122,40 @@ class Mbarrier {
 
   // Ordering. A release comes before its arrival, an acquire after a wait that succeeded.
 
-  void release(Lanes lanes);
+  void release(const MemoryEffects& arrival, Lanes lanes);
   /// For `cp.async.mbarrier.arrive`: the lanes' copies so far are over when this phase is.
   void release_copies(Lanes lanes);
-  void acquire(Lanes lanes) const;
+  void acquire(const MemoryEffects& wait, Lanes lanes) const;
   /// The deed of a bulk copy that is over when this phase is.
   Deed transfer() const { return {agent_, static_cast<Time>(phase_ + 1), false}; }
 
   // Counting.
 
+  void add(const Counts& counts);
   void arrive(u32 arrivals = 1);
   /// Awaits more arrivals in this phase.
   void raise_pending(u32 arrivals) { arrivals_ += arrivals; }
-  /// Awaits fewer arrivals in every later phase.
-  void drop(u32 arrivals) { count_ -= std::min(count_, arrivals); }
   void expect_bytes(s64 bytes);
   void complete_bytes(s64 bytes) { expect_bytes(-bytes); }
 
  private:
+  /// What has been released to a phase, by this block and by others.
+  struct Released {
+    Clock near;
+    Clock far;
+  };
+
   void advance_if_done();
 
   Order* order_;
+  u32 block_;
   Agent agent_;
   u32 count_;
   s64 arrivals_;
   s64 bytes_ = 0;
   u64 phase_ = 0;
-  Clock arriving_;
-  Clock completed_;
+  Released arriving_;
+  Released completed_;
 };
 
 }  // namespace ptxgen::validator

@@ -1,17 +1,28 @@
 #include "ordering/order.hpp"
 
+#include <utility>
+
 namespace ptxgen::validator {
 namespace {
 
-constexpr u32 kWarpgroupWarps = 4;
 /// A wait can leave only so many groups pending, so older ones need not be told apart.
 constexpr std::ptrdiff_t kGroupsRemembered = 256;
 
+void raise_each(Times& times, Agent first, u32 lanes, const PerLane<Time>& values) {
+  if (lanes == kAllLanes) return times.raise(first, values.data(), kWarpLanes);
+  for (const u32 lane : EachLane{lanes}) times.raise(first + lane, values[lane]);
+}
+
 }  // namespace
 
-Order::Order(u32 warps) : threads_(warps * kWarpLanes), warps_(warps) {}
+Order::Order(u32 blocks, u32 warps_per_block)
+    : threads_(blocks * warps_per_block * kWarpLanes),
+      warps_per_block_(warps_per_block),
+      warps_(std::size_t{blocks} * warps_per_block) {}
 
-void Order::restart() {
+void Order::restart(u32 cluster, u32 first_of_grid) {
+  cluster_ = cluster;
+  first_of_grid_ = first_of_grid;
   owners_.clear();
   for (Warp& warp : warps_) {
     warp.now = 1;
@@ -20,6 +31,7 @@ void Order::restart() {
     warp.cohorts[0].clock.clear();
     warp.cohort_of = {};
     for (Groups& groups : warp.queues) {
+      if (!std::exchange(groups.is_used, false)) continue;
       groups.first_agent.reset();
       groups.issued = 0;
       groups.finished = {};
@@ -29,41 +41,38 @@ void Order::restart() {
 }
 
 bool Order::has_awaited(Agent agent, Time time, u32 thread) const {
-  const std::optional<Queue> queue = owners_[agent - threads_].queue;
-  if (!queue) return false;
-  const Groups& own = queue_of(*queue, thread / kWarpLanes);
+  const Queue queue = owners_[agent - threads_].queue;
+  if (queue == Queue::None) return false;
+  const Groups& own = queue_of(queue, thread / kWarpLanes);
   const u32 lane = thread % kWarpLanes;
-  return own.first_agent == agent - (queue == Queue::Products ? 0 : lane) &&
-         own.finished[lane] >= time;
+  return own.first_agent == agent - (queue == Queue::Mmas ? 0 : lane) && own.finished[lane] >= time;
 }
 
 bool Order::lacks_wait(Agent agent, Time time, u32 thread) const {
   if (!is_asynchronous(agent)) return false;
   const Owner& owner = owners_[agent - threads_];
-  if (!owner.queue) return true;
-  const Groups& theirs = queue_of(*owner.queue, owner.warp);
+  if (owner.queue == Queue::None) return true;
+  const Groups& theirs = queue_of(owner.queue, owner.warp);
   // If this thread has awaited its own counterpart, the owner's wait is merely yet to come.
   return theirs.finished[agent - theirs.first_agent.value_or(agent)] < time &&
-         finished(*owner.queue, thread / kWarpLanes, thread % kWarpLanes) < time;
+         finished(owner.queue, thread / kWarpLanes, thread % kWarpLanes) < time;
 }
 
 void Order::publish(Lanes lanes, Times& times) {
-  Warp& warp = warps_[lanes.warp];
-  const auto raise_each = [&](Agent first, const PerLane<Time>& values) {
-    if (lanes.mask == kAllLanes) return times.raise(first, values.data(), kWarpLanes);
-    for (const u32 lane : EachLane{lanes.mask}) times.raise(first + lane, values[lane]);
-  };
   PerLane<Time> now;
-  now.fill(warp.now++);
-  raise_each(lanes.thread(0), now);
-  for (const Queue queue : {Queue::Copies, Queue::BulkCopies, Queue::Products}) {
-    const Groups& groups = queue_of(queue, lanes.warp);
-    if (!groups.first_agent) continue;
-    if (queue == Queue::Products) {
-      times.raise(*groups.first_agent, groups.finished[lowest_lane(lanes.mask)]);
-    } else {
-      raise_each(*groups.first_agent, groups.finished);
-    }
+  now.fill(warps_[lanes.warp].now++);
+  raise_each(times, lanes.thread(0), lanes.mask, now);
+  for (std::size_t queue = 1; queue <= kQueues; ++queue)
+    publish(static_cast<Queue>(queue), lanes, times);
+}
+
+void Order::publish(Queue queue, Lanes lanes, Times& times) const {
+  const Groups& groups = queue_of(queue, lanes.warp);
+  if (!groups.first_agent) return;
+  if (queue == Queue::Mmas) {
+    times.raise(*groups.first_agent, groups.finished[lowest_lane(lanes.mask)]);
+  } else {
+    raise_each(times, *groups.first_agent, lanes.mask, groups.finished);
   }
 }
 
@@ -98,6 +107,15 @@ void Order::release(Lanes lanes, Clock& clock) {
   publish(lanes, clock.seen);
 }
 
+void Order::consume(Lanes lanes, Clock& clock) {
+  for (const Cohort& cohort : warps_[lanes.warp].cohorts) {
+    if ((cohort.mask & lanes.mask) == 0) continue;
+    clock.consumed.join(cohort.clock.seen);
+    clock.consumed.join(cohort.clock.consumed);
+  }
+  if (lanes.mask != 0) publish(lanes, clock.consumed);
+}
+
 void Order::acquire(Lanes lanes, const Clock& clock) {
   update(lanes, [&](Clock& own) { own.join(clock); });
 }
@@ -110,13 +128,93 @@ void Order::sync_warp(Lanes lanes) {
   acquire(lanes, scratch_);
 }
 
-void Order::fence_proxy(Lanes lanes) {
+void Order::offer(const MemoryEffects& write, Lanes lanes, Scope distance, Clock& clock) {
+  if (write.releases && write.scope >= distance) return release(lanes, clock);
+  Times ready;
+  for (const Cohort& cohort : warps_[lanes.warp].cohorts) {
+    if ((cohort.mask & lanes.mask) != 0) ready.join(cohort.clock.flushed.of(distance));
+  }
+  if (ready.is_empty()) return;
+  // Lanes that fenced together still do not know each other's deeds.
+  scratch_.clear();
+  release(lanes, scratch_);
+  ready.limit_to(scratch_.seen);
+  clock.seen.join(ready);
+  clock.fenced_shared.join(scratch_.fenced_shared);
+  clock.fenced_global.join(scratch_.fenced_global);
+}
+
+void Order::observe(const MemoryEffects& read, Lanes lanes, Scope distance, const Clock& clock) {
+  if (read.acquires && read.scope >= distance) return acquire(lanes, clock);
+  update(lanes, [&](Clock& own) {
+    own.observed.of(distance).join(clock.seen);
+    own.consumed.join(clock.consumed);
+    own.fenced_shared.join(clock.fenced_shared);
+    own.fenced_global.join(clock.fenced_global);
+  });
+}
+
+void Order::perform(const MemoryEffects& effects, Lanes lanes, u32 groups) {
+  using enum MemoryEffects::Act;
   if (lanes.mask == 0) return;
+  switch (effects.act) {
+    case None: return;
+    case Fence: return fence(effects, lanes);
+    case InitializationFence: return fence_initializations(lanes);
+    case ProxyFence: return fence_proxy(effects, lanes);
+    case GridWait:
+      return update(lanes, [&](Clock& own) { own.seen.join(Abroad::all_before(first_of_grid_)); });
+    case Commit:
+    case Wait:
+    case CommitAndWait:
+      for (const Queue queue : {effects.reads_in, effects.writes_in}) {
+        if (queue == Queue::None) continue;
+        if (effects.act != Wait) commit(queue, lanes);
+        if (effects.act != Commit) wait(queue, lanes, groups);
+      }
+  }
+}
+
+/// What a fence flushes, and what a relaxed read observes, passes through barriers. PTX asks for
+/// the fence and the flag in one thread, but CUDA code has them in two, and a GPU allows it.
+void Order::fence(const MemoryEffects& effects, Lanes lanes) {
   scratch_.clear();
   publish(lanes, scratch_.seen);
   update(lanes, [&](Clock& own) {
-    own.fenced.join(own.seen);
-    own.fenced.join(scratch_.seen);
+    for (const Scope scope : kScopes) {
+      if (effects.acquires && scope <= effects.scope) own.seen.join(own.observed.of(scope));
+    }
+    for (const Scope scope : kScopes) {
+      if (!effects.releases || scope > effects.scope) continue;
+      own.flushed.of(scope).join(own.seen);
+      own.flushed.of(scope).join(scratch_.seen);
+    }
+  });
+}
+
+void Order::fence_initializations(Lanes lanes) {
+  Times initialized;
+  publish(Queue::Initializations, lanes, initialized);
+  update(lanes, [&](Clock& own) {
+    Times known = initialized;
+    for (Agent agent = threads_; agent < threads_ + owners_.size(); ++agent) {
+      if (owners_[agent - threads_].queue == Queue::Initializations && own.seen[agent] != 0)
+        known.raise(agent, own.seen[agent]);
+    }
+    for (const Scope scope : {Scope::Block, Scope::Cluster}) own.flushed.of(scope).join(known);
+  });
+}
+
+void Order::fence_proxy(const MemoryEffects& effects, Lanes lanes) {
+  scratch_.clear();
+  publish(lanes, scratch_.seen);
+  update(lanes, [&](Clock& own) {
+    const auto cover = [&](Times& fenced) {
+      fenced.join(own.seen);
+      fenced.join(scratch_.seen);
+    };
+    if (effects.fences_shared) cover(own.fenced_shared);
+    if (effects.fences_global) cover(own.fenced_global);
   });
 }
 
@@ -126,18 +224,25 @@ Agent Order::add_agents(u32 count, Owner owner) {
   return first;
 }
 
-Deed Order::issue(Queue queue, u32 warp) {
-  const bool is_per_lane = queue != Queue::Products;
-  std::optional<Agent>& first =
-      queue_of(queue, is_per_lane ? warp : warp - warp % kWarpgroupWarps).first_agent;
-  if (!first) first = add_agents(is_per_lane ? kWarpLanes : 1, {queue, warp});
+Deed Order::issue(Queue queue, Lanes lanes) {
+  const u32 warp = lanes.warp;
+  if (queue == Queue::None) return now(warp);
+  const bool is_per_lane = queue != Queue::Mmas;
+  Groups& leader = queue_of(queue, is_per_lane ? warp : warp - warp % kWarpgroupWarps);
+  if (!leader.first_agent)
+    leader.first_agent = add_agents(is_per_lane ? kWarpLanes : 1, {queue, warp});
   Groups& groups = queue_of(queue, warp);
-  groups.first_agent = first;
-  return {*first, ++groups.issued, is_per_lane};
+  groups.is_used = leader.is_used = true;
+  groups.first_agent = leader.first_agent;
+  ++groups.issued;
+  for (const u32 lane : EachLane{queue == Queue::Initializations ? lanes.mask : 0})
+    groups.finished[lane] = groups.issued;
+  return {*groups.first_agent, groups.issued, is_per_lane};
 }
 
 void Order::commit(Queue queue, Lanes lanes) {
   Groups& groups = queue_of(queue, lanes.warp);
+  groups.is_used = true;
   for (const u32 lane : EachLane{lanes.mask}) {
     std::vector<Time>& times = groups.committed[lane];
     if (std::ssize(times) == 2 * kGroupsRemembered)

@@ -10,12 +10,7 @@
 
 namespace ptxgen::validator {
 
-/// Asynchronous work that is committed and awaited in groups.
-enum class Queue : std::uint8_t {
-  Copies,      ///< `cp.async`
-  BulkCopies,  ///< `cp.async.bulk` with `.bulk_group`
-  Products,    ///< `wgmma`
-};
+constexpr u32 kWarpgroupWarps = 4;
 
 /// Who carries out a warp's instruction, and when.
 struct Deed {
@@ -30,19 +25,39 @@ struct Deed {
 /// they synchronise; a shuffle or a vote does not count.
 class Order {
  public:
-  explicit Order(u32 warps);
+  Order(u32 blocks, u32 warps_per_block);
 
   /// Forgets everything, for the next cluster. Clocks and deeds from before mean nothing now.
-  void restart();
+  /// Those numbered below `first_of_grid` are of the grids that `griddepcontrol.wait` waits for.
+  void restart(u32 cluster, u32 first_of_grid);
+
+  u32 cluster() const { return cluster_; }
+  u32 blocks() const { return static_cast<u32>(warps_.size()) / warps_per_block_; }
+  u32 block_of(u32 warp) const { return warp / warps_per_block_; }
+  Scope distance(u32 warp, u32 other) const {
+    return warps_.size() == warps_per_block_ || block_of(warp) == block_of(other) ? Scope::Block
+                                                                                  : Scope::Cluster;
+  }
 
   /// The deed of an ordinary instruction.
   Deed now(u32 warp) const { return {warp * kWarpLanes, warps_[warp].now}; }
   bool is_asynchronous(Agent agent) const { return agent >= threads_; }
 
+  /// What a thread has learnt by synchronising.
+  const Clock& clock_of(u32 thread) const {
+    const Warp& warp = warps_[thread / kWarpLanes];
+    return warp.cohorts[warp.cohort_of[thread % kWarpLanes]].clock;
+  }
   /// Whether what an agent did at a time happens before all that a thread does from now on.
   bool precedes(Agent agent, Time time, u32 thread) const {
     return agent == thread || clock_of(thread).seen[agent] >= time ||
            (is_asynchronous(agent) && has_awaited(agent, time, thread));
+  }
+  /// The same for an access, of which less than that may be enough.
+  bool precedes(Manner manner, Agent agent, Time time, u32 thread) const {
+    return precedes(agent, time, thread) ||
+           (clock_of(thread).consumed[agent] >= time &&
+            (!writes(manner.kind) || manner.proxy == Proxy::Either || is_asynchronous(agent)));
   }
   /// What some lanes have learnt by synchronising, if it is the same for all of them; else null.
   const Times* seen_by_all(Lanes lanes) const {
@@ -50,31 +65,33 @@ class Order {
     const Cohort& cohort = warp.cohorts[warp.cohort_of[lowest_lane(lanes.mask)]];
     return (lanes.mask & ~cohort.mask) == 0 ? &cohort.clock.seen : nullptr;
   }
-  /// Whether, besides, a proxy fence stands between the two.
-  bool is_fenced(Agent agent, Time time, u32 thread) const {
-    return clock_of(thread).fenced[agent] >= time;
-  }
   /// For a deed that does not precede a thread: whether a wait is lacking, not just a barrier.
   bool lacks_wait(Agent agent, Time time, u32 thread) const;
 
   /// Adds all that the lanes have done and know to a clock.
   void release(Lanes lanes, Clock& clock);
+  /// The same, but only as what is consumed.
+  void consume(Lanes lanes, Clock& clock);
   /// Lets the lanes know all that a clock holds.
   void acquire(Lanes lanes, const Clock& clock);
   /// `bar.warp.sync`. Also due before and after `ldmatrix`, `stmatrix` and `wmma` touch memory,
   /// which they do for the warp as a whole.
   void sync_warp(Lanes lanes);
-  /// `fence.proxy.async`.
-  void fence_proxy(Lanes lanes);
 
-  /// The deed of an instruction that a warp adds to a queue.
+  /// Adds to a clock what a strong write, or an arrival, hands to threads at a distance: all that
+  /// the lanes know if it is a release that reaches so far, or else what earlier fences made ready.
+  void offer(const MemoryEffects& write, Lanes lanes, Scope distance, Clock& clock);
+  /// A strong read, or a wait, finds what was offered from a distance. Unless it is an acquire that
+  /// reaches so far, that counts only after a fence that does.
+  void observe(const MemoryEffects& read, Lanes lanes, Scope distance, const Clock& clock);
+
+  /// Carries out a fence, a commit or a wait. A wait leaves the newest `groups` pending.
+  void perform(const MemoryEffects& effects, Lanes lanes, u32 groups = 0);
+  /// The deed of an access that a warp adds to a queue, or with none, makes now.
   ///
-  /// A warpgroup's products have one agent, so any of its warps can vouch for all four, as CUTLASS
+  /// A warpgroup's `wgmma` have one agent, so any of its warps can vouch for all four, as CUTLASS
   /// relies on. A warp must therefore not pass a wait before the other three have caught up.
-  Deed issue(Queue queue, u32 warp);
-  void commit(Queue queue, Lanes lanes);
-  /// Finishes all but the lanes' newest `groups` committed groups.
-  void wait(Queue queue, Lanes lanes, u32 groups);
+  Deed issue(Queue queue, Lanes lanes);
   /// Adds the lanes' `cp.async` copies so far to a clock: `cp.async.mbarrier.arrive`.
   void release_copies(Lanes lanes, Clock& clock);
   /// The time of the latest deed that the warp has issued, and of the latest that a lane has
@@ -88,7 +105,7 @@ class Order {
   Agent add_agent() { return add_agents(1, {}); }
 
  private:
-  static constexpr std::size_t kQueues = 3;
+  static constexpr std::size_t kQueues = 5;
 
   /// Lanes that know the same. A warp is one cohort until some of its lanes acquire alone.
   struct Cohort {
@@ -96,6 +113,7 @@ class Order {
     Clock clock;
   };
   struct Groups {
+    bool is_used = false;
     std::optional<Agent> first_agent;
     Time issued = 0;
     PerLane<Time> finished{};
@@ -108,29 +126,34 @@ class Order {
     std::array<Groups, kQueues> queues;
   };
   struct Owner {
-    std::optional<Queue> queue;
+    Queue queue = Queue::None;
     u32 warp = 0;
   };
 
-  const Clock& clock_of(u32 thread) const {
-    const Warp& warp = warps_[thread / kWarpLanes];
-    return warp.cohorts[warp.cohort_of[thread % kWarpLanes]].clock;
-  }
   const Groups& queue_of(Queue queue, u32 warp) const {
-    return warps_[warp].queues[static_cast<std::size_t>(queue)];
+    return warps_[warp].queues[static_cast<std::size_t>(queue) - 1];
   }
   Groups& queue_of(Queue queue, u32 warp) {
-    return warps_[warp].queues[static_cast<std::size_t>(queue)];
+    return warps_[warp].queues[static_cast<std::size_t>(queue) - 1];
   }
   bool has_awaited(Agent agent, Time time, u32 thread) const;
   Agent add_agents(u32 count, Owner owner);
   /// Adds what the lanes know of themselves, which their cohorts' clocks leave out.
   void publish(Lanes lanes, Times& times);
+  void publish(Queue queue, Lanes lanes, Times& times) const;
+  void commit(Queue queue, Lanes lanes);
+  void wait(Queue queue, Lanes lanes, u32 groups);
+  void fence(const MemoryEffects& effects, Lanes lanes);
+  void fence_initializations(Lanes lanes);
+  void fence_proxy(const MemoryEffects& effects, Lanes lanes);
   /// Calls `change` on the clock of each of the lanes, and on that of no other.
   template <class Change>
   void update(Lanes lanes, Change change);
 
   u32 threads_;
+  u32 warps_per_block_;
+  u32 cluster_ = 0;
+  u32 first_of_grid_ = 0;
   std::vector<Warp> warps_;
   std::vector<Owner> owners_;  ///< of each agent that is not a thread
   Clock scratch_;

@@ -2,7 +2,7 @@
 
 namespace ptxgen::validator {
 
-using Kind = Access::Kind;
+using Lack = Conflict::Lack;
 
 const Shadow::Grouping& Shadow::group_by_offset(const Access& access) {
   const u32 lanes = access.lanes.mask;
@@ -38,30 +38,34 @@ const Shadow::Grouping& Shadow::group_by_offset(const Access& access) {
 /// One access on its way through the cells that it touches.
 class Shadow::Visit {
  public:
-  Visit(const Order& order, const Access& access, u32 visitor)
+  Visit(const Order& order, const Access& access, u32 visitor, Finds finds,
+        std::vector<Conflict>& conflicts)
       : order_(order),
         access_(access),
         visitor_(visitor),
+        finds_(finds),
+        conflicts_(conflicts),
         seen_(order.seen_by_all(access.lanes)),
         mark_{access.deed.time,
               0,
               access.site,
               access.deed.first,
               static_cast<u16>(access.lanes.warp),
-              access.kind,
+              access.manner,
               access.deed.is_per_lane} {}
 
   /// The cells of one page from `offset` to `end`. Several lanes at once, only if they read.
   void touch(Page& page, u32 lanes, u32 offset, u32 end) {
-    const u32 cell_bytes = 1U << page.cell_shift;
-    const bool is_plain_read = access_.kind == Kind::Read && !access_.needs_proxy_fence;
+    cell_bytes_ = 1U << page.cell_shift;
+    const bool is_plain_read = access_.manner.kind == AccessKind::Read;
+    const bool needs_fence = is_async(access_.manner.proxy);
     Visits* const own = is_plain_read ? own_visits(page) : nullptr;
     for (u32 index = offset % kPageBytes >> page.cell_shift; offset < end;
-         ++index, offset += cell_bytes) {
+         ++index, offset += cell_bytes_) {
       Cell& cell = page.cells[index];
       if (is_plain_read && cell.is_written && !cell.has_atomic_writes &&
-          is_surely_over(cell.write)) {
-        remember(own[index], cell, lanes);
+          is_surely_over(cell.write) && !(needs_fence && may_lack_fence(cell.write))) {
+        remember(own[index], page, index, lanes);
         continue;
       }
       offset_ = offset;
@@ -69,7 +73,7 @@ class Shadow::Visit {
     }
   }
 
-  Verdict verdict;
+  u32 unwritten_lanes = 0;
 
  private:
   /// The time up to which the deeds of 32 consecutive agents are all over.
@@ -96,81 +100,104 @@ class Shadow::Visit {
   void touch_alone(Page& page, Cell& cell, u32 index, u32 lane) {
     thread_ = access_.lanes.thread(lane);
     const u32 lanes = 1U << lane;
-    if (access_.kind != Kind::Write) return visit(page, cell, index, lanes);
+    if (access_.manner.kind != AccessKind::Write) return visit(page, cell, index, lanes);
     // A store that changes nothing is harmless in any order, but later stores must follow it.
     if (has_lane(access_.unchanged, lane) && cell.write.lanes != 0 && !cell.has_atomic_writes &&
         order_.is_asynchronous(cell.write.first) == order_.is_asynchronous(mark_.first))
-      return remember(own_visits(page)[index], cell, lanes);
+      return remember(own_visits(page)[index], page, index, lanes);
     check(cell.write);
     for_each_visit(page, cell, index, [&](const Mark& mark) { check(mark); });
-    cell.write = mark_;
+    if (cell.has_older_visits) page.forget_older(index);
+    cell = {.write = mark_, .is_written = true};
     cell.write.lanes = lanes;
-    cell.is_written = true;
-    cell.has_atomic_writes = false;
-    cell.visitors = 0;
   }
 
   void visit(Page& page, Cell& cell, u32 index, u32 lanes) {
-    const Kind kind = access_.kind;
-    if (!cell.is_written && kind != Kind::AtomicWrite) verdict.unwritten |= lanes;
-    if (unordered_lanes(cell.write) != 0 && !is_vouched_for(page, cell, index)) check(cell.write);
-    if (access_.needs_proxy_fence) check_fence(cell.write);
-    if (writes(kind) || (kind == Kind::Read && cell.has_atomic_writes)) {
+    const AccessKind kind = access_.manner.kind;
+    if (!cell.is_written && kind != AccessKind::AtomicWrite && kind != AccessKind::SplitUpdate) {
+      unwritten_lanes |= lanes;
+      if (finds_ == Finds::All) report(Lack::Writer, {}, 0);
+    }
+    if (unordered_lanes(cell.write) == 0 || !is_vouched_for(page, cell, index)) check(cell.write);
+    if (writes(kind) || cell.has_atomic_writes) {
       for_each_visit(page, cell, index, [&](const Mark& mark) {
-        const bool clashes =
-            kind == Kind::Read ? is_atomic(mark.kind) && writes(mark.kind) : !is_atomic(mark.kind);
-        if (clashes) check(mark);
+        const bool changed_nothing = mark.manner.kind == AccessKind::Write;
+        if ((writes(kind) || !changed_nothing) &&
+            clash(mark.manner, access_.manner, order_.distance(mark.warp, mark_.warp)))
+          check(mark);
       });
     }
     if (writes(kind)) cell.is_written = cell.has_atomic_writes = true;
-    remember(own_visits(page)[index], cell, lanes);
+    remember(own_visits(page)[index], page, index, lanes);
   }
 
   template <class Each>
   static void for_each_visit(const Page& page, const Cell& cell, u32 index, Each each) {
     for (u64 visitors = cell.visitors; visitors != 0; visitors &= visitors - 1) {
       const auto visitor = static_cast<std::size_t>(std::countr_zero(visitors));
-      for (const Mark& mark : page.visits[visitor][index]) each(mark);
+      for (const Mark& mark : page.visits[visitor][index]) {
+        if (mark.lanes != 0) each(mark);
+      }
+      if (!cell.has_older_visits || page.older[visitor].empty()) continue;
+      for (const Mark& mark : page.older[visitor][index]) each(mark);
     }
   }
 
   u32 unordered_lanes(const Mark& mark) const {
     u32 unordered = 0;
     for (const u32 lane : EachLane{mark.lanes})
-      unordered |= u32{!order_.precedes(mark.agent(lane), mark.time, thread_)} << lane;
+      unordered |= u32{!order_.precedes(mark.manner, mark.agent(lane), mark.time, thread_)} << lane;
     return unordered;
   }
 
-  /// Whether this thread follows somebody who stored the same value again, or has read it since.
+  /// Whether this thread follows somebody who stored the same value again.
   bool is_vouched_for(const Page& page, const Cell& cell, u32 index) const {
     bool is_vouched = false;
-    for_each_visit(page, cell, index,
-                   [&](const Mark& mark) { is_vouched |= unordered_lanes(mark) != mark.lanes; });
+    for_each_visit(page, cell, index, [&](const Mark& mark) {
+      is_vouched |= mark.manner.kind == AccessKind::Write && unordered_lanes(mark) != mark.lanes;
+    });
     return is_vouched;
   }
 
   void check(const Mark& mark) {
-    if (is_surely_over(mark)) return;
-    const u32 unordered = unordered_lanes(mark);
-    if (unordered == 0) return;
-    const u32 lane = lowest_lane(unordered);
-    const bool lacks_wait = order_.lacks_wait(mark.agent(lane), mark.time, thread_);
-    report(lacks_wait ? Conflict::Lack::Wait : Conflict::Lack::Barrier, mark, lane);
+    const u32 unordered = is_surely_over(mark) ? 0 : unordered_lanes(mark);
+    for (const u32 lane : EachLane{unordered}) report(lack_after(mark, lane), mark, lane);
+    if (!is_async(access_.manner.proxy) || !may_lack_fence(mark)) return;
+    const Clock& clock = order_.clock_of(thread_);
+    for (const u32 lane : EachLane{mark.lanes & ~unordered}) {
+      const Agent agent = mark.agent(lane);
+      if (clock.fenced_shared[agent] < mark.time &&
+          (writes(mark.manner.kind) || clock.consumed[agent] < mark.time))
+        report(Lack::ProxyFence, mark, lane);
+    }
   }
 
-  void check_fence(const Mark& write) {
-    if (write.lanes == 0 || order_.is_asynchronous(write.first)) return;
-    const u32 lane = lowest_lane(write.lanes);
-    if (!order_.is_fenced(write.agent(lane), write.time, thread_))
-      report(Conflict::Lack::ProxyFence, write, lane);
+  Lack lack_after(const Mark& mark, u32 lane) const {
+    const Agent agent = mark.agent(lane);
+    const Scope distance = order_.distance(mark.warp, mark_.warp);
+    const TimesByScope& observed = order_.clock_of(thread_).observed;
+    const bool is_observed = std::any_of(observed.begin(), observed.end(), [&](const Times& times) {
+      return times[agent] >= mark.time;
+    });
+    if (!is_observed && order_.lacks_wait(agent, mark.time, thread_)) return Lack::Wait;
+    return lack_between(mark.manner, access_.manner, distance, is_observed);
   }
 
-  void report(Conflict::Lack lack, const Mark& mark, u32 lane) {
-    if (verdict.conflict) return;
-    verdict.conflict = {lack,
-                        {mark.site, Lanes{mark.warp}.thread(lane), mark.kind},
-                        {access_.site, thread_, access_.kind},
-                        offset_};
+  /// For an access in the async proxy. Triton and CUTLASS give `wgmma` what `cp.async` has written,
+  /// with no fence.
+  bool may_lack_fence(const Mark& mark) const {
+    return mark.manner.proxy == Proxy::Generic &&
+           !(access_.manner.proxy == Proxy::Mma && order_.is_asynchronous(mark.first));
+  }
+
+  void report(Lack lack, const Mark& mark, u32 lane) {
+    if (finds_ == Finds::First && !conflicts_.empty()) return;
+    const u32 cluster = order_.cluster();
+    conflicts_.push_back({lack,
+                          {mark.site, Lanes{mark.warp}.thread(lane), mark.manner, cluster},
+                          {access_.site, thread_, access_.manner, cluster},
+                          offset_,
+                          cell_bytes_});
   }
 
   /// By cell.
@@ -179,18 +206,22 @@ class Shadow::Visit {
     return page.visits[visitor_].data();
   }
 
-  void remember(Visits& visits, Cell& cell, u32 lanes) const {
-    Mark& latest = visits[0];
+  void remember(Visits& visits, Page& page, u32 index, u32 lanes) const {
+    auto& [latest, earlier] = visits;
+    Cell& cell = page.cells[index];
     const u64 bit = u64{1} << visitor_;
     if ((cell.visitors & bit) == 0) {
       cell.visitors |= bit;
-      visits[1].lanes = 0;
-    } else if (latest.time == mark_.time && latest.site == mark_.site &&
-               latest.first == mark_.first && latest.kind == mark_.kind) {
+      earlier.lanes = 0;
+    } else if (latest.time == mark_.time && latest.site == mark_.site && is_alike(latest, mark_)) {
       latest.lanes |= lanes;
       return;
-    } else if (latest.lanes != lanes || latest.kind != mark_.kind) {
-      visits[1] = latest;
+    } else if ((latest.lanes & ~lanes) != 0 || latest.site != mark_.site ||
+               !is_alike(latest, mark_)) {
+      const u32 superseded =
+          (is_alike(earlier, mark_) ? lanes : 0) | (is_alike(earlier, latest) ? latest.lanes : 0);
+      if ((earlier.lanes & ~superseded) != 0) page.keep_older(visitor_, index, earlier);
+      earlier = latest;
     }
     latest = mark_;
     latest.lanes = lanes;
@@ -199,12 +230,15 @@ class Shadow::Visit {
   const Order& order_;
   const Access& access_;
   u32 visitor_;
+  Finds finds_;
+  std::vector<Conflict>& conflicts_;
   const Times* seen_;
   std::array<Floor, 8> floors_{};
   /// Without its lanes, since copying a mark that has just been changed would stall.
   const Mark mark_;
   u32 thread_ = 0;
   u32 offset_ = 0;
+  u32 cell_bytes_ = 0;
 };
 
 void Shadow::Page::refine(u32 cell_bytes) {
@@ -214,6 +248,7 @@ void Shadow::Page::refine(u32 cell_bytes) {
   } else {
     stretch(cells, cell_shift - shift);
     for (std::vector<Visits>& list : visits) stretch(list, cell_shift - shift);
+    for (auto& lists : older) stretch(lists, cell_shift - shift);
   }
   cell_shift = shift;
 }
@@ -223,6 +258,23 @@ void Shadow::Page::admit(u32 visitor) {
   visits[visitor].resize(cells.size());
 }
 
+void Shadow::Page::keep_older(u32 visitor, u32 index, const Mark& mark) {
+  older.resize(kVisitors);
+  older[visitor].resize(cells.size());
+  cells[index].has_older_visits = true;
+  std::vector<Mark>& marks = older[visitor][index];
+  for (Mark& each : marks) each.lanes &= is_alike(each, mark) ? ~mark.lanes : kAllLanes;
+  std::erase_if(marks, [](const Mark& each) { return each.lanes == 0; });
+  marks.push_back(mark);
+}
+
+void Shadow::Page::forget_older(u32 index) {
+  for (u64 visitors = cells[index].visitors; visitors != 0; visitors &= visitors - 1) {
+    auto& lists = older[static_cast<std::size_t>(std::countr_zero(visitors))];
+    if (!lists.empty()) lists[index].clear();
+  }
+}
+
 u32 Shadow::visitor_for(Agent agent) {
   const auto found = std::find(visitors_.begin(), visitors_.end(), agent);
   const auto index = static_cast<u32>(found - visitors_.begin());
@@ -230,10 +282,11 @@ u32 Shadow::visitor_for(Agent agent) {
   return index % kVisitors;
 }
 
-Shadow::Verdict Shadow::touch(const Order& order, const Access& access) {
-  if (access.lanes.mask == 0 || access.bytes == 0) return {};
-  Visit visit(order, access, visitor_for(access.deed.first));
-  const Grouping* grouping = access.kind == Kind::Read ? &group_by_offset(access) : nullptr;
+u32 Shadow::touch(const Order& order, const Access& access, std::vector<Conflict>& conflicts) {
+  if (access.lanes.mask == 0 || access.bytes == 0) return 0;
+  Visit visit(order, access, visitor_for(access.deed.first), finds_, conflicts);
+  const Grouping* grouping =
+      access.manner.kind == AccessKind::Read ? &group_by_offset(access) : nullptr;
   for (const u32 lane : EachLane{grouping != nullptr ? grouping->leaders : access.lanes.mask}) {
     u32 offset = access.offsets[lane];
     const u32 cell_bytes = 1U << std::countr_zero(offset | access.bytes | kWidestCell);
@@ -245,13 +298,14 @@ Shadow::Verdict Shadow::touch(const Order& order, const Access& access) {
       offset = stop;
     }
   }
-  return visit.verdict;
+  return visit.unwritten_lanes;
 }
 
 void Shadow::clear() {
   visitors_.clear();
   for (Page& page : pages_) {
     page.cells.clear();
+    page.older.clear();
     for (std::vector<Visits>& list : page.visits) list.clear();
   }
 }

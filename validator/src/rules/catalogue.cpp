@@ -131,13 +131,15 @@ constexpr Description kDescriptions[] = {
     {rule::kMissingBarrier, Error, "two threads touch the same shared memory with nothing between",
      "One of the two writes, and no block, named or warp barrier and no mbarrier orders them. The "
      "lanes of a warp race like any other threads, and neither a shuffle nor .volatile orders "
-     "them. Two atomics, or two stores of the same value, are no race. A histogram such as "
+     "them, nor a .relaxed arrival or wait without a fence. Two atomics whose scopes reach each "
+     "other, or two stores of the same value, are no race. A histogram such as "
      "bins[key]++ needs an atomic, since two threads may have the same key. In a cluster, a block "
      "must also outlast every access to its memory.",
      R"(
   st.shared.u32 [%own], %t;
 + bar.sync 0;
   ld.shared.u32 %x, [tile];
+  red.global.add.u32 [%data], %x;
 )"},
     {rule::kDivergentBarrier, Error, "a block barrier that only some live threads reach",
      "bar.sync without a thread count must be reached by the whole block at the same instruction. "
@@ -170,18 +172,21 @@ wait:
 )"},
     {rule::kMissingAsyncWait, Error, "asynchronous work whose memory or result is used too soon",
      "What cp.async, a bulk copy or wgmma writes may not be touched, and what it reads may not be "
-     "overwritten, until a wait has covered it. A block barrier is no such wait. Nor may a thread "
-     "exit before its bulk stores have read their source.",
+     "overwritten, until a wait has covered it. That goes for wgmma's registers too. A block "
+     "barrier is no such wait, and cp.async.bulk.wait_group.read frees only a store's source. Nor "
+     "may a block exit before its bulk stores have read their source.",
      R"(
   mad.wide.u32 %data, %t, 4, %data;
   cp.async.ca.shared.global [%own], [%data], 4;
   cp.async.commit_group;
 + cp.async.wait_group 0;
   ld.shared.u32 %x, [%own];
+  st.global.u32 [%data], %x;
 )"},
-    {rule::kMissingProxyFence, Error, "a bulk copy of ordinary stores with no fence.proxy.async",
-     "Bulk copies read shared memory by another path than st and stmatrix write it, so a barrier "
-     "alone does not show them the data.",
+    {rule::kMissingProxyFence, Error, "an ordinary access, then an asynchronous one, with no fence",
+     "Bulk copies, TMA and wgmma reach memory through the async proxy, which barriers alone do not "
+     "order with ld and st. They need fence.proxy.async to see an ordinary store, and to overwrite "
+     "shared memory that an ordinary load has read. The fence must cover the state space.",
      R"(
   st.shared.u32 [%own], %t;
 + fence.proxy.async;
@@ -190,6 +195,21 @@ wait:
   @%p cp.async.bulk.global.shared::cta.bulk_group [%data], [tile], 512;
   cp.async.bulk.commit_group;
   cp.async.bulk.wait_group 0;
+)"},
+    {rule::kMissingWgmmaFence, Error, "wgmma uses registers with no wgmma.fence since their use",
+     "wgmma.fence must come before a warpgroup's first wgmma, and between any other access to an "
+     "accumulator or a fragment of A and the wgmma that uses it.",
+     R"(
+  .reg .f32 %d<4>;
+  st.shared.u32 [%own], 0;
+  fence.proxy.async;
+  bar.sync 0;
+  mov.u64 %data, tile;
+  shr.u64 %data, %data, 4;
++ wgmma.fence.sync.aligned;
+  wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%d0, %d1, %d2, %d3}, %data, %data, 0, 1, 1, 0, 0;
+  wgmma.commit_group.sync.aligned;
+  wgmma.wait_group.sync.aligned 0;
 )"},
     {rule::kRegisterBudget, Error, "setmaxnreg asks for more registers than the block has",
      "A block starts with what .maxnreg gives each thread, or else its share of 65,536. "
@@ -279,6 +299,94 @@ again:
 )"},
 };
 
+/// What only a run can show. A test runs both sides as one block, with 512 unwritten bytes of data.
+constexpr Description kDescriptionsOfRuns[] = {
+    {rule::kGlobalRace, Error, "two threads touch the same global memory with nothing between",
+     "One of the two writes. Within a block a barrier orders them. Between blocks it takes a "
+     "release and an acquire of one flag, each with a scope that reaches the other thread: "
+     "st.release.gpu and ld.acquire.gpu, or relaxed atomics with a fence before the write and "
+     "another after the read. Two atomics race if either scope is too narrow. A volatile load and "
+     "store do not make an atomic update.",
+     R"(
+  st.global.u32 [%data], 0;
+  bar.sync 0;
+- ld.volatile.global.u32 %x, [%data];
+- add.u32 %x, %x, 1;
+- st.volatile.global.u32 [%data], %x;
++ red.global.add.u32 [%data], 1;
+)"},
+    {rule::kMissingGridWait, Error, "a dependent launch touches what an earlier kernel still uses",
+     "With programmatic dependent launch, a kernel may start while earlier ones on its stream "
+     "still "
+     "run. Until griddepcontrol.wait, it may not read what they write, nor write what they read or "
+     "write. A kernel that lets its dependents start before its own wait leaves them overlapping "
+     "its predecessor too. The example is launched twice, as its own dependent.",
+     R"(
++ griddepcontrol.wait;
+  mad.wide.u32 %data, %t, 4, %data;
+  st.global.u32 [%data], %t;
+)"},
+    {rule::kUninitializedMemory, Error, "a value that nothing has written is used",
+     "Shared memory and new buffers hold no defined value. Loading one is harmless, until it "
+     "reaches a store, an address or a branch. An mbarrier must be initialised before any use.",
+     R"(
++ st.shared.u32 [%own], 0;
+  ld.shared.u32 %x, [%own];
+  mad.wide.u32 %data, %t, 4, %data;
+  st.global.u32 [%data], %x;
+)"},
+    {rule::kOutOfBounds, Error, "an access outside its buffer",
+     "Each global access must lie within one allocation, and each local, constant or parameter "
+     "access within that memory.",
+     R"(
+- mad.wide.u32 %data, %t, 8, %data;
++ mad.wide.u32 %data, %t, 4, %data;
+  st.global.u32 [%data], %t;
+)"},
+    {rule::kUseAfterFree, Error, "an access to a freed buffer, or to a block that may have exited",
+     "A buffer must outlive the kernels that use it. A block's shared memory ends with its last "
+     "thread, so in a cluster it must wait for every access that others make to it. The example "
+     "is launched as a cluster of two.",
+     R"(
+  mov.u32 %x, %cluster_ctarank;
+  xor.b32 %x, %x, 1;
+  mapa.shared::cluster.u32 %at, %own, %x;
+  barrier.cluster.arrive;
+  barrier.cluster.wait;
+  st.shared::cluster.u32 [%at], %t;
++ barrier.cluster.arrive;
++ barrier.cluster.wait;
+)"},
+    {rule::kStackOverflow, Error, "recursion or alloca needs more than a thread's stack",
+     "The interpreter gives each thread 64 KiB for these. A GPU's default is 1 KiB.", R"(
+- alloca.u64 %data, 1000000;
++ alloca.u64 %data, 100;
+)"},
+    {rule::kStepLimit, Error, "a warp still loops after --max-steps instructions",
+     "Either the loop never ends, or the limit is too low for this input.", R"(
+  mov.u32 %x, 0;
+again:
+  add.u32 %x, %x, 2;
+- setp.ne.u32 %p, %x, 9;
++ setp.lt.u32 %p, %x, 9;
+  @%p bra again;
+)"},
+    {rule::kTrap, Error, "a thread ran trap or brkpt, or failed an assertion",
+     "The kernel itself asked to stop. A failed assert gives its text, file and line.", R"(
+- setp.ge.u32 %p, %t, 100;
++ setp.ge.u32 %p, %t, 128;
+  @%p trap;
+)"},
+    {rule::kIllegalOperation, Error, "something else that PTX leaves undefined",
+     "The message names it: a lane outside its own member mask, a count beyond an mbarrier's "
+     "range, a bulk copy of an odd size, and the like.",
+     R"(
+  mov.u32 %x, 0xffffffff;
+- shr.u32 %x, %x, 16;
+  shfl.sync.idx.b32 %at, %t, 0, 31, %x;
+)"},
+};
+
 /// One side of an example: that whose own lines begin with `mark`.
 std::string side_of(std::string_view example, char mark) {
   const bool is_whole = example.find(".version") != std::string_view::npos;
@@ -300,11 +408,14 @@ std::string side_of(std::string_view example, char mark) {
 std::span<const Rule> all_rules() {
   static const std::vector<Rule> rules = [] {
     std::vector<Rule> all;
-    all.reserve(std::size(kDescriptions));
-    for (const auto& [name, severity, summary, explanation, example] : kDescriptions) {
-      all.push_back(
-          {name, severity, summary, explanation, side_of(example, '-'), side_of(example, '+')});
-    }
+    const auto add = [&](std::span<const Description> descriptions, bool needs_a_run) {
+      for (const auto& [name, severity, summary, explanation, example] : descriptions) {
+        all.push_back({name, severity, summary, explanation, side_of(example, '-'),
+                       side_of(example, '+'), needs_a_run});
+      }
+    };
+    add(kDescriptions, false);
+    add(kDescriptionsOfRuns, true);
     return all;
   }();
   return rules;

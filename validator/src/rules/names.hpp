@@ -21,6 +21,7 @@ constexpr std::string_view kDivergentBarrier = "divergent-barrier";
 constexpr std::string_view kBarrierDeadlock = "barrier-deadlock";
 constexpr std::string_view kMissingAsyncWait = "missing-async-wait";
 constexpr std::string_view kMissingProxyFence = "missing-proxy-fence";
+constexpr std::string_view kMissingWgmmaFence = "missing-wgmma-fence";
 constexpr std::string_view kRegisterBudget = "register-budget";
 constexpr std::string_view kSharedOutOfBounds = "shared-out-of-bounds";
 constexpr std::string_view kMisalignedAccess = "misaligned-access";
@@ -29,5 +30,16 @@ constexpr std::string_view kUncoalescedAccess = "uncoalesced-access";
 constexpr std::string_view kLocalMemory = "local-memory";
 constexpr std::string_view kUnknownInstruction = "unknown-instruction";
 constexpr std::string_view kIncompleteAnalysis = "incomplete-analysis";
+
+// Those that only a run can show.
+constexpr std::string_view kOutOfBounds = "out-of-bounds";
+constexpr std::string_view kUseAfterFree = "use-after-free";
+constexpr std::string_view kUninitializedMemory = "uninitialized-memory";
+constexpr std::string_view kGlobalRace = "global-race";
+constexpr std::string_view kMissingGridWait = "missing-grid-wait";
+constexpr std::string_view kStackOverflow = "stack-overflow";
+constexpr std::string_view kStepLimit = "step-limit";
+constexpr std::string_view kTrap = "trap";
+constexpr std::string_view kIllegalOperation = "illegal-operation";
 
 }  // namespace ptxgen::validator::rule

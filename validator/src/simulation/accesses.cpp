@@ -10,7 +10,6 @@ namespace {
 
 using isa::Mod;
 using isa::Op;
-using Kind = Access::Kind;
 
 /// Of each thread's local memory, only this much is kept; the rest reads as unknown data.
 constexpr u64 kLocalBytes = 8192;
@@ -154,19 +153,6 @@ void Machine::check_alignment(Warp& warp, u32 pc, const Places& places, u32 alig
   }
 }
 
-void Machine::note_guests(u32 pc, const Access& access, const Places& places) {
-  // An asynchronous instruction's guest is its data, not the thread that rings the mbarrier.
-  if (includes(steps_[pc].effects, isa::Effect::Asynchronous) &&
-      !order_.is_asynchronous(access.deed.first))
-    return;
-  for (const u32 lane : EachLane{places.shared}) {
-    const u32 rank = places.offsets[lane] / kBlockStride;
-    if (rank != warps_[access.lanes.warp].rank)
-      blocks_[rank].guests[access.deed.agent(lane)] = {access.deed.time,
-                                                       {pc, access.lanes.thread(lane)}};
-  }
-}
-
 void Machine::touch(u32 pc, Access access, const Places& places) {
   access.lanes.mask = places.shared;
   if (places.shared == 0) return;
@@ -181,17 +167,25 @@ void Machine::touch(u32 pc, Access access, const Places& places) {
         op == Op::Ld || op == Op::St || op == Op::Atom || op == Op::Red || op == Op::CpAsync;
     if (may_run_on && visits.count > 1 && outcome_.is_limited_by_inputs) taint |= kStretched;
   }
-  if (blocks_.size() > 1) note_guests(pc, access, places);
+  // An asynchronous instruction's guest is its data, not the thread that rings the mbarrier.
+  const bool rings =
+      access.manner == kOnMbarrier && includes(steps_[pc].effects, isa::Effect::Asynchronous);
+  if (!rings && (blocks_.size() > 1 || access.manner.proxy == Proxy::Bulk)) {
+    for (const u32 lane : EachLane{places.shared}) {
+      guests_.note(places.offsets[lane] / kBlockStride, access.manner, access.deed,
+                   {access.lanes.warp, 1U << lane}, pc);
+    }
+  }
   access.offsets = places.offsets.data();
   access.site = pc << kSiteShift | taint;
-  if (access.kind == Kind::Read) {
+  if (access.manner.kind == AccessKind::Read) {
     for (const u32 lane : EachLane{places.shared})
       shared_.note_read(places.offsets[lane], access.bytes, taint);
   }
   outcome_.work += 1 + u64{count_lanes(places.shared)} * ceil_div(access.bytes, 8U) / 4;
-  const auto [conflict, unwritten] = shadow_.touch(order_, access);
-  note_access(pc, access, taint, unwritten);
-  if (conflict) weigh_conflict(pc, access, *conflict, taint);
+  conflicts_.clear();
+  note_access(pc, access, taint, shadow_.touch(order_, access, conflicts_));
+  if (!conflicts_.empty()) weigh_conflict(pc, access, conflicts_.front(), taint);
 }
 
 /// Whether a step is part of a tally whose keys cannot be meant to be distinct, if only because
@@ -219,7 +213,7 @@ void Machine::weigh_conflict(u32 pc, const Access& access, Conflict conflict, Ta
   const bool are_both_from_data = (earlier & taint & kData) != 0;
   taint |= earlier;
   if (are_both_from_data && setting_.slice.tallies.contains(conflict.earlier.site) &&
-      expects_repeats(pc, conflict.offset))
+      expects_repeats(pc, static_cast<u32>(conflict.place)))
     return report_conflict(conflict, taint & kMadeUp, Suspicion::Cause::RepeatedKey);
 
   // Other data that indexes shared memory may be promised to be distinct, or to keep to a warp's
@@ -241,31 +235,31 @@ void Machine::access_memory(Warp& warp, u32 pc, u32 lanes) {
   const isa::Modifiers& modifiers = step.instruction->modifiers;
   const u32 bytes = element_bytes(step) * static_cast<u32>(modifiers.width());
   const Places places = locate(warp, pc, step.addresses[0], lanes, bytes, bytes);
-  // Volatile flags are how code from before the memory model synchronises, with a fence.
-  const bool is_strong = modifiers.pick({Mod::Relaxed, Mod::Acquire, Mod::Release}) != Mod::None ||
-                         (has_fence_ && step.has(Mod::Volatile));
-  Access access{.lanes = {warp.index}, .bytes = bytes, .deed = order_.now(warp.index)};
+  MemoryEffects effects = step.memory;
+  if (setting_.slice.first_guesses.contains(pc)) effects.treat_as_guess();
+  if (setting_.slice.split_updates.contains(step.instruction)) effects.treat_as_split_update();
+  Access access{.manner = effects.manner(step.op() != Op::Ld && step.op() != Op::Ldu, !has_fence_),
+                .lanes = {warp.index},
+                .bytes = bytes,
+                .deed = order_.now(warp.index)};
+  const AccessKind kind = access.manner.kind;
   if (step.op() == Op::St) {
-    access.kind = is_strong ? Kind::AtomicWrite : Kind::Write;
     access.unchanged = store(warp, pc, places);
     if (places.shared != 0 && setting_.slice.tallies.contains(pc)) {
       const u32 object = object_at(places.offsets[lowest_lane(places.shared)] % kBlockStride);
       warp.tallied_bytes[object] += s64{bytes} * count_lanes(places.shared);
     }
-  } else if (step.op() == Op::Atom || step.op() == Op::Red) {
-    access.kind = Kind::AtomicUpdate;
+  } else if (kind == AccessKind::AtomicUpdate) {
     update(warp, pc, places, lanes);
-  } else {
-    access.kind =
-        is_strong || setting_.slice.first_guesses.contains(pc) ? Kind::AtomicRead : Kind::Read;
-    if (is_needed(pc)) load(warp, pc, places, lanes);
+  } else if (is_needed(pc)) {
+    load(warp, pc, places, lanes);
   }
-  if (writes(access.kind)) {
+  if (writes(kind)) {
     for (const u32 lane : EachLane{places.shared | places.global}) warp.trails[lane].store = pc;
   }
   touch(pc, access, places);
-  if (is_atomic(access.kind)) synchronize_through(warp, step, places, access.kind);
-  if (access.kind != Kind::AtomicUpdate) measure_traffic(warp, pc, places, bytes);
+  if (is_atomic(kind)) synchronize_through(warp, step, places);
+  if (kind != AccessKind::AtomicUpdate) measure_traffic(warp, pc, places, bytes);
 }
 
 void Machine::load(Warp& warp, u32 pc, const Places& places, u32 lanes) {
@@ -365,21 +359,19 @@ void Machine::update(Warp& warp, u32 pc, const Places& places, u32 lanes) {
   }
 }
 
-/// An atomic write hands on what its thread knows to whoever then reads the word atomically, if
-/// it releases and they acquire. In a kernel with a fence, each is taken to.
-void Machine::synchronize_through(Warp& warp, const Step& step, const Places& places, Kind kind) {
-  const bool does_both = has_fence_ || step.has(Mod::AcqRel);
-  const bool acquires = kind != Kind::AtomicWrite && (does_both || step.has(Mod::Acquire));
-  const bool releases = kind != Kind::AtomicRead && (does_both || step.has(Mod::Release));
-  if (!acquires && !releases) return;
-  for (const u32 lane : EachLane{places.shared | places.global}) {
-    const u64 key = has_lane(places.shared, lane) ? places.offsets[lane] : places.addresses[lane];
-    const Lanes who{warp.index, 1U << lane};
-    if (const auto flag = flags_.find(key); acquires && flag != flags_.end())
-      order_.acquire(who, flag->second);
-    if (releases) order_.release(who, flags_[key]);
-    outcome_.work += 4 * warps_.size();
+void Machine::synchronize_through(Warp& warp, const Step& step, const Places& places) {
+  if (!has_fence_ && !step.memory.acquires && !step.memory.releases && flags_.is_empty()) return;
+  const Lanes lanes{warp.index, places.shared | places.global};
+  for (u64 element = 0; element < static_cast<u64>(step.instruction->modifiers.width());
+       ++element) {
+    PerLane<u64> flags;
+    for (const u32 lane : EachLane{lanes.mask}) {
+      flags[lane] = has_lane(places.shared, lane) ? places.offsets[lane] : places.addresses[lane];
+      flags[lane] += element * element_bytes(step);
+    }
+    flags_.access(step.memory, lanes, flags.data(), false);
   }
+  outcome_.work += warps_.size() * count_lanes(lanes.mask);
 }
 
 void Machine::measure_traffic(Warp& warp, u32 pc, const Places& places, u32 bytes) {

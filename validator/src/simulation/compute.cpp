@@ -131,7 +131,7 @@ void Machine::invent(Warp& warp, u32 pc, u32 lanes) {
   for (const u32 lane : EachLane{lanes}) {
     u64 key = mix(pc, step.is_foreign() || step.op() == Op::Call ? 0 : lane);
     if (is_asynchronous)
-      key = mix(key, order_.issued(Queue::Products, warp.index) * 4 + warp.index % 4);
+      key = mix(key, order_.issued(Queue::Mmas, warp.index) * 4 + warp.index % 4);
     for (const Operand& operand : step.in) key = mix(key, get(warp, operand, lane) & kLow32);
     for (const Address& address : step.addresses)
       key = mix(key, get(warp, address.base, lane) + address.offset);

@@ -12,7 +12,6 @@ namespace {
 using isa::Mod;
 using isa::Op;
 using isa::Purpose;
-using Kind = Access::Kind;
 
 constexpr u32 kMbarrierBytes = 8;
 /// A bulk copy's addresses and size are multiples of this, so it moves at least that much.
@@ -37,9 +36,11 @@ Machine::Progress Machine::use_mbarrier(Warp& warp, u32 pc, u32 lanes) {
   const bool initializes = step.op() == Op::MbarrierInit;
   const bool polls = step.op() == Op::MbarrierTestWait || step.op() == Op::MbarrierTryWait;
 
-  Access access{initializes ? Kind::Write : Kind::AtomicWrite, {warp.index}};
-  access.bytes = kMbarrierBytes;
-  access.deed = order_.now(warp.index);
+  Access access{step.memory.writing,
+                {warp.index},
+                nullptr,
+                kMbarrierBytes,
+                order_.issue(step.memory.writes_in, {warp.index, lanes})};
   for (const u32 lane : EachLane{initializes ? lanes : 0}) {
     const u64 count = get(warp, step.in[0], lane) & kLow32;
     access.unchanged |= u32{shared_.store(places.offsets[lane], kMbarrierBytes, {count, kData})}
@@ -55,7 +56,8 @@ Machine::Progress Machine::use_mbarrier(Warp& warp, u32 pc, u32 lanes) {
     lanes &= ~alike;
     if (initializes) {
       const auto count = static_cast<u32>(get(warp, step.in[0], lowest_lane(alike)));
-      mbarriers_.insert_or_assign(offset, MbarrierState{Mbarrier(count, &order_)});
+      mbarriers_.insert_or_assign(offset,
+                                  MbarrierState{Mbarrier(count, offset / kBlockStride, &order_)});
       ++mbarriers_made_;
     } else if (polls) {
       has_failed |= !poll_mbarrier(warp, pc, alike, offset);
@@ -72,24 +74,21 @@ Machine::Progress Machine::use_mbarrier(Warp& warp, u32 pc, u32 lanes) {
 void Machine::count_at_mbarrier(Warp& warp, u32 pc, u32 lanes, MbarrierState& state) {
   const Step& step = steps_[pc];
   Mbarrier& mbarrier = state.object;
-  const bool arrives = step.op() == Op::MbarrierArrive || step.op() == Op::MbarrierArriveDrop;
-  if (arrives) mbarrier.release({warp.index, lanes});
+  const bool arrives = step.memory.counting.arrives;
+  if (arrives) mbarrier.release(step.memory, {warp.index, lanes});
   if (step.op() == Op::CpAsyncMbarrierArrive) mbarrier.release_copies({warp.index, lanes});
   for (const u32 lane : EachLane{lanes}) {
     const u64 phase = mbarrier.phase();
     const u32 count = step.in.empty() ? 1 : static_cast<u32>(get(warp, step.in[0], lane));
-    const u32 arrivals = step.has(Mod::ExpectTx) ? 1 : count;
-    if (step.op() == Op::MbarrierExpectTx || step.has(Mod::ExpectTx)) {
-      mbarrier.expect_bytes(count);
-      // Bytes from a parameter must agree with other parameters, and none at all prove nothing.
-      const bool is_made_up = (value(warp, step.in[0].reg).taints.of(1U << lane) & kParameter) != 0;
-      if (is_made_up) doubts_ |= kMadeUpBytes;
-      if (is_made_up && count == 0 && !outcome_.trial.is_plain()) end(Outcome::End::Rejected, pc);
+    mbarrier.add({step.memory, count});
+    // Bytes from a parameter must agree with other parameters, and none at all prove nothing.
+    if (step.memory.counting.expects_bytes &&
+        (value(warp, step.in[0].reg).taints.of(1U << lane) & kParameter) != 0) {
+      doubts_ |= kMadeUpBytes;
+      if (count == 0 && !outcome_.trial.is_plain()) end(Outcome::End::Rejected, pc);
     }
-    if (step.op() == Op::MbarrierCompleteTx) mbarrier.complete_bytes(count);
-    if (step.op() == Op::MbarrierArriveDrop) mbarrier.drop(arrivals);
     // Without .noinc, the arrival of the copies only makes up for one that is added now.
-    if (arrives || step.has(Mod::Noinc)) mbarrier.arrive(arrivals);
+    if (step.has(Mod::Noinc)) mbarrier.arrive();
     if (arrives && is_needed(pc)) value(warp, step.out[0]).set(lane, phase, 0);
     if (mbarrier.phase() != phase && !state.copies.empty()) {
       report_bytes(state.copies.front(), "this copy's mbarrier is never told to expect its bytes");
@@ -124,7 +123,7 @@ bool Machine::poll_mbarrier(Warp& warp, u32 pc, u32 lanes, u32 offset) {
     if (is_needed(pc)) value(warp, step.out[0]).set(lane, u64{passes}, 0);
     passed |= u32{passes} << lane;
   }
-  if (passed != 0) state->object.acquire({warp.index, passed});
+  if (passed != 0) state->object.acquire(step.memory, {warp.index, passed});
   if (passed == lanes || is_early) return true;
   warp.polled_step = pc;
   warp.polled_offset = offset;
@@ -143,7 +142,11 @@ void Machine::copy_async(Warp& warp, u32 pc, u32 lanes) {
   }
   const Places to = locate(warp, pc, step.addresses[0], lanes, bytes, bytes);
   const Places from = locate(warp, pc, step.addresses[1], reading, bytes, bytes);
-  Access access{Kind::Write, {warp.index}, nullptr, bytes, order_.issue(Queue::Copies, warp.index)};
+  Access access{step.memory.writing,
+                {warp.index},
+                nullptr,
+                bytes,
+                order_.issue(step.memory.writes_in, {warp.index, lanes})};
   for (const u32 lane : EachLane{to.shared}) {
     if (!is_needed(pc)) {
       shared_.store_unknown(to.offsets[lane], bytes);
@@ -201,12 +204,12 @@ void Machine::copy_bulk(Warp& warp, u32 pc, u32 lane) {
 
   const Address* target = step.address(Purpose::Mbarrier);
   if (source != nullptr && source->space == Space::Shared) {
-    Access access{Kind::Read, {warp.index}, nullptr, bytes};
-    access.needs_proxy_fence = true;
     // A copy to another block is over when that block says so, which is not followed here.
-    access.deed =
-        target != nullptr ? order_.now(warp.index) : order_.issue(Queue::BulkCopies, warp.index);
-    if (target == nullptr) warp.last_bulk_store[lane] = {access.deed.time, pc};
+    const Access access{step.memory.reading,
+                        {warp.index},
+                        nullptr,
+                        bytes,
+                        order_.issue(step.memory.reads_in, {warp.index, 1U << lane})};
     touch(pc, access,
           locate_range(warp, pc, *source, lane, bytes,
                        is_tensor_copy(step) ? kTensorAlignment : kBulkUnit));
@@ -247,18 +250,11 @@ void Machine::deliver(Warp& warp, u32 pc, u32 lane, u32 bytes) {
   for (const u32 rank : EachLane{ranks}) {
     for (Places* places : {&to, &bell})
       places->offsets[lane] = places->offsets[lane] % kBlockStride + rank * kBlockStride;
-    touch(pc, {Kind::AtomicWrite, {warp.index}, nullptr, kMbarrierBytes, order_.now(warp.index)},
-          bell);
+    touch(pc, {kOnMbarrier, {warp.index}, nullptr, kMbarrierBytes, order_.now(warp.index)}, bell);
     MbarrierState* state = mbarrier_at(bell.offsets[lane]);
     if (state == nullptr) continue;
-    const bool reduces = step.addresses[0].base.purpose == Purpose::Updated;
-    touch(pc,
-          {reduces ? Kind::AtomicUpdate : Kind::Write,
-           {warp.index},
-           nullptr,
-           bytes,
-           state->object.transfer()},
-          to);
+    touch(pc, {step.memory.writing, {warp.index}, nullptr, bytes, state->object.transfer()}, to);
+    if (step.memory.releases) state->object.release(step.memory, {warp.index, 1U << lane});
     shared_.store_unknown(to.offsets[lane], bytes);
     if (map == nullptr) {
       state->object.complete_bytes(bytes);

@@ -2,7 +2,8 @@
 
 #include <map>
 
-#include "ordering/barriers.hpp"
+#include "ordering/flags.hpp"
+#include "ordering/guests.hpp"
 #include "ordering/shadow.hpp"
 #include "simulation/outcome.hpp"
 
@@ -88,13 +89,10 @@ class Machine {
     std::map<u32, s64> tallied_bytes;
     /// The lanes that have tested data since the warp's last block barrier.
     u32 steered_by_data = 0;
-    /// Each lane's latest bulk copy out of shared memory, and its step.
-    PerLane<std::pair<Time, u32>> last_bulk_store{};
     /// For each barrier, one more than the phase in which the warp last arrived without waiting.
     std::array<u64, Barriers::kCount> arrived_in{};
     u32 register_count = 0;
-    /// By register: the product that is writing it, and that product's step.
-    std::vector<std::pair<Time, u32>> products;
+    MmaRegisters mma_registers;
     /// The last wait that failed, and on which mbarrier.
     u32 polled_step = kNone;
     u32 polled_offset = 0;
@@ -121,9 +119,6 @@ class Machine {
     std::optional<Skip> skip{};  ///< the first that has done no harm yet
     /// The offsets that threads refilled at each turn of a loop, until they exited.
     std::set<u32> abandoned{};
-    /// The latest access by each agent of another block, and all that the exited threads knew.
-    std::map<Agent, std::pair<Time, Sighting>> guests{};
-    Clock at_exit{};
   };
   /// A tensor copy that has not landed, since nobody knows how many bytes it counts for.
   struct Unsized {
@@ -172,7 +167,6 @@ class Machine {
   void record(Warp& warp, u32 pc, u32 lanes);
   void meet_unknown(u32 pc);
   void end(Outcome::End how, u32 pc);
-  void check_guests();
   void sum_up();
 
   // compute.cpp: registers.
@@ -214,7 +208,6 @@ class Machine {
   u32 object_at(u64 offset) const;
   void check_bounds(Warp& warp, u32 pc, const Address& address, Places& places, u32 bytes);
   void check_alignment(Warp& warp, u32 pc, const Places& places, u32 alignment);
-  void note_guests(u32 pc, const Access& access, const Places& places);
   void touch(u32 pc, Access access, const Places& places);
   void weigh_conflict(u32 pc, const Access& access, Conflict conflict, Taint taint);
   bool expects_repeats(u32 pc, u32 offset) const;
@@ -223,7 +216,7 @@ class Machine {
   u32 store(Warp& warp, u32 pc, const Places& places);
   void move_stack(Warp& warp, u32 pc, u32 lanes);
   void update(Warp& warp, u32 pc, const Places& places, u32 lanes);
-  void synchronize_through(Warp& warp, const Step& step, const Places& places, Access::Kind kind);
+  void synchronize_through(Warp& warp, const Step& step, const Places& places);
   void measure_traffic(Warp& warp, u32 pc, const Places& places, u32 bytes);
 
   // copies.cpp: mbarriers and asynchronous copies.
@@ -245,9 +238,8 @@ class Machine {
   void move_tiles(Warp& warp, u32 pc, u32 lanes);
   void move_matrix(Warp& warp, u32 pc, u32 lanes);
   void multiply(Warp& warp, u32 pc, u32 lanes);
-
-  bool wait_for_products(Warp& warp, u32 pc, u32 lanes);
-  void watch_accumulators(Warp& warp, u32 pc, u32 lanes);
+  bool has_warpgroup_issued(const Warp& warp) const;
+  void watch_mma_registers(Warp& warp, u32 pc, u32 lanes);
 
   // witness.cpp: how each kind of trouble is put into words.
   const ir::Origin& origin_of(u32 pc) const { return steps_[pc].instruction->origin; }
@@ -267,10 +259,9 @@ class Machine {
   void report_divergence(Sighting waiter, Sighting other);
   void report_skip(const Skip& skip);
   void report_missed_store(const Skip& skip, Sighting reader, u32 offset);
-  void report_early_use(u32 pc, u32 product, u32 reg);
+  void report_hazard(u32 pc, const MmaRegisters::Hazard& hazard);
   void report_bytes(const Unsized& copy, const std::string& message);
-  void report_early_exit(Sighting copy);
-  void report_late_guest(Sighting guest, u32 rank);
+  void report_late_visit(const Guests::Visit& visit);
   void report_second_arrival(Sighting arrival, u32 barrier);
   void report_loose_pairing(Sighting arrival, Sighting earlier, u32 barrier);
   void report_deadlock();
@@ -300,10 +291,11 @@ class Machine {
   ClusterBarrier cluster_barrier_;
   Memory shared_;
   Shadow shadow_;
+  std::vector<Conflict> conflicts_;
+  Guests guests_{order_};
   std::map<u32, MbarrierState> mbarriers_;
   u64 mbarriers_made_ = 0;
-  /// What has been released through each word that is used as a flag or a lock.
-  std::map<u64, Clock> flags_;
+  Flags flags_{order_, nullptr};
   /// For each global buffer, the alignment that its uses so far ask of its pointer.
   struct Residue {
     u64 modulus = 1;

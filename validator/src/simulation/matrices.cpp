@@ -2,8 +2,8 @@
 // ordered with one another across each.
 #include <algorithm>
 
+#include "ordering/mma_operands.hpp"
 #include "simulation/address_map.hpp"
-#include "simulation/descriptor.hpp"
 #include "simulation/machine.hpp"
 
 namespace ptxgen::validator {
@@ -11,11 +11,9 @@ namespace {
 
 using isa::Mod;
 using isa::Op;
-using Kind = Access::Kind;
 
 constexpr u32 kTileRows = 8;
 constexpr u32 kRowBytes = 16;
-constexpr u32 kWarpgroupWarps = 4;
 
 }  // namespace
 
@@ -29,7 +27,7 @@ void Machine::move_tiles(Warp& warp, u32 pc, u32 lanes) {
   const bool loads = step.op() == Op::Ldmatrix;
   order_.sync_warp({warp.index, lanes});
   Access access{
-      loads ? Kind::Read : Kind::Write, {warp.index}, nullptr, kRowBytes, order_.now(warp.index)};
+      step.memory.manner(!loads), {warp.index}, nullptr, kRowBytes, order_.now(warp.index)};
   if (loads && is_needed(pc)) invent(warp, pc, lanes);
   for (const u32 row : EachLane{rows.shared}) {
     if (!is_needed(pc)) {
@@ -75,8 +73,7 @@ void Machine::move_matrix(Warp& warp, u32 pc, u32 lanes) {
     const Places place = locate(warp, pc, line, 1U << first, bytes, kRowBytes,
                                 stride != nullptr ? value(warp, stride->reg).taints : Taints{});
     if (!loads && place.shared != 0) shared_.store_unknown(place.offsets[first], bytes);
-    touch(pc,
-          {loads ? Kind::Read : Kind::Write, {warp.index}, nullptr, bytes, order_.now(warp.index)},
+    touch(pc, {step.memory.manner(!loads), {warp.index}, nullptr, bytes, order_.now(warp.index)},
           place);
   }
   order_.sync_warp({warp.index, lanes});
@@ -85,73 +82,51 @@ void Machine::move_matrix(Warp& warp, u32 pc, u32 lanes) {
 
 void Machine::multiply(Warp& warp, u32 pc, u32 lanes) {
   const Step& step = steps_[pc];
-  const std::vector<ir::Operand>& written = step.instruction->operands;
-  const bool has_a_in_memory = written[1].shape == ir::Operand::Shape::Scalar;
-  const std::size_t b_index = step.out.size() + written[1].atoms().size();
-  const bool may_transpose = step.instruction->modifiers.shape().k == 16;
-  const auto is_transposed = [&](std::size_t from_end) {
-    return may_transpose && written[written.size() - from_end].atom.value != 0;
-  };
-
+  const MmaOperands operands(*step.instruction);
+  const std::span<const Operand> sources = std::span(step.in).subspan(step.out.size());
   order_.sync_warp({warp.index, lanes});
-  const Access access{
-      Kind::Read, {warp.index}, nullptr, kRowBytes, order_.issue(Queue::Products, warp.index)};
-  const auto read = [&](const Operand& operand, u32 first_row, u32 rows, bool is_mn_major) {
-    const MatrixDescriptor descriptor(get(warp, operand, lowest_lane(lanes)));
+  const Access access{step.memory.reading,
+                      {warp.index},
+                      nullptr,
+                      kRowBytes,
+                      order_.issue(step.memory.reads_in, {warp.index, lanes})};
+  // A lane stands for each line of two tiles.
+  const auto read = [&](const Operand& operand, bool is_transposed, u32 first, u32 end) {
+    const MatrixDescriptor descriptor(get(warp, operand, lowest_lane(lanes)), is_transposed);
     Places places;
     places.taints = value(warp, operand.reg).taints;
-
-    for (u32 chunk = 0; chunk < 2 * rows; ++chunk) {
-      const u32 offset = is_mn_major
-                             ? descriptor.mn_major_chunk(first_row + chunk / 16 * 8, chunk % 16)
-                             : descriptor.k_major_chunk(first_row + chunk / 2, chunk % 2);
-      const u32 lane = chunk % kWarpLanes;
-      places.offsets[lane] = warp.rank * kBlockStride + offset % kBlockStride;
-      places.shared |= lanes & 1U << lane;
-      if (lane + 1 < kWarpLanes && chunk + 1 < 2 * rows) continue;
+    u32 lane = 0;
+    for (u32 tile = first; tile < end; ++tile) {
+      for (const u32 offset : descriptor.lines_of(tile))
+        places.offsets[lane++] = warp.rank * kBlockStride + offset % kBlockStride;
+      if (lane < kWarpLanes && tile + 1 < end) continue;
+      places.shared = lanes & first_lanes(std::exchange(lane, 0));
       touch(pc, access, places);
-      places.shared = 0;
     }
   };
-  constexpr u32 kRowsPerWarp = 16;
-  if (has_a_in_memory)
-    read(step.in[b_index - 1], warp.index % kWarpgroupWarps * kRowsPerWarp, kRowsPerWarp,
-         is_transposed(2));
-  read(step.in[b_index], 0, static_cast<u32>(step.instruction->modifiers.shape().n),
-       is_transposed(1));
+  if (const u32 first = MmaOperands::first_tile_of_a(warp.index); operands.registers_of_a == 0)
+    read(sources[0], operands.transposes_a, first, first + 2);
+  read(sources[operands.index_of_b()], operands.transposes_b, 0, operands.tiles_of_b);
 
-  for (const u32 reg : step.out) warp.products[reg] = {access.deed.time, pc};
   if (is_needed(pc)) invent(warp, pc, lanes);
   ++events_;
 }
 
-bool Machine::wait_for_products(Warp& warp, u32 pc, u32 lanes) {
+bool Machine::has_warpgroup_issued(const Warp& warp) const {
   const u32 first = warp.index - warp.index % kWarpgroupWarps;
   for (u32 other = first; other < std::min<std::size_t>(first + kWarpgroupWarps, warps_.size());
        ++other) {
     if (warps_[other].live != 0 &&
-        order_.issued(Queue::Products, other) < order_.issued(Queue::Products, warp.index))
+        order_.issued(Queue::Mmas, other) < order_.issued(Queue::Mmas, warp.index))
       return false;
   }
-  order_.wait(Queue::Products, {warp.index, lanes},
-              static_cast<u32>(get(warp, steps_[pc].in[0], 0)));
   return true;
 }
 
-/// A move of an accumulator is no use of it: compilers emit those where paths join, and the
-/// assembler removes them. The copy is as unfinished as the original.
-void Machine::watch_accumulators(Warp& warp, u32 pc, u32 lanes) {
-  const Step& step = steps_[pc];
-  if (step.op() == Op::Wgmma) return;
-  const Time finished = order_.finished(Queue::Products, warp.index, lowest_lane(lanes));
-  std::pair<Time, u32> latest{0, kNone};
-  for (const Operand& operand : step.in) {
-    const std::pair<Time, u32>& product = warp.products[operand.reg];
-    if (product.first > finished && !step.is_move())
-      report_early_use(pc, product.second, operand.reg);
-    if (step.is_move()) latest = std::max(latest, product);
-  }
-  for (const u32 reg : step.out) warp.products[reg] = latest;
+void Machine::watch_mma_registers(Warp& warp, u32 pc, u32 lanes) {
+  const RegisterUse& use = setting_.slice.mma_uses[pc];
+  if (const auto hazard = warp.mma_registers.use(use, pc, order_, {warp.index, lanes}))
+    report_hazard(pc, *hazard);
 }
 
 }  // namespace ptxgen::validator

@@ -36,14 +36,14 @@ Machine::Machine(const Setting& setting, const Trial& trial)
       outcome_{trial},
       warps_per_block_(static_cast<u32>(ceil_div<u64>(setting.shape.block.volume(), kWarpLanes))),
       warps_(warps_per_block_ * setting.shape.cluster.volume()),
-      order_(static_cast<u32>(warps_.size())),
+      order_(static_cast<u32>(setting.shape.cluster.volume()), warps_per_block_),
       cluster_barrier_(
           static_cast<u32>(warps_.size()),
           static_cast<u32>(setting.shape.block.volume() * setting.shape.cluster.volume()), &order_),
-      shadow_(kBlockStride * setting.shape.cluster.volume()) {
+      shadow_(kBlockStride * setting.shape.cluster.volume(), Shadow::Finds::First) {
   blocks_.resize(setting.shape.cluster.volume(), {Barriers(warps_per_block_, &order_)});
   has_fence_ = std::any_of(steps_.begin(), steps_.end(), [](const Step& step) {
-    return step.op() == Op::Membar || (step.op() == Op::Fence && !step.has(isa::Mod::MbarrierInit));
+    return step.memory.act == MemoryEffects::Act::Fence;
   });
   outcome_.activity.resize(steps_.size());
   for (u32 index = 0; index < warps_.size(); ++index) start_warp(index);
@@ -68,7 +68,7 @@ void Machine::start_warp(u32 index) {
   warp.live = first_lanes(static_cast<u32>(setting_.shape.block.volume()) - first_thread);
   warp.registers.resize(setting_.slice.slots);
   warp.visits.resize(steps_.size());
-  warp.products.resize(setting_.slice.is_accumulator.size());
+  if (!setting_.slice.mma_uses.empty()) warp.mma_registers.restart(program.registers.size());
   warp.stack_top.fill(program.local_bytes);
   warp.register_count = registers_at_launch();
   add(warp, {0, warp.live});
@@ -105,7 +105,9 @@ Outcome Machine::run() && {
     idle = events_ != events || land_tensor_copies() ? 0 : idle + 1;
     if (idle == kIdleRounds) report_deadlock();
   }
-  if (!has_ended_) check_guests();
+  if (!has_ended_) {
+    for (const Guests::Visit& visit : guests_.late_visits()) report_late_visit(visit);
+  }
   sum_up();
   return std::move(outcome_);
 }
@@ -115,15 +117,6 @@ void Machine::end(End how, u32 pc) {
   has_ended_ = true;
   outcome_.end = how;
   outcome_.last_step = pc;
-}
-
-/// A block's shared memory ends with its last thread, so one of them must outlast each guest.
-void Machine::check_guests() {
-  for (u32 rank = 0; rank < blocks_.size(); ++rank) {
-    for (const auto& [agent, visit] : blocks_[rank].guests) {
-      if (blocks_[rank].at_exit.seen[agent] < visit.first) report_late_guest(visit.second, rank);
-    }
-  }
 }
 
 void Machine::sum_up() {
@@ -213,7 +206,7 @@ void Machine::follow(Warp& warp, u32 pc, u32 lanes, u32 stop) {
       if (active == 0) continue;
     }
     record(warp, pc, active);
-    if (setting_.slice.is_watched[pc]) watch_accumulators(warp, pc, active);
+    if (setting_.slice.is_watched(pc)) watch_mma_registers(warp, pc, active);
 
     if (!step.targets.empty()) {
       branch(warp, pc, active);
@@ -258,14 +251,9 @@ void Machine::branch(Warp& warp, u32 pc, u32 lanes) {
 
 void Machine::retire(Warp& warp, u32 lanes) {
   Block& block = blocks_[warp.rank];
-  for (const u32 lane : EachLane{lanes}) {
-    if (const auto [time, copy] = warp.last_bulk_store[lane];
-        order_.finished(Queue::BulkCopies, warp.index, lane) < time)
-      report_early_exit({copy, Lanes{warp.index}.thread(lane)});
-    note_exit(warp, lane);
-  }
+  for (const u32 lane : EachLane{lanes}) note_exit(warp, lane);
   check_skipped_barriers(warp.rank);
-  if (blocks_.size() > 1) order_.release({warp.index, lanes}, block.at_exit);
+  guests_.note_exit({warp.index, lanes});
   warp.live &= ~lanes;
   block.barriers.retire({warp.index, lanes}, warp.live == 0);
   cluster_barrier_.retire({warp.index, lanes});
@@ -294,8 +282,12 @@ void Machine::meet_unknown(u32 pc) {
 Machine::Progress Machine::execute(Warp& warp, u32 pc, u32 lanes) {
   const Step& step = steps_[pc];
   const Lanes who{warp.index, lanes};
-  const auto groups = [&] { return static_cast<u32>(get(warp, step.in[0], 0)); };
-  const auto unless_blocked = [](bool goes) { return goes ? Progress::Goes : Progress::Retries; };
+  if (step.op() == Op::WgmmaWait && !has_warpgroup_issued(warp)) return Progress::Retries;
+  if (step.memory.act != MemoryEffects::Act::None) {
+    order_.perform(step.memory, who,
+                   step.in.empty() ? 0 : static_cast<u32>(get(warp, step.in[0], 0)));
+    return Progress::Goes;
+  }
   switch (step.op()) {
     case Op::Ld:
     case Op::Ldu:
@@ -303,12 +295,6 @@ Machine::Progress Machine::execute(Warp& warp, u32 pc, u32 lanes) {
     case Op::Atom:
     case Op::Red: access_memory(warp, pc, lanes); break;
     case Op::CpAsync: copy_async(warp, pc, lanes); break;
-    case Op::CpAsyncCommit: order_.commit(Queue::Copies, who); break;
-    case Op::CpAsyncWait: order_.wait(Queue::Copies, who, groups()); break;
-    case Op::CpAsyncWaitAll:
-      order_.commit(Queue::Copies, who);
-      order_.wait(Queue::Copies, who, 0);
-      break;
     case Op::CpAsyncBulk:
     case Op::CpAsyncBulkTensor:
     case Op::CpReduceAsyncBulk:
@@ -317,18 +303,15 @@ Machine::Progress Machine::execute(Warp& warp, u32 pc, u32 lanes) {
     case Op::RedAsync:
       for (const u32 lane : EachLane{lanes}) copy_bulk(warp, pc, lane);
       break;
-    case Op::CpAsyncBulkCommit: order_.commit(Queue::BulkCopies, who); break;
-    case Op::CpAsyncBulkWait: order_.wait(Queue::BulkCopies, who, groups()); break;
-    case Op::WgmmaCommit: order_.commit(Queue::Products, who); break;
-    case Op::WgmmaWait: return unless_blocked(wait_for_products(warp, pc, lanes));
-    case Op::FenceProxy:
-      if (step.has(isa::Mod::Async) && !step.has(isa::Mod::Global)) order_.fence_proxy(who);
-      break;
+    case Op::WgmmaFence: warp.mma_registers.fence(); break;
     case Op::BarrierClusterArrive:
-      cluster_barrier_.arrive(who);
+      cluster_barrier_.arrive(step.memory, who);
       ++events_;
       break;
-    case Op::BarrierClusterWait: return unless_blocked(cluster_barrier_.try_wait(who));
+    case Op::BarrierClusterWait:
+      if (!cluster_barrier_.try_wait(who)) return Progress::Retries;
+      guests_.note_wait(who, cluster_barrier_);
+      break;
     case Op::Alloca:
     case Op::Stacksave:
     case Op::Stackrestore: move_stack(warp, pc, lanes); break;

@@ -21,12 +21,12 @@ void Machine::note_fork(Warp& warp, u32 pc, u32 lanes) {
 void Machine::note_access(u32 pc, const Access& access, Taint taint, u32 unwritten_lanes) {
   Warp& warp = warps_[access.lanes.warp];
   Block& block = blocks_[warp.rank];
-  const bool may_lack_a_store =
-      access.kind == Access::Kind::Read && block.skip && sees_all_writes_ && (taint & kMadeUp) == 0;
+  const bool may_lack_a_store = access.manner.kind == AccessKind::Read && block.skip &&
+                                sees_all_writes_ && (taint & kMadeUp) == 0;
   for (const u32 lane : EachLane{access.lanes.mask}) {
     const u32 offset = access.offsets[lane];
     warp.trails[lane].shared_access = pc;
-    if (access.kind == Access::Kind::Write) {
+    if (access.manner.kind == AccessKind::Write) {
       warp.trails[lane].has_stored = true;
       warp.last_stores[lane] = {pc, offset};
       if (!block.abandoned.empty()) block.abandoned.erase(offset);

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "flow/forks.hpp"
+#include "ordering/mma_operands.hpp"
+#include "ordering/split_updates.hpp"
 #include "simulation/address_map.hpp"
 
 namespace ptxgen::validator {
@@ -50,13 +52,17 @@ class Slicer {
     for (u32 i = 0; i < steps_.size(); ++i) {
       if (acts(steps_[i])) need_controls(i);
     }
-    watch_accumulators();
+    watch_mma_registers();
     propagate();
     slice_.needs.assign(needs_.begin(), needs_.begin() + std::ssize(steps_));
     lay_out();
     find_pointers();
     find_loop_bounds();
     find_first_guesses();
+    slice_.split_updates = find_split_updates(*facts_.program.function);
+    for (const ir::Function* callee :
+         FunctionSet(facts_.program.inlined.begin(), facts_.program.inlined.end()))
+      slice_.split_updates.merge(find_split_updates(*callee));
     find_needles();
   }
 
@@ -117,29 +123,25 @@ class Slicer {
     }
   }
 
-  void watch_accumulators() {
-    slice_.is_watched.resize(steps_.size());
+  void watch_mma_registers() {
     if (!facts_.program.contains(Op::Wgmma)) return;
-    const ValueGraph& graph = facts_.graph;
-    const std::vector<u8> is_product = graph.solve<u8>([&](u32 node, const std::vector<u8>& known) {
-      const Step* step = graph.step(node);
-      if (step != nullptr && !step->is_move()) return step->op() == Op::Wgmma;
-      const std::span<const u32> inputs = graph.inputs(node);
-      return std::any_of(inputs.begin(), inputs.end(), [&](u32 input) { return known[input]; });
-    });
-    std::vector<bool>& is_accumulator = slice_.is_accumulator;
-    is_accumulator.resize(facts_.program.registers.size());
-    for (u32 i = 0; i < steps_.size(); ++i) {
-      for (const u32 reg : steps_[i].out)
-        is_accumulator[reg] = is_accumulator[reg] || is_product[i] != 0;
-    }
+    std::vector<RegisterUse>& uses = slice_.mma_uses;
+    uses.resize(steps_.size());
     for (u32 i = 0; i < steps_.size(); ++i) {
       const Step& step = steps_[i];
-      slice_.is_watched[i] = std::any_of(step.out.begin(), step.out.end(),
-                                         [&](u32 reg) { return is_accumulator[reg]; }) ||
-                             std::any_of(step.in.begin(), step.in.end(),
-                                         [&](const Operand& in) { return is_accumulator[in.reg]; });
-      if (slice_.is_watched[i] && step.guard) need(step.guard.node, Need::Integer);
+      std::span<const Operand> sources = step.in;
+      uses[i].role = RegisterUse::role_of(step.op());
+      uses[i].writes = step.out;
+      if (step.op() == Op::Wgmma)
+        sources = sources.subspan(step.out.size(), MmaOperands(*step.instruction).registers_of_a);
+      for (const Operand& source : sources) {
+        if (facts_.program.registers[source.reg].kind == Register::Kind::Variable)
+          uses[i].reads.push_back(source.reg);
+      }
+    }
+    keep_mma_registers(uses, facts_.program.registers.size());
+    for (u32 i = 0; i < steps_.size(); ++i) {
+      if (slice_.is_watched(i) && steps_[i].guard) need(steps_[i].guard.node, Need::Integer);
     }
   }
 
@@ -152,7 +154,7 @@ class Slicer {
     for (auto i = static_cast<u32>(steps_.size()); i-- > 0;) {
       const Step& step = steps_[i];
       const bool is_computed = needs_[i] != Need::None;
-      const bool is_visited = is_computed || acts(step) || slice_.is_watched[i];
+      const bool is_visited = is_computed || acts(step) || slice_.is_watched(i);
       slice_.next[i] = is_visited ? i : slice_.next[i + 1];
       if (!is_visited) continue;
       Step::for_each_source(step, [&](const Operand& operand) {

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "flow/tallies.hpp"
+#include "ordering/mma_registers.hpp"
 
 namespace ptxgen::validator {
 
@@ -29,13 +30,14 @@ struct Slice {
   /// With `stored_values`, it also has whatever is stored to shared memory.
   Slice(const Facts& facts, bool stored_values);
 
+  bool is_watched(u32 step) const { return !mma_uses.empty() && !mma_uses[step].is_empty(); }
+
   bool has_stored_values;
   std::vector<Need> needs;
   /// For each step, the first that is in the slice, counting from itself.
   std::vector<u32> next;
-  /// The registers that `wgmma` may still be writing, and the steps that handle one.
-  std::vector<bool> is_accumulator;
-  std::vector<bool> is_watched;
+  /// By step, what it does with the registers of `wgmma`. Empty without `wgmma`.
+  std::vector<RegisterUse> mma_uses;
   /// For each register, its place among those that the slice uses, or kNone.
   std::vector<u32> slot_of;
   u32 slots = 0;
@@ -45,6 +47,7 @@ struct Slice {
   std::set<Needle> needles;
   /// Loads that only give a compare-and-swap loop its first guess, so that a stale value is safe.
   std::set<u32> first_guesses;
+  std::set<const ir::Instruction*> split_updates;
   std::vector<Dependence> dependences;  ///< by node
   std::vector<bool> is_fork;
   std::map<u32, Tally> tallies;

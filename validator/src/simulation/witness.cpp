@@ -6,13 +6,13 @@
 #include <memory>
 
 #include "isa/specials.hpp"
+#include "rules/remedies.hpp"
 #include "simulation/machine.hpp"
 
 namespace ptxgen::validator {
 namespace {
 
 using isa::Op;
-using Kind = Access::Kind;
 
 constexpr const char* kReconverge =
     "move the barrier out of the branch or loop, or make its condition the same for the whole "
@@ -34,20 +34,12 @@ std::string name_of(const ir::Variable& variable) {
   return std::string(name.substr(name.rfind(':') + 1));
 }
 
-std::string_view noun_for(Kind kind) {
+std::string_view noun_for(AccessKind kind) {
   return is_atomic(kind) ? "atomic" : writes(kind) ? "write" : "read";
 }
 
-std::string_view verb_for(Kind kind) {
+std::string_view verb_for(AccessKind kind) {
   return is_atomic(kind) ? "atomically accesses" : writes(kind) ? "writes" : "reads";
-}
-
-std::string wait_for(const Step& work) {
-  if (work.op() == Op::Wgmma) return "wgmma.commit_group and wgmma.wait_group";
-  if (work.op() == Op::CpAsync) return "cp.async.commit_group and cp.async.wait_group";
-  return work.address(isa::Purpose::Mbarrier) != nullptr
-             ? "a wait on its mbarrier"
-             : "cp.async.bulk.commit_group and cp.async.bulk.wait_group.read";
 }
 
 }  // namespace
@@ -103,47 +95,48 @@ void Machine::note(std::string_view rule, u32 pc, std::string message) {
 
 void Machine::report_conflict(const Conflict& conflict, Taint taint, Suspicion::Cause cause) {
   using Lack = Conflict::Lack;
-  const auto& [lack, earlier, later, offset] = conflict;
-  Suspicion* suspicion = suspect(lack == Lack::Barrier ? rule::kMissingBarrier
-                                 : lack == Lack::Wait  ? rule::kMissingAsyncWait
-                                                       : rule::kMissingProxyFence,
-                                 later.site, earlier.site, taint);
+  const auto& [lack, earlier, later, place, bytes] = conflict;
+  const auto offset = static_cast<u32>(place);
+  const AccessKind first_kind = earlier.manner.kind;
+  const AccessKind second_kind = later.manner.kind;
+  Suspicion* suspicion = suspect(rule_for(lack, Space::Shared), later.site, earlier.site, taint);
   if (suspicion == nullptr) return;
   suspicion->cause = cause;
   suspicion->object = object_at(offset % kBlockStride);
-  suspicion->involves_a_store = earlier.kind == Kind::Write || later.kind == Kind::Write;
+  suspicion->involves_a_store = first_kind == AccessKind::Write || second_kind == AccessKind::Write;
   Draft& draft = suspicion->draft;
   if ((taint & kData) != 0) draft.severity = Severity::Warning;
   const Step& first = steps_[earlier.site];
   const bool is_built = origin_of(later.site).site.file != nullptr;
   const bool is_one_warp = earlier.thread / kWarpLanes == later.thread / kWarpLanes;
-  std::string remedy;
-  if (lack == Lack::Barrier) {
-    draft.message = fmt::format("shared {} races with another thread's {}", noun_for(later.kind),
-                                noun_for(earlier.kind));
-    remedy = is_built ? "call Builder::barrier() between the two"
-                      : "put a barrier (bar.sync, __syncthreads) between the two";
+  std::string remedy = remedy_for(conflict, Space::Shared, *first.instruction);
+  if (lack == Lack::Wait) {
+    draft.message =
+        fmt::format("shared {} comes before the wait for {}, which {} the same memory",
+                    noun_for(second_kind), isa::name_of(first.op()), verb_for(first_kind));
+  } else if (lack == Lack::ProxyFence) {
+    draft.message = fmt::format(
+        "{} may {} an earlier {}, since no fence.proxy.async stands between them",
+        later.manner.proxy == Proxy::Mma ? "wgmma" : "bulk copy",
+        writes(second_kind) ? "overtake" : "not see", writes(first_kind) ? "store" : "load");
+  } else {
+    draft.message = fmt::format("shared {} races with another thread's {}", noun_for(second_kind),
+                                noun_for(first_kind));
+  }
+  if (lack == Lack::Order) {
+    if (is_built) remedy = "call Builder::barrier() between the two";
     if (is_one_warp && !is_built)
       remedy += "; if each warp keeps to its own data, bar.warp.sync will do";
-    if (earlier.site == later.site && earlier.kind == Kind::Write)
+    if (earlier.site == later.site && first_kind == AccessKind::Write)
       remedy = "give each thread its own place, or let only one store, or use an atomic";
     if (cause == Suspicion::Cause::RepeatedKey)
       remedy =
           "threads with the same key lose updates: use an atomic (red.shared, atomicAdd), or give "
           "each thread its own bins";
-  } else if (lack == Lack::Wait) {
-    draft.message =
-        fmt::format("shared {} comes before the wait for {}, which {} the same memory",
-                    noun_for(later.kind), isa::name_of(first.op()), verb_for(earlier.kind));
-    remedy = fmt::format("put {} between the two", wait_for(first));
-  } else {
-    draft.message =
-        "bulk copy may not see an earlier store, since no fence.proxy.async stands between them";
-    remedy = "put fence.proxy.async after the store and before the barrier";
   }
   draft.notes.push_back(
-      {fmt::format("{} {} {}, which {} {}", name_thread(earlier.thread), verb_for(earlier.kind),
-                   name_place(offset), name_thread(later.thread), verb_for(later.kind)),
+      {fmt::format("{} {} {}, which {} {}", name_thread(earlier.thread), verb_for(first_kind),
+                   name_place(offset), name_thread(later.thread), verb_for(second_kind)),
        origin_of(earlier.site)});
   conclude(*suspicion, std::move(remedy));
 }
@@ -221,13 +214,14 @@ void Machine::report_missed_store(const Skip& skip, Sighting reader, u32 offset)
            "have every thread store a value and reach the barrier, and guard only the rest");
 }
 
-void Machine::report_early_use(u32 pc, u32 product, u32 reg) {
-  Suspicion* suspicion = suspect(rule::kMissingAsyncWait, pc, product);
+void Machine::report_hazard(u32 pc, const MmaRegisters::Hazard& hazard) {
+  const HazardWords words = words_for(hazard, pc, facts_.program.registers[hazard.reg].name());
+  Suspicion* suspicion = suspect(words.rule, pc, hazard.site);
   if (suspicion == nullptr) return;
-  suspicion->draft.message = fmt::format("{} is read while wgmma may still be writing it",
-                                         facts_.program.registers[reg].name());
-  suspicion->draft.notes.push_back({"the product starts here", origin_of(product)});
-  conclude(*suspicion, fmt::format("put {} between the two", wait_for(steps_[product])));
+  suspicion->draft.message = words.message;
+  if (hazard.site != pc)
+    suspicion->draft.notes.push_back({std::string(words.note), origin_of(hazard.site)});
+  conclude(*suspicion, std::string(words.remedy));
 }
 
 void Machine::report_bytes(const Unsized& copy, const std::string& message) {
@@ -246,18 +240,17 @@ void Machine::warn(std::string_view rule, u32 pc, std::string message, std::stri
   conclude(*suspicion, std::move(remedy));
 }
 
-void Machine::report_early_exit(Sighting copy) {
-  warn(rule::kMissingAsyncWait, copy.step,
-       fmt::format("{} exits while this copy may still be reading the block's shared memory",
-                   name_thread(copy.thread)),
-       fmt::format("put {} before the exit", wait_for(steps_[copy.step])));
-}
-
-void Machine::report_late_guest(Sighting guest, u32 rank) {
-  warn(rule::kMissingBarrier, guest.step,
-       fmt::format("{} touches the shared memory of block {}, which may have exited",
-                   name_thread(guest.thread), rank),
-       "end the kernel with a cluster barrier, or have each block wait for the last arrivals");
+void Machine::report_late_visit(const Guests::Visit& visit) {
+  const std::string who = name_thread(visit.thread);
+  if (visit.host != warps_[visit.thread / kWarpLanes].rank) {
+    return warn(rule::kMissingBarrier, visit.site,
+                fmt::format("{} touches the shared memory of block {}, which may have exited", who,
+                            visit.host),
+                kOutlastGuests);
+  }
+  warn(rule::kMissingAsyncWait, visit.site,
+       fmt::format("{} exits while this copy may still be reading the block's shared memory", who),
+       fmt::format("put {} before the exit", wait_for(*steps_[visit.site].instruction, false)));
 }
 
 void Machine::report_second_arrival(Sighting arrival, u32 barrier) {

@@ -4,35 +4,91 @@
 #include <thread>
 #include <utility>
 
+#include "cpu/inspect/overwritten.hpp"
+
 namespace ptxgen::cpu {
 namespace {
 
-using Kind = GlobalShadow::Kind;
+using validator::AccessKind;
 using validator::Agent;
+using validator::Conflict;
+using validator::Manner;
+using validator::Scope;
 using validator::Time;
+using Lack = Conflict::Lack;
 
-constexpr u32 kPageBytes = 4096;
+constexpr u32 kPageBytes = Overwritten::kPageBytes;
 constexpr u32 kWidestCell = 16;
 constexpr u32 kCellsAhead = 8;
 
-/// One access to a cell, in 16 bytes.
+/// One thread's access to a cell, in 16 bytes.
 struct Mark {
   static constexpr u32 kThreadBits = 13;
-  static constexpr u32 kFlagBits = 4;
-  /// Several threads stored this same value, so a reader needs to follow none of them in
-  /// particular.
-  static constexpr u32 kAgreed = 8;
+  static constexpr u32 kMostSites = 1U << 23;
 
-  Time time = 0;  ///< 0 for no access
-  u32 cluster = 0;
-  u32 who = 0;   ///< the agent, above the thread
-  u32 what = 0;  ///< the site, above kAgreed and the kind
+  Time time;  ///< 0 for no access
+  u32 cluster;
+  u32 who;  ///< the agent, above the thread
+  u32 site : 23;
+  /// Of a write: others stored this same value, and a reader may follow any one of them.
+  bool is_agreed : 1;
+  Manner manner;
 
   explicit operator bool() const { return time != 0; }
   Agent agent() const { return who >> kThreadBits; }
   u32 thread() const { return who % (1U << kThreadBits); }
-  u32 site() const { return what >> kFlagBits; }
-  Kind kind() const { return static_cast<Kind>(what % kAgreed); }
+};
+static_assert(sizeof(Mark) == 16);
+
+/// The visits to a cell that its two marks have no room for, a warp's instruction to an entry.
+class Crowd {
+ public:
+  /// Beyond this many, each newcomer takes the place of the oldest.
+  static constexpr std::size_t kMostEntries = 64;
+
+  bool has_forgotten() const { return added_ > kMostEntries; }
+  bool may_clash_with(Manner manner) const {
+    return added_ != 0 && (is_mixed_ || clash(entries_[0].first.manner, manner, Scope::Device));
+  }
+
+  void add(const Mark& mark) {
+    is_mixed_ |= added_ != 0 && mark.manner != entries_[0].first.manner;
+    if (added_ != 0 && entries_[(added_ - 1) % kMostEntries].admit(mark)) return;
+    entries_.resize(std::min(added_ + 1, kMostEntries));
+    entries_[added_++ % kMostEntries] = {mark, 1};
+  }
+
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (auto [mark, lanes] : entries_) {
+      const u32 who = mark.who;
+      for (const u32 lane : validator::EachLane{lanes}) {
+        mark.who = who + lane * kNextLane;
+        visit(mark);
+      }
+    }
+  }
+
+ private:
+  static constexpr u32 kNextLane = (1U << Mark::kThreadBits) + 1;
+
+  struct Entry {
+    Mark first{};
+    u32 lanes = 0;  ///< counting from the first's
+
+    bool admit(const Mark& mark) {
+      const u32 lane = mark.thread() - first.thread();
+      const bool is_alike = lane < validator::kWarpLanes &&
+                            mark.who == first.who + lane * kNextLane && mark.time == first.time &&
+                            mark.cluster == first.cluster && mark.site == first.site;
+      if (is_alike) lanes |= 1U << lane;
+      return is_alike;
+    }
+  };
+
+  std::vector<Entry> entries_;
+  std::size_t added_ = 0;
+  bool is_mixed_ = false;
 };
 
 /// Held for one warp's access, which is too short to sleep for.
@@ -54,10 +110,14 @@ class SpinLock {
 struct GlobalShadow::Page {
   SpinLock lock;
   u32 cell_shift = std::countr_zero(kWidestCell);
+  u32 last_launch = 0;  ///< the first cluster of the last that touched it
   std::vector<Mark> writes;
   std::array<std::vector<Mark>, 2> visits;
+  std::vector<Crowd> crowds;
+  std::unique_ptr<Overwritten> overwritten;
 
-  Mark& in(std::vector<Mark>& list, u32 cell) const {
+  template <class T>
+  T& in(std::vector<T>& list, u32 cell) const {
     if (list.empty()) list.resize(kPageBytes >> cell_shift);
     return list[cell];
   }
@@ -65,43 +125,57 @@ struct GlobalShadow::Page {
   void refine(u32 shift) {
     for (std::vector<Mark>* list : {&writes, &visits[0], &visits[1]})
       validator::stretch(*list, cell_shift - shift);
+    validator::stretch(crowds, cell_shift - shift);
     cell_shift = shift;
+  }
+
+  template <class Each>
+  void for_each_visit(u32 cell, Each each) const {
+    for (const std::vector<Mark>& list : visits) {
+      if (!list.empty() && list[cell]) each(list[cell]);
+    }
+    if (!crowds.empty()) crowds[cell].for_each(each);
   }
 };
 
 class GlobalShadow::Visitor::Visit {
  public:
-  Visit(Visitor& visitor, const Access& access)
+  Visit(Visitor& visitor, const Access& access, std::vector<Conflict>& conflicts)
       : visitor_(visitor),
+        order_(visitor.order_),
+        launch_(visitor.shadow_.launch_),
         access_(access),
-        mark_{access.deed.time, visitor.cluster_, 0,
-              access.site << Mark::kFlagBits | static_cast<u32>(access.kind)} {}
+        conflicts_(conflicts),
+        mark_{access.deed.time, order_.cluster(), 0, access.site % Mark::kMostSites, false,
+              access.manner} {}
 
   void touch_lane(u32 lane) {
-    lane_ = lane;
     thread_ = access_.lanes.thread(lane);
     mark_.who = access_.deed.agent(lane) << Mark::kThreadBits | thread_;
     std::byte* const first = access_.places[lane];
     const auto start = reinterpret_cast<u64>(first);
     const auto shift = static_cast<u32>(std::countr_zero(start | access_.bytes | kWidestCell));
-    for (u32 done = 0; done < access_.bytes;) {
+    const AccessKind kind = access_.manner.kind;
+    for (u32 done = 0; done < access_.bytes; done += bytes_) {
       Page& page = hold(start + done);
       if (shift < page.cell_shift) page.refine(shift);
-      const auto cell = static_cast<u32>((start + done) % kPageBytes) >> page.cell_shift;
-      const u32 bytes = 1U << page.cell_shift;
+      const auto offset = static_cast<u32>((start + done) % kPageBytes);
+      const u32 cell = offset >> page.cell_shift;
+      bytes_ = 1U << page.cell_shift;
       place_ = first + done;
-      if (access_.kind != Kind::Write) {
+      if (writes(kind)) {
+        if (!page.overwritten) page.overwritten = std::make_unique_for_overwrite<Overwritten>();
+        page.overwritten->save(offset, place_, bytes_);
+      }
+      if (kind != AccessKind::Write) {
         visit(page, cell);
       } else if (access_.values == nullptr) {
         write(page, cell);
       } else {
-        store(page, cell, access_.values + std::size_t{lane} * access_.bytes + done, bytes);
+        store(page, cell, access_.values + std::size_t{lane} * access_.bytes + done);
       }
-      done += bytes;
     }
   }
-
-  std::optional<Conflict> conflict;
 
  private:
   Page& hold(u64 address) {
@@ -114,84 +188,145 @@ class GlobalShadow::Visitor::Visit {
     return *page_;
   }
 
-  bool is_own(const Mark& mark) const { return mark.cluster == visitor_.cluster_; }
+  bool is_own(const Mark& mark) const { return mark.cluster == mark_.cluster; }
+  bool is_of_this_launch(const Mark& mark) const { return mark.cluster >= launch_.first_cluster; }
+  /// Also true of an empty mark.
+  bool is_complete(const Mark& mark) const { return mark.cluster < launch_.first_running; }
+
+  bool is_in(const validator::Times& times, const Mark& mark) const {
+    return is_own(mark) ? times[mark.agent()] >= mark.time
+                        : times.abroad().knows(mark.cluster, mark.agent(), mark.time);
+  }
 
   bool precedes(const Mark& mark) const {
-    const validator::Order& order = visitor_.order_;
-    if (is_own(mark)) return order.precedes(mark.agent(), mark.time, thread_);
-    const Time release =
-        visitor_.shadow_.releases_.first_with(mark.cluster, mark.agent(), mark.time);
-    return release != 0 && order.precedes(visitor_.outside_, release, thread_);
+    if (is_own(mark)) return order_.precedes(mark.manner, mark.agent(), mark.time, thread_);
+    return is_complete(mark) || is_in(order_.clock_of(thread_).seen, mark);
+  }
+
+  Scope distance_to(const Mark& mark) const {
+    return is_own(mark) ? order_.distance(mark.thread() / validator::kWarpLanes, access_.lanes.warp)
+                        : Scope::Device;
   }
 
   void check(const Mark& mark) {
-    if (!mark || conflict || precedes(mark)) return;
-    conflict = {{mark.site(), mark.thread(), mark.kind()},
-                mark.cluster,
-                is_own(mark) && visitor_.order_.lacks_wait(mark.agent(), mark.time, thread_),
-                lane_,
-                place_};
+    if (is_complete(mark)) return;
+    if (!precedes(mark)) return report(lack_after(mark), mark);
+    // Triton and CUTLASS let a TMA store overwrite what they have loaded, with no global fence.
+    if (is_async(access_.manner.proxy) && mark.manner.proxy == validator::Proxy::Generic &&
+        writes(mark.manner.kind) && is_of_this_launch(mark) &&
+        !is_in(order_.clock_of(thread_).fenced_global, mark))
+      report(Lack::ProxyFence, mark);
+  }
+
+  Lack lack_after(const Mark& mark) const {
+    const validator::Clock& clock = order_.clock_of(thread_);
+    const bool is_observed = std::any_of(clock.observed.begin(), clock.observed.end(),
+                                         [&](const auto& times) { return is_in(times, mark); });
+    if (!is_observed && !is_of_this_launch(mark)) return Lack::GridWait;
+    // Of another cluster, it shows only that the issuing thread has released, and not this.
+    const bool lacks_wait = is_own(mark)
+                                ? order_.lacks_wait(mark.agent(), mark.time, thread_)
+                                : mark.agent() != mark.thread() &&
+                                      clock.seen.abroad().knows(mark.cluster, mark.thread(), 1);
+    if (lacks_wait && !is_observed) return Lack::Wait;
+    return lack_between(mark.manner, access_.manner, distance_to(mark), is_observed);
+  }
+
+  void report(Lack lack, const Mark& mark) {
+    conflicts_.push_back({lack,
+                          {mark.site, mark.thread(), mark.manner, mark.cluster},
+                          {access_.site, thread_, access_.manner, mark_.cluster},
+                          reinterpret_cast<u64>(place_),
+                          bytes_});
   }
 
   void write(Page& page, u32 cell) {
     Mark& last = page.in(page.writes, cell);
     check(last);
     last = mark_;
+    if (page.visits[0].empty()) return;
+    page.for_each_visit(cell, [&](const Mark& mark) { check(mark); });
     for (std::vector<Mark>& list : page.visits) {
-      if (!list.empty()) check(std::exchange(list[cell], {}));
+      if (!list.empty()) list[cell] = {};
     }
+    if (!page.crowds.empty()) page.crowds[cell] = {};
   }
 
   /// The value goes to memory now, under the page's lock, so that of two host threads that store
   /// the same value, the second is sure to find it there.
-  void store(Page& page, u32 cell, const std::byte* value, u32 bytes) {
+  void store(Page& page, u32 cell, const std::byte* value) {
     Mark& last = page.in(page.writes, cell);
-    if (last && std::memcmp(place_, value, bytes) == 0) {
-      if (!precedes(last)) last.what |= Mark::kAgreed;
+    if (is_of_this_launch(last) && std::memcmp(place_, value, bytes_) == 0) {
+      last.is_agreed |= !precedes(last);
       return remember(page, cell);
     }
     write(page, cell);
-    bytes == kWidestCell ? std::memcpy(place_, value, kWidestCell)
-                         : std::memcpy(place_, value, bytes);
+    bytes_ == kWidestCell ? std::memcpy(place_, value, kWidestCell)
+                          : std::memcpy(place_, value, bytes_);
+  }
+
+  /// Whether this thread follows somebody who stored the same value again.
+  bool is_vouched_for(const Page& page, u32 cell) const {
+    bool is_vouched = !page.crowds.empty() && page.crowds[cell].has_forgotten();
+    page.for_each_visit(cell, [&](const Mark& mark) {
+      is_vouched = is_vouched || (mark.manner.kind == AccessKind::Write && precedes(mark));
+    });
+    return is_vouched;
   }
 
   void visit(Page& page, u32 cell) {
-    const Kind kind = access_.kind;
-    if (!page.writes.empty() && (writes(kind) || (page.writes[cell].what & Mark::kAgreed) == 0))
+    const bool is_write = writes(access_.manner.kind);
+    if (!page.writes.empty() &&
+        (is_write || !page.writes[cell].is_agreed || !is_vouched_for(page, cell)))
       check(page.writes[cell]);
+    const auto check_if_clashing = [&](const Mark& mark) {
+      const bool changed_nothing = mark.manner.kind == AccessKind::Write;
+      if ((is_write || (writes(mark.manner.kind) && !changed_nothing)) && mark &&
+          clash(mark.manner, access_.manner, distance_to(mark)))
+        check(mark);
+    };
     for (const std::vector<Mark>& list : page.visits) {
       if (list.empty()) break;
       // A loop reads many rows by turns, which the processor does not foresee.
       __builtin_prefetch(&list[std::min<std::size_t>(cell + kCellsAhead, list.size() - 1)], 0, 2);
-      const Kind other = list[cell].kind();
-      if (is_atomic(kind) ? writes(kind) && !is_atomic(other) : is_atomic(other) && writes(other))
-        check(list[cell]);
+      check_if_clashing(list[cell]);
     }
+    if (!page.crowds.empty() && page.crowds[cell].may_clash_with(access_.manner))
+      page.crowds[cell].for_each(check_if_clashing);
     remember(page, cell);
   }
 
-  /// The first visit stays until one comes that is sure to follow it. Among many clusters' reads,
-  /// any two will do, and leaving those alone spares the host's threads each other's cache lines.
+  /// Whether whatever must follow a mark and this access need only be held against this.
+  bool supersedes(const Mark& mark) const {
+    return is_complete(mark) || (mark.manner == access_.manner && precedes(mark));
+  }
+
+  /// Where clusters cannot be ordered, like visits from two of them stand for any more. Leaving
+  /// those alone spares the host's threads each other's cache lines.
+  bool is_needless_after(const Mark& a, const Mark& b) const {
+    return !launch_.can_release && a.cluster != b.cluster && a.manner == access_.manner &&
+           b.manner == access_.manner && access_.manner.kind != AccessKind::Write &&
+           is_of_this_launch(a) && is_of_this_launch(b);
+  }
+
   void remember(Page& page, u32 cell) const {
     Mark& first = page.in(page.visits[0], cell);
-    if (!first || (is_own(first) && first.kind() == access_.kind && precedes(first))) {
-      first = mark_;
-      return;
-    }
+    if (supersedes(first)) return void(first = mark_);
     Mark& second = page.in(page.visits[1], cell);
-    const auto is_foreign_read = [this](const Mark& mark) {
-      return mark && mark.kind() == Kind::Read && !is_own(mark);
-    };
-    if (access_.kind != Kind::Read || !is_foreign_read(first) || !is_foreign_read(second))
-      second = mark_;
+    if (is_needless_after(first, second) && !is_own(second)) return;
+    if (!supersedes(second)) page.in(page.crowds, cell).add(second);
+    second = mark_;
   }
 
   Visitor& visitor_;
+  const validator::Order& order_;
+  const Launch launch_;
   const Access& access_;
+  std::vector<Conflict>& conflicts_;
   Mark mark_;
-  u32 lane_ = 0;
   u32 thread_ = 0;
   std::byte* place_ = nullptr;
+  u32 bytes_ = 0;  ///< of the cell there
   u64 page_number_ = 0;
   Page* page_ = nullptr;
   std::unique_lock<SpinLock> held_;
@@ -200,9 +335,39 @@ class GlobalShadow::Visitor::Visit {
 GlobalShadow::GlobalShadow() = default;
 GlobalShadow::~GlobalShadow() = default;
 
-void GlobalShadow::Visitor::restart(u32 cluster, Agent outside) {
-  cluster_ = cluster;
-  outside_ = outside;
+void GlobalShadow::begin(const Launch& launch) {
+  launch_ = launch;
+  std::erase_if(pages_,
+                [&](const auto& each) { return each.second->last_launch < launch.first_running; });
+}
+
+void GlobalShadow::commit(Heap& heap) {
+  for (const auto& [number, page] : pages_) {
+    if (const std::unique_ptr<Overwritten> overwritten = std::move(page->overwritten)) {
+      overwritten->for_each_run([&, start = number * kPageBytes](u32 offset, auto, u32 bytes) {
+        heap.note_written(start + offset, bytes);
+      });
+    }
+  }
+}
+
+void GlobalShadow::roll_back(Heap& heap) {
+  Heap::View view(heap, true);
+  for (const auto& [number, page] : pages_) {
+    const std::unique_ptr<Overwritten> overwritten = std::move(page->overwritten);
+    if (!overwritten) continue;
+    overwritten->for_each_run(
+        [&, start = number * kPageBytes](u32 offset, const std::byte* before, u32 bytes) {
+          // A run may span two loans, and another thread may have freed its memory.
+          for (u64 at = start + offset, end = at + bytes; at < end;) {
+            const Region region = view.find(at, 1, cpu::Access::Write);
+            if (!region.allows(at, 1, cpu::Access::Write)) return;
+            const u64 count = std::min(end, region.address + region.bytes) - at;
+            std::memcpy(host_pointer(at), std::exchange(before, before + count), count);
+            at += count;
+          }
+        });
+  }
 }
 
 GlobalShadow::Page& GlobalShadow::Visitor::page_at(u64 address) {
@@ -212,15 +377,27 @@ GlobalShadow::Page& GlobalShadow::Visitor::page_at(u64 address) {
     const std::scoped_lock lock(shadow_.mutex_);
     std::unique_ptr<Page>& page = shadow_.pages_[number];
     if (!page) page = std::make_unique<Page>();
+    page->last_launch = shadow_.launch_.first_cluster;
     recent = {number, page.get()};
   }
   return *recent.page;
 }
 
-std::optional<GlobalShadow::Conflict> GlobalShadow::Visitor::touch(const Access& access) {
-  Visit visit(*this, access);
+void GlobalShadow::Visitor::touch(const Access& access, std::vector<Conflict>& conflicts) {
+  Visit visit(*this, access, conflicts);
   for (const u32 lane : validator::EachLane{access.lanes.mask}) visit.touch_lane(lane);
-  return visit.conflict;
+}
+
+bool GlobalShadow::Visitor::has_stored(u64 address, u64 bytes) {
+  for (const u64 end = address + bytes; address < end;) {
+    Page& page = page_at(address);
+    const std::scoped_lock lock(page.lock);
+    const auto offset = static_cast<u32>(address % kPageBytes);
+    const auto count = static_cast<u32>(std::min<u64>(end - address, kPageBytes - offset));
+    if (!page.overwritten || page.overwritten->next(offset, false) < offset + count) return false;
+    address += count;
+  }
+  return true;
 }
 
 }  // namespace ptxgen::cpu

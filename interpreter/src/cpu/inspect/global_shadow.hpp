@@ -1,26 +1,26 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
+#include <unordered_map>
 
-#include "cpu/inspect/releases.hpp"
-#include "ordering/shadow.hpp"
+#include "cpu/heap.hpp"
+#include "ordering/conflict.hpp"
 
 namespace ptxgen::cpu {
 
-/// Remembers who last touched each byte of global memory in a launch, and finds the accesses that
-/// race. Host threads share it, each through a Visitor.
+/// Remembers who has touched each byte of global memory, and finds the accesses that race. Host
+/// threads share it, each through a Visitor.
 ///
-/// It keeps a byte's last write and two other visits. What it has forgotten can hide a race but
-/// never invent one.
+/// It lasts for as long as launches may overlap, and numbers their clusters in one sequence. It
+/// also keeps what the current launch has overwritten, so that the launch can be run again.
 class GlobalShadow {
   struct Page;
 
  public:
-  using Kind = validator::Access::Kind;
-
   /// What one instruction of one warp does.
   struct Access {
-    Kind kind = Kind::Read;
+    validator::Manner manner;
     validator::Lanes lanes;
     std::byte* const* places = nullptr;  ///< by lane
     u32 bytes = 0;
@@ -30,12 +30,11 @@ class GlobalShadow {
     const std::byte* values = nullptr;
   };
 
-  struct Conflict {
-    validator::Conflict::Party earlier;
-    u32 earlier_cluster = 0;
-    bool lacks_wait = false;
-    u32 lane = 0;
-    const std::byte* place = nullptr;
+  struct Launch {
+    u32 first_cluster = 1;
+    u32 first_running = 1;  ///< the clusters before this are complete
+    /// If it has no fence and no release, nothing can order one of its clusters before another.
+    bool can_release = true;
   };
 
   /// One cluster's way into the shadow.
@@ -43,9 +42,10 @@ class GlobalShadow {
    public:
     Visitor(GlobalShadow& shadow, const validator::Order& order) : shadow_(shadow), order_(order) {}
 
-    /// A thread knows the other clusters' releases up to its clock's time for the agent `outside`.
-    void restart(u32 cluster, validator::Agent outside);
-    std::optional<Conflict> touch(const Access& access);
+    /// Adds to `conflicts`.
+    void touch(const Access& access, std::vector<validator::Conflict>& conflicts);
+    /// Whether the current launch has written all of these bytes.
+    bool has_stored(u64 address, u64 bytes);
 
    private:
     class Visit;
@@ -58,18 +58,22 @@ class GlobalShadow {
 
     GlobalShadow& shadow_;
     const validator::Order& order_;
-    u32 cluster_ = 0;
-    validator::Agent outside_ = 0;
     std::array<Recent, 509> recent_{};
   };
 
   GlobalShadow();
   ~GlobalShadow();
 
-  Releases& releases() { return releases_; }
+  // No visitor may outlive a launch, which ends with one of the last two.
+
+  void begin(const Launch& launch);
+  /// Tells the heap which bytes the launch has written.
+  void commit(Heap& heap);
+  /// Puts back what the launch has overwritten. The marks stay.
+  void roll_back(Heap& heap);
 
  private:
-  Releases releases_;
+  Launch launch_;
   std::mutex mutex_;
   std::unordered_map<u64, std::unique_ptr<Page>> pages_;
 };

@@ -1,86 +1,132 @@
-// The part of the sanitizer that puts a race into words.
+#include "cpu/inspect/reports.hpp"
+
 #include <fmt/format.h>
 
-#include "cpu/inspect/sanitizer.hpp"
+#include "rules/remedies.hpp"
 
 namespace ptxgen::cpu {
 namespace {
 
-using Kind = validator::Access::Kind;
+using validator::AccessKind;
 using Lack = validator::Conflict::Lack;
 
-const char* verb_for(Kind kind) {
-  return kind == Kind::AtomicUpdate ? "updates" : writes(kind) ? "writes" : "reads";
+const char* verb_for(const validator::Conflict::Party& party) {
+  const AccessKind kind = party.manner.kind;
+  return kind >= AccessKind::AtomicUpdate ? "updates" : writes(kind) ? "writes" : "reads";
 }
 
-constexpr const char* kWaitRemedy = "wait for that work before touching its memory";
+/// What follows "it reads such a byte".
+std::string trouble_of(const validator::Conflict& conflict, const std::string& other) {
+  switch (conflict.lack) {
+    case Lack::Writer: return ", which nothing has written yet";
+    case Lack::Wait:
+      return fmt::format(" while asynchronous work still {} it", verb_for(conflict.earlier));
+    case Lack::ProxyFence:
+      return fmt::format(
+          ", where {} may {} an ordinary {}",
+          conflict.later.manner.proxy == validator::Proxy::Mma ? "wgmma" : "a bulk copy",
+          writes(conflict.later.manner.kind) ? "overtake" : "not yet see",
+          writes(conflict.earlier.manner.kind) ? "store" : "load");
+    case Lack::GridWait: return " before griddepcontrol.wait, and races with " + other;
+    default: return ", and races with " + other;
+  }
+}
 
 }  // namespace
 
-std::string Sanitizer::name_of(u32 thread, u64 cluster, const Group& group) const {
-  const backend::PackedLaunch& launch = job_.launch;
-  const u32 per_block = job_.block_warps() * kWarpLanes;
-  const Dim3 block =
-      isa::block_in(isa::coordinates_of(cluster, isa::clusters_in(launch.grid, launch.cluster)),
-                    launch.cluster, thread / per_block);
-  return fmt::format("thread {}{}", text_of(isa::coordinates_of(thread % per_block, launch.block)),
-                     block == group.block().placement.block ? "" : " of block " + text_of(block));
+Dim3 Reporter::block_of(u32 cluster, u32 rank) const {
+  const History::Launch& launch = history_.launch_of(cluster);
+  const Dim3 clusters = isa::clusters_in(launch.grid, launch.cluster);
+  return isa::block_in(isa::coordinates_of(cluster - launch.first_cluster, clusters),
+                       launch.cluster, rank);
 }
 
-std::string Sanitizer::name_shared_place(u32 offset) const {
+Reporter::Position Reporter::position_of(u32 cluster, u32 thread) const {
+  const Dim3 block = history_.launch_of(cluster).block;
+  const u32 per_block = round_up(static_cast<u32>(block.volume()), kWarpLanes);
+  return {block_of(cluster, thread / per_block), isa::coordinates_of(thread % per_block, block)};
+}
+
+std::string Reporter::name_of(u32 cluster, u32 thread, Dim3 home) const {
+  const History::Launch& launch = history_.launch_of(cluster);
+  const bool is_earlier = &launch != &history_.current();
+  const Position position = position_of(cluster, thread);
+  std::string name = "thread " + text_of(position.thread);
+  if (is_earlier || position.block != home) name += " of block " + text_of(position.block);
+  if (is_earlier) name += " of the earlier kernel " + launch.entry;
+  return name;
+}
+
+std::string Reporter::name_place(const Suspicion& suspicion, Dim3 home) const {
+  const u64 place = suspicion.conflict.place;
+  if (!suspicion.host) {
+    const Region region = Heap::View(job_.heap, true).find(place, 1, Access::Read);
+    return fmt::format("byte {} of a buffer of {} bytes", place - region.address, region.bytes);
+  }
+  const Dim3 host = block_of(suspicion.conflict.later.cluster, *suspicion.host);
+  const std::string where = host == home ? "" : " in block " + text_of(host);
   for (const auto& [variable, start] : job_.code.arrays) {
-    if (offset - start < variable->bytes())
-      return fmt::format("byte {} of '{}'", offset - start, variable->name);
+    if (place - start < variable->bytes())
+      return fmt::format("byte {} of '{}'{}", place - start, variable->name, where);
   }
   const u64 dynamic = job_.code.static_shared_bytes;
-  return offset >= dynamic ? fmt::format("byte {} of dynamic shared memory", offset - dynamic)
-                           : fmt::format("byte {} of shared memory", offset);
+  return place >= dynamic
+             ? fmt::format("byte {} of dynamic shared memory{}", place - dynamic, where)
+             : fmt::format("byte {} of shared memory{}", place, where);
 }
 
-std::string Sanitizer::name_global_place(const std::byte* place) const {
-  const Region region =
-      Heap::View(job_.heap, true).find(reinterpret_cast<u64>(place), 1, Access::Read);
-  return fmt::format("byte {} of a buffer of {} bytes", place - region.host, region.bytes);
+void Reporter::report(const Suspicion& suspicion, const Doubts::Use* use) const {
+  const validator::Conflict& conflict = suspicion.conflict;
+  const auto& [lack, earlier, later, place, bytes] = conflict;
+  const Space space = suspicion.host ? Space::Shared : Space::Global;
+  const Position position = position_of(later.cluster, later.thread);
+  const Step& step = job_.code.steps[later.site];
+
+  Fault fault{validator::rule_for(lack, space), {}};
+  const ir::Instruction* first = step.instruction;
+  std::string other;
+  if (lack != Lack::Writer) {
+    const History::Launch& launch = history_.launch_of(earlier.cluster);
+    first = launch.sites[earlier.site];
+    other = name_of(earlier.cluster, earlier.thread, position.block);
+    fault.notes.push_back({.message = fmt::format("{} {} it here", other, verb_for(earlier)),
+                           .location = locate(launch.module, *first)});
+  }
+  fault.reason = fmt::format("it {} {}{}", verb_for(later), name_place(suspicion, position.block),
+                             trouble_of(conflict, other));
+  if (use != nullptr)
+    fault.notes.push_back({fmt::format("the value that was read {} here", use->how), use->step});
+  fault.notes.push_back({validator::remedy_for(conflict, space, *first)});
+  raise(fault, job_.module, step, position.block, position.thread);
 }
 
-void Sanitizer::report(const validator::Conflict& conflict, const Block& block,
-                       const Group& group) const {
-  const auto& [lack, earlier, later, offset] = conflict;
-  const std::string other = name_of(earlier.thread, cluster_, group);
-  const std::string access =
-      fmt::format("it {} {}{}", verb_for(later.kind), name_shared_place(offset),
-                  &block == &group.block() ? "" : " in block " + text_of(block.placement.block));
-  const Fault::Note there{fmt::format("{} {} it here", other, verb_for(earlier.kind)),
-                          &job_.code.steps[earlier.site]};
+void Reporter::report(const validator::Guests::Visit& visit, u32 cluster) const {
+  const Step& step = job_.code.steps[visit.site];
+  const Position position = position_of(cluster, visit.thread);
+  const Dim3 host = block_of(cluster, visit.host);
   const Fault fault =
-      lack == Lack::Wait ? Fault{rule::kMissingAsyncWait,
-                                 fmt::format("{} while asynchronous work still {} it", access,
-                                             verb_for(earlier.kind)),
-                                 {there, {kWaitRemedy}}}
-      : lack == Lack::ProxyFence
-          ? Fault{rule::kMissingProxyFence,
-                  access + ", where a bulk copy may not yet see an ordinary store",
-                  {there, {"put fence.proxy.async after the store, and before the barrier"}}}
-          : Fault{rule::kMissingBarrier,
-                  fmt::format("{}, and races with {}", access, other),
-                  {there, {"a barrier must stand between the two"}}};
-  group.fault(job_.code.steps[later.site], later.thread % kWarpLanes, fault);
+      host == position.block
+          ? Fault{rule::kMissingAsyncWait,
+                  "its block exits while this copy may still be reading its shared memory",
+                  {{fmt::format("put {} before the exit",
+                                validator::wait_for(*step.instruction, false))}}}
+          : Fault{rule::kUseAfterFree,
+                  fmt::format("it touches the shared memory of block {}, which may have exited",
+                              text_of(host)),
+                  {{validator::kOutlastGuests}}};
+  raise(fault, job_.module, step, position.block, position.thread);
 }
 
-void Sanitizer::report(const GlobalShadow::Conflict& conflict, const GlobalShadow::Access& access,
-                       const Group& group) const {
-  const std::string other = name_of(conflict.earlier.thread, conflict.earlier_cluster, group);
-  const char* remedy = conflict.lacks_wait ? kWaitRemedy
-                       : conflict.earlier_cluster == cluster_
-                           ? "a barrier must stand between the two"
-                           : "make both atomic, or order them by a fence and a flag";
-  group.fault(job_.code.steps[access.site], conflict.lane,
-              {conflict.lacks_wait ? rule::kMissingAsyncWait : rule::kGlobalRace,
-               fmt::format("it {} {}, and races with {}", verb_for(access.kind),
-                           name_global_place(conflict.place), other),
-               {{fmt::format("{} {} it here", other, verb_for(conflict.earlier.kind)),
-                 &job_.code.steps[conflict.earlier.site]},
-                {remedy}}});
+void Reporter::report(const validator::MmaRegisters::Hazard& hazard, const Step& step,
+                      const Group& group, unsigned lane) const {
+  const std::vector<Step>& steps = job_.code.steps;
+  const validator::HazardWords words = validator::words_for(
+      hazard, static_cast<u32>(&step - steps.data()), job_.code.mma_registers[hazard.reg]);
+  Fault fault{words.rule, words.message};
+  if (&steps[hazard.site] != &step)
+    fault.notes.push_back({std::string(words.note), &steps[hazard.site]});
+  fault.notes.push_back({std::string(words.remedy)});
+  group.fault(step, lane, fault);
 }
 
 }  // namespace ptxgen::cpu

@@ -1,21 +1,25 @@
 #include "cpu/inspect/sanitizer.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "rules/remedies.hpp"
 
 namespace ptxgen::cpu {
 namespace {
 
 using isa::Mod;
 using isa::Op;
+using validator::AccessKind;
+using validator::Conflict;
 using validator::Deed;
 using validator::EachLane;
 using validator::Lanes;
+using validator::Manner;
 
-bool is_on_mbarrier(Op op) { return op >= Op::MbarrierArrive && op <= Op::MbarrierTryWait; }
-
-bool reaches_other_clusters(const Step& step) {
-  return !step.has(Mod::Cta) && !step.has(Mod::Cluster);
-}
+constexpr std::array kOptionalRules{rule::kUninitializedMemory, rule::kMissingBarrier,
+                                    rule::kGlobalRace,          rule::kMissingProxyFence,
+                                    rule::kMissingWgmmaFence,   rule::kMissingGridWait};
 
 bool is_aligned_barrier(const Step& step) {
   return step.operation.op == Op::Bar || step.has(Mod::Aligned);
@@ -47,46 +51,66 @@ u32 store_early(const Touch& touch, const std::byte* values) {
 
 }  // namespace
 
-Sanitizer::Sanitizer(const Job& job, GlobalShadow& shadow)
+Sanitizer::Sanitizer(const Job& job, Inquiry& inquiry)
     : job_(job),
-      order_(job.cluster_blocks() * job.block_warps()),
-      shared_(job.cluster_blocks(), validator::Shadow(job.shared_bytes())),
-      global_(shadow, order_),
-      flags_(order_, shadow.releases(), job.cluster_blocks() * job.block_warps()) {
-  for (const std::string& name : job.launch.inspection.disabled) {
-    if (name == rule::kUninitializedMemory) {
-      finds_unwritten_ = false;
-    } else if (name == rule::kMissingBarrier) {
-      finds_shared_races_ = false;
-    } else if (name == rule::kGlobalRace) {
-      finds_global_races_ = false;
-    } else {
-      throw ArgumentError(fmt::format("the sanitizer can disable {}, {} and {}, but not '{}'",
-                                      rule::kUninitializedMemory, rule::kMissingBarrier,
-                                      rule::kGlobalRace, name));
+      inquiry_(inquiry),
+      reporter_(job, inquiry.history),
+      disabled_(job.launch.inspection.disabled.begin(), job.launch.inspection.disabled.end()),
+      order_(job.cluster_blocks(), job.block_warps()),
+      shared_(job.cluster_blocks(),
+              validator::Shadow(job.shared_bytes(), validator::Shadow::Finds::All)),
+      global_(inquiry.history.shadow(), order_),
+      flags_(order_, &inquiry.history.releases()),
+      guests_(order_),
+      warps_(std::size_t{job.cluster_blocks()} * job.block_warps()) {
+  for (const std::string_view name : disabled_) {
+    if (std::find(kOptionalRules.begin(), kOptionalRules.end(), name) == kOptionalRules.end()) {
+      throw ArgumentError(fmt::format("the sanitizer can disable {}, but not '{}'",
+                                      fmt::join(kOptionalRules, ", "), name));
     }
   }
 }
 
-void Sanitizer::restart(u64 cluster) {
-  cluster_ = cluster;
-  order_.restart();
+void Sanitizer::restart(u64 rank) {
+  const u32 first = inquiry_.history.current().first_cluster;
+  order_.restart(first + static_cast<u32>(rank), first);
   for (validator::Shadow& shadow : shared_) shadow.clear();
-  flags_.restart(static_cast<u32>(cluster));
-  global_.restart(static_cast<u32>(cluster), flags_.outside());
+  flags_.restart();
+  guests_.restart();
+  for (Warp& warp : warps_) {
+    warp.doubts.clear();
+    warp.mma_registers.restart(job_.code.mma_registers.size());
+  }
+  grid_controls_.assign(job_.cluster_blocks(), {});
   gatherings_.assign(job_.cluster_blocks(), {});
 }
 
-Sanitizer::Kind Sanitizer::kind_of(const Touch& touch) const {
-  const Step& step = touch.step;
-  const Op op = step.operation.op;
-  if (op == Op::Atom || op == Op::Red) return Kind::AtomicUpdate;
-  if (is_on_mbarrier(op)) return op == Op::MbarrierInit ? Kind::Write : Kind::AtomicWrite;
-  // Without a fence, volatile shared memory is code that counts on a warp moving in step.
-  const bool is_atomic =
-      step.is_strong && (touch.block == nullptr || job_.code.has_fence || !step.has(Mod::Volatile));
-  if (touch.access == Access::Read) return is_atomic ? Kind::AtomicRead : Kind::Read;
-  return is_atomic ? Kind::AtomicWrite : Kind::Write;
+void Sanitizer::finish() {
+  for (const validator::Guests::Visit& visit : guests_.late_visits())
+    reporter_.report(visit, order_.cluster());
+  // No dependent begins until every block has let it, so one that waits first is enough.
+  for (const GridControl& block : grid_controls_) {
+    if (block.has_waited && !block.triggers_first) inquiry_.history.complete_earlier();
+  }
+}
+
+void Sanitizer::note_grid_control(const Step& step, const Group& group, LaneMask lanes) {
+  GridControl& block = grid_controls_[group.block().placement.rank];
+  block.has_waited |= step.has(Mod::Wait);
+  for (const unsigned lane : lanes) {
+    block.triggers_first |= !order_.clock_of(group.thread_of(lane))
+                                 .seen.abroad()
+                                 .knows_all_before(inquiry_.history.current().first_cluster);
+  }
+}
+
+void Sanitizer::check_mma_registers(const Step& step, const Group& group, LaneMask lanes) {
+  const auto hazard = warp_of(group).mma_registers.use(
+      job_.code.mma_uses[step.mma_use], site_of(step), order_, group.share_of(lanes));
+  if (!hazard) return;
+  const bool is_unfenced = hazard->kind == validator::MmaRegisters::Hazard::Kind::Unfenced;
+  if (!is_unfenced || !is_disabled(rule::kMissingWgmmaFence))
+    reporter_.report(*hazard, step, group, lanes.lowest());
 }
 
 const std::byte* Sanitizer::values_of(const Touch& touch, const Group& group) {
@@ -124,22 +148,18 @@ void Sanitizer::check(const Touch& touch, Group& group) {
   const Lanes lanes = group.share_of(touch.lanes);
   if (step.flow == Step::Flow::WholeWarp && !std::exchange(is_in_warp_access_, true))
     order_.sync_warp(group.share_of(group.live()));
-  const Kind kind = kind_of(touch);
-  const Deed deed = step.operation.op == Op::CpAsync ? copies_deed_ : order_.now(lanes.warp);
-  if (touch.block != nullptr) {
-    check_shared(touch, group, kind, deed);
-  } else {
-    touch_global({kind, lanes, touch.pointers.data(), touch.bytes, deed, site_of(step),
-                  kind == Kind::Write ? values_of(touch, group) : nullptr},
-                 group);
-  }
-  if (!is_atomic(kind) || !writes(kind) || is_on_mbarrier(step.operation.op)) return;
-  if (step.has(Mod::Release) || step.has(Mod::AcqRel))
-    flags_.fence(lanes, reaches_other_clusters(step));
-  flags_.write(lanes, touch.pointers.data(), touch.block == nullptr);
+  const Manner manner = step.memory.manner(touch.access == Access::Write,
+                                           touch.block != nullptr && !job_.code.has_fence);
+  const Deed deed =
+      step.operation.op == Op::CpAsync ? copies_deed_ : order_.issue(step.memory.writes_in, lanes);
+  if (touch.block != nullptr) return check_shared(touch, group, manner, deed);
+  touch_global({manner, lanes, touch.pointers.data(), touch.bytes, deed, site_of(step),
+                manner.kind == AccessKind::Write ? values_of(touch, group) : nullptr},
+               group);
 }
 
-void Sanitizer::check_shared(const Touch& touch, Group& group, Kind kind, Deed deed) {
+void Sanitizer::check_shared(const Touch& touch, Group& group, Manner manner, Deed deed) {
+  const bool stores = manner.kind == AccessKind::Write;
   const Step& step = touch.step;
   const Lanes lanes = group.share_of(touch.lanes);
   validator::PerLane<u32> offsets;
@@ -148,7 +168,7 @@ void Sanitizer::check_shared(const Touch& touch, Group& group, Kind kind, Deed d
   check_address(touch, group, offsets.data());
 
   u32 unchanged = 0;
-  if (kind == Kind::Write && step.flow == Step::Flow::WholeWarp) {
+  if (stores && step.flow == Step::Flow::WholeWarp) {
     WarpStore& store =
         warp_stores_.emplace_back(WarpStore{touch.block, lanes.mask, touch.bytes, offsets, {}});
     for (const u32 lane : EachLane{lanes.mask})
@@ -157,12 +177,12 @@ void Sanitizer::check_shared(const Touch& touch, Group& group, Kind kind, Deed d
   }
   if (step.operation.op == Op::MbarrierInit) {
     unchanged = lanes.mask;
-  } else if (const std::byte* values = kind == Kind::Write ? values_of(touch, group) : nullptr) {
+  } else if (const std::byte* values = stores ? values_of(touch, group) : nullptr) {
     // No thread can see that a copy has landed early without being reported.
     unchanged = store_early(touch, values);
   }
-  touch_shared(*touch.block,
-               {kind, lanes, offsets.data(), touch.bytes, deed, site_of(step), unchanged}, group);
+  touch_shared(touch.block->placement.rank,
+               {manner, lanes, offsets.data(), touch.bytes, deed, site_of(step), unchanged});
 }
 
 void Sanitizer::check_address(const Touch& touch, const Group& group, const u32* offsets) const {
@@ -177,21 +197,25 @@ void Sanitizer::check_address(const Touch& touch, const Group& group, const u32*
   }
   if (!address.array) return;
   const auto& [variable, start] = job_.code.arrays[*address.array];
-  const Region array{start, variable->bytes()};
   u32 furthest = 0;
   visit_lanes(touch.lanes.warp(0), [&, from = static_cast<u32>(start)](u32 lane) {
     furthest = std::max(furthest, offsets[lane] - from);
   });
-  if (u64{furthest} + touch.bytes <= array.bytes) return;
-  for (const u32 lane : EachLane{touch.lanes.warp(0)}) {
-    if (array.holds(offsets[lane], touch.bytes)) continue;
-    group.fault(
-        touch.step, lane,
-        {rule::kSharedOutOfBounds,
-         fmt::format("the {}-byte shared {} is at offset {} of '{}', which has {} bytes",
-                     touch.bytes, touch.access == Access::Read ? "read" : "write",
-                     static_cast<s64>(offsets[lane] - start), variable->name, array.bytes)});
-  }
+  if (u64{furthest} + touch.bytes <= variable->bytes()) return;
+  for (const unsigned lane : touch.lanes)
+    check_array(touch.step, address, group, lane, offsets[lane], touch.bytes, touch.access);
+}
+
+void Sanitizer::check_array(const Step& step, const Address& address, const Group& group,
+                            unsigned lane, u32 offset, u32 bytes, Access access) const {
+  if (!address.array) return;
+  const auto& [variable, start] = job_.code.arrays[*address.array];
+  if (Region{start, variable->bytes()}.holds(offset, bytes)) return;
+  group.fault(step, lane,
+              {rule::kSharedOutOfBounds,
+               fmt::format("the {}-byte shared {} is at offset {} of '{}', which has {} bytes",
+                           bytes, access == Access::Read ? "read" : "write",
+                           static_cast<s64>(offset - start), variable->name, variable->bytes())});
 }
 
 void Sanitizer::finish_warp_access(const Step& step, Group& group) {
@@ -206,81 +230,124 @@ void Sanitizer::finish_warp_access(const Step& step, Group& group) {
         is_same |= store.offsets[lower] == store.offsets[lane];
       unchanged |= u32{is_same} << lane;
     }
-    touch_shared(*store.block,
-                 {Kind::Write,
-                  {warp.warp, store.lanes},
-                  store.offsets.data(),
-                  store.bytes,
-                  order_.now(warp.warp),
-                  site_of(step),
-                  unchanged},
-                 group);
+    touch_shared(store.block->placement.rank, {step.memory.writing,
+                                               {warp.warp, store.lanes},
+                                               store.offsets.data(),
+                                               store.bytes,
+                                               order_.now(warp.warp),
+                                               site_of(step),
+                                               unchanged});
   }
   order_.sync_warp(warp);
 }
 
-void Sanitizer::touch_shared(Block& block, const validator::Access& access, const Group& group) {
-  const validator::Shadow::Verdict verdict = shared_[block.placement.rank].touch(order_, access);
-  if (verdict.conflict &&
-      (finds_shared_races_ || verdict.conflict->lack != validator::Conflict::Lack::Barrier))
-    report(*verdict.conflict, block, group);
-  if (verdict.unwritten == 0 || !finds_unwritten_) return;
-  const u32 lane = validator::lowest_lane(verdict.unwritten);
-  if (job_.code.reserved_shared.holds(access.offsets[lane], access.bytes)) return;
-  group.fault(job_.code.steps[access.site], lane,
-              {rule::kUninitializedMemory,
-               fmt::format("it reads {}, which nothing has written yet",
-                           name_shared_place(access.offsets[lane])),
-               {{"if another thread is to write it first, a barrier must stand between the two"}}});
+void Sanitizer::touch_shared(u32 host, const validator::Access& access) {
+  guests_.note(host, access.manner, access.deed, access.lanes, access.site);
+  shared_[host].touch(order_, access, conflicts_);
+  weigh(access.site, access.lanes, access.bytes, host,
+        [&](u32 lane) { return u64{access.offsets[lane]}; });
 }
 
 void Sanitizer::touch_global(const GlobalShadow::Access& access, const Group& group) {
-  if (const auto conflict = global_.touch(access);
-      conflict && (finds_global_races_ || conflict->lacks_wait))
-    report(*conflict, access, group);
-  check_written(access, group);
+  const AccessKind kind = access.manner.kind;
+  if (!writes(kind) || kind == AccessKind::AtomicUpdate) find_unwritten(access, group);
+  global_.touch(access, conflicts_);
+  weigh(access.site, access.lanes, access.bytes, std::nullopt,
+        [&](u32 lane) { return reinterpret_cast<u64>(access.places[lane]); });
 }
 
-void Sanitizer::check_written(const GlobalShadow::Access& access, const Group& group) {
+void Sanitizer::find_unwritten(const GlobalShadow::Access& access, const Group& group) {
   for (u32 lanes = access.lanes.mask; lanes != 0;) {
     // Neighbouring lanes mostly touch neighbouring bytes, and are taken together.
     const u32 first = validator::lowest_lane(lanes);
     const auto address = reinterpret_cast<u64>(access.places[first]);
+    const u32 remaining = lanes;
     u64 bytes = 0;
     for (;
          lanes != 0 && access.places[validator::lowest_lane(lanes)] == access.places[first] + bytes;
          lanes &= lanes - 1)
       bytes += access.bytes;
     const Region region = group.cluster().heap.find(address, 1, Access::Read);
-    Written* written = region.written;
-    if (written == nullptr || written->is_whole()) continue;
-
-    const u64 offset = address - region.address;
-    if (access.kind == Kind::Write || access.kind == Kind::AtomicWrite) {
-      written->add(offset, bytes);
-    } else if (finds_unwritten_ && !written->covers(offset, bytes)) {
-      u32 lane = first;
-      const auto is_covered = [&](u32 each) {
-        return written->covers(static_cast<u64>(access.places[each] - region.host), access.bytes);
-      };
-      for (const u32 each : EachLane{access.lanes.mask & ~lanes & ~validator::first_lanes(first)}) {
-        lane = each;
-        if (!is_covered(each)) break;
+    if (region.written == nullptr || region.written->is_whole()) continue;
+    const auto is_written = [&](u64 at, u64 count) {
+      return global_.has_stored(at, count) || region.written->covers(at - region.address, count);
+    };
+    if (is_written(address, bytes)) continue;
+    for (const u32 lane : EachLane{remaining & ~lanes}) {
+      const Conflict::Party reader{access.site, access.lanes.thread(lane), access.manner,
+                                   order_.cluster()};
+      const auto start = reinterpret_cast<u64>(access.places[lane]);
+      for (u64 at = start; at < start + access.bytes; ++at) {
+        if (!is_written(at, 1)) conflicts_.push_back({Conflict::Lack::Writer, {}, reader, at, 1});
       }
-      group.fault(
-          job_.code.steps[access.site], lane,
-          {rule::kUninitializedMemory, fmt::format("it reads {}, which nothing has written yet",
-                                                   name_global_place(access.places[lane]))});
     }
   }
 }
 
-void Sanitizer::acquire(Group& group, LaneMask lanes, const PerLane<std::byte*>& places) {
-  flags_.read(group.share_of(lanes), places.data());
+bool Sanitizer::is_wanted(const Suspicion& suspicion) const {
+  const Conflict& conflict = suspicion.conflict;
+  const bool is_zeroed = conflict.lack == Conflict::Lack::Writer && suspicion.host &&
+                         job_.code.reserved_shared.holds(conflict.place, conflict.bytes);
+  return !is_zeroed && !is_disabled(validator::rule_for(
+                           conflict.lack, suspicion.host ? Space::Shared : Space::Global));
 }
 
-void Sanitizer::fence(const Step& step, Group& group, LaneMask lanes) {
-  flags_.fence(group.share_of(lanes), reaches_other_clusters(step));
+template <class StartOf>
+void Sanitizer::weigh(u32 site, Lanes lanes, u32 bytes, std::optional<u32> host, StartOf start_of) {
+  if (conflicts_.empty() && inquiry_.to_follow.is_empty()) return;
+  const Step& step = job_.code.steps[site];
+  const auto follow = [&](u32 lane, const Suspicion& suspicion) {
+    const u64 first = suspicion.conflict.place - start_of(lane);
+    warps_[lanes.warp].doubts.add(step, lane, static_cast<u32>(first), suspicion.conflict.bytes,
+                                  std::make_shared<const Suspicion>(suspicion));
+  };
+  // A race is the more useful finding, if the bytes are also unwritten.
+  std::vector<Conflict> conflicts = std::exchange(conflicts_, {});
+  std::stable_partition(conflicts.begin(), conflicts.end(), [&](const Conflict& each) {
+    return (each.lack == Conflict::Lack::Writer) == Doubts::can_follow(step);
+  });
+  for (const Conflict& conflict : conflicts) {
+    const Suspicion suspicion{conflict, host};
+    if (!is_wanted(suspicion)) continue;
+    if (Doubts::can_follow(step)) {
+      follow(conflict.later.thread % kWarpLanes, suspicion);
+    } else if (conflict.earlier.cluster >= inquiry_.history.current().first_cluster &&
+               Doubts::can_follow(job_.code.steps[conflict.earlier.site])) {
+      inquiry_.found.add(suspicion);
+    } else {
+      reporter_.report(suspicion);
+    }
+  }
+  for (const u32 lane : EachLane{Doubts::can_follow(step) ? lanes.mask : 0}) {
+    inquiry_.to_follow.for_each({site, lanes.thread(lane), {}, order_.cluster()}, host,
+                                start_of(lane), bytes,
+                                [&](const Suspicion& suspicion) { follow(lane, suspicion); });
+  }
+}
+
+std::unique_lock<std::mutex> Sanitizer::take_turn(const Step& step) {
+  if (step.addresses[0].space == Space::Shared) return {};
+  return std::unique_lock(inquiry_.history.flag_mutex());
+}
+
+void Sanitizer::synchronize(const Step& step, Group& group, LaneMask lanes,
+                            const PerLane<std::byte*>& places) {
+  if (!job_.code.can_release &&
+      (step.addresses[0].space == Space::Shared || inquiry_.history.releases().empty()))
+    return;
+  validator::MemoryEffects effects = step.memory;
+  effects.observes &= job_.code.can_acquire;
+  LaneMask global;
+  for (const unsigned lane : lanes) {
+    if (group.cluster().owner_of(places[lane]) == nullptr) global |= LaneMask::only(lane);
+  }
+  // Each element of a vector is a location of its own.
+  for (u32 at = 0; at < vector_bytes(step); at += static_cast<u32>(size_of(step.operation.type))) {
+    validator::PerLane<u64> flags;
+    for (const unsigned lane : lanes) flags[lane] = reinterpret_cast<u64>(places[lane]) + at;
+    if (global) flags_.access(effects, group.share_of(global), flags.data(), true);
+    if (lanes - global) flags_.access(effects, group.share_of(lanes - global), flags.data(), false);
+  }
 }
 
 void Sanitizer::check_barrier(std::span<const Party> parties, Group& group, u32 barrier,
@@ -298,65 +365,59 @@ void Sanitizer::check_barrier(std::span<const Party> parties, Group& group, u32 
         {rule::kDivergentBarrier,
          fmt::format("it comes to barrier {} here, and other threads at another instruction",
                      barrier),
-         {{name_of(first.thread, cluster_, group) + " waits here", first.step},
+         {{reporter_.name_of(order_.cluster(), first.thread, group.block().placement.block) +
+               " waits here",
+           first.step},
           {"every thread that has not exited must reach the same barrier"}}});
   }
 }
 
-void Sanitizer::begin_copies(Group& group, const AsyncCopies::Batch& batch) {
+void Sanitizer::begin_copies(const Step& step, Group& group, const AsyncCopies::Batch& batch) {
   copies_ = &batch;
-  copies_deed_ = order_.issue(validator::Queue::Copies, group.share_of({}).warp);
+  copies_deed_ = order_.issue(step.memory.writes_in, group.share_of(batch.lanes));
 }
 
 void Sanitizer::check_range(const Step& step, Group& group, unsigned lane, Deed deed,
                             std::byte* place, u32 bytes, Access access) {
-  const Op op = step.operation.op;
-  const bool reduces =
-      op == Op::CpReduceAsyncBulk || op == Op::CpReduceAsyncBulkTensor || op == Op::RedAsync;
-  const Kind kind = access == Access::Read ? Kind::Read
-                    : reduces              ? Kind::AtomicUpdate
-                                           : Kind::Write;
+  const Manner manner = step.memory.manner(access == Access::Write);
   const Lanes lanes = group.share_of(LaneMask::only(lane));
-  if (Block* block = group.cluster().owner_of(place)) {
+  if (const Block* block = group.cluster().owner_of(place)) {
     validator::PerLane<u32> offsets;
     offsets[lane] = block->offset_of(place);
-    touch_shared(*block,
-                 {kind, lanes, offsets.data(), bytes, deed, site_of(step), 0, kind == Kind::Read},
-                 group);
+    check_array(step, step.addresses[access == Access::Write ? 0 : 1], group, lane, offsets[lane],
+                bytes, access);
+    touch_shared(block->placement.rank,
+                 {manner, lanes, offsets.data(), bytes, deed, site_of(step)});
   } else {
     validator::PerLane<std::byte*> places;
     places[lane] = place;
-    touch_global({kind, lanes, places.data(), bytes, deed, site_of(step)}, group);
+    touch_global({manner, lanes, places.data(), bytes, deed, site_of(step)}, group);
   }
 }
 
-Deed Sanitizer::begin_product(Group& group) {
+/// The guest of that block is the copy's data, and not the thread.
+void Sanitizer::check_bell(const Step& step, Group& group, unsigned lane, u32 rank, u32 offset) {
+  const Lanes lanes = group.share_of(LaneMask::only(lane));
+  validator::PerLane<u32> offsets;
+  offsets[lane] = offset;
+  shared_[rank].touch(order_,
+                      {validator::kOnMbarrier, lanes, offsets.data(), sizeof(u64),
+                       order_.now(lanes.warp), site_of(step)},
+                      conflicts_);
+  weigh(site_of(step), lanes, sizeof(u64), rank, [&](u32) { return u64{offset}; });
+}
+
+Deed Sanitizer::begin_product(const Step& step, Group& group) {
   const Lanes warp = group.share_of(group.live());
   order_.sync_warp(warp);
-  return order_.issue(validator::Queue::Products, warp.warp);
+  return order_.issue(step.memory.reads_in, warp);
 }
 
 void Sanitizer::check_lines(const Step& step, Group& group, Deed deed,
                             std::span<const u32> offsets) {
   const Lanes lanes = group.share_of(LaneMask::first(static_cast<unsigned>(offsets.size())));
-  touch_shared(group.block(), {Kind::Read, lanes, offsets.data(), 16, deed, site_of(step)}, group);
-}
-
-void Sanitizer::check_accumulators(const Step& step, Group& group, LaneMask lanes) const {
-  for (Product& product : group.products(0)) {
-    const std::vector<Slot>& accumulators = product.step->out;
-    const bool reads = shares_slot(accumulators, step.in) || shares_slot(product.copies, step.in);
-    product.forget_copies(step.out);
-    // One product may add to the accumulators of another.
-    if (!reads && (step.operation.op == Op::Wgmma || !shares_slot(accumulators, step.out)))
-      continue;
-    group.fault(step, lanes.lowest(),
-                {rule::kMissingAsyncWait,
-                 fmt::format("it {} an accumulator of a wgmma that is still in flight",
-                             reads ? "reads" : "overwrites"),
-                 {{"the wgmma is here", product.step},
-                  {"commit it, and wait for it with wgmma.wait_group"}}});
-  }
+  touch_shared(group.block().placement.rank,
+               {step.memory.reading, lanes, offsets.data(), 16, deed, site_of(step)});
 }
 
 }  // namespace ptxgen::cpu

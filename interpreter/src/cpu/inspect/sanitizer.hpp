@@ -1,9 +1,9 @@
 #pragma once
 
-#include "cpu/inspect/flags.hpp"
-#include "cpu/inspect/global_shadow.hpp"
+#include "cpu/inspect/reports.hpp"
 #include "cpu/steps/addressing.hpp"
 #include "cpu/steps/registers.hpp"
+#include "ordering/shadow.hpp"
 
 namespace ptxgen::cpu {
 
@@ -11,19 +11,44 @@ namespace ptxgen::cpu {
 /// what it finds. Every group that it is shown is one warp.
 class Sanitizer {
  public:
-  Sanitizer(const Job& job, GlobalShadow& shadow);
+  Sanitizer(const Job& job, Inquiry& inquiry);
 
   /// Turns to the cluster of a given rank in the grid.
-  void restart(u64 cluster);
+  void restart(u64 rank);
+  /// Due when all its threads have exited.
+  void finish();
   validator::Order& order() { return order_; }
+  validator::Guests& guests() { return guests_; }
+
+  // Registers.
+
+  bool allows_shortcut(const Step& step, const Group& group) {
+    return !step.shortcut_uses_mma_registers && warp_of(group).doubts.is_empty();
+  }
+  /// Due before each step. `lanes` have come to it, and the guard holds in `active`.
+  void check_registers(const Step& step, Group& group, LaneMask lanes, LaneMask active) {
+    if (step.mma_use != 0 && active) check_mma_registers(step, group, active);
+    if (Doubts& doubts = warp_of(group).doubts; !doubts.is_empty())
+      judge(doubts.follow(step, group, lanes));
+  }
+  /// Due again before one that waited for other lanes.
+  void check_meeting(std::span<const Party> parties, const Group& group) {
+    if (Doubts& doubts = warp_of(group).doubts; !doubts.is_empty())
+      judge(doubts.follow(parties, group));
+  }
+  void fence_mma_registers(const Group& group) { warp_of(group).mma_registers.fence(); }
+
+  // Memory.
 
   /// An access that is about to happen.
   void check(const Touch& touch, Group& group);
   /// Due after each step that needs a whole warp.
   void finish_warp_access(const Step& step, Group& group);
-  /// Due after an atomic access has read.
-  void acquire(Group& group, LaneMask lanes, const PerLane<std::byte*>& places);
-  void fence(const Step& step, Group& group, LaneMask lanes);
+  /// To be held from before a strong access until synchronize() has followed it.
+  std::unique_lock<std::mutex> take_turn(const Step& step);
+  void synchronize(const Step& step, Group& group, LaneMask lanes,
+                   const PerLane<std::byte*>& places);
+  void note_grid_control(const Step& step, const Group& group, LaneMask lanes);
   /// A warp arrives at a barrier, perhaps from several steps.
   void check_barrier(std::span<const Party> parties, Group& group, u32 barrier,
                      bool is_for_whole_block);
@@ -31,18 +56,26 @@ class Sanitizer {
   // Asynchronous work is checked when it is issued.
 
   /// Due before a `cp.async` locates its source and then its destination.
-  void begin_copies(Group& group, const AsyncCopies::Batch& batch);
+  void begin_copies(const Step& step, Group& group, const AsyncCopies::Batch& batch);
   void check_range(const Step& step, Group& group, unsigned lane, validator::Deed deed,
                    std::byte* place, u32 bytes, Access access);
-  validator::Deed begin_product(Group& group);
+  /// A copy reports to the mbarrier at an offset in some block.
+  void check_bell(const Step& step, Group& group, unsigned lane, u32 rank, u32 offset);
+  validator::Deed begin_product(const Step& step, Group& group);
   /// A product reads 16 bytes at each of up to 32 offsets in shared memory.
   void check_lines(const Step& step, Group& group, validator::Deed deed,
                    std::span<const u32> offsets);
-  void check_accumulators(const Step& step, Group& group, LaneMask lanes) const;
 
  private:
-  using Kind = validator::Access::Kind;
-
+  struct Warp {
+    Doubts doubts;
+    validator::MmaRegisters mma_registers;
+  };
+  /// How a block has used `griddepcontrol`.
+  struct GridControl {
+    bool has_waited = false;
+    bool triggers_first = false;  ///< it lets dependents begin before it has waited
+  };
   /// A store by a whole warp, whose values show only once it has happened.
   struct WarpStore {
     Block* block;
@@ -59,35 +92,45 @@ class Sanitizer {
   };
 
   u32 site_of(const Step& step) const { return static_cast<u32>(&step - job_.code.steps.data()); }
-  Kind kind_of(const Touch& touch) const;
+  Warp& warp_of(const Group& group) { return warps_[group.thread_of(0) / kWarpLanes]; }
   /// What the lanes of a store write, `bytes` apart; null if that cannot be told beforehand.
   const std::byte* values_of(const Touch& touch, const Group& group);
-  void check_shared(const Touch& touch, Group& group, Kind kind, validator::Deed deed);
+  void check_mma_registers(const Step& step, const Group& group, LaneMask lanes);
+  void check_shared(const Touch& touch, Group& group, validator::Manner manner,
+                    validator::Deed deed);
   void check_address(const Touch& touch, const Group& group, const u32* offsets) const;
-  void touch_shared(Block& block, const validator::Access& access, const Group& group);
+  void check_array(const Step& step, const Address& address, const Group& group, unsigned lane,
+                   u32 offset, u32 bytes, Access access) const;
+  void touch_shared(u32 host, const validator::Access& access);
   void touch_global(const GlobalShadow::Access& access, const Group& group);
-  void check_written(const GlobalShadow::Access& access, const Group& group);
+  void find_unwritten(const GlobalShadow::Access& access, const Group& group);
 
-  // reports.cpp
-  [[noreturn]] void report(const validator::Conflict& conflict, const Block& block,
-                           const Group& group) const;
-  [[noreturn]] void report(const GlobalShadow::Conflict& conflict,
-                           const GlobalShadow::Access& access, const Group& group) const;
-  /// "thread (x,y,z)", with its block unless that is the group's.
-  std::string name_of(u32 thread, u64 cluster, const Group& group) const;
-  std::string name_shared_place(u32 offset) const;
-  std::string name_global_place(const std::byte* place) const;
+  /// Reports the conflicts that have been found, but for those of loads, which are followed.
+  /// `start_of` gives each lane's offset or address.
+  template <class StartOf>
+  void weigh(u32 site, validator::Lanes lanes, u32 bytes, std::optional<u32> host,
+             StartOf start_of);
+  bool is_disabled(std::string_view rule) const {
+    return std::find(disabled_.begin(), disabled_.end(), rule) != disabled_.end();
+  }
+  bool is_wanted(const Suspicion& suspicion) const;
+  void judge(const std::optional<Doubts::Use>& use) const {
+    if (use) reporter_.report(*use->cause, &*use);
+  }
 
   const Job& job_;
-  bool finds_unwritten_ = true;
-  bool finds_shared_races_ = true;
-  bool finds_global_races_ = true;
-  u64 cluster_ = 0;
+  Inquiry& inquiry_;
+  Reporter reporter_;
+  std::vector<std::string_view> disabled_;
   validator::Order order_;
   std::vector<validator::Shadow> shared_;  ///< by block
   GlobalShadow::Visitor global_;
-  Flags flags_;
+  validator::Flags flags_;
+  validator::Guests guests_;
+  std::vector<Warp> warps_;
+  std::vector<GridControl> grid_controls_;                                      ///< by block
   std::vector<std::array<Gathering, validator::Barriers::kCount>> gatherings_;  ///< by block
+  std::vector<validator::Conflict> conflicts_;
 
   const AsyncCopies::Batch* copies_ = nullptr;
   validator::Deed copies_deed_;

@@ -16,7 +16,7 @@ std::vector<u32> room_for_runs(std::span<const Step> steps) {
   }
   std::vector<u32> room(steps.size() + 1);
   for (std::size_t i = steps.size(); i-- > 0;) {
-    if (steps[i].guard || steps[i].touches_accumulators || steps[i].is_implicit) continue;
+    if (steps[i].guard || steps[i].is_implicit) continue;
     room[i] = is_target[i + 1] ? 1 : std::min<u32>(room[i + 1] + 1, kLongestRun);
   }
   return room;
@@ -30,7 +30,11 @@ Match match_any(std::span<const Step> steps) {
   return {};
 }
 
-void attach(Step& step, const Match& match) {
+void attach(std::span<Step> steps, const Match& match) {
+  Step& step = steps[0];
+  const std::span<const Step> run = steps.first(match.steps);
+  step.shortcut_uses_mma_registers =
+      std::any_of(run.begin(), run.end(), [](const Step& each) { return each.mma_use != 0; });
   step.shortcut = match.shortcut;
   step.shortcut_steps = static_cast<u16>(match.steps);
 }
@@ -40,7 +44,7 @@ void attach_between_loads(std::span<Step> steps) {
   for (auto load = steps.begin(); load != steps.end();) {
     const auto first = std::find_if_not(load, steps.end(), is_plain_load);
     load = std::find_if(first, steps.end(), is_plain_load);
-    if (first != steps.begin() && first != load) attach(*first, match_any({first, load}));
+    if (first != steps.begin() && first != load) attach({first, load}, match_any({first, load}));
   }
 }
 
@@ -48,7 +52,7 @@ void attach_between_loads(std::span<Step> steps) {
 
 bool is_plain_load(const Step& step) {
   const u64 offset = step.addresses[0].offset;
-  return step.operation.op == isa::Op::Ld && !step.is_strong && !step.is_hoisted &&
+  return step.operation.op == isa::Op::Ld && !step.is_strong() && !step.is_hoisted &&
          size_of(step.operation.type) == 4 && step.move != nullptr &&
          offset % (4 * step.out.size()) == 0 && offset < u64{1} << 30;
 }
@@ -69,7 +73,7 @@ void add_shortcuts(Code& code, const Simd& simd) {
   const std::vector<u32> room = room_for_runs(code.steps);
   for (std::size_t i = 0; i < code.steps.size();) {
     const Match match = room[i] != 0 ? match_any({&code.steps[i], room[i]}) : Match{};
-    attach(code.steps[i], match);
+    attach(std::span(code.steps).subspan(i), match);
     attach_between_loads({&code.steps[i], match.steps});
     i += std::max<std::size_t>(match.steps, 1);
   }

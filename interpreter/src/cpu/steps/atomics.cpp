@@ -44,32 +44,36 @@ void move_at_once(std::byte* place, std::byte* value, u32 bytes, Access access) 
   });
 }
 
-void acquire(Group& group, LaneMask lanes, const PerLane<std::byte*>& places) {
-  if (Sanitizer* sanitizer = group.sanitizer()) sanitizer->acquire(group, lanes, places);
+/// Makes a strong access, and with the sanitizer its release or acquire, in one step. `move` is
+/// given each lane and its place.
+template <class Move>
+void access_strongly(const Step& step, Group& group, LaneMask lanes, Access access, Move move) {
+  Sanitizer* const sanitizer = group.sanitizer();
+  const auto turn =
+      sanitizer != nullptr ? sanitizer->take_turn(step) : std::unique_lock<std::mutex>();
+  PerLane<std::byte*> places;
+  locate(step, step.addresses[0], group, lanes, vector_bytes(step), access, places);
+  for (const unsigned lane : lanes) move(lane, places[lane]);
+  if (sanitizer != nullptr) sanitizer->synchronize(step, group, lanes, places);
 }
 
 void load(const Step& step, Group& group, LaneMask lanes) {
   const u32 bytes = vector_bytes(step);
-  PerLane<std::byte*> from;
-  locate(step, step.addresses[0], group, lanes, bytes, Access::Read, from);
-  for (const unsigned lane : lanes) {
+  access_strongly(step, group, lanes, Access::Read, [&](unsigned lane, std::byte* from) {
     VectorBytes value;
-    move_at_once(from[lane], value.data(), bytes, Access::Read);
+    move_at_once(from, value.data(), bytes, Access::Read);
     unpack(group, step.out, lane, value.data(), bytes, step.operation.type);
-  }
-  acquire(group, lanes, from);
+  });
   group.note_poll();
 }
 
 void store(const Step& step, Group& group, LaneMask lanes) {
   const u32 bytes = vector_bytes(step);
-  PerLane<std::byte*> to;
-  locate(step, step.addresses[0], group, lanes, bytes, Access::Write, to);
-  for (const unsigned lane : lanes) {
+  access_strongly(step, group, lanes, Access::Write, [&](unsigned lane, std::byte* to) {
     VectorBytes value;
     pack(group, step.in, lane, value.data(), bytes);
-    move_at_once(to[lane], value.data(), bytes, Access::Write);
-  }
+    move_at_once(to, value.data(), bytes, Access::Write);
+  });
 }
 
 /// Returns the value before and the value after.
@@ -116,22 +120,22 @@ bool exchange_128_bits(const Step& step, Group& group, unsigned lane, std::byte*
 
 template <auto UpdateLane>
 void update(const Step& step, Group& group, LaneMask lanes) {
-  PerLane<std::byte*> at;
-  locate(step, step.addresses[0], group, lanes, vector_bytes(step), Access::Write, at);
   bool have_all_changed = true;
-  for (const unsigned lane : lanes) have_all_changed &= UpdateLane(step, group, lane, at[lane]);
-  if (step.out.empty()) return;
-  acquire(group, lanes, at);
-  if (!have_all_changed) group.note_poll();
+  access_strongly(step, group, lanes, Access::Write, [&](unsigned lane, std::byte* place) {
+    have_all_changed &= UpdateLane(step, group, lane, place);
+  });
+  if (!step.out.empty() && !have_all_changed) group.note_poll();
 }
 
 void fence(const Step& step, Group& group, LaneMask lanes) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (Sanitizer* sanitizer = group.sanitizer()) sanitizer->fence(step, group, lanes);
+  group.order_by(step, lanes);
 }
 
-void fence_proxy(const Step& /*step*/, Group& group, LaneMask lanes) {
-  if (validator::Order* order = group.order()) order->fence_proxy(group.share_of(lanes));
+/// Launches never overlap here, so only the sanitizer has anything to do.
+void control_grids(const Step& step, Group& group, LaneMask lanes) {
+  group.order_by(step, lanes);
+  if (Sanitizer* sanitizer = group.sanitizer()) sanitizer->note_grid_control(step, group, lanes);
 }
 
 }  // namespace
@@ -158,8 +162,7 @@ void implement_atomic(Step& step) {
 }
 
 void implement_fence(Step& step) {
-  const bool is_for_copies = step.has(Mod::Async) || step.has(Mod::AsyncGeneric);
-  step.action = is_for_copies ? fence_proxy : fence;
+  step.action = step.operation.op == Op::Griddepcontrol ? control_grids : fence;
 }
 
 }  // namespace ptxgen::cpu

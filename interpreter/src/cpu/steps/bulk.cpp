@@ -15,7 +15,6 @@ namespace {
 
 using isa::Mod;
 using isa::Op;
-using validator::Queue;
 
 constexpr u32 kBulkAlignment = 16;
 
@@ -64,18 +63,16 @@ void store(const Step& step, Group& group, LaneMask lanes) {
   }
 }
 
-void commit(const Step& /*step*/, Group& group, LaneMask lanes) {
+void commit(const Step& step, Group& group, LaneMask lanes) {
   for (const unsigned lane : lanes) group.cluster().transfers.commit(group.thread_of(lane));
-  if (validator::Order* order = group.order())
-    order->commit(Queue::BulkCopies, group.share_of(lanes));
+  group.order_by(step, lanes);
 }
 
-/// `.read` waits only for the source to be read, but a copy here reads and writes at one time.
+/// A copy reads and writes at one time, so only the sanitizer tells `.read` from a full wait.
 void wait(const Step& step, Group& group, LaneMask lanes) {
   for (const unsigned lane : lanes)
     group.cluster().transfers.wait(group.thread_of(lane), step.number);
-  if (validator::Order* order = group.order())
-    order->wait(Queue::BulkCopies, group.share_of(lanes), step.number);
+  group.order_by(step, lanes);
 }
 
 }  // namespace
@@ -85,9 +82,14 @@ TransferIssuer::TransferIssuer(const Step& step, Group& group, unsigned lane,
     : step_(step), group_(group), lane_(lane) {
   if (mbarrier) {
     mbarrier_ = &mbarrier_at(step, *mbarrier, group, lane);
-    deed_ = mbarrier_->transfer();
+    reading_ = writing_ = mbarrier_->transfer();
+    if (Sanitizer* sanitizer = group.sanitizer()) {
+      sanitizer->check_bell(step, group, lane, static_cast<u32>(mbarrier->block_rank()),
+                            static_cast<u32>(mbarrier->in_block(0).at));
+    }
   } else if (validator::Order* order = group.order()) {
-    deed_ = order->issue(Queue::BulkCopies, group.share_of({}).warp);
+    reading_ = order->issue(step.memory.reads_in, group.share_of(LaneMask::only(lane)));
+    writing_ = order->issue(step.memory.writes_in, group.share_of(LaneMask::only(lane)));
   }
 }
 
@@ -96,12 +98,13 @@ void TransferIssuer::will_touch(std::byte* place, u32 bytes, Access access) cons
   if (cluster.profiler != nullptr && cluster.owner_of(place) == nullptr)
     cluster.profiler->count_global_range(step_, place, bytes);
   if (cluster.sanitizer != nullptr)
-    cluster.sanitizer->check_range(step_, group_, lane_, deed_, place, bytes, access);
+    cluster.sanitizer->check_range(
+        step_, group_, lane_, access == Access::Read ? reading_ : writing_, place, bytes, access);
 }
 
 void TransferIssuer::start(u32 bytes, std::function<void()> move) const {
-  // The completion releases what the issuing thread has done.
-  if (mbarrier_ != nullptr) mbarrier_->release(group_.share_of(LaneMask::only(lane_)));
+  if (step_.memory.releases)
+    mbarrier_->release(step_.memory, group_.share_of(LaneMask::only(lane_)));
   group_.cluster().transfers.start({.step = &step_,
                                     .thread = group_.thread_of(lane_),
                                     .move = std::move(move),

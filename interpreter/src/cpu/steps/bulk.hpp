@@ -5,12 +5,6 @@
 
 namespace ptxgen::cpu {
 
-/// The 16-byte chunks of swizzled shared memory are permuted by the number of their 128-byte line.
-/// `width` is 32, 64 or 128, or 16 for no swizzle.
-constexpr u32 swizzled(u32 offset, u32 width) {
-  return offset ^ (offset >> 7 & (width / 16 - 1)) << 4;
-}
-
 /// One thread's transfer, while it is being issued.
 class TransferIssuer {
  public:
@@ -28,7 +22,8 @@ class TransferIssuer {
   Group& group_;
   unsigned lane_;
   validator::Mbarrier* mbarrier_ = nullptr;
-  validator::Deed deed_;
+  validator::Deed reading_;
+  validator::Deed writing_;
 };
 
 /// Calls `issue(destination, mbarrier)` for each block that a copy into shared memory goes to.

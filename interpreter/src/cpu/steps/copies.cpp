@@ -11,7 +11,6 @@ namespace ptxgen::cpu {
 namespace {
 
 using isa::Op;
-using validator::Queue;
 
 /// Notes how many bytes each lane reads, and returns those that read fewer than they write.
 LaneMask take_source_sizes(const Step& step, Group& group, AsyncCopies::Batch& batch) {
@@ -41,7 +40,7 @@ void start(const Step& step, Group& group, LaneMask lanes) {
   AsyncCopies::Batch& batch = group.async_copies().start();
   batch.lanes = lanes;
   batch.bytes = step.number;
-  if (Sanitizer* sanitizer = group.sanitizer()) sanitizer->begin_copies(group, batch);
+  if (Sanitizer* sanitizer = group.sanitizer()) sanitizer->begin_copies(step, group, batch);
   const LaneMask partial = take_source_sizes(step, group, batch);
   locate(step, step.addresses[1], group, lanes - partial, batch.bytes, Access::Read, batch.from);
   for (const unsigned lane : partial) {
@@ -57,19 +56,18 @@ void start(const Step& step, Group& group, LaneMask lanes) {
   locate(step, step.addresses[0], group, lanes, batch.bytes, Access::Write, batch.to);
 }
 
-void commit(const Step& /*step*/, Group& group, LaneMask lanes) {
+void commit(const Step& step, Group& group, LaneMask lanes) {
   group.async_copies().commit(lanes);
-  if (validator::Order* order = group.order()) order->commit(Queue::Copies, group.share_of(lanes));
+  group.order_by(step, lanes);
 }
 
 void wait(const Step& step, Group& group, LaneMask lanes) {
   group.async_copies().wait(lanes, step.number);
-  if (validator::Order* order = group.order())
-    order->wait(Queue::Copies, group.share_of(lanes), step.number);
+  group.order_by(step, lanes);
 }
 
 void wait_for_all(const Step& step, Group& group, LaneMask lanes) {
-  commit(step, group, lanes);
+  group.async_copies().commit(lanes);
   wait(step, group, lanes);
 }
 

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "cpu/inspect/sanitizer.hpp"
 #include "cpu/steps/steps.hpp"
 
 namespace ptxgen::cpu {
@@ -90,8 +91,8 @@ void initialize(const Step& step, Group& group, LaneMask lanes) {
   for_each_place(step, group, lanes, [&](const std::byte* place, LaneMask alike) {
     Block& owner = owner_of(step, place, group, alike.lowest());
     forget(owner, place);
-    owner.mbarriers.emplace(place,
-                            Mbarrier(count_of(step, group, alike.lowest(), 1), group.order()));
+    owner.mbarriers.emplace(place, Mbarrier(count_of(step, group, alike.lowest(), 1),
+                                            owner.placement.rank, group.order()));
     ++group.cluster().events;
   });
 }
@@ -103,36 +104,29 @@ void invalidate(const Step& step, Group& group, LaneMask lanes) {
   });
 }
 
-void count_bytes(const Step& step, Group& group, LaneMask lanes) {
+/// Arrivals, and the bytes that are expected or complete.
+void count(const Step& step, Group& group, LaneMask lanes) {
+  const validator::MemoryEffects::Counting& counting = step.memory.counting;
+  const u32 least = counting.expects_bytes || counting.completes_bytes ? 0 : 1;
   for_each_place(step, group, lanes, [&](const std::byte* place, LaneMask alike) {
     Mbarrier& mbarrier = find(step, place, group, alike.lowest());
+    if (counting.arrives) mbarrier.release(step.memory, group.share_of(alike));
     for (const unsigned lane : alike) {
-      const u32 bytes = count_of(step, group, lane, 0);
-      step.operation.op == Op::MbarrierExpectTx ? mbarrier.expect_bytes(bytes)
-                                                : mbarrier.complete_bytes(bytes);
-    }
-    note_change(step, mbarrier, group, alike.lowest());
-  });
-}
-
-void arrive(const Step& step, Group& group, LaneMask lanes) {
-  const bool expects_bytes = step.has(Mod::ExpectTx);
-  for_each_place(step, group, lanes, [&](const std::byte* place, LaneMask alike) {
-    Mbarrier& mbarrier = find(step, place, group, alike.lowest());
-    mbarrier.release(group.share_of(alike));
-    for (const unsigned lane : alike) {
-      if (mbarrier.pending_arrivals() == 0) group.cluster().transfers.land_for(mbarrier);
-      const u32 arrivals = step.in.empty() || expects_bytes ? 1 : count_of(step, group, lane, 1);
-      const s64 pending = mbarrier.pending_arrivals();
-      if (arrivals > pending) {
-        group.fault(step, lane,
-                    fmt::format("it counts {} arrivals at an mbarrier that awaits {}, and {} bytes",
-                                arrivals, pending, mbarrier.pending_bytes()));
+      const Mbarrier::Counts counts(step.memory,
+                                    step.in.empty() ? 1 : count_of(step, group, lane, least));
+      if (counting.arrives) {
+        if (mbarrier.pending_arrivals() == 0) group.cluster().transfers.land_for(mbarrier);
+        const s64 pending = mbarrier.pending_arrivals();
+        if (counts.arrivals > pending) {
+          group.fault(
+              step, lane,
+              fmt::format("it counts {} arrivals at an mbarrier that awaits {}, and {} bytes",
+                          counts.arrivals, pending, mbarrier.pending_bytes()));
+        }
+        group.set(step.out[0], lane,
+                  mbarrier.phase() << kTokenCountBits | static_cast<u64>(pending));
       }
-      if (expects_bytes) mbarrier.expect_bytes(count_of(step, group, lane, 0));
-      group.set(step.out[0], lane, mbarrier.phase() << kTokenCountBits | static_cast<u64>(pending));
-      if (step.operation.op == Op::MbarrierArriveDrop) mbarrier.drop(arrivals);
-      mbarrier.arrive(arrivals);
+      mbarrier.add(counts);
     }
     note_change(step, mbarrier, group, alike.lowest());
   });
@@ -162,16 +156,17 @@ LaneMask wait(const Step& step, Group& group, LaneMask lanes) {
     for (const unsigned lane : alike) {
       if (is_over(lane)) over |= LaneMask::only(lane);
     }
-    if (over) mbarrier.acquire(group.share_of(over));
+    if (over) mbarrier.acquire(step.memory, group.share_of(over));
     passed |= over;
   });
   group.set_predicate(step.out[0], passed, passed);
   return passed;
 }
 
-void arrive_at_cluster(const Step& /*step*/, Group& group, LaneMask lanes) {
+void arrive_at_cluster(const Step& step, Group& group, LaneMask lanes) {
   for (unsigned warp = 0; warp < kWarps; ++warp) {
-    if (lanes.warp(warp) != 0) group.cluster().barrier.arrive(group.share_of(lanes, warp));
+    if (lanes.warp(warp) != 0)
+      group.cluster().barrier.arrive(step.memory, group.share_of(lanes, warp));
   }
   ++group.cluster().events;
 }
@@ -181,6 +176,8 @@ LaneMask wait_for_cluster(const Step& /*step*/, Group& group, LaneMask lanes) {
     if (lanes.warp(warp) != 0 && !group.cluster().barrier.try_wait(group.share_of(lanes, warp)))
       lanes -= LaneMask::of_warp(warp);
   }
+  if (Sanitizer* sanitizer = group.sanitizer(); sanitizer != nullptr && lanes)
+    sanitizer->guests().note_wait(group.share_of(lanes), group.cluster().barrier);
   return lanes;
 }
 
@@ -209,9 +206,9 @@ void implement_mbarrier(Step& step) {
     case Op::MbarrierInit: step.action = initialize; break;
     case Op::MbarrierInval: step.action = invalidate; break;
     case Op::MbarrierExpectTx:
-    case Op::MbarrierCompleteTx: step.action = count_bytes; break;
+    case Op::MbarrierCompleteTx:
     case Op::MbarrierArrive:
-    case Op::MbarrierArriveDrop: step.action = arrive; break;
+    case Op::MbarrierArriveDrop: step.action = count; break;
     case Op::MbarrierPendingCount: step.action = count_pending; break;
     case Op::BarrierClusterArrive: step.action = arrive_at_cluster; break;
     default:

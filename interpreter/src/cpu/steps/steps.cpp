@@ -23,11 +23,12 @@ void implement(Step& step, const Simd& simd) {
   switch (step.operation.op) {
     case Op::Ld:
     case Op::Ldu:
-    case Op::St: return step.is_strong ? implement_atomic(step) : implement_memory(step, simd);
+    case Op::St: return step.is_strong() ? implement_atomic(step) : implement_memory(step, simd);
     case Op::Atom:
     case Op::Red: return implement_atomic(step);
     case Op::Fence:
     case Op::FenceProxy:
+    case Op::Griddepcontrol:
     case Op::Membar:
     case Op::MembarProxy: return implement_fence(step);
 
@@ -96,7 +97,6 @@ void implement(Step& step, const Simd& simd) {
 
     case Op::Discard:
     case Op::Getctarank:
-    case Op::Griddepcontrol:
     case Op::Isspacep:
     case Op::Mapa:
     case Op::Setmaxnreg: return implement_machine(step);

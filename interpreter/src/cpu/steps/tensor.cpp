@@ -14,6 +14,7 @@ namespace {
 
 using isa::Mod;
 using isa::Op;
+using validator::swizzled;
 
 constexpr u32 kMapAlignment = 64;
 constexpr u32 kBoxAlignment = 128;

@@ -11,9 +11,8 @@ namespace ptxgen::cpu {
 namespace {
 
 using isa::Op;
-using validator::Queue;
+using validator::kWarpgroupWarps;
 
-constexpr u32 kWarpgroupWarps = 4;
 /// Past this many, a warp's oldest product finishes unasked.
 constexpr std::size_t kMaxPending = 512;
 
@@ -57,44 +56,34 @@ void finish(Group& group, const Counts& counts) {
   ++group.cluster().events;
 }
 
-/// The sources are A, B, whether to accumulate, and where the types have them, two signs and one
-/// or two transpositions.
 void take_operands(const Step& step, const Group& group, Product& product) {
-  std::span<const Slot> sources = step.in;
-  const auto next = [&] {
-    return group.get(std::exchange(sources, sources.subspan(1)).front(), product.first_lane);
-  };
-  if (step.instruction->operands[1].elements.empty()) {
-    product.a_descriptor = next();
-  } else {
-    for (std::size_t i = 0; i < 4; ++i) {
-      std::copy_n(group.words(sources[i]) + (sources[i].uniform ? 0 : product.first_lane),
-                  kWarpLanes, &product.a[i * kWarpLanes]);
-    }
-    sources = sources.subspan(4);
+  const validator::MmaOperands& operands = product.operands =
+      validator::MmaOperands(*step.instruction);
+  const auto source = [&](std::size_t i) { return group.get(step.in[i], product.first_lane); };
+  if (operands.registers_of_a == 0) product.a_descriptor = source(0);
+  for (std::size_t i = 0; i < operands.registers_of_a; ++i) {
+    std::copy_n(group.words(step.in[i]) + (step.in[i].uniform ? 0 : product.first_lane), kWarpLanes,
+                &product.a[i * kWarpLanes]);
   }
-  product.b_descriptor = next();
-  product.accumulates = next() != 0;
-  if (sources.empty()) return;
-  const u64 sign_of_a = next();
-  product.negates = sign_of_a != next();
-  if (sources.size() == 2) product.transposes_a = next() != 0;
-  if (sources.size() == 1) product.transposes_b = next() != 0;
+  product.b_descriptor = source(operands.index_of_b());
+  product.accumulates = source(operands.index_of_b() + 1) != 0;
 }
 
 void check_operands(const Product& product, Group& group, Sanitizer& sanitizer) {
   const Step& step = *product.step;
-  const validator::Deed deed = sanitizer.begin_product(group);
+  const validator::Deed deed = sanitizer.begin_product(step, group);
   const auto check = [&](const SharedMatrix& matrix, u32 tile) {
-    sanitizer.check_lines(step, group, deed, matrix.lines_of(tile));
+    sanitizer.check_lines(step, group, deed, matrix.locate(tile));
   };
-  const u32 warp = group.warp_of(0) % kWarpgroupWarps;
+  const u32 warp = group.warp_of(0);
   for (u32 lower = 0; lower < 2 && product.a_descriptor; ++lower)
-    check(SharedMatrix::a_of(product, group), 2 * warp + lower);
-  // The four warps read the same B, so each answers for a quarter: not the one that it is likeliest
-  // to have written itself.
-  const auto tiles = static_cast<u32>(step.instruction->modifiers.shape().n) / 8;
-  for (u32 tile = (warp + 1) % kWarpgroupWarps; tile < tiles; tile += kWarpgroupWarps)
+    check(SharedMatrix::a_of(product, group),
+          validator::MmaOperands::first_tile_of_a(warp) + lower);
+  // The four warps read the same B. If it is wide, each answers for a quarter: not the one that it
+  // is likeliest to have written itself.
+  const u32 tiles = product.operands.tiles_of_b;
+  const u32 stride = tiles > kWarpgroupWarps ? kWarpgroupWarps : 1;
+  for (u32 tile = (warp + 1) % stride; tile < tiles; tile += stride)
     check(SharedMatrix::b_of(product, group), tile);
 }
 
@@ -116,13 +105,16 @@ void issue(const Step& step, Group& group, LaneMask lanes) {
   finish(group, overdue);
 }
 
-void commit(const Step& /*step*/, Group& group, LaneMask lanes) {
+void commit(const Step& step, Group& group, LaneMask lanes) {
   for (unsigned warp = 0; warp < kWarps; ++warp) {
     if (lanes.warp(warp) == 0) continue;
     for (Product& product : group.products(warp)) ++product.commits_since;
   }
-  if (validator::Order* order = group.order())
-    order->commit(Queue::Products, group.share_of(lanes));
+  group.order_by(step, lanes);
+}
+
+void fence(const Step& /*step*/, Group& group, LaneMask /*lanes*/) {
+  if (Sanitizer* sanitizer = group.sanitizer()) sanitizer->fence_mma_registers(group);
 }
 
 /// A product is the whole warpgroup's, so no warp passes until all four have done their shares.
@@ -144,8 +136,7 @@ LaneMask wait(const Step& step, Group& group, LaneMask lanes) {
     if (*std::min_element(first, first + kWarpgroupWarps) < finished[own])
       lanes -= LaneMask::of_warp(warp);
   }
-  if (validator::Order* order = group.order())
-    order->wait(Queue::Products, group.share_of(lanes), step.number);
+  group.order_by(step, lanes);
   return lanes;
 }
 
@@ -163,14 +154,6 @@ void compute_for_move(const Step& step, Group& group, LaneMask lanes) {
       counts[warp] = products.size();
   }
   if (counts != Counts{}) compute(group, counts);
-
-  if (group.sanitizer() == nullptr) return;
-  for (Product& product : group.products(0)) {
-    const bool is_copied =
-        shares_slot(product.step->out, step.in) || shares_slot(product.copies, step.in);
-    product.forget_copies(step.out);
-    if (is_copied) product.copies.insert(product.copies.end(), step.out.begin(), step.out.end());
-  }
 }
 
 }  // namespace
@@ -180,7 +163,7 @@ void implement_warpgroup(Step& step) {
   switch (step.operation.op) {
     case Op::Wgmma: step.action = issue; break;
     case Op::WgmmaCommit: step.action = commit; break;
-    case Op::WgmmaFence: step.action = [](const Step&, Group&, LaneMask) {}; break;
+    case Op::WgmmaFence: step.action = fence; break;
     default: step.flow = Step::Flow::Waits; step.attempt = wait;
   }
 }

@@ -54,45 +54,19 @@ const isa::Modifiers& modifiers_of(const Product& product) {
 
 }  // namespace
 
-SharedMatrix::SharedMatrix(const Product& product, const Group& group, u64 descriptor,
-                           bool is_transposed)
-    : product_(product), group_(group), is_transposed_(is_transposed) {
-  const auto field = [descriptor](int first) {
-    return static_cast<u32>(descriptor >> first & 0x3fff) * 16;
-  };
-  start_ = field(0);
-  leading_offset_ = field(16);
-  stride_offset_ = field(32);
-  pattern_start_ = static_cast<u32>(descriptor >> 49 & 7) * 128;
-  width_ = std::array{kLineBytes, 128U, 64U, 32U}[descriptor >> 62];
-}
-
 SharedMatrix SharedMatrix::a_of(const Product& product, const Group& group) {
-  return {product, group, *product.a_descriptor, product.transposes_a};
+  return {product, group, *product.a_descriptor, product.operands.transposes_a};
 }
 
 SharedMatrix SharedMatrix::b_of(const Product& product, const Group& group) {
-  return {product, group, product.b_descriptor, product.transposes_b};
+  return {product, group, product.b_descriptor, product.operands.transposes_b};
 }
 
-SharedMatrix::Lines SharedMatrix::lines_of(u32 tile) const {
-  const bool is_swizzled = width_ != kLineBytes;
-  u32 first = start_ + tile * stride_offset_;
-  u32 to_second_half = is_swizzled ? kLineBytes : leading_offset_;
-  if (is_swizzled && is_transposed_) {
-    first = start_ + tile * kLineBytes / width_ * leading_offset_ + tile * kLineBytes % width_;
-    to_second_half = stride_offset_;
-  }
-  Lines lines;
-  const u32 width = width_;
-  const u32 pattern_start = pattern_start_;
+SharedMatrix::Lines SharedMatrix::locate(u32 tile) const {
+  const Lines lines = lines_of(tile);
   const auto bytes = static_cast<u32>(group_.block().shared.bytes);
   u32 slack = 0;  // gets a top bit from any line that is outside
-  for (u32 i = 0, plain = first - pattern_start; i < 8; ++i, plain += width) {
-    lines[i] = swizzled(plain, width) + pattern_start;
-    lines[i + 8] = swizzled(plain + to_second_half, width) + pattern_start;
-    slack |= (bytes - kLineBytes - lines[i]) | (bytes - kLineBytes - lines[i + 8]);
-  }
+  for (const u32 line : lines) slack |= bytes - kLineBytes - line;
   if (static_cast<s32>(slack) < 0) {
     const u32 furthest = *std::max_element(lines.begin(), lines.end());
     group_.fault(*product_.step, product_.first_lane,
@@ -105,7 +79,7 @@ SharedMatrix::Lines SharedMatrix::lines_of(u32 tile) const {
 }
 
 void Multiplier::read_tile(const SharedMatrix& matrix, u32 tile, bool along_k, u32* to) const {
-  const SharedMatrix::Lines offsets = matrix.lines_of(tile);
+  const SharedMatrix::Lines offsets = matrix.locate(tile);
   const std::byte* shared = group_.block().shared.host;
   if (along_k != matrix.is_transposed()) {
     for (std::size_t i = 0; i < offsets.size(); ++i)
@@ -141,7 +115,7 @@ bool Multiplier::holds_b_of(Products products) const {
   return std::equal(held.begin(), held.end(), products.begin(), products.end(),
                     [](const Product* a, const Product* b) {
                       return a->b_descriptor == b->b_descriptor &&
-                             a->transposes_b == b->transposes_b &&
+                             a->operands.transposes_b == b->operands.transposes_b &&
                              modifiers_of(*a) == modifiers_of(*b);
                     });
 }
@@ -183,7 +157,8 @@ FragmentOfA Multiplier::read_a(const Product& product) const {
   for (u32 lower = 0; lower < 2; ++lower) {
     alignas(64) std::array<u32, kTileWords> tile;
     read_tile(SharedMatrix::a_of(product, group_),
-              2 * (group_.warp_of(product.first_lane) % 4) + lower, true, tile.data());
+              validator::MmaOperands::first_tile_of_a(group_.warp_of(product.first_lane)) + lower,
+              true, tile.data());
     for (std::size_t half = 0; half < 2; ++half)
       std::copy_n(&tile[half * kWarpLanes], kWarpLanes, &a[(2 * half + lower) * kWarpLanes]);
   }
@@ -292,7 +267,7 @@ void Multiplier::compute(const Batch& batch) {
       read_b(*products[i], formats.b, i * step_depth_);
   }
   for (std::size_t i = 0; i < products.size(); ++i)
-    spread_a(read_a(*products[i]), formats.a, products[i]->negates, i * step_depth_);
+    spread_a(read_a(*products[i]), formats.a, products[i]->operands.negates, i * step_depth_);
   formats.d == Mod::F32 ? multiply(group_.registers() + sizeof(u32) * first.first_lane, sums)
                         : add_through_f32(first, formats.d);
 }

@@ -1,5 +1,4 @@
-// What a wgmma computes. The layouts come from the PTX manual, and share nothing with the
-// generator's.
+// What a wgmma computes.
 #pragma once
 
 #include "cpu/group.hpp"
@@ -7,35 +6,21 @@
 
 namespace ptxgen::cpu {
 
-/// A matrix in shared memory, as a descriptor gives it.
-///
-/// It is made of tiles, each of 8 rows (of A) or columns (of B), and 32 bytes of k. Half a tile is
-/// eight lines of 16 bytes, which run along k unless the matrix is transposed.
-class SharedMatrix {
+/// An operand of a product in flight.
+class SharedMatrix : public validator::MatrixDescriptor {
  public:
-  static constexpr u32 kLineBytes = 16;
-  static constexpr u32 kLinesPerTile = 16;
-  /// The first half of k, then the second.
-  using Lines = std::array<u32, kLinesPerTile>;
-
   static SharedMatrix a_of(const Product& product, const Group& group);
   static SharedMatrix b_of(const Product& product, const Group& group);
 
-  bool is_transposed() const { return is_transposed_; }
-  /// The offsets of a tile's lines in shared memory. Faults if they are not all in it.
-  Lines lines_of(u32 tile) const;
+  /// A tile's lines. Faults if they are not all in shared memory.
+  Lines locate(u32 tile) const;
 
  private:
-  SharedMatrix(const Product& product, const Group& group, u64 descriptor, bool is_transposed);
+  SharedMatrix(const Product& product, const Group& group, u64 descriptor, bool is_transposed)
+      : MatrixDescriptor(descriptor, is_transposed), product_(product), group_(group) {}
 
   const Product& product_;
   const Group& group_;
-  bool is_transposed_;
-  u32 start_;
-  u32 leading_offset_;
-  u32 stride_offset_;
-  u32 pattern_start_;
-  u32 width_;
 };
 
 /// Computes products into their accumulators. The warps of a warpgroup have the same B, so this

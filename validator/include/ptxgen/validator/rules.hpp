@@ -13,6 +13,8 @@ struct Rule {
   /// Whole modules: one that draws the finding, and the same corrected.
   std::string faulty;
   std::string corrected;
+  /// Only the interpreter and its sanitizer find it, and the linter does not.
+  bool needs_a_run = false;
 };
 
 std::span<const Rule> all_rules();

@@ -1,0 +1,30 @@
+// The rule, the words and the remedy for what the ordering model finds, which the linter and the
+// sanitizer give alike.
+#pragma once
+
+#include <string>
+
+#include "ordering/conflict.hpp"
+#include "ordering/mma_registers.hpp"
+
+namespace ptxgen::validator {
+
+std::string_view rule_for(Conflict::Lack lack, Space space);
+/// `earlier` is the instruction of the conflict's earlier party.
+std::string remedy_for(const Conflict& conflict, Space space, const ir::Instruction& earlier);
+/// The remedy for touching the source, or the destination, of asynchronous work too soon.
+std::string wait_for(const ir::Instruction& work, bool is_of_destination);
+
+struct HazardWords {
+  std::string_view rule;
+  std::string message;
+  std::string_view note;  ///< for the hazard's other site
+  std::string_view remedy;
+};
+/// `site` is the instruction's own, and `name` that of the register.
+HazardWords words_for(const MmaRegisters::Hazard& hazard, u32 site, std::string_view name);
+
+constexpr const char* kOutlastGuests =
+    "end the kernel with a cluster barrier, or have each block wait for the last arrivals";
+
+}  // namespace ptxgen::validator
