@@ -34,7 +34,7 @@ struct Stop : std::runtime_error {
 TEST_CASE("blocks wait for earlier and later ones on any number of threads", "[waiting]") {
   const Device cpu = Device::open("cpu", {.threads = GENERATE(1, 2, 16)});
   const s32 step = GENERATE(-1, 1);
-  const u32 blocks = step < 0 ? 20000 : 100;
+  const u32 blocks = step < 0 ? 20000 : 3000;
   const Buffer<u32> flags = cpu.upload(std::vector<u32>(blocks));
   cpu.load(Module::parse(kChain)).run(Launch{.grid = {blocks}, .arguments = {flags, step}});
   CHECK(flags.download()[step < 0 ? blocks - 1 : 0] == blocks);
@@ -146,10 +146,10 @@ TEST_CASE("a spin is known in the forms that kernels give it", "[waiting]") {
 
 TEST_CASE("a chain that begins at the last block needs them all resident", "[waiting]") {
   const Device cpu = Device::open("cpu", {.threads = GENERATE(1, 3), .processors = 1});
-  const Buffer<u32> flags = cpu.upload(std::vector<u32>(300));
+  const Buffer<u32> flags = cpu.upload(std::vector<u32>(3000));
   CHECK_THROWS_WITH(
-      cpu.load(Module::parse(kChain)).run(Launch{.grid = {300}, .arguments = {flags, 1}}),
-      Says("only 32 of the grid's 300 blocks"));
+      cpu.load(Module::parse(kChain)).run(Launch{.grid = {3000}, .arguments = {flags, 1}}),
+      Says("only 32 of the grid's 3000 blocks"));
 }
 
 TEST_CASE("polling that gives up, or that gets on, is no deadlock", "[waiting]") {

@@ -18,6 +18,8 @@ std::optional<Residents::Turn> Residents::next(Sweep& sweep, Turn turn,
   if (outcome == Outcome::Done) {
     --resident_;
     if (!is_at_standstill()) stalls_ = 0;
+    // A chain of waits that runs down the grid would otherwise take a whole sweep for each link.
+    if (parked_.contains(turn.rank - 1)) sweep.next_rank = turn.rank - 1;
     begin_epoch();
     return take(sweep, lock);
   }
