@@ -19,10 +19,10 @@ CHAINS = {
     "read after write": [SCALE, dependent("prefetches_its_input", "y", "z")],
     "read by a warp that does not wait": [SCALE, dependent("waits_in_one_warp", "y", "z")],
     "write after read": [SCALE, dependent("initialises_its_output", "y", "x")],
-    "middle kernel never waits": [
+    "middle kernel lets the last start before it waits": [
         SCALE,
         dependent("independent", "aside"),
-        dependent("adds_bias", "y", "z"),
+        dependent("adds_bias_early", "y", "z"),
     ],
 }
 

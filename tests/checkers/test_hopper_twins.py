@@ -1,7 +1,11 @@
 """The async proxy, wgmma's registers, and the waits for bulk stores."""
 
+from pathlib import Path
+
 import numpy as np
-from twins import Result, twins, zeros
+import pytest
+from linting import diagnostics
+from twins import Result, assert_results, launch, ptx_of, twins, zeros
 
 import ptxgen
 
@@ -36,12 +40,18 @@ class TestOperandsOfWgmma:
         judge("fence_in_the_loop", x, y, halves(8, 16), Result(product(x, y)), 0, block=128)
 
 
+@pytest.mark.parametrize("is_faulty", [False, True])
+def test_a_stage_freed_through_an_mbarrier_with_no_fence_is_only_a_note(ints, is_faulty):
+    ptx, x = ptx_of("ring_of_stages", is_faulty=is_faulty), ints(5, 64)
+    arguments = x, Result(x.sum(0)[::-1]), 5
+    assert_results(arguments, launch(ptx, arguments, grid=1, block=96, sanitize=True))
+    Path("ring.ptx").write_text(ptx)
+    found = [(each["severity"], each["rule"]) for each in diagnostics("--block", 96, "ring.ptx")]
+    assert found == [("note", "missing-proxy-fence")] * is_faulty
+
+
 @twins("missing-proxy-fence", linted=True)
 class TestRefills:
-    def test_reads_of_a_ring(self, judge, ints):
-        x = ints(5, 64)
-        judge("ring_of_stages", x, Result(x.sum(0)[::-1]), 5, block=96)
-
     def test_writes_of_padding(self, judge, ints):
         x = ints(48)
         row = np.pad(x, (0, 16))

@@ -1,4 +1,5 @@
 // Each fault beside its corrected twin.
+#include <ptxgen/validator/rules.hpp>
 #include <set>
 
 #include "testing/snippet.hpp"
@@ -19,12 +20,14 @@ void check(const Twins& twins, u32 blocks = 1) {
   // buffer.
   const std::string start =
       "mad.lo.u32 %r0, %t, 4, %cells; xor.b32 %r2, %t, 63; mad.lo.u32 %r1, %r2, 4, %cells;"
-      "mad.wide.u32 %d0, %r2, 4, %base; setp.eq.u32 %p, %t, 0; add.u32 %r3, %t, 1;\n";
+      "mad.wide.u32 %d0, %r2, 4, %base; setp.eq.u32 %p, %t, 0; add.u32 %r3, %t, 1;"
+      "mov.u32 %r4, 0; mov.u32 %r5, 0;\n";
+  const std::string end = Snippet::use("%r4") + Snippet::use("%r5");
   for (const u64 seed : {0U, 1U, 2U}) {
     Snippet snippet{.threads = 64, .blocks = blocks, .inspection = {.seed = seed}};
-    snippet.body = start + twins.before + "\n" + twins.after;
+    snippet.body = start + twins.before + "\n" + twins.after + end;
     CHECK_THAT(snippet.finding(), Says(twins.words));
-    snippet.body = start + twins.before + twins.remedy + "\n" + twins.after;
+    snippet.body = start + twins.before + twins.remedy + "\n" + twins.after + end;
     CHECK(snippet.finding() == "no error");
   }
 }
@@ -50,7 +53,7 @@ TEST_CASE("races within a block are found", "[sanitizer]") {
            {"cp.async.ca.shared.global [%r0], [%out], 4;", "cp.async.wait_all;",
             "st.global.u32 [%out], %r3;", "[missing-async-wait]"},
            {"@%p st.shared.u32 [cells], 1;", "@%p st.shared.u32 [cells+4], 1;",
-            barrier + "ld.shared.u64 %d1, [cells];",
+            barrier + "ld.shared.u64 %d1, [cells]; mov.b64 {%r4, %r5}, %d1;",
             "which nothing has written yet [uninitialized-memory]"}})
     check(twins);
 }
@@ -58,7 +61,7 @@ TEST_CASE("races within a block are found", "[sanitizer]") {
 TEST_CASE("a race names both accesses", "[sanitizer]") {
   const Snippet race{.body =
                          "setp.eq.u32 %p, %t, 3; @%p st.shared.u32 [cells+8], 1;\n"
-                         "setp.eq.u32 %p, %t, 7; @%p ld.shared.u32 %r0, [cells+8];",
+                         "setp.eq.u32 %p, %t, 7; @%p ld.shared.u32 %r0, [cells+8];\n" + Snippet::use("%r0"),
                      .inspection = {.sanitize = true}};
   try {
     race.run();
@@ -71,6 +74,8 @@ TEST_CASE("a race names both accesses", "[sanitizer]") {
           "thread (7,0,0) of block (0,0,0): it reads byte 8 of 'cells', and races with thread "
           "(3,0,0)");
     CHECK(finding.remarks.at(0).location.value().line == Snippet::kFirstLine);
+    CHECK(finding.remarks.at(1).message == "the value that was read is stored here");
+    CHECK(finding.remarks.at(1).location.value().line == Snippet::kFirstLine + 2);
   }
 }
 
@@ -91,12 +96,13 @@ TEST_CASE("blocks are ordered only by a release and a flag", "[sanitizer]") {
   const std::string last_block_reads = R"(
     @%p atom.global.add.u32 %r4, [lock], 1; @%p st.shared.u32 [cells], %r4; bar.sync 0;
     ld.shared.u32 %r4, [cells]; setp.eq.u32 %q, %r4, 4; @%q fence.acq_rel.gpu;
-    @%q ld.global.u32 %r5, [%d0]; @%q ld.global.u32 %r5, [%d0+1024];)";
+    @%q ld.global.u32 %r4, [%d0]; @%q ld.global.u32 %r5, [%d0+1024];)";
   const std::string write = "st.global.u32 [%out], %r3;";
   check({write + "bar.sync 0;", "@%p fence.acq_rel.gpu;", last_block_reads, "[global-race]"}, 5);
   check({write + "bar.sync 0; membar.cta;", "membar.gl;", last_block_reads, "[global-race]"}, 5);
   check({write, "bar.sync 0;", "membar.gl; @%p membar.gl;" + std::string(R"(
-    @!%p ret; atom.global.add.u32 %r4, [lock], 1; setp.eq.u32 %q, %r4, 4; @%q ld.global.u32 %r5, [%d0];)"),
+    @!%p ret; atom.global.add.u32 %r4, [lock], 1; setp.eq.u32 %q, %r4, 4; membar.gl;
+    @%q ld.global.u32 %r5, [%d0];)"),
          "[global-race]"},
         5);
 
@@ -169,7 +175,7 @@ TEST_CASE("global memory is unwritten until the host or a kernel writes it", "[s
   const auto run = [&](const std::string& body, const DeviceSpan& data) {
     cpu.load(Snippet{body}.module()).run(Launch{.block = {32}, .arguments = {data}});
   };
-  const std::string read = "ld.global.u32 %r0, [%out];";
+  const std::string read = "ld.global.u32 %r0, [%out];" + Snippet::use("%r0");
   Buffer<u32> data = cpu.allocate<u32>(40);
   CHECK_FAILS(KernelFault, "byte 0 of a buffer of 160 bytes, which nothing", run(read, data));
   data.memory().write(std::vector<std::byte>(22));
@@ -194,7 +200,7 @@ TEST_CASE("one thread may raise the flag for warps that have fenced", "[sanitize
         fence +
         "bar.sync 0; setp.ne.u32 %p, %t, 0; @%p ret; atom.global.add.u32 %r2, [%base], 1;"
         "setp.eq.u32 %p, %r2, 0; @%p ret; membar.gl; ld.global.u32 %r3, [%base+160];"
-        "ld.global.u32 %r3, [%base+416];";
+        "ld.global.u32 %r4, [%base+416];" + Snippet::use("%r3") + Snippet::use("%r4");
     return snippet.finding();
   };
   CHECK(finding("membar.gl;") == "no error");
@@ -203,7 +209,7 @@ TEST_CASE("one thread may raise the flag for warps that have fenced", "[sanitize
 
 TEST_CASE("a rule can be left out of the sanitizer", "[sanitizer]") {
   Snippet snippet{.threads = 64, .inspection = {.disabled = {"uninitialized-memory"}}};
-  snippet.body = "ld.shared.u32 %r0, [cells];";
+  snippet.body = "ld.shared.u32 %r0, [cells];" + Snippet::use("%r0");
   CHECK(snippet.finding() == "no error");
   snippet.body += "add.u32 %r1, %t, 1; st.shared.u32 [cells], %r1;";
   CHECK_THAT(snippet.finding(), Says("[missing-barrier]"));
@@ -211,6 +217,26 @@ TEST_CASE("a rule can be left out of the sanitizer", "[sanitizer]") {
   CHECK(snippet.finding() == "no error");
   snippet.inspection.disabled.emplace_back("trap");
   CHECK_FAILS(ArgumentError, "but not 'trap'", snippet.finding());
+}
+
+TEST_CASE("each rule that needs a run has an example that breaks it", "[sanitizer]") {
+  for (const Rule& rule : all_rules()) {
+    if (!rule.needs_a_run) continue;
+    CAPTURE(rule.name);
+    const auto finding = [&](const std::string& ptx) {
+      const Device cpu = Device::open("cpu", {.inspection = {.sanitize = true, .max_steps = 9999}});
+      const Program program = cpu.load(Module::parse(ptx, "example.ptx"));
+      const Buffer<u32> data = cpu.allocate<u32>(128);
+      const u32 blocks = rule.name == "use-after-free" ? 2 : 1;
+      const Launch launch{.grid = {blocks}, .block = {128}, .cluster = {blocks}, .arguments = {data}, .may_start_early = rule.name == "missing-grid-wait"};
+      return error_of<KernelFault>([&] {
+        program.run(launch);
+        program.run(launch);
+      });
+    };
+    CHECK_THAT(finding(rule.faulty), Says(fmt::format("[{}]", rule.name)));
+    CHECK(finding(rule.corrected) == "no error");
+  }
 }
 
 TEST_CASE("the seed decides the order of the warps", "[sanitizer]") {

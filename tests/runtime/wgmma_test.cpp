@@ -189,12 +189,12 @@ TEST_CASE("a product's accumulators and operands are its own until the wait", "[
   product.wait = "mov.b32 %r9, %sum0; wgmma.wait_group.sync.aligned 0; mov.b32 %sum0, %r9;";
   product.check();
   product.wait = "mov.b32 %r9, %sum0; add.u32 %r9, %r9, 1; wgmma.wait_group.sync.aligned 0;";
-  CHECK_THAT(product.snippet().finding(), Says("reads an accumulator"));
+  CHECK_THAT(product.snippet().finding(), Says("is read while wgmma may still be writing it"));
 
   product.wait = "wgmma.wait_group.sync.aligned 1;";
   CHECK(product.snippet().run()[0] == ~0U);
   CHECK_THAT(product.snippet().finding(),
-             Says("reads an accumulator") && Says("[missing-async-wait]"));
+             Says("is read while wgmma may still be writing it") && Says("[missing-async-wait]"));
   product.wait = "bar.sync 0; st.shared.u32 [tiles], 12345; wgmma.wait_group.sync.aligned 0;";
   CHECK_THAT(product.snippet().finding(), Says("byte 0 of 'tiles'"));
 

@@ -44,27 +44,44 @@ def rules_by_entry(ptx, *options):
 
 
 SYNCHRONIZES = re.compile(
-    r"\s*(@\S+\s+)?(bar\.|barrier\.|cp\.async\.(bulk\.)?wait|wgmma\.wait|fence\.proxy\.async"
+    r"\s*(@\S+\s+)?(bar\.|barrier\.|cp\.async\.(bulk\.)?wait|wgmma\.(wait|fence)|fence\.|membar"
     r"|mbarrier\.(try|test)_wait\S*\s+(?P<done>[%\w$]+))"
 )
+WEAKENINGS = {
+    r"(mbarrier\.(arrive|try_wait\.parity))(?=\.shared)": r"\1.relaxed.cluster",
+    r"(barrier\.cluster\.arrive)(\.release)?(?!\.relaxed)": r"\1.relaxed",
+    r"\b((ld|st|atom|red)\S*)\.(acquire|release|acq_rel)": r"\1.relaxed",
+    r"(cp\.async\.bulk\.wait_group) ": r"\1.read ",
+}
 
 
 def mutants_of(ptx):
-    """For each barrier, wait and proxy fence: its line's number, and the module without it."""
-    lines = ptx.split("\n")
+    """The module without each barrier, wait and fence, and with each acquire and release relaxed.
+
+    Each comes with a label: its line's number, and for the latter "-weakened".
+    """
+    # An older version has no relaxed mbarriers, and would be refused for that alone.
+    lines = re.sub(r"\.version 8\.[0-5]", ".version 8.6", ptx).split("\n")
     for index, line in enumerate(lines):
+        changes = {}
         if found := SYNCHRONIZES.match(line):
             # A wait on an mbarrier is a loop, which is removed by having it succeed at once.
-            rest = f"mov.pred {found['done']}, 1;" if found["done"] else ""
-            yield index + 1, "\n".join([*lines[:index], rest, *lines[index + 1 :]])
+            changes[""] = f"mov.pred {found['done']}, 1;" if found["done"] else ""
+        for pattern, weaker in WEAKENINGS.items():
+            if re.search(pattern, line):
+                changes["-weakened"] = re.sub(pattern, weaker, line)
+        for suffix, change in changes.items():
+            yield f"{index + 1}{suffix}", "\n".join([*lines[:index], change, *lines[index + 1 :]])
 
 
 def surviving_mutants(modules, *options):
-    """The barriers and waits, as NAME@LINE, that can go without an error or a warning."""
+    """The mutants, as NAME@LABEL, that pass without an error or a warning."""
     folder = Path("mutants")
     folder.mkdir()
     for name, ptx in modules.items():
-        for line, mutant in mutants_of(ptx):
-            (folder / f"{name}@{line}.ptx").write_text(mutant)
-    caught = {Path(each["file"]) for each in complaints(*options, folder)}
+        for label, mutant in mutants_of(ptx):
+            (folder / f"{name}@{label}.ptx").write_text(mutant)
+    found = complaints(*options, folder)
+    assert not [each for each in found if each["rule"].endswith(("syntax", "instruction"))]
+    caught = {Path(each["file"]) for each in found}
     return sorted(path.stem for path in folder.iterdir() if path not in caught)

@@ -13,6 +13,11 @@ namespace ptxgen::test {
 struct Snippet {
   static constexpr int kFirstLine = 11;
 
+  /// PTX that makes a 32-bit register's value matter.
+  static std::string use(std::string_view reg) {
+    return fmt::format("red.global.xor.b32 [sink], {};", reg);
+  }
+
   std::string body{};
   u32 threads = 32;
   u32 blocks = 1;
@@ -30,7 +35,7 @@ struct Snippet {
 .target {}
 .address_size 64
 .const .u32 primes[4] = {{2, 3, 5, 7}};
-.global .u32 lock; .global .u64 indirect = generic(primes)+4; {}
+.global .u32 lock; .global .u32 sink; .global .u64 indirect = generic(primes)+4; {}
 .visible .entry e(.param .u64 data) {{
 .reg .b32 %t, %b, %cells, %r<16>; .reg .b64 %base, %out, %d<8>; .reg .pred %p, %q;
 .shared .align 128 .b8 cells[1024]; .local .align 4 .b8 frame[8]; mov.u32 %cells, cells;

@@ -46,11 +46,6 @@ void Scheduler::hold_meetings() {
 LaneMask Scheduler::try_meeting(const Step& step, unsigned lane) {
   const unsigned warp = lane / kWarpLanes;
   const u32 invitation = invitation_of(step, lane);
-  if (step.flow == Flow::Members && (invitation >> lane % kWarpLanes & 1) == 0) {
-    group_.fault(step, lane,
-                 fmt::format("its lane is not in the member mask 0x{:08x}", invitation));
-  }
-
   parties_.clear();
   LaneMask present;
   for (const Path& path : paths_) {
@@ -69,6 +64,10 @@ LaneMask Scheduler::try_meeting(const Step& step, unsigned lane) {
   }
   const LaneMask invited =
       LaneMask::of_warp(warp, step.flow == Flow::Members ? invitation : ~u32{0});
+  if (const LaneMask strangers = present - invited) {
+    group_.fault(step, strangers.lowest(),
+                 fmt::format("its lane is not in the member mask 0x{:08x}", invitation));
+  }
   if ((invited & group_.live()) - present) return present;
 
   Path after;

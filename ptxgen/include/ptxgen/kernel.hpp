@@ -17,8 +17,8 @@ struct Launch {
   Dim3 cluster{};
   std::size_t shared_bytes = 0;  ///< dynamic shared memory
   Arguments arguments{};
-  /// The entry runs `griddepcontrol.wait` before it touches global memory, so a GPU that can may
-  /// start it while the stream's previous kernel is ending.
+  /// The entry runs `griddepcontrol.wait` before it touches what earlier kernels use, so a GPU
+  /// that can may start it while they are ending. The sanitizer checks that.
   bool may_start_early = false;
 };
 

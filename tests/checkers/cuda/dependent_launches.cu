@@ -12,10 +12,11 @@ KERNEL scale(const int* constants, const int* in, int* out) {
   out[own_index()] = factor * in[own_index()];
 }
 
-KERNEL adds_bias(const int* constants, const int* in, int* out) {
-  const int bias = constants[threadIdx.x];
+// Its input is from two kernels back, and it counts on the one between to have waited for that.
+KERNEL adds_bias_early(const int* constants, const int* in, int* out) {
+  const int sum = load_eagerly(&in[own_index()]) + constants[threadIdx.x];
   wait_for_earlier_grid();
-  out[own_index()] = in[own_index()] + bias;
+  out[own_index()] = sum;
 }
 
 // BAD: the input is prefetched along with the constants.
@@ -45,10 +46,10 @@ KERNEL initialises_its_output(const int* constants, const int* in, int* out) {
   atomicAdd(&out[own_index()], in[own_index()]);
 }
 
-// It needs nothing of the kernel before it. BAD: so it never waits, and may end before that one,
-// which the next kernel's wait then does not cover.
+// It needs nothing of the kernel before it. BAD: so it lets the next start before it waits.
 KERNEL independent(const int* constants, int* out) {
-  let_dependents_start();
+  if (BAD) let_dependents_start();
   out[own_index()] = -constants[threadIdx.x];
-  if (!BAD) wait_for_earlier_grid();
+  wait_for_earlier_grid();
+  let_dependents_start();
 }

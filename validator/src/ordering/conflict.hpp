@@ -14,6 +14,9 @@ struct Conflict {
     Atomicity,   ///< one is a split update
     Wait,        ///< the earlier is asynchronous, and may not be over
     ProxyFence,  ///< they are ordered, but only in the generic proxy
+    /// The same for a load that an mbarrier has since said is over. It is no more than a note, and
+    /// only a shadow that finds the first conflict gives it.
+    FenceAtArrival,
     GridWait,    ///< the earlier is of a grid that may still be running
     Writer,      ///< there is no earlier one: it reads what nothing has written
   };

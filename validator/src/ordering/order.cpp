@@ -148,7 +148,7 @@ void Order::observe(const MemoryEffects& read, Lanes lanes, Scope distance, cons
   if (read.acquires && read.scope >= distance) return acquire(lanes, clock);
   update(lanes, [&](Clock& own) {
     own.observed.of(distance).join(clock.seen);
-    own.consumed.join(clock.consumed);
+    (read.acquires ? own.consumed : own.observed.of(distance)).join(clock.consumed);
     own.fenced_shared.join(clock.fenced_shared);
     own.fenced_global.join(clock.fenced_global);
   });

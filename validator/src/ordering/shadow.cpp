@@ -166,9 +166,12 @@ class Shadow::Visit {
     const Clock& clock = order_.clock_of(thread_);
     for (const u32 lane : EachLane{mark.lanes & ~unordered}) {
       const Agent agent = mark.agent(lane);
-      if (clock.fenced_shared[agent] < mark.time &&
-          (writes(mark.manner.kind) || clock.consumed[agent] < mark.time))
+      if (clock.fenced_shared[agent] >= mark.time) continue;
+      if (writes(mark.manner.kind) || clock.consumed[agent] < mark.time) {
         report(Lack::ProxyFence, mark, lane);
+      } else if (finds_ == Finds::First && conflicts_.empty()) {
+        report(Lack::FenceAtArrival, mark, lane);
+      }
     }
   }
 
@@ -191,7 +194,10 @@ class Shadow::Visit {
   }
 
   void report(Lack lack, const Mark& mark, u32 lane) {
-    if (finds_ == Finds::First && !conflicts_.empty()) return;
+    if (finds_ == Finds::First && !conflicts_.empty()) {
+      if (conflicts_.back().lack != Lack::FenceAtArrival) return;
+      conflicts_.pop_back();
+    }
     const u32 cluster = order_.cluster();
     conflicts_.push_back({lack,
                           {mark.site, Lanes{mark.warp}.thread(lane), mark.manner, cluster},

@@ -11,7 +11,8 @@ using Lack = Conflict::Lack;
 std::string_view rule_for(Lack lack, Space space) {
   switch (lack) {
     case Lack::Wait: return rule::kMissingAsyncWait;
-    case Lack::ProxyFence: return rule::kMissingProxyFence;
+    case Lack::ProxyFence:
+    case Lack::FenceAtArrival: return rule::kMissingProxyFence;
     case Lack::GridWait: return rule::kMissingGridWait;
     case Lack::Writer: return rule::kUninitializedMemory;
     default: return space == Space::Shared ? rule::kMissingBarrier : rule::kGlobalRace;
@@ -54,6 +55,9 @@ std::string remedy_for(const Conflict& conflict, Space space, const ir::Instruct
                          space == Space::Shared ? "" : ".global",
                          is_after_a_write ? "store" : "load",
                          is_across_clusters ? "release" : "barrier");
+    case Lack::FenceAtArrival:
+      return "PTX asks for fence.proxy.async after the load and before the mbarrier.arrive, though "
+             "CUTLASS goes without";
     case Lack::GridWait:
       return "put griddepcontrol.wait (cudaGridDependencySynchronize) before this access";
     case Lack::Writer: break;

@@ -106,6 +106,7 @@ void Machine::report_conflict(const Conflict& conflict, Taint taint, Suspicion::
   suspicion->involves_a_store = first_kind == AccessKind::Write || second_kind == AccessKind::Write;
   Draft& draft = suspicion->draft;
   if ((taint & kData) != 0) draft.severity = Severity::Warning;
+  if (lack == Lack::FenceAtArrival) draft.severity = Severity::Note;
   const Step& first = steps_[earlier.site];
   const bool is_built = origin_of(later.site).site.file != nullptr;
   const bool is_one_warp = earlier.thread / kWarpLanes == later.thread / kWarpLanes;
@@ -114,7 +115,7 @@ void Machine::report_conflict(const Conflict& conflict, Taint taint, Suspicion::
     draft.message =
         fmt::format("shared {} comes before the wait for {}, which {} the same memory",
                     noun_for(second_kind), isa::name_of(first.op()), verb_for(first_kind));
-  } else if (lack == Lack::ProxyFence) {
+  } else if (lack == Lack::ProxyFence || lack == Lack::FenceAtArrival) {
     draft.message = fmt::format(
         "{} may {} an earlier {}, since no fence.proxy.async stands between them",
         later.manner.proxy == Proxy::Mma ? "wgmma" : "bulk copy",

@@ -89,7 +89,8 @@ void Doubts::set(Slot slot, unsigned lane, Doubt doubt) {
 }
 
 void Doubts::raise(Slot slot, unsigned lane, u64 bits, const Cause& cause) {
-  set(slot, lane, {of(slot, lane).bits | bits, cause});
+  const Doubt old = of(slot, lane);
+  set(slot, lane, {old.bits | bits, old ? old.cause : cause});
 }
 
 void Doubts::forget(Slot slot, u32 lanes) {

@@ -29,7 +29,8 @@ class Doubts {
   bool is_empty() const { return registers_.empty() && local_bytes_.empty(); }
   void clear();
 
-  /// A load is about to give a lane doubtful bytes, counted from the lane's address.
+  /// A load is about to give a lane doubtful bytes, counted from the lane's address. A register
+  /// keeps the first cause that it is given.
   void add(const Step& load, unsigned lane, u32 first_byte, u32 bytes, const Cause& cause);
   /// Due before lanes come to a step, whatever its guard. It leaves a shuffle or a vote, and a
   /// matrix instruction, until all their lanes have met.

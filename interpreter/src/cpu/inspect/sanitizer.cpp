@@ -301,27 +301,27 @@ void Sanitizer::weigh(u32 site, Lanes lanes, u32 bytes, std::optional<u32> host,
     warps_[lanes.warp].doubts.add(step, lane, static_cast<u32>(first), suspicion.conflict.bytes,
                                   std::make_shared<const Suspicion>(suspicion));
   };
+  for (const u32 lane : EachLane{Doubts::can_follow(step) ? lanes.mask : 0}) {
+    inquiry_.to_follow.for_each({site, lanes.thread(lane), {}, order_.cluster()}, host,
+                                start_of(lane), bytes,
+                                [&](const Suspicion& suspicion) { follow(lane, suspicion); });
+  }
   // A race is the more useful finding, if the bytes are also unwritten.
   std::vector<Conflict> conflicts = std::exchange(conflicts_, {});
-  std::stable_partition(conflicts.begin(), conflicts.end(), [&](const Conflict& each) {
-    return (each.lack == Conflict::Lack::Writer) == Doubts::can_follow(step);
-  });
+  std::stable_partition(conflicts.begin(), conflicts.end(),
+                        [](const Conflict& each) { return each.lack != Conflict::Lack::Writer; });
   for (const Conflict& conflict : conflicts) {
     const Suspicion suspicion{conflict, host};
     if (!is_wanted(suspicion)) continue;
     if (Doubts::can_follow(step)) {
       follow(conflict.later.thread % kWarpLanes, suspicion);
-    } else if (conflict.earlier.cluster >= inquiry_.history.current().first_cluster &&
+    } else if (conflict.lack != Conflict::Lack::Writer &&
+               conflict.earlier.cluster >= inquiry_.history.current().first_cluster &&
                Doubts::can_follow(job_.code.steps[conflict.earlier.site])) {
       inquiry_.found.add(suspicion);
     } else {
       reporter_.report(suspicion);
     }
-  }
-  for (const u32 lane : EachLane{Doubts::can_follow(step) ? lanes.mask : 0}) {
-    inquiry_.to_follow.for_each({site, lanes.thread(lane), {}, order_.cluster()}, host,
-                                start_of(lane), bytes,
-                                [&](const Suspicion& suspicion) { follow(lane, suspicion); });
   }
 }
 
