@@ -14,13 +14,15 @@ std::string read() { return "ld.global.u32 %r0, [%out];" + Snippet::use("%r0"); 
 
 /// Launches on one sanitizing device, all with the same buffer.
 struct Chain {
-  Device cpu = Device::open("cpu", {.target = Target::parse("sm_90a"), .inspection = {.sanitize = true}});
+  Device cpu =
+      Device::open("cpu", {.target = Target::parse("sm_90a"), .inspection = {.sanitize = true}});
   Buffer<u32> data = cpu.upload(ramp<u32>(4096));
 
   std::string finding(const std::string& body, bool is_dependent = true) const {
     return error_of<KernelFault>([&] {
       cpu.load(Snippet{body, 64}.module())
-          .run(Launch{.grid = {2}, .block = {64}, .arguments = {data}, .may_start_early = is_dependent});
+          .run(Launch{
+              .grid = {2}, .block = {64}, .arguments = {data}, .may_start_early = is_dependent});
     });
   }
   void launch(const std::string& body) const { REQUIRE(finding(body) == "no error"); }
@@ -44,7 +46,8 @@ TEST_CASE("before its wait, a dependent may only read what nothing earlier write
   CHECK(second(kWrite, one_waits + "bar.sync 0;" + read()) == "no error");
 }
 
-TEST_CASE("a kernel runs on until one after it waits before letting the next start", "[sanitizer]") {
+TEST_CASE("a kernel runs on until one after it waits before letting the next start",
+          "[sanitizer]") {
   const auto third = [](const std::string& middle) {
     const Chain chain;
     chain.launch(kWrite);
@@ -70,7 +73,8 @@ TEST_CASE("a dependent may acquire an earlier kernel's results through a flag", 
   const auto second = [](const char* semantics) {
     const Chain chain;
     chain.launch(std::string(kWrite) + "red.release.gpu.global.add.u32 [%base+1024], 1;");
-    return chain.finding(fmt::format("ld.{}.gpu.global.u32 %r1, [%base+1024];", semantics) + read());
+    return chain.finding(fmt::format("ld.{}.gpu.global.u32 %r1, [%base+1024];", semantics) +
+                         read());
   };
   CHECK(second("acquire") == "no error");
   CHECK_THAT(second("relaxed"), Says("released, but not acquired"));
@@ -84,8 +88,9 @@ TEST_CASE("the ops are held to their waits, and their results to a dependent's",
   const Tensor cube = ops::matmul(square, a);
   REQUIRE_THAT(trace.launches().back().module.text(), Says("griddepcontrol.wait"));
   const Program early = chain.cpu.load(Snippet{read()}.module());
-  CHECK_FAILS(KernelFault, "[missing-grid-wait]",
-              early.run(Launch{.block = {32}, .arguments = {cube.span()}, .may_start_early = true}));
+  CHECK_FAILS(
+      KernelFault, "[missing-grid-wait]",
+      early.run(Launch{.block = {32}, .arguments = {cube.span()}, .may_start_early = true}));
 }
 
 }  // namespace

@@ -37,7 +37,8 @@ TEST_CASE("unwritten bits are followed through a thread's registers", "[sanitize
            {"add.f32 %r2, %r1, %r1;", "selp.b32 %r9, 1, %r2, %p;", "selp.b32 %r9, %r2, 1, %p;"},
            {"mov.u32 %r9, %r1;", "@%p mov.u32 %r9, 1;", "@!%p mov.u32 %r9, 1;"},
            {"", "@!%p st.global.u32 [%out], %r1;", "@%p st.global.u32 [%out], %r1;"},
-           {"setp.eq.u32 %q, %r1, 0;", "or.pred %q, %q, %p; @%q bra end; end:", "@%q bra end; end:"},
+           {"setp.eq.u32 %q, %r1, 0;",
+            "or.pred %q, %q, %p; @%q bra end; end:", "@%q bra end; end:"},
            {"setp.eq.u32 %q, %r1, 0;", "@%q mov.u32 %r8, 1;", "@%q mov.u32 %r9, 1;"},
            {"", "setp.eq.or.u32 %q, %r1, 0, %p; selp.u32 %r9, 1, 0, %q;",
             "setp.eq.and.u32 %q, %r1, 0, %p; selp.u32 %r9, 1, 0, %q;"},
@@ -55,8 +56,8 @@ TEST_CASE("unwritten bits are followed between lanes", "[sanitizer]") {
   const std::string start = R"(
     mad.lo.u32 %r1, %t, 4, %cells; setp.ne.u32 %p, %t, 5; @%p st.shared.u32 [%r1], 1;
     ld.shared.u32 %r0, [%r1];)";
-  check(start, {"", "shfl.sync.idx.b32 %r9, %r0, 4, 31, -1;",
-                "shfl.sync.idx.b32 %r9, %r0, 5, 31, -1;"});
+  check(start,
+        {"", "shfl.sync.idx.b32 %r9, %r0, 4, 31, -1;", "shfl.sync.idx.b32 %r9, %r0, 5, 31, -1;"});
   check(start, {"selp.b32 %r2, %r0, 0, %p;", "redux.sync.add.u32 %r9, %r2, -1;",
                 "redux.sync.add.u32 %r9, %r0, -1;"});
 }
@@ -92,15 +93,17 @@ TEST_CASE("a launch that is run again to follow a load has its effects once", "[
         and.b32 %r0, %t, 31; mad.lo.u32 %r0, %b, 64, %r0; mad.wide.u32 %d0, %r0, 4, %base;
         ld.global.u32 %r1, [%d0]; add.u32 %r1, %r1, %r1; setp.lt.u32 %p, %t, {};
         @%p st.global.u32 [%out], %r1; setp.eq.u32 %p, %t, 0;
-        @%p red.global.add.u32 [%base+252], 1;)", storing_threads),
+        @%p red.global.add.u32 [%base+252], 1;)",
+                                       storing_threads),
                    .threads = 64,
                    .blocks = 5,
                    .words = ramp<u32>(320),
                    .inspection = {.seed = seed}};
   };
   const u64 seed = GENERATE(0U, 1U, 2U, 3U);
-  CHECK(doubling(32, seed).run_soundly() ==
-        each(320, [](u32 i) { return i == 63 ? i + 5 : i % 64 < 32 ? 2 * i : i; }));
+  CHECK(doubling(32, seed).run_soundly() == each(320, [](u32 i) {
+          return i == 63 ? i + 5 : i % 64 < 32 ? 2 * i : i;
+        }));
   CHECK_THAT(doubling(33, seed).finding(), Says("[global-race]") && Says("is stored here"));
 
   Snippet profiled = doubling(32, seed);

@@ -61,7 +61,8 @@ TEST_CASE("races within a block are found", "[sanitizer]") {
 TEST_CASE("a race names both accesses", "[sanitizer]") {
   const Snippet race{.body =
                          "setp.eq.u32 %p, %t, 3; @%p st.shared.u32 [cells+8], 1;\n"
-                         "setp.eq.u32 %p, %t, 7; @%p ld.shared.u32 %r0, [cells+8];\n" + Snippet::use("%r0"),
+                         "setp.eq.u32 %p, %t, 7; @%p ld.shared.u32 %r0, [cells+8];\n" +
+                         Snippet::use("%r0"),
                      .inspection = {.sanitize = true}};
   try {
     race.run();
@@ -200,7 +201,8 @@ TEST_CASE("one thread may raise the flag for warps that have fenced", "[sanitize
         fence +
         "bar.sync 0; setp.ne.u32 %p, %t, 0; @%p ret; atom.global.add.u32 %r2, [%base], 1;"
         "setp.eq.u32 %p, %r2, 0; @%p ret; membar.gl; ld.global.u32 %r3, [%base+160];"
-        "ld.global.u32 %r4, [%base+416];" + Snippet::use("%r3") + Snippet::use("%r4");
+        "ld.global.u32 %r4, [%base+416];" +
+        Snippet::use("%r3") + Snippet::use("%r4");
     return snippet.finding();
   };
   CHECK(finding("membar.gl;") == "no error");
@@ -228,7 +230,11 @@ TEST_CASE("each rule that needs a run has an example that breaks it", "[sanitize
       const Program program = cpu.load(Module::parse(ptx, "example.ptx"));
       const Buffer<u32> data = cpu.allocate<u32>(128);
       const u32 blocks = rule.name == "use-after-free" ? 2 : 1;
-      const Launch launch{.grid = {blocks}, .block = {128}, .cluster = {blocks}, .arguments = {data}, .may_start_early = rule.name == "missing-grid-wait"};
+      const Launch launch{.grid = {blocks},
+                          .block = {128},
+                          .cluster = {blocks},
+                          .arguments = {data},
+                          .may_start_early = rule.name == "missing-grid-wait"};
       return error_of<KernelFault>([&] {
         program.run(launch);
         program.run(launch);

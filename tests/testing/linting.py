@@ -48,34 +48,56 @@ SYNCHRONIZES = re.compile(
     r"|mbarrier\.(try|test)_wait\S*\s+(?P<done>[%\w$]+))"
 )
 WEAKENINGS = {
-    r"(mbarrier\.(arrive|try_wait\.parity))(?=\.shared)": r"\1.relaxed.cluster",
+    r"(mbarrier\.(arrive(\.expect_tx)?|try_wait\.parity))(?=\.shared)": r"\1.relaxed.cluster",
     r"(barrier\.cluster\.arrive)(\.release)?(?!\.relaxed)": r"\1.relaxed",
     r"\b((ld|st|atom|red)\S*)\.(acquire|release|acq_rel)": r"\1.relaxed",
     r"(cp\.async\.bulk\.wait_group) ": r"\1.read ",
 }
 
 
-def mutants_of(ptx):
-    """The module without each barrier, wait and fence, and with each acquire and release relaxed.
+def changes_to(line):
+    """A barrier, wait or fence deleted, and an acquire or release relaxed, each with a label."""
+    if found := SYNCHRONIZES.match(line):
+        # A wait on an mbarrier is a loop, which is removed by having it succeed at once.
+        yield "deleted", f"mov.pred {found['done']}, 1;" if found["done"] else ""
+    for pattern, weaker in WEAKENINGS.items():
+        if re.search(pattern, line):
+            yield "weakened", re.sub(pattern, weaker, line)
 
-    Each comes with a label: its line's number, and for the latter "-weakened".
-    """
+
+def lines_of(ptx):
     # An older version has no relaxed mbarriers, and would be refused for that alone.
-    lines = re.sub(r"\.version 8\.[0-5]", ".version 8.6", ptx).split("\n")
+    return re.sub(r"\.version 8\.[0-5]", ".version 8.6", ptx).split("\n")
+
+
+def mutation(label, line):
+    """Such as "deleted wgmma.fence.sync.aligned"."""
+    return label + " " + next(word for word in line.split() if word[0] != "@").rstrip(";")
+
+
+def mutants_of(ptx):
+    """The module with each of those changes, and a name for it: "12 deleted bar.sync"."""
+    lines = lines_of(ptx)
     for index, line in enumerate(lines):
-        changes = {}
-        if found := SYNCHRONIZES.match(line):
-            # A wait on an mbarrier is a loop, which is removed by having it succeed at once.
-            changes[""] = f"mov.pred {found['done']}, 1;" if found["done"] else ""
-        for pattern, weaker in WEAKENINGS.items():
-            if re.search(pattern, line):
-                changes["-weakened"] = re.sub(pattern, weaker, line)
-        for suffix, change in changes.items():
-            yield f"{index + 1}{suffix}", "\n".join([*lines[:index], change, *lines[index + 1 :]])
+        for label, change in changes_to(line):
+            mutant = "\n".join([*lines[:index], change, *lines[index + 1 :]])
+            yield f"{index + 1} {mutation(label, line)}", mutant
+
+
+def with_every(mutations, ptx):
+    """The module with all the changes at once whose names begin with one of `mutations`."""
+
+    def changed(line):
+        wanted = (
+            new for label, new in changes_to(line) if mutation(label, line).startswith(mutations)
+        )
+        return next(wanted, line)
+
+    return "\n".join(map(changed, lines_of(ptx)))
 
 
 def surviving_mutants(modules, *options):
-    """The mutants, as NAME@LABEL, that pass without an error or a warning."""
+    """The mutants, as MODULE@MUTANT, that pass without an error or a warning."""
     folder = Path("mutants")
     folder.mkdir()
     for name, ptx in modules.items():

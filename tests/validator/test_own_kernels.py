@@ -1,11 +1,11 @@
-"""Our kernels draw no complaint, and none of their barriers and waits can go without one."""
+"""Our kernels draw no complaint, and no barrier, wait or fence of theirs can go without one."""
 
 import re
 from pathlib import Path
 
 import pytest
 from harness import BUILD, TARGETS, call, ptxgen
-from linting import diagnostics, mutants_of, surviving_mutants
+from linting import complaints, diagnostics, mutants_of, surviving_mutants, with_every
 
 ADVICE = ["--disable", "bank-conflict,uncoalesced-access"]
 GEMM = ["gemm", "--m=4096", "--n=4096", "--k=4096"]
@@ -16,6 +16,33 @@ SAMPLES = {
     "softmax": ["softmax", "--rows=64", "--cols=8192"],
     "layernorm": ["layernorm", "--rows=64", "--cols=8192", "--dtype=f16"],
 }
+# What one of these changes takes away, another instruction may also give. So they may pass alone,
+# but not with all the others of their group.
+COVERED = [
+    # No register has been touched since an earlier fence.
+    ("deleted wgmma.fence",),
+    # The fence and the barrier each release the mbarriers' initialisation.
+    ("deleted fence.mbarrier_init", "weakened barrier.cluster.arrive"),
+    # Before it refills that stage, the producer waits for a later release of another.
+    ("weakened mbarrier.arrive.shared",),
+]
+# The producer has written nothing: its copies release their own bytes.
+NEEDLESS = ("weakened mbarrier.arrive.expect_tx",)
+
+
+def assert_needs_its_synchronization(modules):
+    covered = set()
+    for survivor in surviving_mutants(modules):
+        name, mutation = re.fullmatch(r"(.*)@\d+ (.*)", survivor).groups()
+        groups = [group for group in COVERED if mutation.startswith(group)]
+        assert groups or mutation.startswith(NEEDLESS), survivor
+        covered |= {(name, group) for group in groups}
+    for name, group in covered:
+        # Without a cluster, the barrier cannot be weakened, and is enough by itself.
+        if "mbarrier_init" in group[0] and "barrier.cluster" not in modules[name]:
+            continue
+        Path("mutant.txt").write_text(with_every(group, modules[name]))
+        assert complaints("mutant.txt"), (name, group)
 
 
 def dump_every_kernel(arch):
@@ -40,7 +67,7 @@ def test_some_kernels_are_clean_and_need_every_barrier(arch):
         assert list(mutants_of(ptx))
         Path(f"{name}.ptx").write_text(ptx)
     assert diagnostics(*ADVICE, ".") == []
-    assert surviving_mutants(modules) == []
+    assert_needs_its_synchronization(modules)
 
 
 @pytest.fixture(scope="module")
@@ -61,4 +88,4 @@ def test_every_kernel_is_clean_and_needs_every_barrier(arch, seen_programs):
         seen_programs.add(program_of(ptx))
     if fresh:
         assert diagnostics(*ADVICE, ".") == []
-        assert surviving_mutants(fresh) == []
+        assert_needs_its_synchronization(fresh)

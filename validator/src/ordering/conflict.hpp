@@ -17,8 +17,8 @@ struct Conflict {
     /// The same for a load that an mbarrier has since said is over. It is no more than a note, and
     /// only a shadow that finds the first conflict gives it.
     FenceAtArrival,
-    GridWait,    ///< the earlier is of a grid that may still be running
-    Writer,      ///< there is no earlier one: it reads what nothing has written
+    GridWait,  ///< the earlier is of a grid that may still be running
+    Writer,    ///< there is no earlier one: it reads what nothing has written
   };
   struct Party {
     u32 site = 0;
