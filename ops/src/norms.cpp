@@ -75,11 +75,11 @@ Tensor over_rows(std::string_view op, RowOperation operation, const Tensor& x,
   return output.finish();
 }
 
-/// Each channel's mean and variance, in f32.
-std::pair<Tensor, Tensor> moments_of(const Tensor& x, const std::optional<Stream>& stream) {
+/// Each channel's mean, spread and factor, as channel_moments() gives them.
+std::vector<Tensor> moments_of(const Tensor& x, f32 eps, const std::optional<Stream>& stream) {
   const Device& device = x.device();
-  std::pair moments{make_tensor(device, Type::F32, {x.size(1)}, stream),
-                    make_tensor(device, Type::F32, {x.size(1)}, stream)};
+  const auto result = [&] { return make_tensor(device, Type::F32, {x.size(1)}, stream); };
+  std::vector moments{result(), result(), result()};
   if (x.count() == 0) return moments;
   const Tensor dense = x.is_contiguous() ? x : copy(x, {.stream = stream});
   const s64 length = x.count() / x.size(0) / x.size(1);
@@ -88,8 +88,9 @@ std::pair<Tensor, Tensor> moments_of(const Tensor& x, const std::optional<Stream
   Dispatch(into, device)
       .launch(
           spec, [&] { return kernels::channel_moments(spec, device.target()); },
-          {dense.span(), moments.first.span(), moments.second.span(), x.size(0), x.size(1), length},
-          moments.first);
+          {dense.span(), moments[0].span(), moments[1].span(), moments[2].span(), x.size(0),
+           x.size(1), length, eps},
+          moments[0]);
   return moments;
 }
 
@@ -122,17 +123,23 @@ Tensor batch_norm(const Tensor& x, const BatchNormOptions& options) {
   if (!(options.eps >= 0))
     throw ArgumentError(fmt::format("batch_norm: eps must be 0 or more, not {}", options.eps));
 
-  const auto [mean, variance] = options.mean ? std::pair(*options.mean, options.variance.value())
-                                             : moments_of(x, options.into.stream);
+  std::vector<Tensor> vectors = options.mean ? std::vector{*options.mean, options.variance.value()}
+                                             : moments_of(x, options.eps, options.into.stream);
+  const std::size_t gamma_place = 1 + vectors.size();
+  if (options.gamma) vectors.push_back(*options.gamma);
+  if (options.beta) vectors.push_back(*options.beta);
   Shape by_channel(x.shape().size() - 1, 1);
   by_channel[0] = x.size(1);
-  std::vector<Tensor> inputs{x, mean.view(by_channel), variance.view(by_channel)};
-  if (options.gamma) inputs.push_back(options.gamma->view(by_channel));
-  if (options.beta) inputs.push_back(options.beta->view(by_channel));
+  std::vector<Tensor> inputs{x};
+  for (const Tensor& vector : vectors) inputs.push_back(vector.view(by_channel));
   const auto normalize = [&](const Vals<f32>& in) {
-    const Val<f32> scale = rsqrt_approx(in[2] + options.eps);
-    const Val<f32> gain = options.gamma ? scale * in[3] : scale;
-    return fma(in[0] - in[1], gain, options.beta ? in.back() : constant<f32>(0.0F));
+    // Half the distance from a given mean cannot overflow.
+    const Val<f32> distance =
+        options.mean ? fma(in[0], 0.5F, in[1] * -0.5F) : fma(in[0], in[3], -in[1]);
+    const Val<f32> scale =
+        options.mean ? 2.0F * rsqrt_approx(in[2] + options.eps) : rsqrt_approx(in[2]);
+    const Val<f32> gain = options.gamma ? scale * in[gamma_place] : scale;
+    return fma(distance, gain, options.beta ? in.back() : constant<f32>(0.0F));
   };
   return map(inputs, normalize, options.into);
 }

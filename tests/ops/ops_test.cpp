@@ -157,6 +157,54 @@ TEST_CASE("batch statistics do not drift over many equal values", "[device][ops]
   CHECK(excess(ops::batch_norm(tensor_of(x, {200000, 1})), wanted) <= 0.1);
 }
 
+/// Rows about each of `sizes`: of either sign, of one sign, and all equal.
+Tensor rows_of_sizes(std::initializer_list<double> sizes, s64 cols, Type type) {
+  std::mt19937 engine(1);
+  std::uniform_real_distribution<double> fraction(-1, 1);
+  Doubles x;
+  for (const double size : sizes) {
+    for (const double spread : {1.0, 0.25, 0.0}) {
+      for (s64 i = 0; i < cols; ++i) x.push_back(size * (1 - spread + spread * fraction(engine)));
+    }
+  }
+  return tensor_of(x, {3 * std::ssize(sizes), cols}, type);
+}
+
+TEST_CASE("the norms are right where squares overflow or vanish", "[device][ops]") {
+  const Type type = GENERATE(Type::F32, Type::BF16);
+  const s64 cols = GENERATE(3, 100, 1000, 9001);
+  const f32 eps = GENERATE(1e-5F, 0.0F);
+  CAPTURE(type, cols, eps);
+  const Tensor x = rows_of_sizes({1, 1e10, 3e18, 1e25, 3.3e38, 1e-21, 1e-30, 1e-39}, cols, type);
+  const auto wanted = [&](bool centres) {
+    return by_rows(values_of(x), cols,
+                   [&](std::span<double> row) { reference::normalize(row, centres, eps); });
+  };
+  CHECK(excess(ops::rms_norm(x, {.eps = eps}), wanted(false)) <= 1);
+  CHECK(excess(ops::layer_norm(x, {.eps = eps}), wanted(true)) <= 1);
+  CHECK(excess(ops::batch_norm(x.transpose(), {.eps = eps}).transpose(), wanted(true)) <= 1);
+  CHECK(excess(ops::batch_norm(x.view({1, x.size(0), cols}), {.eps = eps}), wanted(true)) <= 1);
+}
+
+TEST_CASE("a norm is right where the sum with the residual overflows", "[device][ops]") {
+  const Tensor x = tensor_of({3e38, -3e38, 1e-20, 0, 1, 2, 3, 4}, {2, 4});
+  const Tensor residual = ops::copy(x);
+  const Doubles twice = by_rows(values_of(x), 4, [](std::span<double> row) {
+    for (double& value : row) value *= 2;
+  });
+  ops::layer_norm(x, {.residual = residual, .sum = residual, .into = {x}});
+  CHECK(excess(x, by_rows(twice, 4, [](std::span<double> row) {
+                 reference::normalize(row, true, 1e-5);
+               })) <= 1);
+  CHECK(values_of(residual) == Doubles{INFINITY, -INFINITY, twice[2], 0, 2, 4, 6, 8});
+}
+
+TEST_CASE("batch norm is right where the distance from a given mean overflows", "[device][ops]") {
+  const ops::BatchNormOptions given{.mean = tensor_of({-3e38}, {1}),
+                                    .variance = tensor_of({1e38}, {1})};
+  CHECK(excess(ops::batch_norm(tensor_of({3e38}, {1, 1}), given), {6e19}) <= 1);
+}
+
 TEST_CASE("RMSnorm of ones", "[device][ops]") {
   const s64 cols = GENERATE(3584, 16384, 70000);
   CHECK(excess(ops::rms_norm(Tensor::ones(device(), Type::F32, {2, cols})),

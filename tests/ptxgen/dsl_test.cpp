@@ -99,6 +99,7 @@ TEST_CASE("threads go their own ways through loops and branches", "[device][dsl]
                total += 1;
              });
     k.for_(i % 7, i, 3, [&](const Val<u32>& j) {
+      k.no_unroll();
       k.continue_if(j % 5 == 0);
       k.break_if(j > 100);
       total += j * 1000;

@@ -68,6 +68,7 @@ TEST_CASE_METHOD(Scene, "numbers and names must make sense", "[misuse]") {
   CHECK_MISUSE("does not fit u32", i & 0x100000000);
   CHECK_MISUSE("by zero", i / 0);
   CHECK_MISUSE("step of 0", k.for_(0, i, 0, [](const Val<u32>&) {}));
+  CHECK_MISUSE("must come first", k.no_unroll());
   CHECK_MISUSE("not inside for_", k.break_if(i < 1));
   CHECK_MISUSE("not 3 of f32", load_vector(data, 3));
   CHECK_MISUSE("not 4 of f64", load_vector(data.as<f64>(), 4));

@@ -129,11 +129,11 @@ def test_scores_that_overflow_are_refused():
     assert "overflows f32" in refused("attention", q=x, k=x, v=x)
 
 
-def test_squares_that_overflow_are_refused():
-    x, ones = np.array([[1, 2], [1e25, -1e25]], "f4"), np.ones(2, "f4")
-    assert "overflows f32" in refused("rmsnorm", x=x, gamma=ones)
-    assert "overflows f32" in refused("layernorm", x=x, gamma=ones, beta=ones)
-    assert run("rmsnorm", x=x / 1e7, gamma=ones)[0][1] == pytest.approx([1, -1])
+def test_a_norm_whose_squares_overflow_is_right():
+    x, ones = np.array([[1, -1], [1e25, -1e25]], "f4"), np.ones(2, "f4")
+    signs = np.sign(x)
+    assert run("rmsnorm", x=x, gamma=ones)[0] == pytest.approx(signs, rel=1e-4)
+    assert run("layernorm", x=x, gamma=ones, beta=2 * ones)[0] == pytest.approx(signs + 2, rel=1e-4)
 
 
 def test_a_nan_that_float64_has_too_is_saved():

@@ -61,8 +61,6 @@ class Problem {
   virtual Arguments arguments(const std::vector<DeviceSpan>& inputs,
                               const DeviceSpan& output) const = 0;
   virtual std::vector<double> reference(const std::vector<Array>& inputs) const = 0;
-  /// Whether an f32 sum overflows on these inputs, and yet leaves the result finite.
-  virtual bool hides_overflow(const std::vector<Array>& /*inputs*/) const { return false; }
 
   /// Throws Unsupported, saying why, if there is none.
   virtual Peer peer(const Device& device, const std::vector<Array>& inputs) const = 0;

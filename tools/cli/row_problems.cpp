@@ -2,8 +2,6 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <limits>
-#include <numeric>
 #include <ptxgen/kernels/elementwise.hpp>
 #include <ptxgen/kernels/rows.hpp>
 
@@ -109,26 +107,6 @@ class RowProblem final : public Problem {
                                  : reference::activate(activation_, row[j] + first[j]);
     }
     return y;
-  }
-
-  /// A norm divides by the root of a sum of squares.
-  bool hides_overflow(const std::vector<Array>& inputs) const override {
-    const Array& x = inputs[0];
-    if (kind_.operation.value_or(RowOperation::Softmax) == RowOperation::Softmax || x.data.empty())
-      return false;
-    std::vector<double> row(static_cast<std::size_t>(cols_));
-    const std::size_t row_bytes = row.size() * x.element.bytes;
-    for (std::span rest = x.data; !rest.empty(); rest = rest.subspan(row_bytes)) {
-      convert(rest.first(row_bytes), x.element, std::as_writable_bytes(std::span(row)).data(),
-              Element::of(Type::F64));
-      const double mean = kind_.operation == RowOperation::LayerNorm
-                              ? std::reduce(row.begin(), row.end()) / static_cast<double>(cols_)
-                              : 0;
-      double squares = 0;
-      for (const double value : row) squares += (value - mean) * (value - mean);
-      if (std::isfinite(squares) && squares > std::numeric_limits<f32>::max()) return true;
-    }
-    return false;
   }
 
   Peer peer(const Device& device, const std::vector<Array>& inputs) const override {

@@ -100,7 +100,7 @@ Status run(const Options& options) {
   progress.begin("running");
   const Array result = compute(job, options, progress);
 
-  if (job.problem->hides_overflow(job.inputs) || has_overflowed(job, result, options.check)) {
+  if (has_overflowed(job, result, options.check)) {
     throw ArgumentError(fmt::format("the result, or a sum on the way to it, overflows {}; {}",
                                     range_of(type),
                                     type == Type::F16 ? "give --dtype f32" : "scale the inputs"));

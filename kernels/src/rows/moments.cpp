@@ -2,6 +2,7 @@
 
 #include "checks.hpp"
 #include "indexing.hpp"
+#include "rows/scaling.hpp"
 
 namespace ptxgen::kernels {
 
@@ -17,10 +18,12 @@ Kernel channel_moments(const MomentsSpec& spec, Target target) {
   k.describe(fmt::format("Grid: x = ceil(channels / {})", channels_per_block));
   const Global<std::byte> x = k.buffer("x", spec.type);
   const Global<f32> means = k.buffer<f32>("mean");
-  const Global<f32> variances = k.buffer<f32>("variance");
+  const Global<f32> spreads = k.buffer<f32>("spread");
+  const Global<f32> factors = k.buffer<f32>("factor");
   const Val<u32> batch = k.scalar<u32>("batch");
   const Val<u32> channels = k.scalar<u32>("channels");
   const Val<u32> length = k.scalar<u32>("length");
+  const Val<f32> eps = k.scalar<f32>("eps");
 
   const Val<u32> thread = k.thread_x();
   const Val<u32> own_channel = thread % channels_per_block;
@@ -55,19 +58,35 @@ Kernel channel_moments(const MomentsSpec& spec, Target target) {
     } else {
       sum = block_reduce(k, Reduce::Sum, sum);
     }
-    return sum * rcp_approx(cast<f32>(count));
+    return quotient(sum, cast<f32>(count));
   };
 
+  Var<f32> mean = k.var<f32>(0.0F, "mean");
+  Var<f32> spread = k.var<f32>(0.0F, "spread");
+  Var<f32> factor = k.var<f32>(1.0F, "factor");
   // Measured from a first estimate of the mean, so that a large offset costs no digits.
-  const Val<f32> pivot = average([](const Val<f32>& value) { return value; });
-  const Val<f32> mean = average([&](const Val<f32>& value) { return value - pivot; });
-  const Val<f32> variance = average([&](const Val<f32>& value) {
-    const Val<f32> distance = value - pivot - mean;
-    return distance * distance;
-  });
+  const auto measure = [&](const auto& scaled, const Val<f32>& least_spread) {
+    const Val<f32> pivot = average(scaled);
+    const Val<f32> rest = average([&](const Val<f32>& value) { return scaled(value) - pivot; });
+    spread = least_spread + average([&](const Val<f32>& value) {
+               const Val<f32> distance = scaled(value) - pivot - rest;
+               return distance * distance;
+             });
+    mean = pivot + rest;
+  };
+  measure([](const Val<f32>& value) { return value; }, eps);
+  if (may_need_scaling(spec.type)) {
+    // Every warp has all the block's channels, so they all go the same way.
+    const Val<bool> is_extreme = needs_scaling(spread);
+    k.if_(k.ballot(exists & is_extreme) != 0, [&] {
+      factor = scaling_for(spread, mean);
+      measure([&](const Val<f32>& value) { return value * factor; }, scaled_eps(eps, factor));
+    });
+  }
   k.if_(exists & (sharer == 0), [&] {
-    store(means + channel, pivot + mean);
-    store(variances + channel, variance);
+    store(means + channel, mean);
+    store(spreads + channel, spread);
+    store(factors + channel, factor);
   });
 
   return k.finish([=](const Call& call) {
@@ -78,7 +97,7 @@ Kernel channel_moments(const MomentsSpec& spec, Target target) {
     if (channel_count == 0) return Dim3{0};
     check_range(kName, "the number of elements in a channel", each, 1);
     call.require_elements("x", static_cast<u64>(each * channel_count));
-    for (const char* result : {"mean", "variance"})
+    for (const char* result : {"mean", "spread", "factor"})
       call.require_elements(result, static_cast<u64>(channel_count));
     return Dim3{static_cast<u32>(ceil_div<s64>(channel_count, channels_per_block))};
   });

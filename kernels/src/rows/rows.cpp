@@ -6,6 +6,7 @@
 
 #include "indexing.hpp"
 #include "rows/call.hpp"
+#include "rows/scaling.hpp"
 
 namespace ptxgen::kernels {
 namespace {
@@ -16,6 +17,7 @@ struct Chunk {
   int offset;          ///< from there
   Val<bool> exists;
   Vals<f32> values;  ///< zeros where it does not exist
+  Vals<f32> unscaled;
 };
 
 using Chunks = std::vector<Chunk>;
@@ -39,7 +41,30 @@ class Row {
         head_(count_head()),
         body_end_(spec.peels ? own_cols_ - (own_cols_ - head_) % tiling.width : own_cols_) {}
 
-  bool is_held() const { return spec_.capacity != 0; }
+  /// The same row times a power of two, streamed a little at a time. It is empty if not wanted.
+  Row(const Row& plain, const Val<bool>& is_wanted, const Val<f32>& factor)
+      : k_(plain.k_),
+        spec_(plain.spec_),
+        tiling_(plain.tiling_),
+        rows_(plain.rows_),
+        cols_(plain.cols_),
+        row_(plain.row_),
+        own_cols_(select(is_wanted, plain.own_cols_, 0)),
+        x_(plain.x_),
+        y_(plain.y_),
+        residual_(plain.residual_),
+        sum_(plain.sum_),
+        head_(plain.head_),
+        body_end_(own_cols_),
+        factor_(factor) {
+    // Few registers matter more than speed, since every row pays for them.
+    tiling_.accesses = 1;
+    // In place, a thread may write what another has read only if a barrier has come between.
+    if (tiling_.row_threads > kWarpSize) tiling_.width = 1;
+  }
+
+  bool is_held() const { return spec_.capacity != 0 && !factor_; }
+  bool shares_its_warp() const { return tiling_.row_threads < kWarpSize; }
   Val<f32> length() const { return cast<f32>(cols_); }
 
   /// The thread's chunks of the row's first turn, which for a held row is the only one, and how
@@ -61,6 +86,7 @@ class Row {
     }
     if (Chunks edges = read_edges(); !edges.empty()) visit(edges);
     k_.for_(own_col(), body_end_, turn(), [&](const Val<u32>& col) {
+      if (factor_) k_.no_unroll();
       Chunks chunks = read_chunks(col);
       visit(chunks);
     });
@@ -80,7 +106,7 @@ class Row {
   /// Also writes the chunk itself, if the sum with the residual is wanted.
   void write(const Chunk& chunk, const Vals<f32>& results) const {
     if (sum_)
-      store_floats(at(*sum_, chunk.first_col, chunk.offset), spec_.type, chunk.values,
+      store_floats(at(*sum_, chunk.first_col, chunk.offset), spec_.type, chunk.unscaled,
                    chunk.exists);
     store_floats(at(y_, chunk.first_col, chunk.offset), spec_.type, results, chunk.exists);
   }
@@ -113,13 +139,26 @@ class Row {
     return start.advanced(col, size_of(spec_.type)).advanced(offset, size_of(spec_.type));
   }
 
-  Vals<f32> read(const Val<u32>& col, int offset, int count, const Val<bool>& exists) const {
-    Vals<f32> values = load_floats(at(x_, col, offset), spec_.type, count, exists);
-    if (!residual_) return values;
-    const Vals<f32> more = load_floats(at(*residual_, col, offset), spec_.type, count, exists);
-    Vals<f32> sums;
-    for (std::size_t i = 0; i < values.size(); ++i) sums.push_back(values[i] + more[i]);
-    return sums;
+  Chunk read(const Val<u32>& col, int offset, int count, const Val<bool>& exists) const {
+    const auto load_from = [&](const Global<std::byte>& start) {
+      return load_floats(at(start, col, offset), spec_.type, count, exists);
+    };
+    const Vals<f32> x = load_from(x_);
+    const Vals<f32> more = residual_ ? load_from(*residual_) : Vals<f32>();
+    Chunk chunk{col, offset, exists, {}, {}};
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      const Val<f32> sum = residual_ ? x[i] + more[i] : x[i];
+      chunk.unscaled.push_back(sum);
+      if (!factor_ || !residual_) {
+        chunk.values.push_back(factor_ ? sum * *factor_ : sum);
+        continue;
+      }
+      // Even the sum of two elements may overflow.
+      const Val<f32> of_parts = fma(x[i], *factor_, more[i] * *factor_);
+      const Val<f32> of_whole = sum * *factor_;
+      chunk.values.push_back(select(abs(sum) == INFINITY, of_parts, of_whole));
+    }
+    return chunk;
   }
 
   Chunks read_chunks(const Val<u32>& col) const {
@@ -127,7 +166,7 @@ class Row {
     for (int i = 0; i < tiling_.accesses; ++i) {
       const int offset = i * tiling_.row_threads * tiling_.width;
       const Val<bool> exists = col + offset < body_end_;
-      chunks.push_back({col, offset, exists, read(col, offset, tiling_.width, exists)});
+      chunks.push_back(read(col, offset, tiling_.width, exists));
     }
     return chunks;
   }
@@ -136,15 +175,14 @@ class Row {
   Chunks read_edges() const {
     if (!spec_.peels) return {};
     const auto edge = [&](const Val<u32>& col, const Val<u32>& end) {
-      const Val<bool> exists = col < end;
-      return Chunk{col, 0, exists, read(col, 0, 1, exists)};
+      return read(col, 0, 1, col < end);
     };
     return {edge(rank_in_row(), head_), edge(body_end_ + rank_in_row(), own_cols_)};
   }
 
   Builder& k_;
   const RowSpec& spec_;
-  const RowTiling& tiling_;
+  RowTiling tiling_;
   Val<u32> rows_;
   Val<u32> cols_;
   Val<u32> row_;
@@ -156,6 +194,7 @@ class Row {
   /// Whole accesses cover the columns from the one up to the other.
   Val<u32> head_;
   Val<u32> body_end_;
+  std::optional<Val<f32>> factor_;
   Chunks held_;
 };
 
@@ -211,7 +250,7 @@ void softmax(Builder& k, Row& row) {
     sum *= exp_approx(peak - highest);
     peak = highest;
   }
-  const Val<f32> scale = rcp_approx(row.reduce(Reduce::Sum, sum));
+  const Val<f32> scale = quotient(constant<f32>(1.0F), row.reduce(Reduce::Sum, sum));
   row.pass([&](const Chunks& chunks) {
     for (const Chunk& chunk : chunks) {
       row.write(chunk, each(row.is_held() ? chunk.values : each(chunk.values, weight_below(peak)),
@@ -238,14 +277,14 @@ auto squared_distance(const Val<f32>& pivot, const Val<f32>& mean) {
 Moments centred_moments(Builder& k, Row& row) {
   const auto [sample, sample_size] = row.first_turn();
   const Val<f32> sample_sum = row.reduce(Reduce::Sum, fold(Reduce::Sum, sample, itself));
-  const Val<f32> pivot = sample_sum * rcp_approx(sample_size);
-  const Val<f32> per_element = rcp_approx(row.length());
+  const Val<f32> pivot = quotient(sample_sum, sample_size);
+  const Val<f32> length = row.length();
   const auto from_pivot = [&](const Val<f32>& x) { return x - pivot; };
   Var<f32> mean = k.var<f32>(0.0F, "mean");
   Var<f32> squares = k.var<f32>(0.0F, "squares");
   if (row.is_held()) {
     row.pass([&](const Chunks& chunks) {
-      mean = row.reduce(Reduce::Sum, fold(Reduce::Sum, chunks, from_pivot)) * per_element;
+      mean = quotient(row.reduce(Reduce::Sum, fold(Reduce::Sum, chunks, from_pivot)), length);
       squares = fold(Reduce::Sum, chunks, squared_distance(pivot, mean));
     });
   } else {
@@ -255,55 +294,72 @@ Moments centred_moments(Builder& k, Row& row) {
       const Val<f32> added =
           fold(Reduce::Sum, chunks, [](const Val<f32>&) { return constant<f32>(1.0F); });
       const Val<f32> added_sum = fold(Reduce::Sum, chunks, from_pivot);
-      const Val<f32> added_mean = added_sum * rcp_approx(added);
+      const Val<f32> added_mean = quotient(added_sum, added);
       const Val<f32> gap = added_mean - mean;
-      const Val<f32> pull = gap * (added * rcp_approx(count + added));
+      const Val<f32> pull = gap * quotient(added, count + added);
       squares += fold(Reduce::Sum, chunks, squared_distance(pivot, added_mean));
       squares = fma(gap * pull, count, squares);
       mean += pull;
       count += added;
     });
-    const Val<f32> overall = row.reduce(Reduce::Sum, mean * count) * per_element;
+    const Val<f32> overall = quotient(row.reduce(Reduce::Sum, mean * count), length);
     const Val<f32> gap = mean - overall;
     squares = fma(gap * gap, count, squares);
     mean = overall;
   }
-  return {pivot, mean, row.reduce(Reduce::Sum, squares) * per_element};
+  const Val<f32> total = row.reduce(Reduce::Sum, squares);
+  return {pivot, mean, total * rcp_approx(length)};
 }
 
-Val<f32> mean_square(Builder& k, Row& row) {
+Moments moments_about_zero(Builder& k, Row& row) {
   Var<f32> squares = k.var<f32>(0.0F, "squares");
   row.pass([&](const Chunks& chunks) {
     squares += fold(Reduce::Sum, chunks, [](const Val<f32>& x) { return x * x; });
   });
   const Val<f32> total = row.reduce(Reduce::Sum, squares);
-  return total * rcp_approx(row.length());
+  return {constant<f32>(0.0F), constant<f32>(0.0F), total * rcp_approx(row.length())};
 }
 
 void normalize(Builder& k, Row& row, const RowSpec& spec) {
   const Val<f32> eps = k.scalar<f32>("eps");
   const std::optional<Global<std::byte>> gamma = buffer_if(spec.gamma, k, "gamma", spec.type);
   const std::optional<Global<std::byte>> beta = buffer_if(spec.beta, k, "beta", spec.type);
-  const std::optional<Moments> centre = spec.operation == RowOperation::LayerNorm
-                                            ? std::optional(centred_moments(k, row))
-                                            : std::nullopt;
-  const Val<f32> scale = rsqrt_approx((centre ? centre->square : mean_square(k, row)) + eps);
-
-  row.pass([&](const Chunks& chunks) {
-    for (const Chunk& chunk : chunks) {
-      const Vals<f32> gains = gamma ? row.read_beside(*gamma, chunk)
-                                    : Vals<f32>(chunk.values.size(), constant<f32>(1.0F));
-      const Vals<f32> offsets = beta ? row.read_beside(*beta, chunk)
-                                     : Vals<f32>(chunk.values.size(), constant<f32>(-0.0F));
-      Vals<f32> results;
-      for (std::size_t i = 0; i < chunk.values.size(); ++i) {
-        const Val<f32> x =
-            centre ? chunk.values[i] - centre->pivot - centre->mean : chunk.values[i];
-        results.push_back(fma(x * scale, gains[i], offsets[i]));
+  const bool centres = spec.operation == RowOperation::LayerNorm;
+  const auto moments_of = centres ? centred_moments : moments_about_zero;
+  const auto write = [&](Row& source, const Moments& moments, const Val<f32>& spread) {
+    const Val<f32> scale = rsqrt_approx(spread);
+    source.pass([&](const Chunks& chunks) {
+      for (const Chunk& chunk : chunks) {
+        const Vals<f32> gains = gamma ? source.read_beside(*gamma, chunk)
+                                      : Vals<f32>(chunk.values.size(), constant<f32>(1.0F));
+        const Vals<f32> offsets = beta ? source.read_beside(*beta, chunk)
+                                       : Vals<f32>(chunk.values.size(), constant<f32>(-0.0F));
+        Vals<f32> results;
+        for (std::size_t i = 0; i < chunk.values.size(); ++i) {
+          const Val<f32> x =
+              centres ? chunk.values[i] - moments.pivot - moments.mean : chunk.values[i];
+          results.push_back(fma(x * scale, gains[i], offsets[i]));
+        }
+        source.write(chunk, results);
       }
-      row.write(chunk, results);
-    }
-  });
+    });
+  };
+
+  const Moments moments = moments_of(k, row);
+  const Val<f32> spread = moments.square + eps;
+  if (!may_need_scaling(spec.type)) return write(row, moments, spread);
+  const Val<bool> is_extreme = needs_scaling(spread);
+  const auto plainly = [&] { write(row, moments, spread); };
+  const auto with_scaling = [&] {
+    const Val<f32> factor = scaling_for(spread, moments.pivot);
+    Row scaled(row, is_extreme, factor);
+    const Moments again = moments_of(k, scaled);
+    write(scaled, again, again.square + scaled_eps(eps, factor));
+  };
+  if (!row.shares_its_warp()) return k.if_(is_extreme, with_scaling, plainly);
+  // The whole warp must shuffle, yet no row's result may depend on its neighbours.
+  k.if_(!is_extreme, plainly);
+  k.if_(k.ballot(is_extreme) != 0, with_scaling);
 }
 
 }  // namespace

@@ -84,6 +84,11 @@ void Builder::while_(const std::function<Val<bool>()>& condition, const Body& bo
   emitter.place(loop.end);
 }
 
+void Builder::no_unroll(Site site) {
+  if (emitter_->loops().empty() || !emitter_->begin_block_with(R"(.pragma "nounroll";)"))
+    emitter_->fail(site, "no_unroll() must come first in the body of a for_()");
+}
+
 void Builder::break_if(Arg<bool> condition) {
   branch(*emitter_, innermost_loop(*emitter_, condition.site).end, condition);
 }

@@ -213,6 +213,13 @@ void Emitter::comment(std::string_view text) {
   function_.body.emplace_back(ir::Comment::from(text));
 }
 
+bool Emitter::begin_block_with(std::string directive) {
+  if (function_.body.empty() || !std::holds_alternative<ir::Label>(function_.body.back()))
+    return false;
+  function_.body.emplace_back(ir::Directive{std::move(directive)});
+  return true;
+}
+
 const ir::Instruction* Emitter::last_instruction() const {
   return function_.body.empty() ? nullptr : std::get_if<ir::Instruction>(&function_.body.back());
 }

@@ -84,6 +84,8 @@ class Emitter {
   Value compute_once(Type result, Site site, const Computation& computation);
   void move(const Value& to, const Use& from);
   void comment(std::string_view text);
+  /// Adds a directive just after a label. False, and nothing is added, anywhere else.
+  bool begin_block_with(std::string directive);
   /// The last statement, if it is an instruction.
   const ir::Instruction* last_instruction() const;
   /// Whether any instruction so far may read or write global memory.

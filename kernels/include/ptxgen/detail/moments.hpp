@@ -14,8 +14,10 @@ struct MomentsSpec {
   auto operator<=>(const MomentsSpec&) const = default;
 };
 
-/// The entry `channel_moments` takes (x, mean, variance, batch, channels, length): x is a dense
-/// [batch, channels, length], and the two results are f32 [channels].
+/// The entry `channel_moments` takes (x, mean, spread, factor, batch, channels, length, eps): x is
+/// a dense [batch, channels, length], and the three results are f32 [channels]. The factor is a
+/// power of two, and 1 unless the channel's squares leave the range of f32. The mean, and the
+/// spread, which is the variance plus eps, are those of the channel times its factor.
 Kernel channel_moments(const MomentsSpec& spec, Target target);
 
 }  // namespace ptxgen::kernels

@@ -120,6 +120,8 @@ class Builder {
   /// bits.
   void for_(Arg<u32> begin, Arg<u32> end, Arg<u32> step, const LoopBody& body);
   void while_(const std::function<Val<bool>()>& condition, const Body& body);
+  /// Keeps the assembler from unrolling a for_(), whose body it must begin.
+  void no_unroll(Site site = Site::current());
   void break_if(Arg<bool> condition);
   void continue_if(Arg<bool> condition);
   /// Ends the threads for which the condition holds.
