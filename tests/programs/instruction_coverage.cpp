@@ -20,8 +20,8 @@ constexpr std::string_view kIntroduction = R"(# Instructions
 
 The instruction table has the compute instructions through `sm_90a`. Not every type below goes with
 every modifier; the rows in `ptxgen/src/isa/rows/` say which do. The interpreter refuses any other
-instruction at load, by name and line: textures, surfaces, video instructions, `multimem`, sparse
-`mma` and `wgmma`, and those of later targets, such as `tcgen05`.
+instruction at load, by name and line: textures, surfaces, `multimem`, sparse `mma` and `wgmma`, and
+those of later targets, such as `tcgen05`.
 
 `build/bin/instruction_coverage > docs/instructions.md` writes this page.
 
@@ -30,7 +30,8 @@ instruction at load, by name and line: textures, surfaces, video instructions, `
 | what | result |
 | --- | --- |
 | exact instructions | The bits that the PTX manual specifies. |
-| `.approx` and `div.full` | Within the manual's bounds, and usually correctly rounded, so not a GPU's very bits. |
+| `.approx` and `div.full` | Within the manual's bounds, and usually correctly rounded, so not a GPU's very bits. With `--worst-error`, at the edge of those bounds. |
+| video instructions | As the manual defines them. The code that `ptxas` 13.0 makes for sm_80 differs at least where `.sat` meets a merge into a signed byte. |
 | NaNs | The canonical NaN; `copysign` and f64 arithmetic pass on an operand's payload. |
 | the carry flag after a subtraction | Set when there is no borrow, as in the code that ptxas makes and nvcc relies on. The manual has it the other way. |
 | integer division by zero | All ones. |

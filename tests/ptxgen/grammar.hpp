@@ -61,11 +61,11 @@ constexpr std::string_view kGrammar = R"ptx(
   ld.global.u32 r0, table[2];
   .loc 1 11 1
   mov.u64 d1, pairs[1];
-  ld.global.u32 r1, table[r0 + 1];
   ld.global.u32 r2, [counter2];
   ld.global.f32 f0, [d0].unified;
   ld.global.v2.u32 pair1, [d0 + 4 * 2];
   add.u32 r3, place.y, pair1.x;
+  ld.global.u32 r1, table[r0 + 1];
   mov.u32 r4, %pm3;
   mov.u64 d1, %pm3_64;
 

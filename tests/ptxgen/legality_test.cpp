@@ -60,7 +60,12 @@ TEST_CASE("a faulty instruction is named, with the reason and a remedy", "[legal
       {"tcgen05.fence::before_thread_sync;", Unavailable, "needs .target sm_100"},
       {"max.f32 f, f, f, f;", Unavailable, "needs .target sm_100"},
       {"frobnicate.u32 r0;", Unknown, "not in the instruction table"},
-      {"vadd.u32.u32.u32 r0, r1.b0, r2;", Unknown, "not in the instruction table"},
+      {"add.u32 r0, s, 1;", InvalidOperand, "operand 2 must be a register or a constant"},
+      {"add.u32 r0, r1.b0, 1;", InvalidOperand, "operand 2 cannot have a selector"},
+      {"vadd.u32.u32.u32 r0, r1.h2, r2;", InvalidOperand,
+       "one of .b0 to .b3, .h0 and .h1, not .h2"},
+      {"vmad.u32.u32.u32 r0, -r1, r2, -r3;", InvalidOperand, "cannot both be negated"},
+      {"add.f32 f, f+4, f;", Unknown, "with a computed operand"},
       {"rcp.rn.ftz.f64 d0, d1;", Unknown, "not in the instruction table"},
   }));
   check_one_fault(module_of(body), kind, words);
@@ -95,7 +100,7 @@ TEST_CASE("a version newer than the table's may have what the table lacks", "[le
 TEST_CASE("what ptxas tolerates is no fault", "[legality]") {
   const std::string body =
       GENERATE(as<std::string>(), "mov.b64 d0, {%tid.x, r0};", "@%is_explicit_cluster ret;",
-               "st.global.v2.f32 [d0], {r0, 0};", "add.u32 r0, s+4, 1;");
+               "st.global.v2.f32 [d0], {r0, 0};");
   CAPTURE(body);
   CHECK(isa::find_faults(module_of(body)).empty());
 }

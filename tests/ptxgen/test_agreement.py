@@ -3,6 +3,7 @@
 PTXGEN_MUTANT_SEED picks other mutants; `pytest -s` shows the figure and the disagreements.
 """
 
+import itertools
 import json
 import os
 import re
@@ -131,3 +132,48 @@ def test_mutants_are_accepted_and_refused_as_by_ptxas():
     assert 100 < valid < len(verdicts) / 2
     assert agreement >= 0.98
     assert [each for each in stricter if not is_by_documented_rule(each[1])] == []
+
+
+OPERAND_MODULE = """.version 8.4
+.target sm_80
+.address_size 64
+.global .u32 g[4];
+.func f() {{ ret; }}
+.visible .entry e(.param .u64 data) {{
+.reg .b32 r<4>; .reg .b64 d<2>; .reg .b16 h; .reg .f32 x; .reg .pred p; .shared .u32 s[4];
+{}
+ret;
+}}
+"""
+
+
+def unusual_operands():
+    for name in ["s", "s+0", "s+4", "g+-4", "data+8", "f", "f+4", "r1+4", "d1+4", "%laneid+1"]:
+        yield f"add.u32 r0, r1, {name};"
+        yield f"st.global.u64 [d0], {name};"
+    yield from ["add.u16 h, h+1, s+4;", "add.f32 x, x, s+4;", "ld.global.u32 r0, g[r1+1];"]
+    selectors = ["", ".b3", ".b4", ".h1", ".h2", ".h10", ".h01", ".h32", ".b310", ".b13", ".b7650"]
+    for opcode in ["vadd", "vadd2", "vadd4"]:
+        for secondary in ["", ".add"]:
+            start = f"{opcode}.u32.s32.u32{secondary}"
+            yield from [
+                f"{start} r0, r1, r2;",
+                f"{start} r0, 1, r2, r3;",
+                f"{start} r0, r1, r2, 3;",
+            ]
+            for selector in selectors:
+                yield f"{start} r0{selector}, r1, r2, r3;"
+                yield f"{start} r0, r1, r2{selector}, r3;"
+            yield f"{start} r0, r1, r2, r3.b0;"
+    for start in ["vmad.s32.s32.s32", "vmad.s32.s32.s32.po"]:
+        for a, b, c in itertools.product(["", "-"], repeat=3):
+            yield f"{start} r0, {a}r1.h0, {b}r2, {c}r3;"
+    yield "vmin.s32.s32.s32 r0, -r1, r2;"
+
+
+def test_unusual_operands_are_accepted_and_refused_as_by_ptxas():
+    require_programs("ptxas")
+    texts = {line: OPERAND_MODULE.format(line) for line in unusual_operands()}
+    theirs = {line for line, text in texts.items() if whole_refusal(text)}
+    assert 50 < len(theirs) < len(texts) - 50
+    assert {line for line, text in texts.items() if our_errors(text)} == theirs

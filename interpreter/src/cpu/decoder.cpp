@@ -323,7 +323,7 @@ class Decoder {
     const Op op = instruction.op();
     Step step;
     step.instruction = &instruction;
-    step.operation = {op, instruction.modifiers};
+    step.operation = {op, instruction.modifiers, instruction.operands};
     if (instruction.guard) step.guard = slot_of(instruction, instruction.guard, Type::Pred);
     op == Op::Call ? void(step.number = decode_call(instruction))
                    : decode_operands(instruction, step);

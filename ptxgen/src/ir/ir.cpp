@@ -34,6 +34,11 @@ Operand Operand::vector(std::vector<Atom> elements) {
   return operand;
 }
 
+std::string_view Operand::suffix_text() const {
+  const std::string_view padded(suffix.data(), suffix.size());
+  return padded.substr(0, padded.find('\0'));
+}
+
 std::span<const Atom> Operand::atoms() const {
   if (shape == Shape::Vector || shape == Shape::List) return elements;
   return {&atom, 1};

@@ -13,6 +13,7 @@
 #include <ptxgen/target.hpp>
 #include <ptxgen/type.hpp>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -81,6 +82,8 @@ struct Operand {
 
   /// The elements of a vector or list, or else the one atom.
   std::span<const Atom> atoms() const;
+  /// The suffix without its padding.
+  std::string_view suffix_text() const;
 
   bool operator==(const Operand&) const = default;
 };

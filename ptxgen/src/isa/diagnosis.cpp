@@ -180,11 +180,14 @@ std::string describe_misfit(const Mnemonic& words, const ir::Instruction& instru
     return fmt::format("{} takes {} operand{}, not {}", instruction.spelling,
                        fmt::join(counts, " or "), *counts.rbegin() == 1 ? "" : "s", given);
   }
+  if (furthest < given && instruction.operands[furthest].shape == Shape::Scalar &&
+      instruction.operands[furthest].suffix[0] != 0)
+    return fmt::format("{}: operand {} cannot have a selector", instruction.spelling, furthest + 1);
   return fmt::format("{}: operand {} must be {}", instruction.spelling, furthest + 1,
                      describe_shape(*closest, words.modifiers, std::min(furthest, given - 1)));
 }
 
-/// `array[register]` and `register+constant`, which no row describes.
+/// An `array[register]` or a `register+constant` that the parser could not write out.
 bool is_computed(const ir::Operand& operand) {
   return operand.shape == Shape::Element || (operand.shape == Shape::Scalar && operand.offset != 0);
 }

@@ -104,7 +104,8 @@ bool operand_fits(const Form& form, const Modifiers& modifiers, std::size_t inde
   if (rule.role == Role::Address)
     return operand.shape == Shape::Address && std::ssize(operand.elements) == wanted;
   if (operand.shape != Shape::Scalar && operand.shape != Shape::Vector) return false;
-  if (operand.offset != 0 || operand.suffix[0] != 0) return false;
+  if (operand.offset != 0) return false;
+  if (operand.suffix[0] != 0 && rule.selection == Selection::None) return false;
   if (rule.purpose == Purpose::SourceSize || rule.purpose == Purpose::IgnoreSource) {
     const bool is_predicate =
         operand.atom.is_register() && function.type_of(operand.atom) == Type::Pred;

@@ -1,6 +1,8 @@
 // Holds the operands and modifiers of one instruction against its row of the table.
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "isa/faults.hpp"
 #include "isa/table.hpp"
 
@@ -57,13 +59,14 @@ Complaint find_special_fault(const Atom& atom, const OperandRule& rule, Type wan
 
 Complaint find_value_fault(const Atom& atom, const OperandRule& rule, Type want,
                            const ir::Function& function) {
-  if (atom.negated && (want != Type::Pred || rule.is_written())) return "cannot be negated";
+  const bool may_be_negated = want == Type::Pred ? !rule.is_written() : rule.may_be_negated;
+  if (atom.negated && !may_be_negated) return "cannot be negated";
   if (atom.is_register()) {
     const Type have = function.type_of(atom);
     if (register_fits(have, want, rule.may_be_wider)) return std::nullopt;
     return fmt::format("must be .{}, not .{}", ptxgen::name_of(want), ptxgen::name_of(have));
   }
-  if (rule.is_written()) {
+  if (rule.is_written() || rule.needs_register) {
     if (atom.kind == Kind::Sink && (rule.may_be_sink || rule.count != 0)) return std::nullopt;
     return "must be a register";
   }
@@ -109,6 +112,31 @@ Complaint find_vector_fault(const Operand& vector, const ir::Function& function)
   return has_value ? Complaint() : "must have a register";
 }
 
+/// The parser has seen to it that a selector is `b` or `h`, and then digits.
+Complaint find_selector_fault(std::string_view selector, Selection selection) {
+  const std::string_view digits = selector.substr(1);
+  const auto names = [&](char unit, char highest) {
+    return selector[0] == unit && *std::max_element(digits.begin(), digits.end()) <= highest;
+  };
+  const bool descends =
+      std::adjacent_find(digits.begin(), digits.end(), std::less_equal()) == digits.end();
+  const auto unless = [&](bool is_right, std::string_view wanted) {
+    return is_right ? Complaint() : fmt::format("must select {}, not .{}", wanted, selector);
+  };
+  switch (selection) {
+    case Selection::Halves:
+      return unless(digits.size() == 2 && names('h', '3'), "two halves, as in .h32");
+    case Selection::Bytes:
+      return unless(digits.size() == 4 && names('b', '7'), "four bytes, as in .b7654");
+    case Selection::HalfMask: return unless(descends && names('h', '1'), ".h0, .h1 or .h10");
+    case Selection::ByteMask:
+      return unless(descends && names('b', '3'), "bytes from 3 down to 0, as in .b310");
+    default:
+      return unless(digits.size() == 1 && (names('b', '3') || names('h', '1')),
+                    "one of .b0 to .b3, .h0 and .h1");
+  }
+}
+
 Complaint find_fault_in(const ir::Instruction& instruction, std::size_t index,
                         const ir::Function& function) {
   const Operand& operand = instruction.operands[index];
@@ -121,6 +149,8 @@ Complaint find_fault_in(const ir::Instruction& instruction, std::size_t index,
     if (Complaint fault = find_atom_fault(atom, rule, want, function)) return fault;
   }
   if (operand.shape == Operand::Shape::Vector) return find_vector_fault(operand, function);
+  if (rule.selection != Selection::None && operand.suffix[0] != 0)
+    return find_selector_fault(operand.suffix_text(), rule.selection);
   if (rule.role != Role::Address) return std::nullopt;
   for (const Atom& coordinate : operand.elements) {
     if (const Complaint fault = find_value_fault(coordinate, {}, Type::S32, function))
@@ -136,6 +166,15 @@ Complaint find_copy_size_fault(const ir::Instruction& copy) {
   return "the size must be 16 bytes, or with .ca, 4 or 8";
 }
 
+Complaint find_negation_fault(const ir::Instruction& vmad) {
+  const bool of_product = vmad.operands[1].atom.negated != vmad.operands[2].atom.negated;
+  const bool of_addend = vmad.operands[3].atom.negated;
+  if (of_product && of_addend) return "the product and the addend cannot both be negated";
+  if ((of_product || of_addend) && vmad.modifiers.has(Mod::Po))
+    return "with .po, nothing can be negated";
+  return std::nullopt;
+}
+
 /// A quick test that most operands pass: a bare register that suits its type.
 bool is_plainly_right(const ir::Instruction& instruction, std::size_t index,
                       const ir::Function& function) {
@@ -143,6 +182,7 @@ bool is_plainly_right(const ir::Instruction& instruction, std::size_t index,
   const OperandRule& rule = instruction.form->operands[index];
   return (rule.role == Role::In || rule.role == Role::Out) && rule.count == 0 &&
          operand.atom.is_register() && !operand.atom.negated && !operand.second &&
+         operand.suffix[0] == 0 &&
          register_fits(function.type_of(operand.atom), rule.type.resolve(instruction.modifiers));
 }
 
@@ -156,6 +196,9 @@ Complaint find_first_fault(const ir::Instruction& instruction, const ir::Functio
   if (instruction.guard && !is_predicate(instruction.guard)) return "the guard must be a predicate";
   if (instruction.op() == Op::CpAsync) {
     if (Complaint fault = find_copy_size_fault(instruction)) return fault;
+  }
+  if (instruction.op() == Op::Vmad) {
+    if (Complaint fault = find_negation_fault(instruction)) return fault;
   }
   for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
     if (is_plainly_right(instruction, i, function)) continue;

@@ -17,10 +17,7 @@ struct Outsiders {
 };
 
 constexpr Outsiders kOutsideOpcodes[] = {
-    {"tex tld4 txq istypep suld sust sured suq vadd vsub vabsdiff vmin vmax vshl vshr vmad vset "
-     "vadd2 vsub2 vavrg2 vabsdiff2 vmin2 vmax2 vset2 vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 "
-     "vset4",
-     0},
+    {"tex tld4 txq istypep suld sust sured suq", 0},
     {"multimem", 90},
     {"tcgen05 clusterlaunchcontrol", 100},
 };
@@ -160,7 +157,6 @@ bool tolerates(const ir::Instruction& instruction, const OperandRule& rule, cons
   if (atom.negated) return false;
   if (atom.is_register())
     return tolerates_register(instruction, rule, function.type_of(atom), want);
-  if (atom.is_symbol()) return rule.role == Role::In && atom.value != 0;
   if (atom.kind == Atom::Kind::Special) return rule.role == Role::Address;
   if (atom.kind == Atom::Kind::Sink) return rule.role == Role::Out && want == Type::TF32;
   return op == Op::Fns && rule.role == Role::In && atom.kind == Atom::Kind::Float32;

@@ -4,7 +4,7 @@
 
 namespace ptxgen::isa {
 
-Operation::Operation(Op opcode, const Modifiers& modifiers)
+Operation::Operation(Op opcode, const Modifiers& modifiers, std::span<const ir::Operand> operands)
     : op(opcode),
       format(modifiers.format() != Mod::None ? modifiers.format() : Mod::B32),
       source_format(modifiers.format(1) != Mod::None ? modifiers.format(1) : format),
@@ -38,6 +38,7 @@ Operation::Operation(Op opcode, const Modifiers& modifiers)
     }
   }
   to_integral = modifiers.pick({Mod::Rni, Mod::Rzi, Mod::Rmi, Mod::Rpi}) != Mod::None;
+  if (is_video(op)) video = {modifiers, operands};
 }
 
 u64 evaluate(const Operation& operation, const Sources& sources) {
@@ -52,6 +53,7 @@ u64 evaluate(const Operation& operation, const Sources& sources) {
     case Op::Cvt:
     case Op::CvtPack: return evaluate_conversion(operation, sources);
     default:
+      if (is_video(operation.op)) return evaluate_video(operation, sources);
       return is_float(operation.type) ? evaluate_float(operation, sources)
                                       : evaluate_integer(operation, sources);
   }

@@ -6,6 +6,7 @@
 
 #include "ir/ir.hpp"
 #include "isa/floats.hpp"
+#include "isa/video.hpp"
 #include "isa/vocabulary.hpp"
 
 namespace ptxgen::isa {
@@ -30,9 +31,13 @@ struct Operation {
   bool drops_out_of_bounds = false;  ///< `.oob`
   bool reads_carry = false;          ///< addc, subc and madc
   bool writes_carry = false;         ///< `.cc`
+  Video video;
 
   Operation() = default;
-  Operation(Op opcode, const Modifiers& modifiers);
+  /// Only a video instruction needs its operands, for their selectors and signs.
+  Operation(Op opcode, const Modifiers& modifiers, std::span<const ir::Operand> operands = {});
+
+  bool is_approximate() const { return variant == Mod::Approx || variant == Mod::Full; }
 };
 
 /// Source operands, in order, and after them the carry flag if it is read. Bits beyond an operand's
@@ -50,6 +55,12 @@ using Sources = std::array<u64, 5>;
 /// bounds, but not a GPU's very bits. A NaN result is the canonical NaN, except that copysign and
 /// f64 arithmetic pass on an operand's payload.
 u64 evaluate(const Operation& operation, const Sources& sources);
+
+/// The result of an approximate instruction, as far from the true value as the manual allows, but
+/// within the function's range. With seed 1 it is always above that value, and with 2 below; any
+/// other picks a side from the operands' bits. Special values stay as evaluate() gives them, and so
+/// does f64, for which the manual has no bound.
+u64 evaluate_with_worst_error(const Operation& operation, const Sources& sources, u64 seed);
 
 /// The flag that an instruction with `.cc` leaves. A subtraction adds the complement, so its flag
 /// is set when there is *no* borrow. The manual says the opposite, which shows only if `addc`

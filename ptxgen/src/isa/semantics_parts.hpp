@@ -9,6 +9,7 @@ namespace ptxgen::isa {
 
 u64 evaluate_integer(const Operation& operation, const Sources& sources);
 u64 evaluate_float(const Operation& operation, const Sources& sources);
+u64 evaluate_video(const Operation& operation, const Sources& sources);
 /// cvt and cvt.pack.
 u64 evaluate_conversion(const Operation& operation, const Sources& sources);
 /// set, setp, slct and testp.

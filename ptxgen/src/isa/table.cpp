@@ -19,6 +19,7 @@ constexpr std::pair<std::string_view, std::string_view> kLists[] = {
     {"$int", "$unsigned|$signed"},
     {"$anyint", "$int|.u8|.s8"},
     {"$carried", ".u32|.s32|.u64@43/20|.s64@43/20"},
+    {"$word", ".u32|.s32"},
     {"$half", ".f16|.f16x2"},
     {"$bhalf", ".bf16|.bf16x2"},
     {"$fp8", ".e4m3|.e5m2"},
@@ -87,9 +88,9 @@ void add_choices(Slot& slot, std::string_view choices, const Needs& outer_floor)
 
 std::vector<Form> gather_rows() {
   std::vector<Form> forms;
-  forms.reserve(640);
-  for (const auto add : {rows::add_arithmetic, rows::add_conversions, rows::add_memory,
-                         rows::add_synchronisation, rows::add_matrices})
+  forms.reserve(704);
+  for (const auto add : {rows::add_arithmetic, rows::add_conversions, rows::add_video,
+                         rows::add_memory, rows::add_synchronisation, rows::add_matrices})
     add({forms});
   return forms;
 }

@@ -78,6 +78,16 @@ struct Bounds {
   int step = 0;  ///< 0 allows any constant
 };
 
+/// What may follow a register of a video instruction.
+enum class Selection : std::uint8_t {
+  None,
+  Part,      ///< one byte or half of it: `.b2`, `.h1`
+  Halves,    ///< two of the four halves of a and b: `.h30`
+  Bytes,     ///< four of their eight bytes: `.b7420`
+  HalfMask,  ///< the halves of the result that count: `.h1`, `.h10`
+  ByteMask,  ///< the bytes that do: `.b310`
+};
+
 struct OperandRule {
   enum class Role : std::uint8_t {
     Out,
@@ -114,6 +124,9 @@ struct OperandRule {
   bool takes_predicate = false;  ///< may be followed by `|p`
   bool needs_predicate = false;  ///< must be
   bool may_be_sink = false;      ///< `_` will do for a scalar result
+  bool may_be_negated = false;   ///< `-r` will do
+  bool needs_register = false;   ///< a constant will not
+  Selection selection = Selection::None;
   Purpose purpose = Purpose::Other;
   std::int8_t space = 0;  ///< which of the instruction's state spaces an address is in
   Bounds bounds{};

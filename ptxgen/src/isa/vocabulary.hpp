@@ -61,6 +61,7 @@ std::string_view name_of(Space space);
 std::optional<Mod> modifier_named(std::string_view name);
 Needs needs_of(Mod mod);
 
+constexpr bool is_video(Op op) { return op >= Op::Vabsdiff && op <= Op::Vsub4; }
 constexpr bool is_type(Mod mod) { return mod <= Mod::F64; }
 /// A type, or a format that ptxgen::Type lacks, such as .e4m3 or .s4.
 constexpr bool is_format(Mod mod) { return mod <= Mod::S16x2; }

@@ -24,8 +24,22 @@ u32 next_index(const List& list) {
 
 /// A constant, or a name with its negation or offset.
 ir::Atom parse_atom(Reader& reader);
-/// An instruction from its mnemonic through its semicolon.
-ir::Instruction parse_instruction(Reader& reader, const ir::Function& function, ir::Atom guard);
+/// An instruction from its mnemonic through its semicolon. Those that work out its computed
+/// operands are added to the function's body.
+ir::Instruction parse_instruction(Reader& reader, ir::Function& function, ir::Atom guard);
+
+// computed_operands.cpp
+
+/// An operand that is `name+constant`, `array[register+constant]` or a function's address.
+struct Computed {
+  std::size_t place;
+  u64 stride = 0;  ///< of the array
+};
+
+/// Puts a new register in the place of each, and adds what fills it to the function's body. Changes
+/// nothing unless the instruction then has a row, and they all stand for integers.
+void write_out(Reader& reader, ir::Function& function, const isa::Mnemonic& words,
+               ir::Instruction& instruction, std::span<const Computed> operands);
 
 // declarations.cpp
 

@@ -32,6 +32,12 @@ void set_suffix(Operand& operand, std::string_view suffix) {
   suffix.copy(operand.suffix.data(), operand.suffix.size());
 }
 
+/// A special register that has no axes.
+bool is_whole_special(const Atom& atom) {
+  return atom.kind == Atom::Kind::Special &&
+         !isa::info_of(static_cast<isa::Special>(atom.index)).has_axes;
+}
+
 class OperandParser {
  public:
   explicit OperandParser(Reader& reader) : reader_(reader), lexer_(reader.lexer) {}
@@ -58,7 +64,21 @@ class OperandParser {
     return operand;
   }
 
+  /// Of the operand that has just been read.
+  std::optional<Computed> computed(const Operand& operand, std::size_t place) const {
+    if (operand.shape == Shape::Element) return Computed{place, stride_};
+    if (operand.shape != Shape::Scalar || has_sum_ == is_function(operand.atom)) return {};
+    return Computed{place};
+  }
+
  private:
+  /// The function that is being parsed has no item yet.
+  bool is_function(const Atom& atom) const {
+    const std::vector<ir::Item>& items = reader_.module.items;
+    return atom.kind == Atom::Kind::ModuleSymbol &&
+           (atom.index >= items.size() || std::holds_alternative<ir::Function>(items[atom.index]));
+  }
+
   /// A constant, or a name with all that can modify it.
   Operand value() {
     lexer_.spend(lexer_.values);
@@ -67,8 +87,10 @@ class OperandParser {
     Operand operand = named(lexer_.expect(Token::Kind::Word, "an operand"));
     if (operand.shape != Shape::Scalar) return operand;
     operand.atom.negated = negated;
+    has_sum_ = lexer_.at("+");
     if (operand.atom.is_symbol()) operand.atom.value = parse_offset(lexer_);
-    if (operand.atom.is_register()) operand.offset = static_cast<s64>(parse_offset(lexer_));
+    if (operand.atom.is_register() || is_whole_special(operand.atom))
+      operand.offset = static_cast<s64>(parse_offset(lexer_));
     return operand;
   }
 
@@ -172,30 +194,30 @@ class OperandParser {
     const Token bracket = lexer_.take();
     const Operand index = value();
     lexer_.expect("]");
-    // The function that is being parsed has no item yet.
-    const bool is_own =
-        array.kind == Atom::Kind::ModuleSymbol && array.index >= reader_.module.items.size();
-    const ir::Variable* variable = is_own ? nullptr : reader_.module.variable(function, array);
+    const ir::Variable* variable =
+        is_function(array) ? nullptr : reader_.module.variable(function, array);
     if (variable == nullptr || array.negated ||
         !(index.atom.is_register() || index.atom.kind == Atom::Kind::Integer))
       lexer_.fail(bracket, "only an array can be indexed, by a register or an integer");
-    const u64 stride = u64{reader_.scopes.find(name).value_or(Meaning{}).width} *
-                       static_cast<u64>(size_of(variable->type));
+    stride_ = u64{reader_.scopes.find(name).value_or(Meaning{}).width} *
+              static_cast<u64>(size_of(variable->type));
     Operand operand = array;
     if (index.atom.is_register()) {
       operand.shape = Shape::Element;
       operand.second = index.atom;
       operand.offset = index.offset;
     } else if (op == isa::Op::Mov || op == isa::Op::Cvta) {
-      operand.atom.value += index.atom.value * stride;
+      operand.atom.value += index.atom.value * stride_;
     } else {
-      operand = Operand::address(array, static_cast<s64>(index.atom.value * stride));
+      operand = Operand::address(array, static_cast<s64>(index.atom.value * stride_));
     }
     return operand;
   }
 
   Reader& reader_;
   Lexer& lexer_;
+  bool has_sum_ = false;
+  u64 stride_ = 0;
 };
 
 /// Whether no operand is next: a semicolon is, or the next line is where none is wanted.
@@ -211,7 +233,7 @@ bool at_end_of_instruction(const Lexer& lexer, isa::Op op) {
 
 Atom parse_atom(Reader& reader) { return OperandParser(reader).atom(); }
 
-ir::Instruction parse_instruction(Reader& reader, const ir::Function& function, Atom guard) {
+ir::Instruction parse_instruction(Reader& reader, ir::Function& function, Atom guard) {
   Lexer& lexer = reader.lexer;
   const Token word =
       lexer.expect(Token::Kind::Word, guard ? "an instruction" : "an instruction or '}'");
@@ -227,15 +249,20 @@ ir::Instruction parse_instruction(Reader& reader, const ir::Function& function, 
   const isa::Op op = words ? words->op : isa::Op::Unknown;
 
   ir::Instruction instruction{.guard = guard, .origin = word.origin()};
+  std::vector<Computed> computed;
   if (!at_end_of_instruction(lexer, op)) {
     instruction.operands.reserve(4);
     do {
-      instruction.operands.push_back(OperandParser(reader).operand(op, function));
+      OperandParser parser(reader);
+      const Operand& operand = instruction.operands.emplace_back(parser.operand(op, function));
+      if (const auto found = parser.computed(operand, instruction.operands.size() - 1))
+        computed.push_back(*found);
       lexer.require_within(kOperandLimit, instruction.operands.size());
     } while (lexer.accept(","));
   }
   lexer.expect_semicolon();
 
+  if (words && !computed.empty()) write_out(reader, function, *words, instruction, computed);
   if (words)
     instruction.form = isa::find_form(op, words->modifiers, instruction.operands, function);
   if (words && instruction.form != nullptr) {

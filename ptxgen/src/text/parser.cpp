@@ -220,9 +220,10 @@ class Parser {
       function.body.emplace_back(locations.parse_loc(lexer_));
     } else if (!lexer_.at(Kind::Directive) && !lexer_.at("@@")) {
       const Atom guard = lexer_.accept("@") ? parse_atom(reader_) : Atom{};
-      ir::Instruction instruction = parse_instruction(reader_, function, guard);
-      locations.apply_to(instruction.origin);
-      function.body.emplace_back(std::move(instruction));
+      const std::size_t first = function.body.size();
+      function.body.emplace_back(parse_instruction(reader_, function, guard));
+      for (ir::Statement& statement : std::span(function.body).subspan(first))
+        locations.apply_to(std::get<ir::Instruction>(statement).origin);
     } else if (const auto directive = accept_directive(reader_)) {
       function.body.emplace_back(*directive);
     } else {

@@ -139,9 +139,7 @@ class Printer {
   }
 
   void write_suffix(const Operand& operand) {
-    if (operand.suffix[0] != 0)
-      write(".", std::string_view(operand.suffix.data(),
-                                  strnlen(operand.suffix.data(), operand.suffix.size())));
+    if (operand.suffix[0] != 0) write(".", operand.suffix_text());
   }
 
   void write(const Operand& operand) {

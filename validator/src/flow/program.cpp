@@ -123,7 +123,8 @@ class Flattener {
       // The address of a function only has to differ from null.
       operand = constant(atom.is_literal() ? isa::literal_bits(atom, type) : u64{atom.index} + 1);
     }
-    operand.negated = atom.negated;
+    // The sign on an operand of vmad is a part of its operation.
+    operand.negated = atom.negated && type == Type::Pred;
     return operand;
   }
 
@@ -162,7 +163,7 @@ class Flattener {
 
   Step& add_plain(const ir::Instruction& instruction, Frame& frame) {
     Step& step = add_guarded(instruction, instruction.op(), frame);
-    step.operation = {instruction.op(), instruction.modifiers};
+    step.operation = {instruction.op(), instruction.modifiers, instruction.operands};
     step.effects = instruction.form->effects;
     for (std::size_t i = 0; i < instruction.operands.size(); ++i) add_operand(step, i, frame);
     const bool reads_carry = includes(step.effects, Effect::ReadsCarry);

@@ -260,8 +260,8 @@ produce:
      "It may well be valid. Its results count as unknown data, and if it may synchronise, the "
      "simulation stops there.",
      R"(
-- vadd.u32.u32.u32 %x, %t, %t;
-+ add.u32 %x, %t, %t;
+- addc.sat.s32 %x, %t, %t;
++ add.sat.s32 %x, %t, %t;
 )"},
     {rule::kIncompleteAnalysis, Note, "the simulation did not see all of a kernel",
      "It ran out of budget, met a call that it could not follow, or found no parameters that lead "

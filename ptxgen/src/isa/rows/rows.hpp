@@ -58,6 +58,7 @@ struct Row {
 
 void add_arithmetic(Row row);
 void add_conversions(Row row);
+void add_video(Row row);
 void add_memory(Row row);
 void add_synchronisation(Row row);
 void add_matrices(Row row);
