@@ -108,6 +108,7 @@ Settings Settings::from_environment() {
 
   Inspection& inspection = settings.inspection;
   inspection.sanitize = Variable("PTXGEN_STANDIN_SANITIZE").number(0, 0) != 0;
+  inspection.worst_error = Variable("PTXGEN_STANDIN_WORST_ERROR").number(0, 0) != 0;
   inspection.seed = Variable("PTXGEN_STANDIN_SEED").number<u64>(0, 0);
   inspection.max_steps = Variable("PTXGEN_STANDIN_MAX_STEPS").number<u64>(0, 0);
   for (const std::string_view rule : Variable("PTXGEN_STANDIN_DISABLE").items())

@@ -7,9 +7,12 @@ namespace {
 
 constexpr f32 kLog2E = std::numbers::log2e_v<f32>;
 
-/// x / (1 + 2^exponent). An infinite power gives zero, so a large |x| needs no special case.
+/// x / (1 + 2^exponent). An infinite power gives zero.
 Val<f32> gated(const Val<f32>& x, const Val<f32>& exponent) {
-  return x * rcp_approx(1.0F + exp2_approx(exponent));
+  const Val<f32> divisor = 1.0F + exp2_approx(exponent);
+  const Val<f32> quotient = x * rcp_approx(divisor);
+  // PTX does not promise that the reciprocal of 1 is 1.
+  return select(divisor == 1.0F, x, quotient);
 }
 
 /// (1 + tanh u) / 2 is the sigmoid of 2u, which avoids tanh.approx and its 11 bits.

@@ -26,6 +26,8 @@ class Device:
         threads: int = 0,
         processors: int = 0,
         sanitize: bool = False,
+        worst_error: bool = False,
+        seed: int = 0,
     ) -> None: ...
     @property
     def label(self) -> str: ...
@@ -78,6 +80,7 @@ class Program:
         seed: int = 0,
         disable: Sequence[str] = (),
         max_steps: int = 0,
+        worst_error: bool = False,
     ) -> None: ...
 
 @final

@@ -237,6 +237,7 @@ def run_triton(
     sanitize: bool = False,
     disable: Sequence[str] = (),
     max_steps: int = 0,
+    worst_error: bool = False,
     **named: Any,
 ) -> Any:
     """Does what `kernel[grid](*arguments, **named)` would do on a GPU, on the interpreter.
@@ -244,15 +245,21 @@ def run_triton(
     Triton compiles the kernel for `arch`, and its PTX runs in place on NumPy arrays, or on
     PyTorch's or ptxgen's CPU tensors. An autotuned kernel runs in every configuration, less what
     `named` overrides: the first on the arrays, and the others on copies. `sanitize`, `seed`,
-    `disable` and `max_steps` are as in Program.launch, but a kernel's own `seed` that is not given
-    by position takes that keyword. Returns Triton's CompiledKernel, of the first configuration.
+    `disable`, `max_steps` and `worst_error` are as in Program.launch, but a kernel's own `seed`
+    that is not given by position takes that keyword. Returns Triton's CompiledKernel, of the first
+    configuration.
     """
     from triton.runtime import Autotuner
 
     number = re.fullmatch(r"sm_(\d+)a?", arch)
     if number is None:
         raise ArgumentError(f"arch is a name such as sm_80 or sm_90, not '{arch}'")
-    inspection = {"sanitize": sanitize, "disable": disable, "max_steps": max_steps}
+    inspection = {
+        "sanitize": sanitize,
+        "disable": disable,
+        "max_steps": max_steps,
+        "worst_error": worst_error,
+    }
     if "seed" not in getattr(kernel, "arg_names", [])[len(arguments) :]:
         inspection["seed"] = named.pop("seed", 0)
 

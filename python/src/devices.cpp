@@ -42,11 +42,12 @@ Target target_named(std::string_view name) {
 }
 
 void construct(Device* self, std::string_view name, std::optional<std::string_view> arch,
-               int threads, int processors, bool sanitize) {
-  new (self) Device(open(name, {.threads = threads,
-                                .target = arch ? std::optional(target_named(*arch)) : std::nullopt,
-                                .inspection = {.sanitize = sanitize},
-                                .processors = processors}));
+               int threads, int processors, bool sanitize, bool worst_error, u64 seed) {
+  new (self) Device(
+      open(name, {.threads = threads,
+                  .target = arch ? std::optional(target_named(*arch)) : std::nullopt,
+                  .inspection = {.sanitize = sanitize, .seed = seed, .worst_error = worst_error},
+                  .processors = processors}));
 }
 
 std::vector<Device> all_devices() {
@@ -74,11 +75,13 @@ void bind_devices(nb::module_& module) {
   nb::class_<Device>(module, "Device", nb::is_final(),
                      "A GPU, or the CPU running the same PTX on an interpreter.")
       .def("__init__", construct, "name"_a = "auto", nb::kw_only(), "arch"_a = nb::none(),
-           "threads"_a = 0, "processors"_a = 0, "sanitize"_a = false,
+           "threads"_a = 0, "processors"_a = 0, "sanitize"_a = false, "worst_error"_a = false,
+           "seed"_a = 0,
            "Opens 'cpu', 'cuda', 'cuda:N' or 'auto', which prefers a GPU.\n\n"
            "`arch` is the target that ops generate PTX for. `threads` are the interpreter's, and 0 "
            "takes all cores. With `processors`, it picks kernels as a GPU with that many "
-           "multiprocessors would. `sanitize` has it stop at a race or a read of unwritten memory.")
+           "multiprocessors would. `sanitize` has it stop at a race or a read of unwritten memory. "
+           "`worst_error` and `seed` are as in Program.launch.")
       .def_prop_ro("label", &Device::label, "'cpu' or 'cuda:N'.")
       .def_prop_ro("name", &Device::name, "The product's name.")
       .def_prop_ro("arch", [](const Device& device) { return device.target().name(); })

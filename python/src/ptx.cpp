@@ -37,7 +37,8 @@ class Loaded {
 
   void launch(const nb::args& values, nb::handle grid, nb::handle block, nb::handle cluster,
               std::size_t shared_bytes, std::string_view entry_name, std::optional<u64> stream,
-              bool sanitize, u64 seed, std::vector<std::string> disabled, u64 max_steps) {
+              bool sanitize, u64 seed, std::vector<std::string> disabled, u64 max_steps,
+              bool worst_error) {
     const Entry& entry = module_.entry(entry_name);
     if (block.is_none() && !entry.required_block)
       throw ArgumentError(fmt::format("{} has no .reqntid, so give a block", entry.name));
@@ -55,11 +56,14 @@ class Loaded {
     for (const nb::handle value : values)
       launch.arguments.push_back(reader.read(entry, launch.arguments.size(), value));
 
-    Inspection inspection{sanitize, seed, max_steps, nullptr, std::move(disabled)};
+    Inspection inspection{sanitize, seed, max_steps, nullptr, std::move(disabled), worst_error};
     const Device device = operands.device() != nullptr ? *operands.device()
                           : inspection.is_on()         ? plain_device(-1)
                                                : nb::cast<Device>(as_device(nb::str("auto")));
-    inspection.sanitize |= device.options().inspection.sanitize;
+    const Inspection& of_device = device.options().inspection;
+    inspection.sanitize |= of_device.sanitize;
+    inspection.worst_error |= of_device.worst_error;
+    if (seed == 0) inspection.seed = of_device.seed;
     const Program& program = program_on(device);
     const RunOptions options{
         .stream = stream ? device.wrap_stream(pointer_to(*stream)) : operands.stream(),
@@ -114,13 +118,15 @@ void bind_ptx(nb::module_& module) {
       .def("launch", &Loaded::launch, "arguments"_a, "grid"_a, "block"_a = nb::none(),
            "cluster"_a = 1, "shared"_a = 0, "entry"_a = "", "stream"_a = nb::none(),
            "sanitize"_a = false, "seed"_a = 0, "disable"_a = nb::tuple(), "max_steps"_a = 0,
+           "worst_error"_a = false,
            "Launches an entry with one argument for each of its parameters: an array, None, a "
            "number, bytes or a TensorMap.\n\n"
            "`grid` counts blocks, `block` is the .reqntid unless given, and `shared` is dynamic "
            "shared memory. `stream` is a CUstream, in place of the arrays' current one. On the "
            "CPU, `sanitize` raises KernelFault at a race or a missing wait, "
            "in an order of warps that `seed` decides and without the rules in `disable`; "
-           "`max_steps` ends a warp that loops for longer.");
+           "`max_steps` ends a warp that loops for longer. `worst_error` gives approximate "
+           "instructions the largest error that PTX allows, on a side that `seed` decides.");
   module.def("load", load, "text"_a, "name"_a, "device"_a.none());
   module.def("lint", lint, "text"_a, "name"_a, "blocks"_a, "shared"_a.none(), "disable"_a);
   module.def(

@@ -49,8 +49,9 @@ class Queue {
 /// Throws Unsupported if anything is asked, which a GPU cannot do.
 inline void require_uninspected(const Inspection& inspection, std::string_view gpu) {
   if (!inspection.is_on()) return;
-  throw Unsupported(std::string(gpu) +
-                    " cannot sanitize, profile or limit a launch: only the cpu device can");
+  throw Unsupported(
+      std::string(gpu) +
+      " cannot sanitize, profile, limit or perturb a launch: only the cpu device can");
 }
 
 class Executable {

@@ -74,6 +74,20 @@ with ptxgen.trace() as launches:
             child.kill()
 
 
+def test_the_worst_error_is_of_a_launch_or_a_device():
+    ptx = f"""{HEADER} .entry e(.param .u64 p) {{ .reg .b64 %p; .reg .f32 %x; ld.param.u64 %p, [p];
+        ld.global.f32 %x, [%p]; rcp.approx.f32 %x, %x; st.global.f32 [%p], %x; }}"""
+
+    def reciprocal_of_one(device="cpu", **options):
+        x = np.ones(1, "f4")
+        ptxgen.load(ptx, device).launch(x, grid=1, block=1, **options)
+        return x.item()
+
+    assert reciprocal_of_one(seed=1) == 1
+    assert reciprocal_of_one(worst_error=True, seed=1) == 1 + 2**-23
+    assert reciprocal_of_one(ptxgen.Device("cpu", worst_error=True, seed=2)) == 1 - 2**-23
+
+
 def test_a_trace_shows_what_an_h100_would_run():
     h100 = ptxgen.Device("cpu", arch="sm_90a", processors=132, sanitize=True)
     x = np.ones((1024, 64), "f2")

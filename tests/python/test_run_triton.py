@@ -115,6 +115,12 @@ def test_the_seed_decides_the_order(kernels):
     assert len({order(seed) for seed in range(8)}) > 1
 
 
+def test_approximations_can_have_their_worst_error(kernels):
+    x = np.ones(1, "f4")
+    ptxgen.run_triton(kernels.power_of_two, 1, x, worst_error=True, seed=1)
+    assert 2 < x.item() <= 2 + 2**-21
+
+
 def test_a_kernel_keeps_its_own_seed(kernels):
     out = np.zeros(2, "i4")
     ptxgen.run_triton(kernels.store_seed, 1, out, seed=7)

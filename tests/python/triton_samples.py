@@ -92,3 +92,8 @@ def copy_block(source, y):
 def autotuned(kernel, name, values, pre_hook=None, **options):
     configs = [triton.Config({name: each}, num_warps=1, pre_hook=pre_hook) for each in values]
     return triton.autotune(configs, key=[], **options)(kernel)
+
+
+@triton.jit
+def power_of_two(x):
+    tl.store(x, tl.exp2(tl.load(x)))

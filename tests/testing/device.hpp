@@ -6,9 +6,9 @@
 
 namespace ptxgen::test {
 
-/// Opens a device, with the sanitizer on if it is the CPU.
+/// Opens a device, which if it is the CPU has the sanitizer on and approximates at its worst.
 inline Device open_checked(std::string_view name, DeviceOptions options = {}) {
-  options.inspection.sanitize = name == "cpu";
+  options.inspection.sanitize = options.inspection.worst_error = name == "cpu";
   return Device::open(name, options);
 }
 

@@ -67,7 +67,8 @@ def test_a_jit_failure_is_not_hidden_by_a_fallback():
 @pytest.mark.sweep
 @pytest.mark.parametrize("arch", [pytest.param(t, marks=MARKS.get(t, SLOW)) for t in TARGETS])
 def test_selftest_passes(arch):
-    lines = ptxgen("selftest", "--device", "cpu", "--sanitize", "--arch", arch).stdout.splitlines()
+    watched = ["--sanitize", "--worst-error", "--seed", TARGETS.index(arch) % 3]
+    lines = ptxgen("selftest", "--device", "cpu", *watched, "--arch", arch).stdout.splitlines()
     assert lines[-1] == f"{len(lines) - 2} passed, 0 failed"
     assert len(lines) > 130
 

@@ -108,7 +108,9 @@ def test_the_profile_is_a_table_of_lines():
     assert " ".join(total.split()) == "total 8 32.0 - - - 128 16"
 
 
-@pytest.mark.parametrize("option", [["--sanitize"], ["--profile"], ["--max-steps", 9]])
+@pytest.mark.parametrize(
+    "option", [["--sanitize"], ["--worst-error"], ["--profile"], ["--max-steps", 9]]
+)
 def test_only_the_cpu_inspects(option):
     softmax = ["run", "softmax", "--rows", 2, "--cols", 8, *option]
     assert "only the cpu" in refusal(*softmax, "--device", "cuda", env=stand_in())

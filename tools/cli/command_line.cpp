@@ -85,7 +85,7 @@ void add_device(CLI::App& app, Options& options) {
   add_threads(app, options);
 }
 
-/// `--seed` is for the warps' order, and for any random data.
+/// `--seed` is for the warps' order, the errors of approximations, and any random data.
 void add_inspection(CLI::App& app, Options& options, bool is_one_call) {
   Inspection& inspection = options.device_options.inspection;
   app.add_flag("--sanitize", inspection.sanitize,
@@ -94,9 +94,12 @@ void add_inspection(CLI::App& app, Options& options, bool is_one_call) {
                  "Have --sanitize leave a rule out; may be repeated")
       ->type_name("uninitialized-memory|missing-barrier|global-race")
       ->allow_extra_args(false);
+  app.add_flag(
+      "--worst-error", inspection.worst_error,
+      "Run on the CPU, and give approximate instructions the largest error that PTX allows");
   add_count<u64>(
       app, "--seed", [&](u64 seed) { options.seed = inspection.seed = seed; },
-      "For random data, and the order in which --sanitize runs warps (default: 0)");
+      "For random data, the order of warps in --sanitize, and --worst-error (default: 0)");
   add_count<u64>(
       app, "--max-steps", [&](u64 steps) { inspection.max_steps = steps; },
       "Run on the CPU, and stop a warp that still loops after this many instructions");

@@ -14,6 +14,7 @@ class Arithmetic final : public Shortcut {
       const Step& step = steps[count];
       if (step.is_hoisted) continue;
       if (step.kernel == nullptr) break;
+      run->approximates_ |= step.operation.is_approximate();
       Item& item = run->items_.emplace_back(Item{step.kernel, step.out[0].offset, {}});
       for (std::size_t i = 0; i < step.in.size(); ++i)
         item.in[i] = {step.in[i].offset, step.in[i].uniform ? 0 : ~u32{0}};
@@ -22,6 +23,7 @@ class Arithmetic final : public Shortcut {
   }
 
   bool take(Group& group) const override {
+    if (approximates_ && group.job().launch.inspection.worst_error) return false;
     std::byte* const file = group.registers();
     const std::size_t width = group.width();
     for (const auto& [kernel, out, in] : items_) {
@@ -45,6 +47,7 @@ class Arithmetic final : public Shortcut {
   };
 
   std::vector<Item> items_;
+  bool approximates_ = false;
 };
 
 }  // namespace

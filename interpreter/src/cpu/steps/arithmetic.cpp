@@ -45,6 +45,17 @@ void run_kernel(const Step& step, Group& group, LaneMask lanes) {
   }
 }
 
+template <Action Accurate>
+void approximate(const Step& step, Group& group, LaneMask lanes) {
+  const Inspection& inspection = group.job().launch.inspection;
+  if (!inspection.worst_error) return Accurate(step, group, lanes);
+  for (const unsigned lane : lanes) {
+    const isa::Sources sources{group.get(step.in.front(), lane), group.get(step.in.back(), lane)};
+    group.set(step.out[0], lane,
+              isa::evaluate_with_worst_error(step.operation, sources, inspection.seed));
+  }
+}
+
 void combine_predicates(const Step& step, Group& group, LaneMask lanes) {
   const LaneMask a = group.predicate(step.in.front());
   const LaneMask b = group.predicate(step.in.back());
@@ -122,6 +133,9 @@ void implement_arithmetic(Step& step, const Simd& simd) {
   } else {
     if (simd.find_kernel != nullptr && is_plain(step)) step.kernel = simd.find_kernel(operation);
     step.action = step.kernel != nullptr ? run_kernel : evaluate_each_lane;
+    if (operation.is_approximate())
+      step.action =
+          step.kernel != nullptr ? approximate<run_kernel> : approximate<evaluate_each_lane>;
   }
 }
 

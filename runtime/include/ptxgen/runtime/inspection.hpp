@@ -57,7 +57,7 @@ struct Inspection {
   /// Looks for races, reads of uninitialised memory, missing waits and divergent barriers. The
   /// first that is found ends the launch, with a KernelFault.
   bool sanitize = false;
-  /// Decides the order in which the sanitizer runs warps.
+  /// Decides the order in which the sanitizer runs warps, and the side on which `worst_error` errs.
   u64 seed = 0;
   /// Faults a warp that is still looping after this many instructions; 0 sets no limit. Up to four
   /// warps share a count, so what they run apart adds up.
@@ -67,8 +67,11 @@ struct Inspection {
   /// Rules that the sanitizer leaves out, for code that loads bytes and then discards them. Any of
   /// "uninitialized-memory", "missing-barrier" and "global-race".
   std::vector<std::string> disabled{};
+  /// Gives `ex2.approx`, `div.full` and their kin the largest error that the PTX manual allows.
+  /// With seed 1 every result is too high, and with 2 too low; any other picks by the operands.
+  bool worst_error = false;
 
-  bool is_on() const { return sanitize || max_steps != 0 || profile != nullptr; }
+  bool is_on() const { return sanitize || worst_error || max_steps != 0 || profile != nullptr; }
 };
 
 }  // namespace ptxgen
