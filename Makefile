@@ -21,7 +21,7 @@ export PATH := $(CURDIR)/build/venv/bin:$(PATH)
 export CCACHE_BASEDIR ?= $(CURDIR)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-slow test-wide test-sanitize test-threads test-newest test-tritons test-models test-packaging test-full fuzz bench install package gpu-kit lint format clean configure everything
+.PHONY: all demo test test-slow test-wide test-sanitize test-threads test-newest test-tritons test-numba test-models test-packaging test-full fuzz bench install package gpu-kit lint format clean configure everything
 
 BUILD = cmake --build --parallel $(JOBS) --preset
 PYTHON = "$$(scripts/install-dependencies python)"
@@ -81,13 +81,19 @@ test-tritons: everything
 	$(PYTHON) -m pip install -q --upgrade --no-deps --target build/newest-triton triton
 	PYTHONPATH=$(CURDIR)/build/newest-triton $(PYTEST) tests/python/test_run_triton.py
 
+# numba-cuda takes effect through a .pth file, so it needs an environment of its own.
+test-numba: all
+	$(PYTHON) -m venv build/numba-venv
+	build/numba-venv/bin/python -m pip install -q --upgrade 'numba-cuda[cu13]' pytest
+	build/numba-venv/bin/python -m pytest tests/tools/test_numba.py
+
 test-models: everything
 	scripts/test-models
 
 test-packaging: everything
 	$(PYTEST) -m packaging tests/packaging
 
-test-full: test test-slow test-wide test-sanitize test-threads test-newest test-tritons test-models test-packaging
+test-full: test test-slow test-wide test-sanitize test-threads test-newest test-tritons test-numba test-models test-packaging
 
 fuzz:
 	@scripts/install-dependencies build

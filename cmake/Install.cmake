@@ -16,6 +16,7 @@ if(PTXGEN_BUILD_TOOLS)
   # No loader looks here unless `ptxgen emulate` tells it to, and that looks from its own folder.
   cmake_path(SET stand_in_folder NORMALIZE ${CMAKE_INSTALL_BINDIR}/../lib/ptxgen/stand-in)
   install(TARGETS ptxgen_stand_in LIBRARY DESTINATION ${stand_in_folder})
+  install(FILES stand_in/python/sitecustomize.py DESTINATION ${stand_in_folder}/python)
 endif()
 
 install(EXPORT ptxgen NAMESPACE ptxgen:: FILE ptxgen-targets.cmake DESTINATION ${package_folder})

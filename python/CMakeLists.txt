@@ -38,6 +38,8 @@ if(SKBUILD)
   install(TARGETS ptxgen_cli ptx_lint RUNTIME DESTINATION ptxgen/bin COMPONENT python)
   install(TARGETS ptxgen_stand_in
     LIBRARY DESTINATION ptxgen/lib/ptxgen/stand-in COMPONENT python NAMELINK_SKIP)
+  install(FILES ../stand_in/python/sitecustomize.py
+    DESTINATION ptxgen/lib/ptxgen/stand-in/python COMPONENT python)
 else()
   # Links complete the package, so that this folder can go on PYTHONPATH.
   file(MAKE_DIRECTORY ${package})

@@ -12,3 +12,5 @@ target_link_options(ptxgen_stand_in PRIVATE
   $<$<NOT:$<CXX_COMPILER_ID:Clang>>:LINKER:--no-undefined>)
 set_target_properties(ptxgen_stand_in PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/stand-in)
+configure_file(python/sitecustomize.py ${PROJECT_BINARY_DIR}/stand-in/python/sitecustomize.py
+  COPYONLY)

@@ -64,6 +64,12 @@ def test_a_planted_race_is_reported_however_the_program_ends(bindings, manner):
     assert report.endswith("1 fault was reported above\n")
 
 
+def test_python_keeps_its_own_path_and_sitecustomize():
+    Path("sitecustomize.py").write_text("OWNER = 'the user'")
+    script = "import sitecustomize; print(sitecustomize.OWNER)"
+    assert emulate_script(script, env={"PYTHONPATH": os.getcwd()}).stdout == "the user\n"
+
+
 def test_a_rule_can_be_left_out(bindings):
     options = ["--sanitize", "--disable", "missing-barrier", "--disable", "uninitialized-memory"]
     assert (
@@ -151,6 +157,17 @@ def test_every_call_survives_arguments_that_are_all_zero():
         """
     )
     assert done.stdout == names[-1] + "\n"
+
+
+@pytest.mark.parametrize(
+    "options, status",
+    [([], 0), (["--worst-error", "--seed", 1], 1), (["--worst-error", "--seed", 2], 0)],
+)
+def test_approximations_can_have_their_worst_error(options, status):
+    body = """.reg .f32 %x; .reg .pred %high;
+        tanh.approx.f32 %x, 1.0; setp.gt.f32 %high, %x, 0.7619; @%high trap;"""
+    report = emulate_script(launching(body), options=options, status=status).stderr
+    assert ("[trap]" in report) == (status == 1)
 
 
 def launching(body, then=""):

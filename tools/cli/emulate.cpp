@@ -33,15 +33,20 @@ fs::path stand_in_folder() {
   throw FileError(installed / "libcuda.so.1", "the stand-in driver is not there");
 }
 
+void prepend(const char* variable, std::string path) {
+  if (const char* rest = std::getenv(variable); rest != nullptr && *rest != '\0')
+    path.append(":").append(rest);
+  setenv(variable, path.c_str(), 1);
+}
+
 /// An option that was not given leaves its variable as the caller has it.
 void set_environment(const Options& options, const std::string& log_path) {
   const auto set = [](const char* name, bool is_given, const auto& value) {
     if (is_given) setenv(name, fmt::to_string(value).c_str(), 1);
   };
-  std::string path = stand_in_folder();
-  if (const char* rest = std::getenv("LD_LIBRARY_PATH"); rest != nullptr && *rest != '\0')
-    path.append(":").append(rest);
-  set("LD_LIBRARY_PATH", true, path);
+  const fs::path folder = stand_in_folder();
+  prepend("LD_LIBRARY_PATH", folder);
+  prepend("PYTHONPATH", folder / "python");
   set(standin::kLogVariable, true, log_path);
 
   const DeviceOptions& device = options.device_options;
@@ -54,6 +59,7 @@ void set_environment(const Options& options, const std::string& log_path) {
   set("PTXGEN_STANDIN_SCHEDULE", !options.schedule.empty(), options.schedule);
   const Inspection& inspection = device.inspection;
   set("PTXGEN_STANDIN_SANITIZE", inspection.sanitize, 1);
+  set("PTXGEN_STANDIN_WORST_ERROR", inspection.worst_error, 1);
   set("PTXGEN_STANDIN_SEED", inspection.seed != 0, inspection.seed);
   set("PTXGEN_STANDIN_MAX_STEPS", inspection.max_steps != 0, inspection.max_steps);
   set("PTXGEN_STANDIN_DISABLE", !inspection.disabled.empty(),
