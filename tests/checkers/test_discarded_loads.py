@@ -21,7 +21,7 @@ class TestUnwrittenBytes:
 
 
 class TestContestedBytes:
-    @twins("missing-barrier", linted=True)
+    @twins("missing-barrier", linted=True, discards_a_race=True)
     def test_another_warps_value_reaches_a_store(self, judge, ints):
         x = ints(2, 32)
         wanted = np.pad(np.diff(x), [(0, 0), (0, 1)])

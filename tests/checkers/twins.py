@@ -108,12 +108,14 @@ def linter_flags_faulty_twin(rules, entry, *arguments, block, grid=1):
     assert linted_rules(ptx_of(entry, is_faulty=True), block) & set(rules)
 
 
-def twins(*rules, linted=False):
+def twins(*rules, linted=False, discards_a_race=False):
     """Gives a test each `judge` in turn, to call with an entry, its arguments and its shape.
 
-    The faulty twin must break one of `rules`. With `linted`, the linter must see that too.
+    The faulty twin must break one of `rules`. With `linted`, the linter must see that too. It
+    does not follow values, so it is not asked about a sound twin that discards a racing load.
     """
-    passing = [sound_twin_is_right, sanitizer_passes_sound_twin, linter_passes_sound_twin]
+    passing = [sound_twin_is_right, sanitizer_passes_sound_twin]
+    passing += [] if discards_a_race else [linter_passes_sound_twin]
     flagging = [sanitizer_flags_faulty_twin, *([linter_flags_faulty_twin] if linted else [])]
     judges = [*passing, *(partial(judge, rules) for judge in flagging)]
     return pytest.mark.parametrize(

@@ -1,4 +1,6 @@
 // A launch that may start early is checked as if the earlier ones on its stream were still running.
+#include <ptxgen/kernels/attention.hpp>
+#include <ptxgen/kernels/gemm.hpp>
 #include <ptxgen/ops.hpp>
 
 #include "testing/snippet.hpp"
@@ -78,6 +80,33 @@ TEST_CASE("a dependent may acquire an earlier kernel's results through a flag", 
   };
   CHECK(second("acquire") == "no error");
   CHECK_THAT(second("relaxed"), Says("released, but not acquired"));
+}
+
+TEST_CASE("our kernels that start early need their wait", "[sanitizer]") {
+  const Chain chain;
+  const Target target = chain.cpu.target();
+  const Tensor in = Tensor::ones(chain.cpu, Type::F16, {256, 256});
+  const Tensor out = Tensor::ones(chain.cpu, Type::F16, {256, 256});
+  const auto check = [&](const Kernel& kernel, const Arguments& arguments) {
+    std::string text = kernel.module().text();
+    const auto twice = [&] {
+      const Program program = chain.cpu.load(Module::parse(text));
+      program.run(kernel.plan(arguments));
+      program.run(kernel.plan(arguments));
+    };
+    CHECK_NOTHROW(twice());
+    text.erase(text.find(kWait), std::strlen(kWait));
+    CHECK_FAILS(KernelFault, "[missing-grid-wait]", twice());
+  };
+  const kernels::GemmCall product{{in.span()}, {in.span()}, {out.span()}, {}, 256, 256, 256};
+  const auto gemm = kernels::fit(kernels::GemmSpec{.type = Type::F16}, product, 2, target);
+  check(kernels::gemm(gemm, target), kernels::arguments(gemm, product));
+
+  const kernels::AttentionCall heads{.q = {in.span()}, .k = {in.span()}, .v = {in.span()}, .o = {out.span()},
+                                     .heads = 4, .queries = 256, .keys = 256};
+  const auto attention =
+      kernels::fit(kernels::AttentionSpec{.type = Type::F16, .head_dim = 64}, heads, 2, target);
+  check(kernels::attention(attention, target), kernels::arguments(attention, heads));
 }
 
 TEST_CASE("the ops are held to their waits, and their results to a dependent's", "[sanitizer]") {
