@@ -14,6 +14,17 @@ from importlib.util import module_from_spec
 from typing import Any
 
 
+def _for_driver(ptx: bytes, cuda_version: tuple[int, int]) -> bytes:
+    """Lowers `.version` to the driver's, which would have loaded a newer toolkit's cubin."""
+    import re
+
+    def lowered(found: re.Match[bytes]) -> bytes:
+        newest = cuda_version[0] - 4, cuda_version[1]  # CUDA 13.0 brought PTX 9.0
+        return b".version %d.%d" % min((int(found[1]), int(found[2])), newest)
+
+    return re.sub(rb"(?m)^\.version (\d+)\.(\d+)", lowered, ptx, count=1)
+
+
 def _stop_at_ptx(driver: Any) -> None:
     if not hasattr(getattr(driver, "_Linker", None), "get_linked_ptx"):
         return
@@ -22,14 +33,16 @@ def _stop_at_ptx(driver: Any) -> None:
     def complete(linker: Any) -> Any:
         kinds = [each.code_type for each in linker._object_codes]
         if set(kinds) == {"ltoir"}:
-            return driver.ObjectCode.from_ptx(linker.get_linked_ptx())
-        if kinds != ["ptx"]:
+            ptx = linker.get_linked_ptx()
+        elif kinds == ["ptx"]:
+            # This still finds what is undefined, and writes the log that Numba reads.
+            link_to_cubin(linker)
+            ptx = linker._object_codes[0].code
+        else:
             raise driver.LinkerError(
                 f"ptxgen emulate links only LTO-IR or a single PTX module, not {', '.join(kinds)}"
             )
-        # This still finds what is undefined, and writes the log that Numba reads.
-        link_to_cubin(linker)
-        return linker._object_codes[0]
+        return driver.ObjectCode.from_ptx(_for_driver(ptx, driver.driver.get_version()))
 
     driver._Linker.complete = complete
 
