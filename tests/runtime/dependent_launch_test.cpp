@@ -102,8 +102,13 @@ TEST_CASE("our kernels that start early need their wait", "[sanitizer]") {
   const auto gemm = kernels::fit(kernels::GemmSpec{.type = Type::F16}, product, 2, target);
   check(kernels::gemm(gemm, target), kernels::arguments(gemm, product));
 
-  const kernels::AttentionCall heads{.q = {in.span()}, .k = {in.span()}, .v = {in.span()}, .o = {out.span()},
-                                     .heads = 4, .queries = 256, .keys = 256};
+  const kernels::AttentionCall heads{.q = {in.span()},
+                                     .k = {in.span()},
+                                     .v = {in.span()},
+                                     .o = {out.span()},
+                                     .heads = 4,
+                                     .queries = 256,
+                                     .keys = 256};
   const auto attention =
       kernels::fit(kernels::AttentionSpec{.type = Type::F16, .head_dim = 64}, heads, 2, target);
   check(kernels::attention(attention, target), kernels::arguments(attention, heads));

@@ -245,6 +245,28 @@ TEST_CASE("a box's padding needs room, and is not written", "[hopper]") {
               run(moving_box("[box], %bytes", "[box], 48"), 16));
 }
 
+TEST_CASE("a tensor map that the kernel writes needs both of its fences", "[hopper]") {
+  const Device cpu = Device::open("cpu", {.inspection = {.sanitize = true}});
+  const Buffer<u32> data = poisoned<u32>(cpu, 1200);
+  const Buffer<u32> room = poisoned<u32>(cpu, 512);
+  const TensorMap map{data, Type::U32, {40, 10, 3}, {12, 8, 2}};
+  const auto finding = [&](const std::string& fences) {
+    std::string copy = "ld.param.u64 %d, [dump]; add.u64 %d, %d, 1024; { .reg .b64 %w;";
+    for (int at = 0; at < 128; at += 8)
+      copy += fmt::format("ld.param.b64 %w, [from+{0}]; st.global.b64 [%d+{0}], %w;", at);
+    std::string text = moving_box("cvta.param.u64 %d, from;", copy + "}" + fences).text();
+    text.replace(text.find("8.0"), 3, "8.3");
+    return error_of<KernelFault>([&] {
+      cpu.load(Module::parse(text)).run(Launch{.arguments = {map, map, room, 768}});
+    });
+  };
+  const std::string release = "fence.proxy.tensormap::generic.release.gpu;";
+  const std::string acquire = "fence.proxy.tensormap::generic.acquire.gpu [%d], 128;";
+  CHECK(finding(release + acquire) == "no error");
+  for (const std::string& fences : {release, acquire, acquire + release})
+    CHECK_THAT(finding(fences), Says("[missing-proxy-fence]"));
+}
+
 TEST_CASE("a tensor store cannot begin at a negative coordinate", "[hopper]") {
   const std::string corner = GENERATE("{-4, 0, 2}", "{32, -1, 2}", "{64, 0, -9}");
   const Device cpu = Device::open("cpu");

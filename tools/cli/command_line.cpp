@@ -89,10 +89,10 @@ void add_device(CLI::App& app, Options& options) {
 void add_inspection(CLI::App& app, Options& options, bool is_one_call) {
   Inspection& inspection = options.device_options.inspection;
   app.add_flag("--sanitize", inspection.sanitize,
-               "Run on the CPU, and stop at a race, a missing wait or a read of unwritten memory");
+               "Run on the CPU, and stop at a race, a missing wait or a use of unwritten memory");
   app.add_option("--disable", inspection.disabled,
                  "Have --sanitize leave a rule out; may be repeated")
-      ->type_name("uninitialized-memory|missing-barrier|global-race")
+      ->type_name("RULE")
       ->allow_extra_args(false);
   app.add_flag(
       "--worst-error", inspection.worst_error,

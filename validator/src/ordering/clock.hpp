@@ -71,6 +71,26 @@ struct TimesByScope : std::array<Times, kScopes.size()> {
   const Times& of(Scope scope) const { return (*this)[static_cast<std::size_t>(scope) - 1]; }
 };
 
+/// What proxy fences have ordered before another proxy's accesses.
+struct FencedTimes {
+  Times shared;  ///< by `fence.proxy.async`
+  Times global;
+  Times released_maps;  ///< by the first half of `fence.proxy.tensormap`
+  Times maps;           ///< by both halves
+
+  template <class Visit>
+  void for_each_part(const FencedTimes& other, Visit visit) {
+    visit(shared, other.shared);
+    visit(global, other.global);
+    visit(released_maps, other.released_maps);
+    visit(maps, other.maps);
+  }
+  void join(const FencedTimes& other) {
+    for_each_part(other, [](Times& own, const Times& theirs) { own.join(theirs); });
+  }
+  bool operator==(const FencedTimes&) const = default;
+};
+
 /// What a thread knows, or what a barrier will tell those who pass it. In most kernels, all but
 /// `seen` stay empty.
 struct Clock {
@@ -79,9 +99,7 @@ struct Clock {
   /// What an mbarrier has said is over. Whatever its scope, and with no proxy fence, that frees
   /// memory from reads and from asynchronous work: CUTLASS's pipelines rely on it.
   Times consumed;
-  /// What a `fence.proxy.async` has since ordered before the async proxy.
-  Times fenced_shared;
-  Times fenced_global;
+  FencedTimes fenced;
   /// What fences have made ready for a relaxed write to release, and how far.
   TimesByScope flushed;
   /// What relaxed reads have found released, from how far, for a fence to acquire.
@@ -100,8 +118,7 @@ struct Clock {
   void for_each_part(const Clock& other, Visit visit) {
     visit(seen, other.seen);
     visit(consumed, other.consumed);
-    visit(fenced_shared, other.fenced_shared);
-    visit(fenced_global, other.fenced_global);
+    fenced.for_each_part(other.fenced, visit);
     for (const Scope scope : kScopes) {
       visit(flushed.of(scope), other.flushed.of(scope));
       visit(observed.of(scope), other.observed.of(scope));

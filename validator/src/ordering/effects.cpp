@@ -55,6 +55,8 @@ MemoryEffects of_fence(const Modifiers& modifiers) {
 }
 
 MemoryEffects of_proxy_fence(const Modifiers& modifiers) {
+  if (modifiers.has(Mod::TensormapGeneric))
+    return {.act = modifiers.has(Mod::Acquire) ? Act::MapAcquire : Act::MapRelease};
   if (!modifiers.has(Mod::Async) && !modifiers.has(Mod::AsyncGeneric)) return {};
   return {.act = Act::ProxyFence,
           .fences_shared = modifiers.space() != Space::Global,
@@ -103,6 +105,7 @@ MemoryEffects memory_effects_of(const ir::Instruction& instruction) {
     case Op::Red: return of_atomic(modifiers, op == Op::Atom);
     case Op::Fence:
     case Op::Membar: return of_fence(modifiers);
+    case Op::TensormapCpFenceproxy:
     case Op::FenceProxy: return of_proxy_fence(modifiers);
     case Op::Griddepcontrol: return {.act = modifiers.has(Mod::Wait) ? Act::GridWait : Act::None};
 

@@ -34,6 +34,7 @@ enum class Proxy : std::uint8_t {
   Generic,
   Bulk,    ///< the async proxy, for a bulk or TMA copy
   Mma,     ///< the async proxy, for an operand of `wgmma`
+  Map,     ///< the tensormap proxy, by which TMA reads its tensor map
   Either,  ///< needs no proxy fence: an mbarrier, or `st.async`
 };
 
@@ -47,7 +48,7 @@ struct Manner {
 
   AccessKind kind : 3;
   Scope scope : 2;
-  Proxy proxy : 2;
+  Proxy proxy : 3;
 
   bool operator==(const Manner&) const = default;
 };
@@ -78,6 +79,8 @@ struct MemoryEffects {
     Fence,
     InitializationFence,
     ProxyFence,
+    MapRelease,
+    MapAcquire,
     Commit,
     Wait,
     CommitAndWait,
@@ -123,6 +126,8 @@ struct MemoryEffects {
 /// How an arrival, a wait or a copy touches an mbarrier. Its scope is left out, since CUTLASS
 /// arrives at another block's with `.cta`.
 constexpr Manner kOnMbarrier{AccessKind::AtomicWrite, Scope::Cluster, Proxy::Either};
+
+constexpr Manner kOnTensorMap{AccessKind::Read, Scope::None, Proxy::Map};
 
 MemoryEffects memory_effects_of(const ir::Instruction& instruction);
 

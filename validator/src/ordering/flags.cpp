@@ -42,7 +42,10 @@ ReleaseSequence::Release Flags::release_of(const MemoryEffects& effects, Lanes l
   if (distance != Scope::Device) return std::make_shared<const Clock>(scratch_);
   const auto exported = std::make_shared<Clock>();
   exported->seen = scratch_.seen.exported_from(order_.cluster());
-  exported->fenced_global = scratch_.fenced_global.exported_from(order_.cluster());
+  scratch_.fenced.shared.clear();
+  exported->fenced.for_each_part(scratch_.fenced, [&](Times& to, const Times& from) {
+    to = from.exported_from(order_.cluster());
+  });
   return exported;
 }
 
@@ -88,7 +91,8 @@ void Flags::read(const MemoryEffects& effects, Lanes lanes, const u64* places, b
       scratch_.clear();
       for (const ReleaseSequence::Release& release : releases) scratch_.join(*release);
       scratch_.seen.import_into(order_.cluster());
-      scratch_.fenced_global.import_into(order_.cluster());
+      scratch_.fenced.for_each_part(
+          scratch_.fenced, [&](Times& own, const Times&) { own.import_into(order_.cluster()); });
       order_.observe(effects, {lanes.warp, alike}, distance, scratch_);
     }
   }

@@ -140,8 +140,7 @@ void Order::offer(const MemoryEffects& write, Lanes lanes, Scope distance, Clock
   release(lanes, scratch_);
   ready.limit_to(scratch_.seen);
   clock.seen.join(ready);
-  clock.fenced_shared.join(scratch_.fenced_shared);
-  clock.fenced_global.join(scratch_.fenced_global);
+  clock.fenced.join(scratch_.fenced);
 }
 
 void Order::observe(const MemoryEffects& read, Lanes lanes, Scope distance, const Clock& clock) {
@@ -149,8 +148,7 @@ void Order::observe(const MemoryEffects& read, Lanes lanes, Scope distance, cons
   update(lanes, [&](Clock& own) {
     own.observed.of(distance).join(clock.seen);
     (read.acquires ? own.consumed : own.observed.of(distance)).join(clock.consumed);
-    own.fenced_shared.join(clock.fenced_shared);
-    own.fenced_global.join(clock.fenced_global);
+    own.fenced.join(clock.fenced);
   });
 }
 
@@ -161,7 +159,10 @@ void Order::perform(const MemoryEffects& effects, Lanes lanes, u32 groups) {
     case None: return;
     case Fence: return fence(effects, lanes);
     case InitializationFence: return fence_initializations(lanes);
-    case ProxyFence: return fence_proxy(effects, lanes);
+    case ProxyFence:
+    case MapRelease: return fence_proxy(effects, lanes);
+    case MapAcquire:
+      return update(lanes, [](Clock& own) { own.fenced.maps.join(own.fenced.released_maps); });
     case GridWait:
       return update(lanes, [&](Clock& own) { own.seen.join(Abroad::all_before(first_of_grid_)); });
     case Commit:
@@ -213,8 +214,9 @@ void Order::fence_proxy(const MemoryEffects& effects, Lanes lanes) {
       fenced.join(own.seen);
       fenced.join(scratch_.seen);
     };
-    if (effects.fences_shared) cover(own.fenced_shared);
-    if (effects.fences_global) cover(own.fenced_global);
+    if (effects.fences_shared) cover(own.fenced.shared);
+    if (effects.fences_global) cover(own.fenced.global);
+    if (effects.act == MemoryEffects::Act::MapRelease) cover(own.fenced.released_maps);
   });
 }
 

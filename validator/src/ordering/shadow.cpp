@@ -166,7 +166,7 @@ class Shadow::Visit {
     const Clock& clock = order_.clock_of(thread_);
     for (const u32 lane : EachLane{mark.lanes & ~unordered}) {
       const Agent agent = mark.agent(lane);
-      if (clock.fenced_shared[agent] >= mark.time) continue;
+      if (clock.fenced.shared[agent] >= mark.time) continue;
       if (writes(mark.manner.kind) || clock.consumed[agent] < mark.time) {
         report(Lack::ProxyFence, mark, lane);
       } else if (finds_ == Finds::First && conflicts_.empty()) {

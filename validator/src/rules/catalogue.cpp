@@ -186,7 +186,8 @@ wait:
     {rule::kMissingProxyFence, Error, "an ordinary access, then an asynchronous one, with no fence",
      "Bulk copies, TMA and wgmma reach memory through the async proxy, which barriers alone do not "
      "order with ld and st. They need fence.proxy.async to see an ordinary store, and to overwrite "
-     "shared memory that an ordinary load has read. The fence must cover the state space.",
+     "shared memory that an ordinary load has read. The fence must cover the state space. A "
+     "tensor map that the kernel writes needs both halves of fence.proxy.tensormap.",
      R"(
   st.shared.u32 [%own], %t;
 + fence.proxy.async;

@@ -51,6 +51,11 @@ std::string remedy_for(const Conflict& conflict, Space space, const ir::Instruct
     case Lack::Wait:
       return fmt::format("put {} between the two", wait_for(earlier, is_after_a_write));
     case Lack::ProxyFence:
+      if (conflict.later.manner.proxy == Proxy::Map) {
+        return "put fence.proxy.tensormap::generic.release after the store, and its .acquire "
+               "before "
+               "the copy";
+      }
       return fmt::format("put fence.proxy.async{} after the {}, and before the {}",
                          space == Space::Shared ? "" : ".global",
                          is_after_a_write ? "store" : "load",

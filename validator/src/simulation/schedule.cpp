@@ -284,8 +284,8 @@ Machine::Progress Machine::execute(Warp& warp, u32 pc, u32 lanes) {
   const Lanes who{warp.index, lanes};
   if (step.op() == Op::WgmmaWait && !has_warpgroup_issued(warp)) return Progress::Retries;
   if (step.memory.act != MemoryEffects::Act::None) {
-    order_.perform(step.memory, who,
-                   step.in.empty() ? 0 : static_cast<u32>(get(warp, step.in[0], 0)));
+    const bool has_groups = step.memory.act == MemoryEffects::Act::Wait;
+    order_.perform(step.memory, who, has_groups ? static_cast<u32>(get(warp, step.in[0], 0)) : 0);
     return Progress::Goes;
   }
   switch (step.op()) {

@@ -211,11 +211,13 @@ class GlobalShadow::Visitor::Visit {
   void check(const Mark& mark) {
     if (is_complete(mark)) return;
     if (!precedes(mark)) return report(lack_after(mark), mark);
-    // Triton and CUTLASS let a TMA store overwrite what they have loaded, with no global fence.
-    if (is_async(access_.manner.proxy) && mark.manner.proxy == validator::Proxy::Generic &&
-        writes(mark.manner.kind) && is_of_this_launch(mark) &&
-        !is_in(order_.clock_of(thread_).fenced_global, mark))
-      report(Lack::ProxyFence, mark);
+    // Triton lets a TMA store overwrite what it has loaded, with no fence for global memory.
+    const bool is_of_map = access_.manner.proxy == validator::Proxy::Map;
+    if (!(is_of_map || is_async(access_.manner.proxy)) || !writes(mark.manner.kind) ||
+        mark.manner.proxy != validator::Proxy::Generic || !is_of_this_launch(mark))
+      return;
+    const validator::FencedTimes& fenced = order_.clock_of(thread_).fenced;
+    if (!is_in(is_of_map ? fenced.maps : fenced.global, mark)) report(Lack::ProxyFence, mark);
   }
 
   Lack lack_after(const Mark& mark) const {

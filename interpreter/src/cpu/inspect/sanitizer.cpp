@@ -395,6 +395,16 @@ void Sanitizer::check_range(const Step& step, Group& group, unsigned lane, Deed 
   }
 }
 
+void Sanitizer::check_map(const Step& step, Group& group, unsigned lane, std::byte* place,
+                          u32 bytes) {
+  const Lanes lanes = group.share_of(LaneMask::only(lane));
+  validator::PerLane<std::byte*> places;
+  places[lane] = place;
+  touch_global(
+      {validator::kOnTensorMap, lanes, places.data(), bytes, order_.now(lanes.warp), site_of(step)},
+      group);
+}
+
 /// The guest of that block is the copy's data, and not the thread.
 void Sanitizer::check_bell(const Step& step, Group& group, unsigned lane, u32 rank, u32 offset) {
   const Lanes lanes = group.share_of(LaneMask::only(lane));

@@ -59,6 +59,8 @@ class Sanitizer {
   void begin_copies(const Step& step, Group& group, const AsyncCopies::Batch& batch);
   void check_range(const Step& step, Group& group, unsigned lane, validator::Deed deed,
                    std::byte* place, u32 bytes, Access access);
+  /// TMA reads its tensor map from global memory.
+  void check_map(const Step& step, Group& group, unsigned lane, std::byte* place, u32 bytes);
   /// A copy reports to the mbarrier at an offset in some block.
   void check_bell(const Step& step, Group& group, unsigned lane, u32 rank, u32 offset);
   validator::Deed begin_product(const Step& step, Group& group);

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "cpu/inspect/sanitizer.hpp"
 #include "cpu/steps/atomics.hpp"
 #include "cpu/steps/bulk.hpp"
 #include "cpu/steps/steps.hpp"
@@ -51,10 +52,13 @@ class Box {
   };
 
   Box(const Step& step, const Address& map, Group& group, unsigned lane, Access access) {
-    std::memcpy(&map_,
-                resolve(step, Pointer::of(map, group, lane), group, lane, sizeof map_,
-                        kMapAlignment, Access::Read),
-                sizeof map_);
+    const Pointer pointer = Pointer::of(map, group, lane);
+    std::byte* place =
+        resolve(step, pointer, group, lane, sizeof map_, kMapAlignment, Access::Read);
+    if (Sanitizer* sanitizer = group.sanitizer();
+        sanitizer != nullptr && pointer.space == Space::Global)
+      sanitizer->check_map(step, group, lane, place, sizeof map_);
+    std::memcpy(&map_, place, sizeof map_);
     rank_ = static_cast<std::size_t>(step.instruction->modifiers.rank());
     if (const std::string fault = find_fault(map_, rank_); !fault.empty())
       group.fault(step, lane, "the tensor map " + fault);
@@ -294,6 +298,7 @@ void publish_map(const Step& step, Group& group, LaneMask lanes) {
         locate_one(step, step.addresses[0], group, lane, kBytes, kMapAlignment, Access::Write),
         from, kBytes);
   }
+  group.order_by(step, lanes);
 }
 
 }  // namespace
