@@ -12,10 +12,12 @@ struct Fates {
   std::string harmful;
 };
 
-void check(const std::string& start, const Fates& fates, u32 threads = 32) {
+void check(const std::string& start, const Fates& fates) {
   CAPTURE(fates.loads, fates.harmless, fates.harmful);
   const auto finding = [&](const std::string& fate) {
-    return Snippet{start + fates.loads + fate + Snippet::use("%r9"), threads}.finding();
+    return Snippet{.body = start + fates.loads + fate + Snippet::use("%r9"),
+                   .items = ".func (.reg .b32 r) same(.param .b32 v) { ld.param.b32 r, [v]; ret; }"}
+        .finding();
   };
   CHECK(finding(fates.harmless) == "no error");
   CHECK_THAT(finding(fates.harmful), Says("[uninitialized-memory]"));
@@ -37,8 +39,15 @@ TEST_CASE("unwritten bits are followed through a thread's registers", "[sanitize
            {"add.f32 %r2, %r1, %r1;", "selp.b32 %r9, 1, %r2, %p;", "selp.b32 %r9, %r2, 1, %p;"},
            {"mov.u32 %r9, %r1;", "@%p mov.u32 %r9, 1;", "@!%p mov.u32 %r9, 1;"},
            {"", "@!%p st.global.u32 [%out], %r1;", "@%p st.global.u32 [%out], %r1;"},
-           {"setp.eq.u32 %q, %r1, 0;",
-            "or.pred %q, %q, %p; @%q bra end; end:", "@%q bra end; end:"},
+           {"setp.eq.u32 %q, %r1, 0;", "or.pred %q, %q, %p; @%q ret;", "@%q ret;"},
+           {"setp.eq.u32 %q, %r1, 0; @%q bra met; mov.u32 %r8, 1; met:", "", "mov.u32 %r9, %r8;"},
+           {"setp.eq.u32 %q, %r1, 0; @%q bra met;",
+            "mov.u32 %r8, 1; met:", "st.global.u32 [%out], 1; met:"},
+           {"st.shared.u32 [cells+8], %r0;", "ld.shared.u16 %r9, [cells+8];",
+            "ld.shared.u16 %r9, [cells+10];"},
+           {"", "st.shared.u32 [cells+8], %r0;", "st.shared.u32 [cells+8], %r1;"},
+           {"{ .param .b32 a; st.param.b32 [a], %r0; call (%r2), same, (a); }",
+            "and.b32 %r9, %r2, 0xff;", "mov.u32 %r9, %r2;"},
            {"setp.eq.u32 %q, %r1, 0;", "@%q mov.u32 %r8, 1;", "@%q mov.u32 %r9, 1;"},
            {"", "setp.eq.or.u32 %q, %r1, 0, %p; selp.u32 %r9, 1, 0, %q;",
             "setp.eq.and.u32 %q, %r1, 0, %p; selp.u32 %r9, 1, 0, %q;"},
@@ -84,6 +93,23 @@ TEST_CASE("an unwritten row of a tile reaches only its own results", "[sanitizer
   check(start, {product("", "%r8, %r8", "%r0"), "mov.b32 %r9, %f2;", "mov.b32 %r9, %f1;"});
   check(start, {"ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {%r0}, [%r1];",
                 "and.b32 %r9, %r0, 0xffff;", unless("%r7", 0, "%r0")});
+}
+
+TEST_CASE("a load is followed only in the turns in which it races", "[sanitizer]") {
+  // Each turn fetches for the next, and then the other warp overwrites what the last has fetched.
+  const auto finding = [](int turns_used) {
+    return Snippet{fmt::format(R"(
+      mad.lo.u32 %r0, %t, 4, %cells; xor.b32 %r1, %r0, 128; mov.u32 %r2, 0; mov.u32 %r4, 0;
+      st.shared.u32 [%r0], 1;
+      again: bar.sync 0; ld.shared.u32 %r3, [%r1]; add.u32 %r2, %r2, 1;
+      setp.le.u32 %p, %r2, {}; @%p add.u32 %r4, %r4, %r3; setp.lt.u32 %p, %r2, 3; @%p bra again;
+      st.shared.u32 [%r0], 2; st.global.u32 [%out], %r4;)",
+                               turns_used),
+                   64}
+        .finding();
+  };
+  CHECK(finding(2) == "no error");
+  CHECK_THAT(finding(3), Says("[missing-barrier]"));
 }
 
 TEST_CASE("a launch that is run again to follow a load has its effects once", "[sanitizer]") {

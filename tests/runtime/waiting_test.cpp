@@ -9,6 +9,7 @@
 
 #include "testing/catch.hpp"
 #include "testing/device.hpp"
+#include "testing/snippet.hpp"
 
 namespace ptxgen::test {
 namespace {
@@ -142,6 +143,17 @@ TEST_CASE("a spin is known in the forms that kernels give it", "[waiting]") {
   CHECK(outcome_of(cpu, module, {.grid = {8}, .block = Dim3{256}}) == "8 ended");
   CHECK_THAT(outcome_of(cpu, module, {.grid = {9}, .block = Dim3{256}}),
              Says("only 8 of the grid's 9 blocks") && Says("%seen, [%words]"));
+}
+
+TEST_CASE("so is one whose loop a count steers, after a while", "[waiting][.slow]") {
+  const Snippet barrier{.body = R"(setp.ne.u32 %p, %t, 0; @%p ret; red.global.add.u32 [lock], 1;
+    mov.u32 %r1, 0;
+    poll: add.u32 %r1, %r1, 1; setp.lt.u32 %p, %r1, 100; @%p bra look; nanosleep.u32 100;
+    look: ld.volatile.global.u32 %r0, [lock]; setp.lt.u32 %p, %r0, 3; @%p bra poll;)",
+                        .threads = 1024,
+                        .blocks = 3};
+  CHECK_FAILS(KernelFault, "holds only 2 of the grid's 3 blocks",
+              barrier.run(Device::open("cpu", {.processors = 1})));
 }
 
 TEST_CASE("a chain that begins at the last block needs them all resident", "[waiting]") {

@@ -52,7 +52,7 @@ TEST_CASE("only accesses that share a byte and include a plain write race", "[or
   CHECK(block.touch(Kind::Read, 1, 15, 1) == Lack::Order);
   CHECK(!block.touch(Kind::AtomicUpdate, 0, 64));
   CHECK(!block.touch(Kind::AtomicUpdate, 40, 64));
-  CHECK(block.touch(Kind::Read, 40, 64) == Lack::Order);
+  CHECK(block.touch(Kind::Read, 0, 64) == Lack::Order);
 }
 
 TEST_CASE("a warp barrier orders its members and nobody else", "[ordering]") {
@@ -89,7 +89,7 @@ TEST_CASE("a warp that arrives and then exits counts once", "[ordering]") {
 TEST_CASE("a write must follow every reader, not just the last", "[ordering]") {
   const u32 absent = GENERATE(1U, 2U, 3U);
   Block block;
-  Mbarrier empty(2, 0, &block.order);
+  Mbarrier empty(2, 0, 0, &block.order);
   for (u32 warp = 1; warp < 4; ++warp) block.touch(Kind::Read, warp * kWarpLanes);
   for (u32 warp = 1; warp < 4; ++warp) {
     if (warp == absent) continue;
@@ -149,7 +149,7 @@ TEST_CASE("a wait finishes all groups but the newest, and only for its thread", 
 
 TEST_CASE("an mbarrier's phase needs its arrivals and its bytes, in any order", "[ordering]") {
   Block block;
-  Mbarrier full(1, 0, &block.order);
+  Mbarrier full(1, 0, 0, &block.order);
   block.touch(Kind::Write, 0, 0, 512, full.transfer());
   full.complete_bytes(512);
   CHECK(full.has_passed_parity(1));

@@ -145,10 +145,10 @@ std::optional<Spin> ClusterRunner::find_spin(Profiler* profiler, u64 rounds) {
     cluster_.interruption.heed();
     run_round();
     time_out();
-    if (unfinished_.empty() || watch.has_seen_work()) break;
+    if (unfinished_.empty() || watch.has_seen_work()) return std::nullopt;
     if (std::optional<Spin> spin = watch.spin()) return spin;
   }
-  return std::nullopt;
+  return watch.polling();
 }
 
 void ClusterRunner::fail_in_deadlock() {

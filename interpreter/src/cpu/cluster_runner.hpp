@@ -29,8 +29,8 @@ class ClusterRunner {
   /// Runs for a short while, on any host thread and with that thread's profiler, if it has one.
   /// Throws KernelFault, or the cause of an interruption.
   Outcome advance(Profiler* profiler);
-  /// The same for up to so many rounds, while no other cluster runs. Nothing unless that proves
-  /// that it spins.
+  /// The same for up to so many rounds, while no other cluster runs. Nothing if it does more
+  /// than poll.
   std::optional<Spin> find_spin(Profiler* profiler, u64 rounds);
 
  private:

@@ -35,7 +35,8 @@ class Grid {
         inquiry_(inquiry),
         interruption_(interruption),
         residents_(residency.clusters(), threads, residency.most()),
-        standstill_(job, residency) {
+        standstill_(job, residency),
+        first_wave_(std::min(residency.clusters(), residency.most())) {
     if (job.launch.inspection.profile) profiler_.emplace(job.code);
   }
 
@@ -74,6 +75,17 @@ class Grid {
   }
 
  private:
+  /// A GPU starts blocks in about their order, but those that are resident together run in any. So
+  /// under an odd seed the sanitizer turns stretches of the first wave round, to show a wait for an
+  /// earlier block that does not hold.
+  u64 cluster_at(u64 turn) const {
+    constexpr u64 kStretch = 64;
+    if (inquiry_ == nullptr || job_.launch.inspection.seed % 2 == 0 || turn >= first_wave_)
+      return turn;
+    const u64 first = turn - turn % kStretch;
+    return std::min(first + kStretch, first_wave_) - 1 - turn % kStretch;
+  }
+
   void run_clusters(Profiler* profiler, u64& current) {
     Residents::Sweep sweep;
     std::unique_ptr<ClusterRunner> spare;
@@ -82,7 +94,7 @@ class Grid {
       if (!turn->runner) {
         turn->runner = spare ? std::exchange(spare, nullptr)
                              : std::make_unique<ClusterRunner>(job_, inquiry_, interruption_);
-        turn->runner->start(turn->rank, standstill_.onlooker());
+        turn->runner->start(cluster_at(turn->rank), standstill_.onlooker());
       }
       const ClusterRunner::Outcome outcome = turn->runner->advance(profiler);
       if (outcome == ClusterRunner::Outcome::Done) spare = std::move(turn->runner);
@@ -95,6 +107,7 @@ class Grid {
   Interruption& interruption_;
   Residents residents_;
   Standstill standstill_;
+  u64 first_wave_;
 
   std::mutex mutex_;
   std::optional<Profiler> profiler_;

@@ -177,6 +177,7 @@ void Scheduler::jump(const Step& step, LaneMask lanes) {
   const State state = must_yield(step, lanes) ? State::Yielded : State::Ready;
   PerLane<u32> targets;
   step.jump(step, group_, lanes, targets);
+  if (Sanitizer* sanitizer = group_.sanitizer()) sanitizer->finish_jump(group_);
   if (Profiler* profiler = group_.cluster().profiler) profiler->count_jump(step, lanes, targets);
   while (lanes) {
     Path path{targets[lanes.lowest()], {}, state};

@@ -36,6 +36,8 @@ struct Site {
 struct Spin {
   Site poll;
   Awaited awaited;  ///< all the global memory that the loop reads
+  /// If not, it only polls and changes nothing, and a count or a clock might yet end it.
+  bool is_proved = true;
 };
 
 /// Whether a lane's part in an access that is about to be made gives memory another value. Where
@@ -58,6 +60,11 @@ class SpinWatch {
   bool has_seen_work() const;
   /// The spin, if the cluster is back where it was. Ask once every group has had a turn.
   std::optional<Spin> spin() const;
+  /// What it has polled in global memory so far, if anything, without that proof.
+  std::optional<Spin> polling() const {
+    return spin_.awaited.is_empty() ? std::nullopt
+                                    : std::optional(Spin{spin_.poll, spin_.awaited, false});
+  }
 
  private:
   /// The state of a group.

@@ -5,14 +5,28 @@
 #include <ptxgen/runtime/errors.hpp>
 
 namespace ptxgen::cpu {
+namespace {
+
+constexpr std::chrono::seconds kLongestBackoff{5};
+
+}  // namespace
 
 void Standstill::examine(Residents& residents, Profiler* profiler) {
   // A cluster may have ended while the threads were leaving.
   if (residents.can_admit()) return;
+  const auto now = std::chrono::steady_clock::now();
+  const bool has_waited_long = !residents.have_all_begun() && residency_.is_limited_by_card() &&
+                               now - idle_since_.value_or(now) > kLongestBackoff;
+  // Once no proof is needed, one round shows what each polls.
+  const u64 rounds = has_waited_long ? 1 : residents.patience();
+  bool is_proved = true;
   std::optional<Spin> all;
   for (ClusterRunner* runner : residents.runners()) {
-    std::optional<Spin> spin = runner->find_spin(profiler, residents.patience());
-    if (!spin) return;
+    std::optional<Spin> spin = runner->find_spin(profiler, rounds);
+    if (!spin) return idle_since_.reset();
+    idle_since_ = idle_since_.value_or(now);
+    is_proved &= spin->is_proved;
+    if (!is_proved && !has_waited_long) return;
     if (spin->awaited.is_empty()) {
       fail_for_lack_of_writer(spin->poll, job_.cluster_blocks() > 1 ? "every thread of its cluster"
                                                                     : "every thread of its block");
@@ -32,7 +46,7 @@ void Standstill::examine(Residents& residents, Profiler* profiler) {
         job_.code.entry->name, residency_.most() * job_.cluster_blocks()));
   } else if (!spin_) {
     spin_ = std::move(all);
-    if (!may_await_host) fail_for_lack_of_room(std::nullopt);
+    if (is_proved && !may_await_host) fail_for_lack_of_room(std::nullopt);
     residents.make_room(residency_.spare());
   }
 }

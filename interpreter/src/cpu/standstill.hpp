@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 
 #include "cpu/residency.hpp"
 #include "cpu/residents.hpp"
@@ -12,6 +13,7 @@ namespace ptxgen::cpu {
 /// It is, if none can leave its loop and the host cannot write what they read. If the host can,
 /// they may be waiting for it, and only an experiment tells: the clusters for which the card has no
 /// room begin after all, and it is a deadlock if one of them writes what the residents await.
+/// The same goes for loops that a count or a clock steers, once they have changed nothing for long.
 class Standstill {
  public:
   Standstill(const Job& job, const Residency& residency) : job_(job), residency_(residency) {}
@@ -30,6 +32,7 @@ class Standstill {
   const Job& job_;
   const Residency& residency_;
   std::optional<Spin> spin_;  ///< of all the residents together, once they have filled the card
+  std::optional<std::chrono::steady_clock::time_point> idle_since_;
   std::atomic<bool> has_host_answered_ = false;
 };
 

@@ -60,10 +60,9 @@ const std::vector<Time>* Abroad::find(u32 cluster) const {
   return node != nullptr ? node->times.get() : nullptr;
 }
 
-bool Abroad::knows(u32 cluster, Agent agent, Time time) const {
-  if (cluster < floor_) return true;
+Time Abroad::time_of(u32 cluster, Agent agent) const {
   const std::vector<Time>* times = find(cluster);
-  return times != nullptr && agent < times->size() && (*times)[agent] >= time;
+  return times != nullptr && agent < times->size() ? (*times)[agent] : 0;
 }
 
 Abroad::Branch Abroad::joined(const Branch& a, const Branch& b) {

@@ -26,7 +26,10 @@ class Abroad {
 
   /// By agent; null if nothing is known of the cluster in particular.
   const std::vector<Time>* find(u32 cluster) const;
-  bool knows(u32 cluster, Agent agent, Time time) const;
+  Time time_of(u32 cluster, Agent agent) const;
+  bool knows(u32 cluster, Agent agent, Time time) const {
+    return cluster < floor_ || time_of(cluster, agent) >= time;
+  }
   bool knows_all_before(u32 cluster) const { return floor_ >= cluster; }
   bool is_empty() const { return root_ == nullptr && floor_ == 0; }
 

@@ -104,10 +104,10 @@ Mbarrier::Counts::Counts(const MemoryEffects& effects, u32 operand)
                                                : 0),
       drops(effects.counting.drops) {}
 
-Mbarrier::Mbarrier(u32 count, u32 block, Order* order)
+Mbarrier::Mbarrier(u32 count, u32 block, u32 offset, Order* order)
     : order_(order),
       block_(block),
-      agent_(order != nullptr ? order->add_agent() : 0),
+      reporting_(order != nullptr ? &order->reporting_to(block, offset) : nullptr),
       count_(count),
       arrivals_(count) {}
 
@@ -148,7 +148,7 @@ void Mbarrier::expect_bytes(s64 bytes) {
 void Mbarrier::advance_if_done() {
   if (arrivals_ != 0 || bytes_ != 0) return;
   if (order_ != nullptr) {
-    arriving_.near.seen.raise(agent_, transfer().time);
+    arriving_.near.seen.raise(reporting_->agent, reporting_->time++);
     completed_ = arriving_;
   }
   arrivals_ = count_;

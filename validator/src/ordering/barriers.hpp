@@ -109,8 +109,8 @@ class Mbarrier {
     bool drops;
   };
 
-  /// `block` is the rank of the one whose shared memory it is in.
-  Mbarrier(u32 count, u32 block, Order* order);
+  /// It is at an offset in the shared memory of the block of that rank.
+  Mbarrier(u32 count, u32 block, u32 offset, Order* order);
 
   /// How many phases are over. An arrival's token is the phase that it saw.
   u64 phase() const { return phase_; }
@@ -127,7 +127,9 @@ class Mbarrier {
   void release_copies(Lanes lanes);
   void acquire(const MemoryEffects& wait, Lanes lanes) const;
   /// The deed of a bulk copy that is over when this phase is.
-  Deed transfer() const { return {agent_, static_cast<Time>(phase_ + 1), false}; }
+  Deed transfer() const {
+    return reporting_ != nullptr ? Deed{reporting_->agent, reporting_->time, false} : Deed{};
+  }
 
   // Counting.
 
@@ -149,7 +151,7 @@ class Mbarrier {
 
   Order* order_;
   u32 block_;
-  Agent agent_;
+  Order::Reporting* reporting_;
   u32 count_;
   s64 arrivals_;
   s64 bytes_ = 0;

@@ -17,8 +17,9 @@ struct Conflict {
     /// The same for a load that an mbarrier has since said is over. It is no more than a note, and
     /// only a shadow that finds the first conflict gives it.
     FenceAtArrival,
-    GridWait,  ///< the earlier is of a grid that may still be running
-    Writer,    ///< there is no earlier one: it reads what nothing has written
+    GridWait,   ///< the earlier is of a grid that may still be running
+    Coherence,  ///< `ld.global.nc` reads what its own launch has written
+    Writer,     ///< there is no earlier one: it reads what nothing has written
   };
   struct Party {
     u32 site = 0;
@@ -32,6 +33,8 @@ struct Conflict {
   Party later{};
   u64 place = 0;  ///< an offset in shared memory, or an address in global memory
   u32 bytes = 0;
+  /// The earlier party's accesses up to this time are ordered before the later.
+  Time ordered_until = 0;
 };
 
 /// Why two accesses that clash, and that nothing orders, are a race.
@@ -40,6 +43,16 @@ constexpr Conflict::Lack lack_between(Manner a, Manner b, Scope distance, bool i
   if (a.scope == validator::Scope::None || b.scope == validator::Scope::None)
     return is_observed ? Acquire : Order;
   return a.scope < distance || b.scope < distance ? Scope : Atomicity;
+}
+
+/// A strong access that sees a strong write follows that write, though nothing before it. So a
+/// ticket's last taker may reset it with an ordinary store. This says which writes can be seen so.
+constexpr bool is_observable(Manner manner) {
+  return is_atomic(manner.kind) && writes(manner.kind) && manner.proxy == Proxy::Generic;
+}
+/// An atomic update sees all of those, and then stands for them.
+constexpr bool absorbs_writes(Manner manner) {
+  return manner.kind == AccessKind::AtomicUpdate && manner.proxy == Proxy::Generic;
 }
 
 /// Replaces each element with 2^shift copies of itself.

@@ -28,6 +28,7 @@ MemoryEffects synchronizing(const Modifiers& modifiers, Scope scope, Mod semanti
 }
 
 MemoryEffects of_load_or_store(const Modifiers& modifiers, bool loads) {
+  if (modifiers.has(Mod::Nc)) return {.reading = {AccessKind::Read, Scope::None, Proxy::ReadOnly}};
   if (modifiers.pick({Mod::Volatile, Mod::Relaxed, Mod::Acquire, Mod::Release, Mod::Cv}) ==
       Mod::None)
     return {};
@@ -107,6 +108,8 @@ MemoryEffects memory_effects_of(const ir::Instruction& instruction) {
     case Op::Membar: return of_fence(modifiers);
     case Op::TensormapCpFenceproxy:
     case Op::FenceProxy: return of_proxy_fence(modifiers);
+    case Op::Shfl:
+    case Op::Vote: return {.act = Act::Exchange};
     case Op::Griddepcontrol: return {.act = modifiers.has(Mod::Wait) ? Act::GridWait : Act::None};
 
     case Op::CpAsync: return on_queues(Act::None, Copies, Copies);

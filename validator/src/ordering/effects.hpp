@@ -32,10 +32,11 @@ constexpr bool is_atomic(AccessKind kind) { return kind >= AccessKind::AtomicRea
 /// The path by which an access goes to memory.
 enum class Proxy : std::uint8_t {
   Generic,
-  Bulk,    ///< the async proxy, for a bulk or TMA copy
-  Mma,     ///< the async proxy, for an operand of `wgmma`
-  Map,     ///< the tensormap proxy, by which TMA reads its tensor map
-  Either,  ///< needs no proxy fence: an mbarrier, or `st.async`
+  Bulk,      ///< the async proxy, for a bulk or TMA copy
+  Mma,       ///< the async proxy, for an operand of `wgmma`
+  Map,       ///< the tensormap proxy, by which TMA reads its tensor map
+  ReadOnly,  ///< the cache of `ld.global.nc`, which no fence makes coherent
+  Either,    ///< needs no proxy fence: an mbarrier, or `st.async`
 };
 
 constexpr bool is_async(Proxy proxy) { return proxy == Proxy::Bulk || proxy == Proxy::Mma; }
@@ -85,6 +86,7 @@ struct MemoryEffects {
     Wait,
     CommitAndWait,
     GridWait,
+    Exchange,  ///< a shuffle or a vote
   };
   /// What it does to the counts of its mbarrier.
   struct Counting {

@@ -24,6 +24,7 @@ void Order::restart(u32 cluster, u32 first_of_grid) {
   cluster_ = cluster;
   first_of_grid_ = first_of_grid;
   owners_.clear();
+  mbarriers_.clear();
   for (Warp& warp : warps_) {
     warp.now = 1;
     warp.cohorts.resize(1);
@@ -163,6 +164,7 @@ void Order::perform(const MemoryEffects& effects, Lanes lanes, u32 groups) {
     case MapRelease: return fence_proxy(effects, lanes);
     case MapAcquire:
       return update(lanes, [](Clock& own) { own.fenced.maps.join(own.fenced.released_maps); });
+    case Exchange: return pool_knowledge(lanes);
     case GridWait:
       return update(lanes, [&](Clock& own) { own.seen.join(Abroad::all_before(first_of_grid_)); });
     case Commit:
@@ -191,6 +193,16 @@ void Order::fence(const MemoryEffects& effects, Lanes lanes) {
       own.flushed.of(scope).join(scratch_.seen);
     }
   });
+}
+
+/// Cooperative groups have one lane acquire, and tell the others by a shuffle.
+void Order::pool_knowledge(Lanes lanes) {
+  if (seen_by_all(lanes) != nullptr) return;
+  scratch_.clear();
+  for (const Cohort& cohort : warps_[lanes.warp].cohorts) {
+    if ((cohort.mask & lanes.mask) != 0) scratch_.join(cohort.clock);
+  }
+  acquire(lanes, scratch_);
 }
 
 void Order::fence_initializations(Lanes lanes) {
@@ -224,6 +236,13 @@ Agent Order::add_agents(u32 count, Owner owner) {
   const auto first = static_cast<Agent>(threads_ + owners_.size());
   owners_.insert(owners_.end(), count, owner);
   return first;
+}
+
+Order::Reporting& Order::reporting_to(u32 block, u32 offset) {
+  const auto [found, is_new] = mbarriers_.try_emplace({block, offset});
+  if (is_new) found->second.agent = add_agents(1, {});
+  ++found->second.time;
+  return found->second;
 }
 
 Deed Order::issue(Queue queue, Lanes lanes) {

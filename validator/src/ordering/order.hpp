@@ -2,6 +2,7 @@
 // The linter's simulation and the interpreter's sanitizer both drive it.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -22,7 +23,7 @@ struct Deed {
 };
 
 /// Vector clocks for every thread. The lanes of a warp are as unordered as any two threads, until
-/// they synchronise; a shuffle or a vote does not count.
+/// they synchronise. A shuffle or a vote passes on only what they have learnt from others.
 class Order {
  public:
   Order(u32 blocks, u32 warps_per_block);
@@ -101,8 +102,14 @@ class Order {
     return queue_of(queue, warp).finished[lane];
   }
 
-  /// An agent whose deeds are over when its owner raises it in a clock.
-  Agent add_agent() { return add_agents(1, {}); }
+  /// The agent of the copies that report to an mbarrier, and the time of its current phase.
+  struct Reporting {
+    Agent agent = 0;
+    Time time = 0;
+  };
+  /// For an mbarrier that is being initialised. It carries on from the last in its place, so that
+  /// clocks do not grow in a loop that makes one afresh each time.
+  Reporting& reporting_to(u32 block, u32 offset);
 
  private:
   static constexpr std::size_t kQueues = 5;
@@ -144,6 +151,7 @@ class Order {
   void commit(Queue queue, Lanes lanes);
   void wait(Queue queue, Lanes lanes, u32 groups);
   void fence(const MemoryEffects& effects, Lanes lanes);
+  void pool_knowledge(Lanes lanes);
   void fence_initializations(Lanes lanes);
   void fence_proxy(const MemoryEffects& effects, Lanes lanes);
   /// Calls `change` on the clock of each of the lanes, and on that of no other.
@@ -156,6 +164,7 @@ class Order {
   u32 first_of_grid_ = 0;
   std::vector<Warp> warps_;
   std::vector<Owner> owners_;  ///< of each agent that is not a thread
+  std::map<std::pair<u32, u32>, Reporting> mbarriers_;
   Clock scratch_;
 };
 

@@ -1,5 +1,7 @@
 #include "ordering/shadow.hpp"
 
+#include <utility>
+
 namespace ptxgen::validator {
 
 using Lack = Conflict::Lack;
@@ -58,13 +60,11 @@ class Shadow::Visit {
   void touch(Page& page, u32 lanes, u32 offset, u32 end) {
     cell_bytes_ = 1U << page.cell_shift;
     const bool is_plain_read = access_.manner.kind == AccessKind::Read;
-    const bool needs_fence = is_async(access_.manner.proxy);
     Visits* const own = is_plain_read ? own_visits(page) : nullptr;
     for (u32 index = offset % kPageBytes >> page.cell_shift; offset < end;
          ++index, offset += cell_bytes_) {
       Cell& cell = page.cells[index];
-      if (is_plain_read && cell.is_written && !cell.has_atomic_writes &&
-          is_surely_over(cell.write) && !(needs_fence && may_lack_fence(cell.write))) {
+      if (is_plain_read && cell.is_written && !cell.has_atomic_writes && is_settled(cell.write)) {
         remember(own[index], page, index, lanes);
         continue;
       }
@@ -76,6 +76,8 @@ class Shadow::Visit {
   u32 unwritten_lanes = 0;
 
  private:
+  static constexpr Time kNever = ~Time{0};
+
   /// The time up to which the deeds of 32 consecutive agents are all over.
   struct Floor {
     Agent first = 0;
@@ -97,17 +99,22 @@ class Shadow::Visit {
     return floor.time >= mark.time;
   }
 
-  void touch_alone(Page& page, Cell& cell, u32 index, u32 lane) {
+  [[gnu::noinline]] void touch_alone(Page& page, Cell& cell, u32 index, u32 lane) {
     thread_ = access_.lanes.thread(lane);
     const u32 lanes = 1U << lane;
     if (access_.manner.kind != AccessKind::Write) return visit(page, cell, index, lanes);
     // A store that changes nothing is harmless in any order, but later stores must follow it.
     if (has_lane(access_.unchanged, lane) && cell.write.lanes != 0 && !cell.has_atomic_writes &&
-        order_.is_asynchronous(cell.write.first) == order_.is_asynchronous(mark_.first))
+        order_.is_asynchronous(cell.write.first) == order_.is_asynchronous(mark_.first)) {
+      // It could have come first, and been overwritten by the write before.
+      if (unordered_lanes(cell.write) != 0) check(page.earlier_writes[index]);
       return remember(own_visits(page)[index], page, index, lanes);
+    }
     check(cell.write);
-    for_each_visit(page, cell, index, [&](const Mark& mark) { check(mark); });
+    for_each_visit(page, cell.visitors & unfinished_visitors(page), index,
+                   [&](const Mark& mark) { check_visit(page, index, mark); });
     if (cell.has_older_visits) page.forget_older(index);
+    page.earlier_writes[index] = cell.write;
     cell = {.write = mark_, .is_written = true};
     cell.write.lanes = lanes;
   }
@@ -118,28 +125,44 @@ class Shadow::Visit {
       unwritten_lanes |= lanes;
       if (finds_ == Finds::All) report(Lack::Writer, {}, 0);
     }
-    if (unordered_lanes(cell.write) == 0 || !is_vouched_for(page, cell, index)) check(cell.write);
+    // It may instead follow somebody who stored the same value again.
+    if (unordered_lanes(cell.write) == 0 || !follows_any(AccessKind::Write, page, index))
+      check(cell.write);
     if (writes(kind) || cell.has_atomic_writes) {
-      for_each_visit(page, cell, index, [&](const Mark& mark) {
+      for_each_visit(page, cell.visitors, index, [&](Mark& mark) {
         const bool changed_nothing = mark.manner.kind == AccessKind::Write;
         if ((writes(kind) || !changed_nothing) &&
             clash(mark.manner, access_.manner, order_.distance(mark.warp, mark_.warp)))
-          check(mark);
+          check_visit(page, index, mark);
+        if (absorbs_writes(access_.manner) && is_observable(mark.manner)) mark.lanes = 0;
       });
     }
     if (writes(kind)) cell.is_written = cell.has_atomic_writes = true;
     remember(own_visits(page)[index], page, index, lanes);
   }
 
+  /// Those whose visits to a page are not all known to be over. A pipeline refills pages with none.
+  u64 unfinished_visitors(Page& page) {
+    const bool is_generic = !is_async(access_.manner.proxy);
+    if (is_generic && page.settled_for.test(mark_.warp)) return 0;
+    if (std::exchange(surveyed_, &page) == &page) return unfinished_;
+    unfinished_ = 0;
+    for (u32 visitor = 0; visitor < page.summaries.size(); ++visitor)
+      unfinished_ |= u64{!is_settled(page.summaries[visitor])} << visitor;
+    if (unfinished_ == 0 && access_.lanes.mask == kAllLanes) page.settled_for.set(mark_.warp);
+    return unfinished_;
+  }
+
   template <class Each>
-  static void for_each_visit(const Page& page, const Cell& cell, u32 index, Each each) {
-    for (u64 visitors = cell.visitors; visitors != 0; visitors &= visitors - 1) {
+  static void for_each_visit(Page& page, u64 visitors, u32 index, Each each) {
+    const Cell& cell = page.cells[index];
+    for (; visitors != 0; visitors &= visitors - 1) {
       const auto visitor = static_cast<std::size_t>(std::countr_zero(visitors));
-      for (const Mark& mark : page.visits[visitor][index]) {
+      for (Mark& mark : page.visits[visitor][index]) {
         if (mark.lanes != 0) each(mark);
       }
       if (!cell.has_older_visits || page.older[visitor].empty()) continue;
-      for (const Mark& mark : page.older[visitor][index]) each(mark);
+      for (Mark& mark : page.older[visitor][index]) each(mark);
     }
   }
 
@@ -150,17 +173,33 @@ class Shadow::Visit {
     return unordered;
   }
 
-  /// Whether this thread follows somebody who stored the same value again.
-  bool is_vouched_for(const Page& page, const Cell& cell, u32 index) const {
-    bool is_vouched = false;
-    for_each_visit(page, cell, index, [&](const Mark& mark) {
-      is_vouched |= mark.manner.kind == AccessKind::Write && unordered_lanes(mark) != mark.lanes;
+  /// Whether this thread follows some visit of a kind.
+  bool follows_any(AccessKind kind, Page& page, u32 index) const {
+    bool follows = false;
+    for_each_visit(page, page.cells[index].visitors, index, [&](const Mark& mark) {
+      follows |= mark.manner.kind == kind && unordered_lanes(mark) != mark.lanes;
     });
-    return is_vouched;
+    return follows;
+  }
+
+  void check_visit(Page& page, u32 index, const Mark& mark) {
+    const bool is_observed = is_observable(mark.manner) && access_.manner.scope == Scope::None &&
+                             unordered_lanes(mark) != 0 &&
+                             follows_any(AccessKind::AtomicRead, page, index);
+    if (!is_observed) check(mark);
+  }
+
+  bool is_settled(const Mark& mark) {
+    return mark.lanes == 0 ||
+           (is_surely_over(mark) && !(is_async(access_.manner.proxy) && may_lack_fence(mark)));
   }
 
   void check(const Mark& mark) {
-    const u32 unordered = is_surely_over(mark) ? 0 : unordered_lanes(mark);
+    if (!is_settled(mark)) check_each_lane(mark);
+  }
+
+  [[gnu::noinline]] void check_each_lane(const Mark& mark) {
+    const u32 unordered = unordered_lanes(mark);
     for (const u32 lane : EachLane{unordered}) report(lack_after(mark, lane), mark, lane);
     if (!is_async(access_.manner.proxy) || !may_lack_fence(mark)) return;
     const Clock& clock = order_.clock_of(thread_);
@@ -199,20 +238,34 @@ class Shadow::Visit {
       conflicts_.pop_back();
     }
     const u32 cluster = order_.cluster();
-    conflicts_.push_back({lack,
-                          {mark.site, Lanes{mark.warp}.thread(lane), mark.manner, cluster},
-                          {access_.site, thread_, access_.manner, cluster},
-                          offset_,
-                          cell_bytes_});
+    const Clock& clock = order_.clock_of(thread_);
+    conflicts_.push_back(
+        {lack,
+         {mark.site, Lanes{mark.warp}.thread(lane), mark.manner, cluster},
+         {access_.site, thread_, access_.manner, cluster},
+         offset_,
+         cell_bytes_,
+         (lack == Lack::ProxyFence ? clock.fenced.shared : clock.seen)[mark.agent(lane)]});
   }
 
-  /// By cell.
-  Visits* own_visits(Page& page) const {
-    if (page.visits.size() <= visitor_ || page.visits[visitor_].empty()) page.admit(visitor_);
+  /// By cell, for a visit that is about to be remembered.
+  Visits* own_visits(Page& page) {
+    if (&page != visited_) enter(page);
     return page.visits[visitor_].data();
   }
 
-  void remember(Visits& visits, Page& page, u32 index, u32 lanes) const {
+  void enter(Page& page) {
+    if (page.visits.size() <= visitor_ || page.visits[visitor_].empty()) page.admit(visitor_);
+    Mark& summary = page.summaries[visitor_];
+    if (summary.lanes == 0) summary = mark_;
+    summary.time = is_alike(summary, mark_) ? std::max(summary.time, mark_.time) : kNever;
+    summary.lanes |= access_.lanes.mask;
+    page.settled_for.reset();
+    visited_ = &page;
+    surveyed_ = nullptr;
+  }
+
+  [[gnu::always_inline]] void remember(Visits& visits, Page& page, u32 index, u32 lanes) const {
     auto& [latest, earlier] = visits;
     Cell& cell = page.cells[index];
     const u64 bit = u64{1} << visitor_;
@@ -222,8 +275,7 @@ class Shadow::Visit {
     } else if (latest.time == mark_.time && latest.site == mark_.site && is_alike(latest, mark_)) {
       latest.lanes |= lanes;
       return;
-    } else if ((latest.lanes & ~lanes) != 0 || latest.site != mark_.site ||
-               !is_alike(latest, mark_)) {
+    } else if ((latest.lanes & ~lanes) != 0 || !is_alike(latest, mark_)) {
       const u32 superseded =
           (is_alike(earlier, mark_) ? lanes : 0) | (is_alike(earlier, latest) ? latest.lanes : 0);
       if ((earlier.lanes & ~superseded) != 0) page.keep_older(visitor_, index, earlier);
@@ -242,6 +294,9 @@ class Shadow::Visit {
   std::array<Floor, 8> floors_{};
   /// Without its lanes, since copying a mark that has just been changed would stall.
   const Mark mark_;
+  const Page* visited_ = nullptr;
+  const Page* surveyed_ = nullptr;
+  u64 unfinished_ = 0;  ///< of the page surveyed
   u32 thread_ = 0;
   u32 offset_ = 0;
   u32 cell_bytes_ = 0;
@@ -251,8 +306,10 @@ void Shadow::Page::refine(u32 cell_bytes) {
   const auto shift = static_cast<u32>(std::countr_zero(cell_bytes));
   if (cells.empty()) {
     cells.resize(kPageBytes >> shift);
+    earlier_writes.assign(cells.size(), {});
   } else {
     stretch(cells, cell_shift - shift);
+    stretch(earlier_writes, cell_shift - shift);
     for (std::vector<Visits>& list : visits) stretch(list, cell_shift - shift);
     for (auto& lists : older) stretch(lists, cell_shift - shift);
   }
@@ -261,6 +318,7 @@ void Shadow::Page::refine(u32 cell_bytes) {
 
 void Shadow::Page::admit(u32 visitor) {
   if (visits.size() <= visitor) visits.resize(visitor + 1);
+  summaries.resize(visits.size());
   visits[visitor].resize(cells.size());
 }
 
@@ -312,6 +370,7 @@ void Shadow::clear() {
   for (Page& page : pages_) {
     page.cells.clear();
     page.older.clear();
+    page.summaries.clear();
     for (std::vector<Visits>& list : page.visits) list.clear();
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <vector>
 
 #include "ordering/conflict.hpp"
@@ -37,6 +38,7 @@ class Shadow {
   static constexpr u32 kPageBytes = 512;
   static constexpr u32 kWidestCell = 16;
   static constexpr u32 kVisitors = 64;
+  static constexpr u32 kWarps = 512;  ///< in a cluster
 
   struct Mark {
     Time time = 0;
@@ -62,7 +64,11 @@ class Shadow {
   struct Page {
     u32 cell_shift = 0;
     std::vector<Cell> cells;
+    std::vector<Mark> earlier_writes;         ///< by cell, the one that its write replaced
     std::vector<std::vector<Visits>> visits;  ///< by visitor, then by cell
+    /// By visitor, a mark that is over only if all its visits to the page are.
+    std::vector<Mark> summaries;
+    std::bitset<kWarps> settled_for;  ///< the warps whose every lane follows all of those
     /// Likewise, those before the last two, the later last. Few pages need any.
     std::vector<std::vector<std::vector<Mark>>> older;
 

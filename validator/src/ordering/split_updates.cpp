@@ -26,6 +26,13 @@ bool is_strong(const ir::Instruction& instruction, Op op) {
   return instruction.op() == op && memory_effects_of(instruction).scope != Scope::None;
 }
 
+bool stores_to(Place place, std::span<const ir::Statement> statements) {
+  return std::any_of(statements.begin(), statements.end(), [&](const ir::Statement& statement) {
+    const auto* store = std::get_if<ir::Instruction>(&statement);
+    return store != nullptr && store->op() == Op::St && place_of(store->operands[0]) == place;
+  });
+}
+
 /// Follows the value of one load down the text.
 class Follower {
  public:
@@ -91,9 +98,9 @@ std::set<const ir::Instruction*> find_split_updates(const ir::Function& function
   const std::span<const ir::Statement> body = function.body;
   std::map<const ir::Instruction*, Place> stores;
   std::set<Place> polled;
-  u32 labels_above = 0;
+  std::vector<std::size_t> labels_above;  // their places
   for (std::size_t i = 0; i < body.size(); ++i) {
-    labels_above += std::holds_alternative<ir::Label>(body[i]) ? 1U : 0U;
+    if (std::holds_alternative<ir::Label>(body[i])) labels_above.push_back(i);
     const auto* load = std::get_if<ir::Instruction>(&body[i]);
     if (load == nullptr || !is_strong(*load, Op::Ld)) continue;
     Follower follower(*load);
@@ -104,8 +111,10 @@ std::set<const ir::Instruction*> find_split_updates(const ir::Function& function
         stores.emplace(next, follower.place());
         break;
       }
-      const bool loops_back = next->op() == Op::Bra && next->operands[0].atom.index < labels_above;
-      if (loops_back && follower.steers()) polled.insert(follower.place());
+      const u32 label = next->op() == Op::Bra ? next->operands[0].atom.index : UINT32_MAX;
+      if (label >= labels_above.size() || !follower.steers()) continue;
+      const std::size_t top = std::max(labels_above[label], i - std::min(i, kMostStatements));
+      if (!stores_to(follower.place(), body.subspan(top, j - top))) polled.insert(follower.place());
     }
   }
   std::set<const ir::Instruction*> updates;

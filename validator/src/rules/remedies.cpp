@@ -65,11 +65,23 @@ std::string remedy_for(const Conflict& conflict, Space space, const ir::Instruct
              "CUTLASS goes without";
     case Lack::GridWait:
       return "put griddepcontrol.wait (cudaGridDependencySynchronize) before this access";
+    case Lack::Coherence:
+      return "use an ordinary load: drop .nc, __ldg, or const with __restrict__";
     case Lack::Writer: break;
   }
   return space == Space::Shared
              ? "write it first; if another thread is to, a barrier must stand between the two"
              : "fill the buffer first, or leave that value unused";
+}
+
+const char* peril_of(const Guests::Visit& visit) {
+  return visit.is_early ? "not have started" : "have exited";
+}
+
+const char* remedy_for(const Guests::Visit& visit) {
+  return visit.is_early ? "put a cluster barrier before the first access to another block"
+                        : "end the kernel with a cluster barrier, or have each block wait for the "
+                          "last arrivals";
 }
 
 HazardWords words_for(const MmaRegisters::Hazard& hazard, u32 site, std::string_view name) {

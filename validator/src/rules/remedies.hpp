@@ -5,6 +5,7 @@
 #include <string>
 
 #include "ordering/conflict.hpp"
+#include "ordering/guests.hpp"
 #include "ordering/mma_registers.hpp"
 
 namespace ptxgen::validator {
@@ -24,7 +25,8 @@ struct HazardWords {
 /// `site` is the instruction's own, and `name` that of the register.
 HazardWords words_for(const MmaRegisters::Hazard& hazard, u32 site, std::string_view name);
 
-constexpr const char* kOutlastGuests =
-    "end the kernel with a cluster barrier, or have each block wait for the last arrivals";
+/// What the host of an untimely visit by another block may do: "have exited", or the like.
+const char* peril_of(const Guests::Visit& visit);
+const char* remedy_for(const Guests::Visit& visit);
 
 }  // namespace ptxgen::validator

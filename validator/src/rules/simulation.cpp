@@ -189,7 +189,12 @@ bool check_by_simulation(const Facts& facts, const ValidateOptions& options, Fin
             heard, shapes.size())));
   }
   if (!consensus.shared) return false;
-  const Hearing& agreed = *consensus.shared;
+  Hearing& agreed = *consensus.shared;
+  // A pipeline's counts hold for one size of cluster, which may be among those not tried.
+  if (is_open() && shapes.back().cluster != shapes.front().cluster) {
+    std::erase_if(agreed.upheld,
+                  [](const Suspicion& each) { return each.draft.rule == rule::kBarrierDeadlock; });
+  }
   for (const Suspicion& suspicion : agreed.upheld) out.add_sparingly(suspicion.draft, entry);
   if (agreed.gap) agreed.is_halted() ? out.add_as_last_resort(*agreed.gap) : out.add(*agreed.gap);
   return !is_open() && !agreed.gap;

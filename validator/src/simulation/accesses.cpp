@@ -207,6 +207,8 @@ bool Machine::expects_repeats(u32 pc, u32 offset) const {
 
 /// Reports a conflict, unless a promise about the data would rule it out.
 void Machine::weigh_conflict(u32 pc, const Access& access, Conflict conflict, Taint taint) {
+  // Cooperative groups count on the order of a warp's accesses to reserved shared memory.
+  if (conflict.place % kBlockStride >= facts_.program.dynamic_shared_offset + shared_limit_) return;
   const auto earlier = static_cast<Taint>(conflict.earlier.site % (1U << kSiteShift));
   conflict.earlier.site >>= kSiteShift;
   conflict.later.site = pc;
@@ -362,12 +364,12 @@ void Machine::update(Warp& warp, u32 pc, const Places& places, u32 lanes) {
 void Machine::synchronize_through(Warp& warp, const Step& step, const Places& places) {
   if (!has_fence_ && !step.memory.acquires && !step.memory.releases && flags_.is_empty()) return;
   const Lanes lanes{warp.index, places.shared | places.global};
-  for (u64 element = 0; element < static_cast<u64>(step.instruction->modifiers.width());
-       ++element) {
+  const u32 bytes = element_bytes(step) * static_cast<u32>(step.instruction->modifiers.width());
+  for (u32 word = 0; word < bytes; word += sizeof(u32)) {
     PerLane<u64> flags;
     for (const u32 lane : EachLane{lanes.mask}) {
       flags[lane] = has_lane(places.shared, lane) ? places.offsets[lane] : places.addresses[lane];
-      flags[lane] += element * element_bytes(step);
+      flags[lane] += word;
     }
     flags_.access(step.memory, lanes, flags.data(), false);
   }

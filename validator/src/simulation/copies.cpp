@@ -56,16 +56,15 @@ Machine::Progress Machine::use_mbarrier(Warp& warp, u32 pc, u32 lanes) {
     lanes &= ~alike;
     if (initializes) {
       const auto count = static_cast<u32>(get(warp, step.in[0], lowest_lane(alike)));
-      mbarriers_.insert_or_assign(offset,
-                                  MbarrierState{Mbarrier(count, offset / kBlockStride, &order_)});
-      ++mbarriers_made_;
+      mbarriers_.insert_or_assign(offset, MbarrierState{Mbarrier(count, offset / kBlockStride,
+                                                                 offset % kBlockStride, &order_)});
     } else if (polls) {
       has_failed |= !poll_mbarrier(warp, pc, alike, offset);
     } else if (MbarrierState* state = mbarrier_at(offset)) {
       count_at_mbarrier(warp, pc, alike, *state);
     }
-    // Each mbarrier that was ever made has a place in the clocks.
-    outcome_.work += warps_.size() / 2 + mbarriers_made_ / 256;
+    // Each mbarrier has a place in the clocks.
+    outcome_.work += warps_.size() / 2 + mbarriers_.size() / 256;
   }
   if (!has_failed) ++events_;
   return has_failed ? Progress::Yields : Progress::Goes;
@@ -105,7 +104,7 @@ bool Machine::comes_too_early(const Warp& warp, u32 lanes, MbarrierState& state)
   const auto knows = [&](u32 lane) {
     return order_.precedes(current.first, current.time - 1, Lanes{warp.index}.thread(lane));
   };
-  return (warp.index + outcome_.trial.seed) % 2 == 0 && !knows(lowest_lane(lanes)) &&
+  return (warp.index + outcome_.trial.seed) % 2 == 0 && phase != 0 && !knows(lowest_lane(lanes)) &&
          std::exchange(state.missed[warp.index], phase) != phase;
 }
 

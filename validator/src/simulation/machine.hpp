@@ -294,7 +294,6 @@ class Machine {
   std::vector<Conflict> conflicts_;
   Guests guests_{order_};
   std::map<u32, MbarrierState> mbarriers_;
-  u64 mbarriers_made_ = 0;
   Flags flags_{order_, nullptr};
   /// For each global buffer, the alignment that its uses so far ask of its pointer.
   struct Residue {

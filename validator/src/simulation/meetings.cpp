@@ -97,6 +97,7 @@ Machine::Path Machine::hold(Warp& warp, Parties parties) {
   const u32 pc = parties.front().pc;
   u32 lanes = 0;
   for (const Path& party : parties) lanes |= party.lanes;
+  order_.perform(steps_[pc].memory, {warp.index, lanes});
   switch (steps_[pc].op()) {
     case Op::Bar:
     case Op::Barrier: return arrive_at_barrier(warp, parties);

@@ -106,7 +106,7 @@ Outcome Machine::run() && {
     if (idle == kIdleRounds) report_deadlock();
   }
   if (!has_ended_) {
-    for (const Guests::Visit& visit : guests_.late_visits()) report_late_visit(visit);
+    for (const Guests::Visit& visit : guests_.untimely_visits()) report_late_visit(visit);
   }
   sum_up();
   return std::move(outcome_);

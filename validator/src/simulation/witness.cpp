@@ -95,7 +95,7 @@ void Machine::note(std::string_view rule, u32 pc, std::string message) {
 
 void Machine::report_conflict(const Conflict& conflict, Taint taint, Suspicion::Cause cause) {
   using Lack = Conflict::Lack;
-  const auto& [lack, earlier, later, place, bytes] = conflict;
+  const auto& [lack, earlier, later, place, bytes, ordered_until] = conflict;
   const auto offset = static_cast<u32>(place);
   const AccessKind first_kind = earlier.manner.kind;
   const AccessKind second_kind = later.manner.kind;
@@ -245,12 +245,12 @@ void Machine::report_late_visit(const Guests::Visit& visit) {
   const std::string who = name_thread(visit.thread);
   if (visit.host != warps_[visit.thread / kWarpLanes].rank) {
     return warn(rule::kMissingBarrier, visit.site,
-                fmt::format("{} touches the shared memory of block {}, which may have exited", who,
-                            visit.host),
-                kOutlastGuests);
+                fmt::format("{} touches the shared memory of block {}, which may {}", who,
+                            visit.host, peril_of(visit)),
+                remedy_for(visit));
   }
   warn(rule::kMissingAsyncWait, visit.site,
-       fmt::format("{} exits while this copy may still be reading the block's shared memory", who),
+       fmt::format("{} exits while this copy may still be using the block's shared memory", who),
        fmt::format("put {} before the exit", wait_for(*steps_[visit.site].instruction, false)));
 }
 

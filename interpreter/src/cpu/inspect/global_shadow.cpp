@@ -4,13 +4,13 @@
 #include <thread>
 #include <utility>
 
+#include "cpu/inspect/marks.hpp"
 #include "cpu/inspect/overwritten.hpp"
 
 namespace ptxgen::cpu {
 namespace {
 
 using validator::AccessKind;
-using validator::Agent;
 using validator::Conflict;
 using validator::Manner;
 using validator::Scope;
@@ -20,76 +20,6 @@ using Lack = Conflict::Lack;
 constexpr u32 kPageBytes = Overwritten::kPageBytes;
 constexpr u32 kWidestCell = 16;
 constexpr u32 kCellsAhead = 8;
-
-/// One thread's access to a cell, in 16 bytes.
-struct Mark {
-  static constexpr u32 kThreadBits = 13;
-  static constexpr u32 kMostSites = 1U << 23;
-
-  Time time;  ///< 0 for no access
-  u32 cluster;
-  u32 who;  ///< the agent, above the thread
-  u32 site : 23;
-  /// Of a write: others stored this same value, and a reader may follow any one of them.
-  bool is_agreed : 1;
-  Manner manner;
-
-  explicit operator bool() const { return time != 0; }
-  Agent agent() const { return who >> kThreadBits; }
-  u32 thread() const { return who % (1U << kThreadBits); }
-};
-static_assert(sizeof(Mark) == 16);
-
-/// The visits to a cell that its two marks have no room for, a warp's instruction to an entry.
-class Crowd {
- public:
-  /// Beyond this many, each newcomer takes the place of the oldest.
-  static constexpr std::size_t kMostEntries = 64;
-
-  bool has_forgotten() const { return added_ > kMostEntries; }
-  bool may_clash_with(Manner manner) const {
-    return added_ != 0 && (is_mixed_ || clash(entries_[0].first.manner, manner, Scope::Device));
-  }
-
-  void add(const Mark& mark) {
-    is_mixed_ |= added_ != 0 && mark.manner != entries_[0].first.manner;
-    if (added_ != 0 && entries_[(added_ - 1) % kMostEntries].admit(mark)) return;
-    entries_.resize(std::min(added_ + 1, kMostEntries));
-    entries_[added_++ % kMostEntries] = {mark, 1};
-  }
-
-  template <class Visit>
-  void for_each(Visit visit) const {
-    for (auto [mark, lanes] : entries_) {
-      const u32 who = mark.who;
-      for (const u32 lane : validator::EachLane{lanes}) {
-        mark.who = who + lane * kNextLane;
-        visit(mark);
-      }
-    }
-  }
-
- private:
-  static constexpr u32 kNextLane = (1U << Mark::kThreadBits) + 1;
-
-  struct Entry {
-    Mark first{};
-    u32 lanes = 0;  ///< counting from the first's
-
-    bool admit(const Mark& mark) {
-      const u32 lane = mark.thread() - first.thread();
-      const bool is_alike = lane < validator::kWarpLanes &&
-                            mark.who == first.who + lane * kNextLane && mark.time == first.time &&
-                            mark.cluster == first.cluster && mark.site == first.site;
-      if (is_alike) lanes |= 1U << lane;
-      return is_alike;
-    }
-  };
-
-  std::vector<Entry> entries_;
-  std::size_t added_ = 0;
-  bool is_mixed_ = false;
-};
 
 /// Held for one warp's access, which is too short to sleep for.
 class SpinLock {
@@ -111,7 +41,9 @@ struct GlobalShadow::Page {
   SpinLock lock;
   u32 cell_shift = std::countr_zero(kWidestCell);
   u32 last_launch = 0;  ///< the first cluster of the last that touched it
+  bool is_only_read = true;
   std::vector<Mark> writes;
+  std::vector<Mark> earlier_writes;  ///< which those replaced
   std::array<std::vector<Mark>, 2> visits;
   std::vector<Crowd> crowds;
   std::unique_ptr<Overwritten> overwritten;
@@ -123,10 +55,17 @@ struct GlobalShadow::Page {
   }
 
   void refine(u32 shift) {
-    for (std::vector<Mark>* list : {&writes, &visits[0], &visits[1]})
+    for (std::vector<Mark>* list : {&writes, &earlier_writes, &visits[0], &visits[1]})
       validator::stretch(*list, cell_shift - shift);
     validator::stretch(crowds, cell_shift - shift);
     cell_shift = shift;
+  }
+
+  void forget_observable(u32 cell) {
+    for (std::vector<Mark>& list : visits) {
+      if (!list.empty() && is_observable(list[cell].manner)) list[cell] = {};
+    }
+    if (!crowds.empty()) crowds[cell].forget_observable();
   }
 
   template <class Each>
@@ -149,9 +88,9 @@ class GlobalShadow::Visitor::Visit {
         mark_{access.deed.time, order_.cluster(), 0, access.site % Mark::kMostSites, false,
               access.manner} {}
 
-  void touch_lane(u32 lane) {
+  [[gnu::always_inline]] void touch_lane(u32 lane) {
     thread_ = access_.lanes.thread(lane);
-    mark_.who = access_.deed.agent(lane) << Mark::kThreadBits | thread_;
+    who_ = access_.deed.agent(lane) << Mark::kThreadBits | thread_;
     std::byte* const first = access_.places[lane];
     const auto start = reinterpret_cast<u64>(first);
     const auto shift = static_cast<u32>(std::countr_zero(start | access_.bytes | kWidestCell));
@@ -164,10 +103,13 @@ class GlobalShadow::Visitor::Visit {
       bytes_ = 1U << page.cell_shift;
       place_ = first + done;
       if (writes(kind)) {
+        page.is_only_read = false;
         if (!page.overwritten) page.overwritten = std::make_unique_for_overwrite<Overwritten>();
         page.overwritten->save(offset, place_, bytes_);
       }
-      if (kind != AccessKind::Write) {
+      if (page.is_only_read) {
+        remember(page, cell);
+      } else if (kind != AccessKind::Write) {
         visit(page, cell);
       } else if (access_.values == nullptr) {
         write(page, cell);
@@ -211,6 +153,8 @@ class GlobalShadow::Visitor::Visit {
   void check(const Mark& mark) {
     if (is_complete(mark)) return;
     if (!precedes(mark)) return report(lack_after(mark), mark);
+    if (access_.manner.proxy == validator::Proxy::ReadOnly && is_of_this_launch(mark))
+      return report(Lack::Coherence, mark);
     // Triton lets a TMA store overwrite what it has loaded, with no fence for global memory.
     const bool is_of_map = access_.manner.proxy == validator::Proxy::Map;
     if (!(is_of_map || is_async(access_.manner.proxy)) || !writes(mark.manner.kind) ||
@@ -234,20 +178,28 @@ class GlobalShadow::Visitor::Visit {
     return lack_between(mark.manner, access_.manner, distance_to(mark), is_observed);
   }
 
+  Time known_time_of(const Mark& mark) const {
+    const validator::Times& seen = order_.clock_of(thread_).seen;
+    return is_own(mark) ? seen[mark.agent()] : seen.abroad().time_of(mark.cluster, mark.agent());
+  }
+
   void report(Lack lack, const Mark& mark) {
     conflicts_.push_back({lack,
                           {mark.site, mark.thread(), mark.manner, mark.cluster},
                           {access_.site, thread_, access_.manner, mark_.cluster},
                           reinterpret_cast<u64>(place_),
-                          bytes_});
+                          bytes_,
+                          known_time_of(mark)});
   }
 
   void write(Page& page, u32 cell) {
     Mark& last = page.in(page.writes, cell);
     check(last);
-    last = mark_;
+    if (!is_complete(last) || !page.earlier_writes.empty())
+      page.in(page.earlier_writes, cell) = last;
+    stamp(last);
     if (page.visits[0].empty()) return;
-    page.for_each_visit(cell, [&](const Mark& mark) { check(mark); });
+    page.for_each_visit(cell, [&](const Mark& mark) { check_visit(page, cell, mark); });
     for (std::vector<Mark>& list : page.visits) {
       if (!list.empty()) list[cell] = {};
     }
@@ -259,7 +211,11 @@ class GlobalShadow::Visitor::Visit {
   void store(Page& page, u32 cell, const std::byte* value) {
     Mark& last = page.in(page.writes, cell);
     if (is_of_this_launch(last) && std::memcmp(place_, value, bytes_) == 0) {
-      last.is_agreed |= !precedes(last);
+      if (!precedes(last)) {
+        last.is_agreed = true;
+        // It could have come first, and been overwritten by the write before.
+        if (!page.earlier_writes.empty()) check(page.earlier_writes[cell]);
+      }
       return remember(page, cell);
     }
     write(page, cell);
@@ -267,34 +223,48 @@ class GlobalShadow::Visitor::Visit {
                           : std::memcpy(place_, value, bytes_);
   }
 
-  /// Whether this thread follows somebody who stored the same value again.
-  bool is_vouched_for(const Page& page, u32 cell) const {
-    bool is_vouched = !page.crowds.empty() && page.crowds[cell].has_forgotten();
-    page.for_each_visit(cell, [&](const Mark& mark) {
-      is_vouched = is_vouched || (mark.manner.kind == AccessKind::Write && precedes(mark));
-    });
-    return is_vouched;
+  /// Whether this thread follows some visit of a kind.
+  bool follows_any(AccessKind kind, const Page& page, u32 cell) const {
+    const auto is_one = [&](const Mark& mark) {
+      return mark.manner.kind == kind && !is_complete(mark) && precedes(mark);
+    };
+    return std::any_of(page.visits.begin(), page.visits.end(),
+                       [&](const auto& list) { return !list.empty() && is_one(list[cell]); }) ||
+           (!page.crowds.empty() && page.crowds[cell].has_any(is_one));
+  }
+
+  void check_visit(const Page& page, u32 cell, const Mark& mark) {
+    const bool is_observed = is_observable(mark.manner) && access_.manner.scope == Scope::None &&
+                             !precedes(mark) && follows_any(AccessKind::AtomicRead, page, cell);
+    if (!is_observed) check(mark);
+  }
+
+  /// Lanes that know the same need not each go through one crowd. Two must, for each other's marks.
+  bool is_fresh_look() {
+    const std::pair<const std::byte*, const validator::Clock*> look{place_,
+                                                                    &order_.clock_of(thread_)};
+    looks_ = std::exchange(last_look_, look) == look && conflicts_.empty() ? looks_ + 1 : 1;
+    return looks_ <= 2;
   }
 
   void visit(Page& page, u32 cell) {
     const bool is_write = writes(access_.manner.kind);
     if (!page.writes.empty() &&
-        (is_write || !page.writes[cell].is_agreed || !is_vouched_for(page, cell)))
+        (is_write || !page.writes[cell].is_agreed || !follows_any(AccessKind::Write, page, cell)))
       check(page.writes[cell]);
     const auto check_if_clashing = [&](const Mark& mark) {
       const bool changed_nothing = mark.manner.kind == AccessKind::Write;
       if ((is_write || (writes(mark.manner.kind) && !changed_nothing)) && mark &&
           clash(mark.manner, access_.manner, distance_to(mark)))
-        check(mark);
+        check_visit(page, cell, mark);
     };
     for (const std::vector<Mark>& list : page.visits) {
       if (list.empty()) break;
-      // A loop reads many rows by turns, which the processor does not foresee.
-      __builtin_prefetch(&list[std::min<std::size_t>(cell + kCellsAhead, list.size() - 1)], 0, 2);
       check_if_clashing(list[cell]);
     }
-    if (!page.crowds.empty() && page.crowds[cell].may_clash_with(access_.manner))
+    if (!page.crowds.empty() && page.crowds[cell].may_clash_with(access_.manner) && is_fresh_look())
       page.crowds[cell].for_each(check_if_clashing);
+    if (absorbs_writes(access_.manner)) page.forget_observable(cell);
     remember(page, cell);
   }
 
@@ -303,21 +273,31 @@ class GlobalShadow::Visitor::Visit {
     return is_complete(mark) || (mark.manner == access_.manner && precedes(mark));
   }
 
-  /// Where clusters cannot be ordered, like visits from two of them stand for any more. Leaving
+  /// Where clusters cannot be ordered, like reads from two of them stand for any more. Leaving
   /// those alone spares the host's threads each other's cache lines.
   bool is_needless_after(const Mark& a, const Mark& b) const {
     return !launch_.can_release && a.cluster != b.cluster && a.manner == access_.manner &&
-           b.manner == access_.manner && access_.manner.kind != AccessKind::Write &&
+           b.manner == access_.manner && access_.manner.kind == AccessKind::Read &&
            is_of_this_launch(a) && is_of_this_launch(b);
   }
 
-  void remember(Page& page, u32 cell) const {
+  [[gnu::always_inline]] void remember(Page& page, u32 cell) const {
+    // A loop reads many rows by turns, which the processor does not foresee.
+    const u32 ahead = std::min(cell + kCellsAhead, (kPageBytes >> page.cell_shift) - 1);
     Mark& first = page.in(page.visits[0], cell);
-    if (supersedes(first)) return void(first = mark_);
+    __builtin_prefetch(&page.visits[0][ahead], 0, 2);
+    if (supersedes(first)) return stamp(first);
     Mark& second = page.in(page.visits[1], cell);
+    __builtin_prefetch(&page.visits[1][ahead], 0, 2);
     if (is_needless_after(first, second) && !is_own(second)) return;
     if (!supersedes(second)) page.in(page.crowds, cell).add(second);
-    second = mark_;
+    stamp(second);
+  }
+
+  /// In two steps, since copying a mark that has just been changed would stall.
+  void stamp(Mark& mark) const {
+    mark = mark_;
+    mark.who = who_;
   }
 
   Visitor& visitor_;
@@ -325,10 +305,13 @@ class GlobalShadow::Visitor::Visit {
   const Launch launch_;
   const Access& access_;
   std::vector<Conflict>& conflicts_;
-  Mark mark_;
+  const Mark mark_;
+  u32 who_ = 0;
   u32 thread_ = 0;
   std::byte* place_ = nullptr;
   u32 bytes_ = 0;  ///< of the cell there
+  std::pair<const std::byte*, const validator::Clock*> last_look_;
+  u32 looks_ = 0;
   u64 page_number_ = 0;
   Page* page_ = nullptr;
   std::unique_lock<SpinLock> held_;

@@ -6,7 +6,7 @@ namespace ptxgen::cpu {
 namespace {
 
 /// On several host threads, blocks may share their work out differently each time. On one, a run
-/// finds no load that the last did not.
+/// finds no load that the last did not, unless the kernel goes by the clock or by the host.
 constexpr int kFirstSerialRun = 2;
 constexpr int kMostRuns = 4;
 

@@ -22,24 +22,29 @@ class OvertakenLoads {
   void add(const Suspicion& suspicion) {
     const validator::Conflict::Party& load = suspicion.conflict.earlier;
     const std::scoped_lock lock(mutex_);
-    loads_.try_emplace(key_of(load, suspicion.host, suspicion.conflict.place), suspicion);
+    keep(key_of(load, suspicion.host, suspicion.conflict.place), suspicion);
   }
   /// Takes another's, and says whether any was new.
   bool merge(OvertakenLoads& other) {
-    const std::size_t before = loads_.size();
-    loads_.merge(other.loads_);
-    return loads_.size() != before;
+    if (loads_.empty()) {
+      loads_.swap(other.loads_);
+      return !loads_.empty();
+    }
+    bool has_new = false;
+    for (const auto& [key, suspicion] : other.loads_) has_new |= keep(key, suspicion);
+    return has_new;
   }
   bool is_empty() const { return loads_.empty(); }
 
-  /// Calls `visit` with those of one thread's load of some bytes.
+  /// Calls `visit` with those of one thread's load of some bytes, at a time.
   template <class Visit>
-  void for_each(const validator::Conflict::Party& load, std::optional<u32> host, u64 place,
-                u32 bytes, Visit visit) const {
+  void for_each(const validator::Conflict::Party& load, validator::Time time,
+                std::optional<u32> host, u64 place, u32 bytes, Visit visit) const {
     const Key end = key_of(load, host, place + bytes);
     for (auto each = loads_.lower_bound(key_of(load, host, place));
-         each != loads_.end() && each->first < end; ++each)
-      visit(each->second);
+         each != loads_.end() && each->first < end; ++each) {
+      if (time > each->second.conflict.ordered_until) visit(each->second);
+    }
   }
 
  private:
@@ -47,6 +52,14 @@ class OvertakenLoads {
 
   static Key key_of(const validator::Conflict::Party& load, std::optional<u32> host, u64 place) {
     return {load.cluster, load.thread, load.site, host, place};
+  }
+
+  /// False if one that covers it is there already.
+  bool keep(const Key& key, const Suspicion& suspicion) {
+    const auto [known, is_new] = loads_.try_emplace(key, suspicion);
+    if (suspicion.conflict.ordered_until >= known->second.conflict.ordered_until) return is_new;
+    known->second = suspicion;
+    return true;
   }
 
   std::mutex mutex_;

@@ -27,6 +27,7 @@ std::string trouble_of(const validator::Conflict& conflict, const std::string& o
           conflict.later.manner.proxy == validator::Proxy::Mma ? "wgmma" : "a bulk copy",
           writes(conflict.later.manner.kind) ? "overtake" : "not yet see",
           writes(conflict.earlier.manner.kind) ? "store" : "load");
+    case Lack::Coherence: return " through the read-only cache, though this launch has written it";
     case Lack::GridWait: return " before griddepcontrol.wait, and races with " + other;
     default: return ", and races with " + other;
   }
@@ -77,7 +78,9 @@ std::string Reporter::name_place(const Suspicion& suspicion, Dim3 home) const {
 
 void Reporter::report(const Suspicion& suspicion, const Doubts::Use* use) const {
   const validator::Conflict& conflict = suspicion.conflict;
-  const auto& [lack, earlier, later, place, bytes] = conflict;
+  const Lack lack = conflict.lack;
+  const validator::Conflict::Party& earlier = conflict.earlier;
+  const validator::Conflict::Party& later = conflict.later;
   const Space space = suspicion.host ? Space::Shared : Space::Global;
   const Position position = position_of(later.cluster, later.thread);
   const Step& step = job_.code.steps[later.site];
@@ -107,13 +110,13 @@ void Reporter::report(const validator::Guests::Visit& visit, u32 cluster) const 
   const Fault fault =
       host == position.block
           ? Fault{rule::kMissingAsyncWait,
-                  "its block exits while this copy may still be reading its shared memory",
+                  "its block exits while this copy may still be using its shared memory",
                   {{fmt::format("put {} before the exit",
                                 validator::wait_for(*step.instruction, false))}}}
           : Fault{rule::kUseAfterFree,
-                  fmt::format("it touches the shared memory of block {}, which may have exited",
-                              text_of(host)),
-                  {{validator::kOutlastGuests}}};
+                  fmt::format("it touches the shared memory of block {}, which may {}",
+                              text_of(host), validator::peril_of(visit)),
+                  {{validator::remedy_for(visit)}}};
   raise(fault, job_.module, step, position.block, position.thread);
 }
 

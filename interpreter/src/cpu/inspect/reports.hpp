@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/inspect/doubts.hpp"
+#include "cpu/inspect/doubts/doubts.hpp"
 #include "ordering/guests.hpp"
 #include "ordering/mma_registers.hpp"
 

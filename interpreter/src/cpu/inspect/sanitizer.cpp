@@ -18,8 +18,9 @@ using validator::Lanes;
 using validator::Manner;
 
 constexpr std::array kOptionalRules{rule::kUninitializedMemory, rule::kMissingBarrier,
-                                    rule::kGlobalRace,          rule::kMissingProxyFence,
-                                    rule::kMissingWgmmaFence,   rule::kMissingGridWait};
+                                    rule::kGlobalRace,          rule::kMissingAsyncWait,
+                                    rule::kMissingProxyFence,   rule::kMissingWgmmaFence,
+                                    rule::kMissingGridWait};
 
 bool is_aligned_barrier(const Step& step) {
   return step.operation.op == Op::Bar || step.has(Mod::Aligned);
@@ -77,6 +78,7 @@ void Sanitizer::restart(u64 rank) {
   for (validator::Shadow& shadow : shared_) shadow.clear();
   flags_.restart();
   guests_.restart();
+  padding_.clear();
   for (Warp& warp : warps_) {
     warp.doubts.clear();
     warp.mma_registers.restart(job_.code.mma_registers.size());
@@ -86,7 +88,7 @@ void Sanitizer::restart(u64 rank) {
 }
 
 void Sanitizer::finish() {
-  for (const validator::Guests::Visit& visit : guests_.late_visits())
+  for (const validator::Guests::Visit& visit : guests_.untimely_visits())
     reporter_.report(visit, order_.cluster());
   // No dependent begins until every block has let it, so one that waits first is enough.
   for (const GridControl& block : grid_controls_) {
@@ -104,12 +106,20 @@ void Sanitizer::note_grid_control(const Step& step, const Group& group, LaneMask
   }
 }
 
+void Sanitizer::check_meeting(std::span<const Party> parties, const Group& group) {
+  if (Doubts& doubts = warp_of(group).doubts; !doubts.is_empty())
+    judge(doubts.follow(parties, group));
+  LaneMask lanes;
+  for (const Party& party : parties) lanes |= party.lanes;
+  if (parties[0].step->flow == Step::Flow::Members) group.order_by(*parties[0].step, lanes);
+}
+
 void Sanitizer::check_mma_registers(const Step& step, const Group& group, LaneMask lanes) {
   const auto hazard = warp_of(group).mma_registers.use(
       job_.code.mma_uses[step.mma_use], site_of(step), order_, group.share_of(lanes));
   if (!hazard) return;
   const bool is_unfenced = hazard->kind == validator::MmaRegisters::Hazard::Kind::Unfenced;
-  if (!is_unfenced || !is_disabled(rule::kMissingWgmmaFence))
+  if (!is_disabled(is_unfenced ? rule::kMissingWgmmaFence : rule::kMissingAsyncWait))
     reporter_.report(*hazard, step, group, lanes.lowest());
 }
 
@@ -246,6 +256,27 @@ void Sanitizer::touch_shared(u32 host, const validator::Access& access) {
   shared_[host].touch(order_, access, conflicts_);
   weigh(access.site, access.lanes, access.bytes, host,
         [&](u32 lane) { return u64{access.offsets[lane]}; });
+  if (!padding_.empty() || warps_[access.lanes.warp].doubts.has_stored())
+    carry_padding(host, access);
+}
+
+void Sanitizer::carry_padding(u32 host, const validator::Access& access) {
+  const Step& step = job_.code.steps[access.site];
+  Doubts& doubts = warps_[access.lanes.warp].doubts;
+  for (const u32 lane : EachLane{access.lanes.mask}) {
+    const u64 start = u64{host} << kSharedOffsetBits | access.offsets[lane];
+    const auto first = padding_.lower_bound(start);
+    const auto end = padding_.lower_bound(start + access.bytes);
+    if (Doubts::can_follow(step)) {
+      for (auto each = first; each != end; ++each)
+        doubts.add(step, lane, static_cast<u32>(each->first - start), each->second);
+    } else if (writes(access.manner.kind) && access.manner.kind != AccessKind::AtomicUpdate) {
+      padding_.erase(first, end);
+    } else if (first != end) {
+      judge(Doubts::Use{first->second.cause, &step, "is used"});
+    }
+  }
+  for (auto& [address, doubt] : doubts.take_stored()) padding_[address] = std::move(doubt);
 }
 
 void Sanitizer::touch_global(const GlobalShadow::Access& access, const Group& group) {
@@ -284,12 +315,13 @@ void Sanitizer::find_unwritten(const GlobalShadow::Access& access, const Group& 
   }
 }
 
+/// Reserved shared memory starts as zeros, and cooperative groups count on its order in a warp.
 bool Sanitizer::is_wanted(const Suspicion& suspicion) const {
   const Conflict& conflict = suspicion.conflict;
-  const bool is_zeroed = conflict.lack == Conflict::Lack::Writer && suspicion.host &&
-                         job_.code.reserved_shared.holds(conflict.place, conflict.bytes);
-  return !is_zeroed && !is_disabled(validator::rule_for(
-                           conflict.lack, suspicion.host ? Space::Shared : Space::Global));
+  const bool is_reserved =
+      suspicion.host && job_.code.reserved_shared.holds(conflict.place, conflict.bytes);
+  return !is_reserved && !is_disabled(validator::rule_for(
+                             conflict.lack, suspicion.host ? Space::Shared : Space::Global));
 }
 
 template <class StartOf>
@@ -297,13 +329,14 @@ void Sanitizer::weigh(u32 site, Lanes lanes, u32 bytes, std::optional<u32> host,
   if (conflicts_.empty() && inquiry_.to_follow.is_empty()) return;
   const Step& step = job_.code.steps[site];
   const auto follow = [&](u32 lane, const Suspicion& suspicion) {
-    const u64 first = suspicion.conflict.place - start_of(lane);
-    warps_[lanes.warp].doubts.add(step, lane, static_cast<u32>(first), suspicion.conflict.bytes,
-                                  std::make_shared<const Suspicion>(suspicion));
+    const auto first = static_cast<u32>(suspicion.conflict.place - start_of(lane));
+    const Doubt doubt{0xff, std::make_shared<const Suspicion>(suspicion)};
+    for (u32 byte = first; byte < first + suspicion.conflict.bytes; ++byte)
+      warps_[lanes.warp].doubts.add(step, lane, byte, doubt);
   };
   for (const u32 lane : EachLane{Doubts::can_follow(step) ? lanes.mask : 0}) {
-    inquiry_.to_follow.for_each({site, lanes.thread(lane), {}, order_.cluster()}, host,
-                                start_of(lane), bytes,
+    inquiry_.to_follow.for_each({site, lanes.thread(lane), {}, order_.cluster()},
+                                order_.now(lanes.warp).time, host, start_of(lane), bytes,
                                 [&](const Suspicion& suspicion) { follow(lane, suspicion); });
   }
   // A race is the more useful finding, if the bytes are also unwritten.
@@ -332,6 +365,8 @@ std::unique_lock<std::mutex> Sanitizer::take_turn(const Step& step) {
 
 void Sanitizer::synchronize(const Step& step, Group& group, LaneMask lanes,
                             const PerLane<std::byte*>& places) {
+  // A later launch may acquire what this one cannot.
+  if (!job_.code.can_acquire && job_.history == nullptr) return;
   if (!job_.code.can_release &&
       (step.addresses[0].space == Space::Shared || inquiry_.history.releases().empty()))
     return;
@@ -341,8 +376,8 @@ void Sanitizer::synchronize(const Step& step, Group& group, LaneMask lanes,
   for (const unsigned lane : lanes) {
     if (group.cluster().owner_of(places[lane]) == nullptr) global |= LaneMask::only(lane);
   }
-  // Each element of a vector is a location of its own.
-  for (u32 at = 0; at < vector_bytes(step); at += static_cast<u32>(size_of(step.operation.type))) {
+  // Each word of a wide access is a location of its own.
+  for (u32 at = 0; at < vector_bytes(step); at += sizeof(u32)) {
     validator::PerLane<u64> flags;
     for (const unsigned lane : lanes) flags[lane] = reinterpret_cast<u64>(places[lane]) + at;
     if (global) flags_.access(effects, group.share_of(global), flags.data(), true);

@@ -23,7 +23,8 @@ class Sanitizer {
   // Registers.
 
   bool allows_shortcut(const Step& step, const Group& group) {
-    return !step.shortcut_uses_mma_registers && warp_of(group).doubts.is_empty();
+    return !step.shortcut_uses_mma_registers && step.flow != Step::Flow::Members &&
+           warp_of(group).doubts.is_empty();
   }
   /// Due before each step. `lanes` have come to it, and the guard holds in `active`.
   void check_registers(const Step& step, Group& group, LaneMask lanes, LaneMask active) {
@@ -32,10 +33,8 @@ class Sanitizer {
       judge(doubts.follow(step, group, lanes));
   }
   /// Due again before one that waited for other lanes.
-  void check_meeting(std::span<const Party> parties, const Group& group) {
-    if (Doubts& doubts = warp_of(group).doubts; !doubts.is_empty())
-      judge(doubts.follow(parties, group));
-  }
+  void check_meeting(std::span<const Party> parties, const Group& group);
+  void finish_jump(const Group& group) { warp_of(group).doubts.finish_jump(group); }
   void fence_mma_registers(const Group& group) { warp_of(group).mma_registers.fence(); }
 
   // Memory.
@@ -105,6 +104,7 @@ class Sanitizer {
                    u32 offset, u32 bytes, Access access) const;
   void touch_shared(u32 host, const validator::Access& access);
   void touch_global(const GlobalShadow::Access& access, const Group& group);
+  void carry_padding(u32 host, const validator::Access& access);
   void find_unwritten(const GlobalShadow::Access& access, const Group& group);
 
   /// Reports the conflicts that have been found, but for those of loads, which are followed.
@@ -133,6 +133,7 @@ class Sanitizer {
   std::vector<GridControl> grid_controls_;                                      ///< by block
   std::vector<std::array<Gathering, validator::Barriers::kCount>> gatherings_;  ///< by block
   std::vector<validator::Conflict> conflicts_;
+  std::map<u64, Doubt> padding_;  ///< unwritten bits that stores have carried, by shared address
 
   const AsyncCopies::Batch* copies_ = nullptr;
   validator::Deed copies_deed_;

@@ -25,6 +25,16 @@ void deliver(const Step& step, std::byte* to, const std::byte* from, u32 bytes, 
       : void(std::memmove(to, from, bytes));
 }
 
+/// Whether a lane writes just what the first does, as when CUTLASS has a whole warp issue a store.
+bool repeats_first(const Step& step, const Group& group, LaneMask lanes, unsigned lane) {
+  const auto is_same = [&](Slot slot) {
+    return !slot || group.get(slot, lane) == group.get(slot, lanes.lowest());
+  };
+  return lane != lanes.lowest() && std::all_of(step.in.begin(), step.in.end(), is_same) &&
+         std::all_of(step.addresses.begin(), step.addresses.end(),
+                     [&](const Address& address) { return is_same(address.base); });
+}
+
 void copy(const Step& step, Group& group, LaneMask lanes) {
   for (const unsigned lane : lanes) {
     const auto bytes = static_cast<u32>(group.get(step.in[0], lane));
@@ -36,7 +46,7 @@ void copy(const Step& step, Group& group, LaneMask lanes) {
                               kBulkAlignment, Access::Read);
     const auto issue = [&](const Pointer& destination, const std::optional<Pointer>& mbarrier) {
       std::byte* to = resolve(step, destination, group, lane, bytes, kBulkAlignment, Access::Write);
-      const TransferIssuer issuer(step, group, lane, mbarrier);
+      const TransferIssuer issuer(step, group, lanes, lane, mbarrier);
       issuer.will_touch(from, bytes, Access::Read);
       issuer.will_touch(to, bytes, Access::Write);
       issuer.start(bytes, [&step, to, from, bytes, space = destination.space] {
@@ -55,7 +65,8 @@ void store(const Step& step, Group& group, LaneMask lanes) {
     pack(group, step.in, lane, value.data(), bytes);
     std::byte* to = resolve(step, Pointer::of(step.addresses[0], group, lane), group, lane, bytes,
                             bytes, Access::Write);
-    const TransferIssuer issuer(step, group, lane, Pointer::of(step.addresses[1], group, lane));
+    const TransferIssuer issuer(step, group, lanes, lane,
+                                Pointer::of(step.addresses[1], group, lane));
     issuer.will_touch(to, bytes, Access::Write);
     issuer.start(bytes, [&step, to, value, bytes] {
       deliver(step, to, value.data(), bytes, Space::Shared);
@@ -77,9 +88,9 @@ void wait(const Step& step, Group& group, LaneMask lanes) {
 
 }  // namespace
 
-TransferIssuer::TransferIssuer(const Step& step, Group& group, unsigned lane,
+TransferIssuer::TransferIssuer(const Step& step, Group& group, LaneMask lanes, unsigned lane,
                                const std::optional<Pointer>& mbarrier)
-    : step_(step), group_(group), lane_(lane) {
+    : step_(step), group_(group), lane_(lane), is_repeat_(repeats_first(step, group, lanes, lane)) {
   if (mbarrier) {
     mbarrier_ = &mbarrier_at(step, *mbarrier, group, lane);
     reading_ = writing_ = mbarrier_->transfer();
@@ -97,7 +108,7 @@ void TransferIssuer::will_touch(std::byte* place, u32 bytes, Access access) cons
   Cluster& cluster = group_.cluster();
   if (cluster.profiler != nullptr && cluster.owner_of(place) == nullptr)
     cluster.profiler->count_global_range(step_, place, bytes);
-  if (cluster.sanitizer != nullptr)
+  if (cluster.sanitizer != nullptr && !(is_repeat_ && access == Access::Write))
     cluster.sanitizer->check_range(
         step_, group_, lane_, access == Access::Read ? reading_ : writing_, place, bytes, access);
 }

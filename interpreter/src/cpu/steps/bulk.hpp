@@ -8,8 +8,9 @@ namespace ptxgen::cpu {
 /// One thread's transfer, while it is being issued.
 class TransferIssuer {
  public:
-  /// Without an mbarrier, the transfer joins the thread's bulk group.
-  TransferIssuer(const Step& step, Group& group, unsigned lane,
+  /// `lane` is one of the `lanes` that are at the step. Without an mbarrier, the transfer joins the
+  /// thread's bulk group.
+  TransferIssuer(const Step& step, Group& group, LaneMask lanes, unsigned lane,
                  const std::optional<Pointer>& mbarrier);
 
   /// Tells the sanitizer and the profiler of memory that the transfer will touch.
@@ -21,6 +22,7 @@ class TransferIssuer {
   const Step& step_;
   Group& group_;
   unsigned lane_;
+  bool is_repeat_;
   validator::Mbarrier* mbarrier_ = nullptr;
   validator::Deed reading_;
   validator::Deed writing_;

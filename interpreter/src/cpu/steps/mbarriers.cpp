@@ -91,8 +91,9 @@ void initialize(const Step& step, Group& group, LaneMask lanes) {
   for_each_place(step, group, lanes, [&](const std::byte* place, LaneMask alike) {
     Block& owner = owner_of(step, place, group, alike.lowest());
     forget(owner, place);
-    owner.mbarriers.emplace(place, Mbarrier(count_of(step, group, alike.lowest(), 1),
-                                            owner.placement.rank, group.order()));
+    owner.mbarriers.emplace(place,
+                            Mbarrier(count_of(step, group, alike.lowest(), 1), owner.placement.rank,
+                                     owner.offset_of(place), group.order()));
     ++group.cluster().events;
   });
 }

@@ -202,7 +202,7 @@ void load(const Step& step, Group& group, LaneMask lanes) {
       std::byte* to =
           resolve(step, destination, group, lane, box->extent(), kBoxAlignment, Access::Write);
       const auto offset = static_cast<u32>(destination.at);
-      const TransferIssuer issuer(step, group, lane, mbarrier);
+      const TransferIssuer issuer(step, group, lanes, lane, mbarrier);
       if (group.cluster().is_watched()) {
         for (const Box::Run& run : box->runs())
           issuer.will_touch(run.global, run.bytes, Access::Read);
@@ -226,7 +226,7 @@ void store(const Step& step, Group& group, LaneMask lanes) {
     const auto offset = static_cast<u32>(source.at);
     std::byte* from =
         resolve(step, source, group, lane, box->extent(), kBoxAlignment, Access::Read);
-    const TransferIssuer issuer(step, group, lane, std::nullopt);
+    const TransferIssuer issuer(step, group, lanes, lane, std::nullopt);
     if (group.cluster().is_watched()) {
       box->for_each_piece(from, offset, [&](std::byte* shared, std::byte*, u32 bytes) {
         issuer.will_touch(shared, bytes, Access::Read);

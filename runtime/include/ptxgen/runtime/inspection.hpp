@@ -64,8 +64,8 @@ struct Inspection {
   u64 max_steps = 0;
   /// Receives the counters of each launch that succeeds.
   std::shared_ptr<Profile> profile{};
-  /// Rules that the sanitizer leaves out, for code that loads bytes and then discards them. Any of
-  /// "uninitialized-memory", "missing-barrier" and "global-race".
+  /// Rules that the sanitizer leaves out, to look past a finding: "uninitialized-memory",
+  /// "global-race", or any whose name begins with "missing-".
   std::vector<std::string> disabled{};
   /// Gives `ex2.approx`, `div.full` and their kin the largest error that the PTX manual allows.
   /// With seed 1 every result is too high, and with 2 too low; any other picks by the operands.
