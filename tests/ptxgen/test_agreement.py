@@ -99,12 +99,14 @@ def whole_refusal(text):
 
 
 def is_by_documented_rule(finding):
-    """Whether it is for a modifier or an operand that the manual forbids: docs/ptx.md."""
+    """Whether it is for modifiers or an operand that the manual forbids: docs/ptx.md."""
     if finding["rule"] == "invalid-operand":
         unchecked = r"fence\.proxy.* can be a constant|red\.async.* takes 3 operands, not 2"
         return re.fullmatch(unchecked, finding["message"]) is not None
     advice = " ".join(note["message"] for note in finding["notes"])
-    return finding["rule"] == "invalid-instruction" and advice.startswith("remove .")
+    return finding["rule"] == "invalid-instruction" and advice.startswith(
+        ("remove .", "add .finite")
+    )
 
 
 @pytest.mark.slow

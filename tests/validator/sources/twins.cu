@@ -321,6 +321,7 @@ KERNEL(stale_parity, missing_async_wait)
     }
     await(&full, FIXED ? i % 2 : 0);
     sum += tile[64 + X % 128];
+    ptx::fence_proxy_async();
     __syncthreads();
   }
   out[X] = sum;
