@@ -121,6 +121,13 @@ TEST_CASE("a block is there for its guests only between two barriers", "[sanitiz
   CHECK_THAT(findings(kClusterSync, ""), Says("[use-after-free]"));
 }
 
+TEST_CASE("a wait at the cluster's barrier needs an arrival of its own", "[sanitizer]") {
+  const std::string wait = "barrier.cluster.wait;";
+  CHECK(findings_of({kClusterSync, 32, 2, 2}).empty());
+  CHECK_THAT(findings_of({wait, 32, 2, 2}), Says("[barrier-deadlock]"));
+  CHECK_THAT(findings_of({kClusterSync + wait, 32, 2, 2}), Says("[barrier-deadlock]"));
+}
+
 TEST_CASE("a whole warp may issue one bulk store, and must outlast it", "[sanitizer]") {
   const auto findings = [](const char* source, const char* wait) {
     return findings_of({fmt::format(R"(

@@ -68,11 +68,13 @@ void ClusterBarrier::arrive(const MemoryEffects& arrival, Lanes lanes) {
   }
   count_ += count_lanes(lanes.mask & ~arrived_[lanes.warp]);
   arrived_[lanes.warp] |= lanes.mask;
+  may_wait_[lanes.warp] |= lanes.mask;
   open_if_full();
 }
 
 bool ClusterBarrier::try_wait(Lanes lanes) {
-  if ((arrived_[lanes.warp] & lanes.mask) != 0) return false;
+  if (((arrived_[lanes.warp] | ~may_wait_[lanes.warp]) & lanes.mask) != 0) return false;
+  may_wait_[lanes.warp] &= ~lanes.mask;
   if (order_ != nullptr) order_->acquire(lanes, completed_);
   return true;
 }

@@ -70,10 +70,11 @@ class Barriers {
 class ClusterBarrier {
  public:
   ClusterBarrier(u32 warps, u32 threads, Order* order)
-      : order_(order), live_(threads), arrived_(warps) {}
+      : order_(order), live_(threads), arrived_(warps), may_wait_(warps) {}
 
   void arrive(const MemoryEffects& arrival, Lanes lanes);
-  /// True, and the lanes acquire, if the phase in which they last arrived is over.
+  /// True, and the lanes acquire, if the phase in which they last arrived is over. A lane that
+  /// has not arrived since its last wait waits for itself.
   bool try_wait(Lanes lanes);
   void retire(Lanes lanes);
   u32 missing_threads() const { return live_ - count_; }
@@ -86,7 +87,8 @@ class ClusterBarrier {
   Order* order_;
   u32 live_;
   u32 count_ = 0;
-  std::vector<u32> arrived_;  ///< each warp's lanes that have arrived in this phase
+  std::vector<u32> arrived_;   ///< each warp's lanes that have arrived in this phase
+  std::vector<u32> may_wait_;  ///< and those that have arrived since their last wait
   Clock arriving_;
   Clock completed_;
   Clock passing_;

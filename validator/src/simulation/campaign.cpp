@@ -18,6 +18,8 @@ constexpr u64 kCostOfValues = 4;
 constexpr u64 kMixedTrials = 4;
 /// While some code is unreached, more trials search for it.
 constexpr u32 kSearchTrials = 24;
+/// Most of these end at once, where the kernel checks the lengths that it has loaded.
+constexpr u32 kLengthTrials = 1500;
 constexpr u32 kBeyondAnyTile = 1U << 15;
 constexpr u32 kCommonTile = 128;
 constexpr std::size_t kMostLoopBounds = 6;
@@ -31,7 +33,15 @@ bool reads_grid_size(const Program& program) {
   });
 }
 
-bool is_extra(const Trial& trial) { return trial.is_probe() || trial.kind == Kind::Ragged; }
+/// It takes many trials to hit on good lengths. A large block is often persistent, and would spend
+/// long on each wrong guess. A small one soon ends, and may have long inner loops.
+u64 patience_with_lengths(const Shape& shape) {
+  return shape.block.volume() > kCommonTile ? kPatience / 3 : 3 * kPatience;
+}
+
+bool is_extra(const Trial& trial) {
+  return trial.is_probe() || trial.kind == Kind::Ragged || trial.kind == Kind::Lengths;
+}
 
 }  // namespace
 
@@ -89,7 +99,8 @@ void Campaign::attempt(const Trial& trial) {
   const bool is_exploring =
       trial.is_small() && !outcomes_.empty() && outcomes_[0].end == End::Tired;
   const std::size_t boxes = box_bytes_.size();
-  Outcome outcome = simulate(trial, slice_, is_exploring ? kBudget : kPatience, kBudget);
+  const u64 patience = trial.kind == Kind::Lengths ? patience_with_lengths(shape_) : kPatience;
+  Outcome outcome = simulate(trial, slice_, is_exploring ? kBudget : patience, kBudget);
   if (box_bytes_.size() != boxes && can_afford(trial)) return attempt(trial);
 
   // A store races only if it changes something, so the trial is made again with the values.
@@ -115,6 +126,17 @@ void Campaign::search(u64 threads) {
   for (u32 i = 0; i < kSearchTrials && spent_ < search_end && has_unreached_steps(); ++i) {
     const Kind kind = i == 0 ? Kind::Alike : i % 4 == 0 ? Kind::Mixed : Kind::Extreme;
     attempt({kind, kBeyondAnyTile, i % 3 / 2, i % 4 == 1 ? kBeyondAnyTile / 2 : 128, ++seed_});
+  }
+  // Sequences whose lengths are in memory must be long, yet within the lengths of their arrays.
+  const u64 lengths_end = spent_on_extras_ + (slice_.loops_on_data ? 5 * kSearchBudget : 0);
+  bool is_wanted = has_unreached_steps();
+  for (u32 i = 0; i < kLengthTrials && spent_on_extras_ < lengths_end && is_wanted; ++i) {
+    attempt({Kind::Lengths, 2 * kCommonTile, i / 2 % 7 * (i % 5), 4, ++seed_});
+    if (outcomes_.back().trial.kind == Kind::Lengths && outcomes_.back().end == End::Rejected) {
+      outcomes_.pop_back();
+    } else {
+      is_wanted = has_unreached_steps();
+    }
   }
   // The tiles on a diagonal, say, need long and unequal lengths in a grid of few blocks.
   const u64 ragged_end = spent_on_extras_ + kSearchBudget;

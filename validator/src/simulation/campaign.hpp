@@ -26,7 +26,7 @@ class Campaign {
   /// The part that may go on a search for unreached code.
   static constexpr u64 kSearchBudget = kBudget / 6;
   /// Probes and ragged trials have this much besides, so that they never crowd out a shape.
-  static constexpr u64 kExtraBudget = kBudget / 3;
+  static constexpr u64 kExtraBudget = kBudget;
 
   bool can_afford(const Trial& trial) const;
   void attempt(const Trial& trial);

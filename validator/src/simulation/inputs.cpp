@@ -37,6 +37,8 @@ u64 Inputs::choose_integer(u64 address) const {
     case Trial::Kind::Alike: return trial_.size;
     case Trial::Kind::Mixed: return pool[dice % std::size(pool)];
     case Trial::Kind::Extreme: return dice % 2 * trial_.size;
+    case Trial::Kind::Lengths:
+      return dice % 3 == 0 ? 1 : dice % 3 == 1 ? trial_.size + 3 : 2 * trial_.size;
     case Trial::Kind::Ragged:
       return dice % 2 == 0 ? 1 + dice / 2 % 2 : 2 * trial_.size + dice / 2 % (4 * trial_.size);
     default: return trial_.size * (integers_.size() + 1);
@@ -90,6 +92,11 @@ u64 Inputs::datum(u64 key, Slice::Need need) const {
   const u64 hash = mix(trial_.seed, key);
   if (trial_.needle && trial_.needle->kind == Needle::Kind::Data && hash >> 62 == 0)
     return trial_.needle->value;
+  if (need == Slice::Need::Integer && trial_.kind == Trial::Kind::Lengths) {
+    const u64 buffer = buffer_at(key);
+    if (key == buffer_address(buffer) && trial_.seed % 2 == 0) return 0;
+    return mix(trial_.seed, buffer) % 4 == 0 ? 1 : 2 * trial_.size - 1;
+  }
   if (need == Slice::Need::Integer) return std::max(hash % trial_.data_range, trial_.seed % 2);
   // Each half has a sign, and an exponent within a few of the bias.
   return (hash & 0x87ff * kEachHalf) + 0x3c00 * kEachHalf;

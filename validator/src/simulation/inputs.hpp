@@ -21,6 +21,7 @@ struct Trial {
     Extreme,  ///< each is 0 or `size`, by the seed, and pointers may be less aligned
     Spread,   ///< each is another multiple of `size`
     Ragged,   ///< each is a small count, or an uneven length of several `size`, by the seed
+    Lengths,  ///< each is 1 or long, and loaded integers are lengths, or offsets from 0, that fit
   };
   /// A probe asks one question with odd inputs. It excuses nothing that other trials find.
   enum class Probe : std::uint8_t {

@@ -12,7 +12,6 @@ namespace {
 
 using validator::AccessKind;
 using validator::Conflict;
-using validator::Manner;
 using validator::Scope;
 using validator::Time;
 using Lack = Conflict::Lack;

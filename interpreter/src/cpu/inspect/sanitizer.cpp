@@ -26,6 +26,11 @@ bool is_aligned_barrier(const Step& step) {
   return step.operation.op == Op::Bar || step.has(Mod::Aligned);
 }
 
+bool is_bulk_load(const Step& step) {
+  const Op op = step.operation.op;
+  return (op == Op::CpAsyncBulk || op == Op::CpAsyncBulkTensor) && !step.has(Mod::BulkGroup);
+}
+
 /// A loop over lanes that vectorises for a whole warp.
 template <class Visit>
 void visit_lanes(u32 mask, const Visit& visit) {
@@ -79,6 +84,7 @@ void Sanitizer::restart(u64 rank) {
   flags_.restart();
   guests_.restart();
   padding_.clear();
+  copied_padding_.clear();
   for (Warp& warp : warps_) {
     warp.doubts.clear();
     warp.mma_registers.restart(job_.code.mma_registers.size());
@@ -260,25 +266,6 @@ void Sanitizer::touch_shared(u32 host, const validator::Access& access) {
     carry_padding(host, access);
 }
 
-void Sanitizer::carry_padding(u32 host, const validator::Access& access) {
-  const Step& step = job_.code.steps[access.site];
-  Doubts& doubts = warps_[access.lanes.warp].doubts;
-  for (const u32 lane : EachLane{access.lanes.mask}) {
-    const u64 start = u64{host} << kSharedOffsetBits | access.offsets[lane];
-    const auto first = padding_.lower_bound(start);
-    const auto end = padding_.lower_bound(start + access.bytes);
-    if (Doubts::can_follow(step)) {
-      for (auto each = first; each != end; ++each)
-        doubts.add(step, lane, static_cast<u32>(each->first - start), each->second);
-    } else if (writes(access.manner.kind) && access.manner.kind != AccessKind::AtomicUpdate) {
-      padding_.erase(first, end);
-    } else if (first != end) {
-      judge(Doubts::Use{first->second.cause, &step, "is used"});
-    }
-  }
-  for (auto& [address, doubt] : doubts.take_stored()) padding_[address] = std::move(doubt);
-}
-
 void Sanitizer::touch_global(const GlobalShadow::Access& access, const Group& group) {
   const AccessKind kind = access.manner.kind;
   if (!writes(kind) || kind == AccessKind::AtomicUpdate) find_unwritten(access, group);
@@ -348,6 +335,9 @@ void Sanitizer::weigh(u32 site, Lanes lanes, u32 bytes, std::optional<u32> host,
     if (!is_wanted(suspicion)) continue;
     if (Doubts::can_follow(step)) {
       follow(conflict.later.thread % kWarpLanes, suspicion);
+    } else if (conflict.lack == Conflict::Lack::Writer && !host && is_bulk_load(step) &&
+               conflict.later.manner.proxy != validator::Proxy::Map) {
+      note_copied(suspicion);
     } else if (conflict.lack != Conflict::Lack::Writer &&
                conflict.earlier.cluster >= inquiry_.history.current().first_cluster &&
                Doubts::can_follow(job_.code.steps[conflict.earlier.site])) {

@@ -3,6 +3,7 @@
 #include "cpu/inspect/reports.hpp"
 #include "cpu/steps/addressing.hpp"
 #include "cpu/steps/registers.hpp"
+#include "ordering/mma_operands.hpp"
 #include "ordering/shadow.hpp"
 
 namespace ptxgen::cpu {
@@ -58,6 +59,11 @@ class Sanitizer {
   void begin_copies(const Step& step, Group& group, const AsyncCopies::Batch& batch);
   void check_range(const Step& step, Group& group, unsigned lane, validator::Deed deed,
                    std::byte* place, u32 bytes, Access access);
+  /// Whether the ranges that a bulk load has just read have unwritten bytes. If so, carry_copy()
+  /// must follow for each piece, and then finish_copy().
+  bool has_copied_padding() const { return !copied_padding_.empty(); }
+  void carry_copy(Group& group, const std::byte* to, const std::byte* from, u32 bytes);
+  void finish_copy() { copied_padding_.clear(); }
   /// TMA reads its tensor map from global memory.
   void check_map(const Step& step, Group& group, unsigned lane, std::byte* place, u32 bytes);
   /// A copy reports to the mbarrier at an offset in some block.
@@ -66,6 +72,11 @@ class Sanitizer {
   /// A product reads 16 bytes at each of up to 32 offsets in shared memory.
   void check_lines(const Step& step, Group& group, validator::Deed deed,
                    std::span<const u32> offsets);
+  bool has_padding() const { return !padding_.empty(); }
+  /// Passes the unwritten bytes of one tile of a product's A or B on to its accumulators. For A,
+  /// `tile` counts the warp's two.
+  void carry_tile(const Step& step, const Group& group, Doubts::Operand operand, u32 tile,
+                  const validator::MatrixDescriptor::Lines& lines, bool is_transposed);
 
  private:
   struct Warp {
@@ -104,6 +115,7 @@ class Sanitizer {
                    u32 offset, u32 bytes, Access access) const;
   void touch_shared(u32 host, const validator::Access& access);
   void touch_global(const GlobalShadow::Access& access, const Group& group);
+  void note_copied(const Suspicion& unwritten);
   void carry_padding(u32 host, const validator::Access& access);
   void find_unwritten(const GlobalShadow::Access& access, const Group& group);
 
@@ -133,7 +145,9 @@ class Sanitizer {
   std::vector<GridControl> grid_controls_;                                      ///< by block
   std::vector<std::array<Gathering, validator::Barriers::kCount>> gatherings_;  ///< by block
   std::vector<validator::Conflict> conflicts_;
-  std::map<u64, Doubt> padding_;  ///< unwritten bits that stores have carried, by shared address
+  /// Unwritten bits that stores and bulk loads have carried, by shared address.
+  std::map<u64, Doubt> padding_;
+  std::map<u64, Doubts::Cause> copied_padding_;  ///< by global address
 
   const AsyncCopies::Batch* copies_ = nullptr;
   validator::Deed copies_deed_;

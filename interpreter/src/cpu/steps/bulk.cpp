@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 
 #include "cpu/inspect/profiler.hpp"
-#include "cpu/inspect/sanitizer.hpp"
 #include "cpu/steps/atomics.hpp"
 #include "cpu/steps/mbarriers.hpp"
 #include "cpu/steps/registers.hpp"
@@ -49,6 +48,7 @@ void copy(const Step& step, Group& group, LaneMask lanes) {
       const TransferIssuer issuer(step, group, lanes, lane, mbarrier);
       issuer.will_touch(from, bytes, Access::Read);
       issuer.will_touch(to, bytes, Access::Write);
+      issuer.carry_padding([&](const auto& carry) { carry(to, from, bytes); });
       issuer.start(bytes, [&step, to, from, bytes, space = destination.space] {
         deliver(step, to, from, bytes, space);
       });

@@ -1,6 +1,7 @@
 // What bulk copies and tensor copies share.
 #pragma once
 
+#include "cpu/inspect/sanitizer.hpp"
 #include "cpu/steps/addressing.hpp"
 
 namespace ptxgen::cpu {
@@ -15,6 +16,17 @@ class TransferIssuer {
 
   /// Tells the sanitizer and the profiler of memory that the transfer will touch.
   void will_touch(std::byte* place, u32 bytes, Access access) const;
+  /// Due after that for a load. `for_each_piece` calls its argument with each destination, source
+  /// and size.
+  template <class ForEachPiece>
+  void carry_padding(const ForEachPiece& for_each_piece) const {
+    Sanitizer* sanitizer = group_.sanitizer();
+    if (sanitizer == nullptr || !sanitizer->has_copied_padding()) return;
+    for_each_piece([&](const std::byte* to, const std::byte* from, u32 bytes) {
+      sanitizer->carry_copy(group_, to, from, bytes);
+    });
+    sanitizer->finish_copy();
+  }
   /// `bytes` is what the mbarrier is told when `move` has run.
   void start(u32 bytes, std::function<void()> move) const;
 

@@ -209,6 +209,7 @@ void load(const Step& step, Group& group, LaneMask lanes) {
         box->for_each_range(to, offset, [&](std::byte* shared, u32 bytes) {
           issuer.will_touch(shared, bytes, Access::Write);
         });
+        issuer.carry_padding([&](const auto& carry) { box->for_each_piece(to, offset, carry); });
       }
       issuer.start(box->bytes(), [box, to, offset] {
         if (!box->is_whole()) box->for_each_range(to, offset, clear_range);

@@ -85,6 +85,17 @@ void check_operands(const Product& product, Group& group, Sanitizer& sanitizer) 
   const u32 stride = tiles > kWarpgroupWarps ? kWarpgroupWarps : 1;
   for (u32 tile = (warp + 1) % stride; tile < tiles; tile += stride)
     check(SharedMatrix::b_of(product, group), tile);
+
+  if (!sanitizer.has_padding()) return;
+  for (u32 lower = 0; lower < 2 && product.a_descriptor; ++lower) {
+    const SharedMatrix a = SharedMatrix::a_of(product, group);
+    sanitizer.carry_tile(step, group, Doubts::Operand::A, lower,
+                         a.locate(validator::MmaOperands::first_tile_of_a(warp) + lower),
+                         a.is_transposed());
+  }
+  const SharedMatrix b = SharedMatrix::b_of(product, group);
+  for (u32 tile = 0; tile < tiles; ++tile)
+    sanitizer.carry_tile(step, group, Doubts::Operand::B, tile, b.locate(tile), b.is_transposed());
 }
 
 void issue(const Step& step, Group& group, LaneMask lanes) {

@@ -158,4 +158,19 @@ Doubts::Results Doubts::multiply(const Step& step) const {
   return results;
 }
 
+void Doubts::add_to_product(const Step& wgmma, Operand operand, u32 position, const Doubt& doubt) {
+  // For each 8 columns, a lane holds two neighbours in each of two rows: in two registers, or one.
+  const auto tiles = static_cast<u32>(wgmma.instruction->modifiers.shape().n) / 8;
+  const u32 per_row = static_cast<u32>(wgmma.out.size()) / tiles / 2;
+  for (u32 i = 0; i < wgmma.out.size(); ++i) {
+    const bool is_reached = operand == Operand::A ? i / per_row % 2 == position / 8
+                                                  : i / per_row / 2 == position / 8 &&
+                                                        i % per_row == position % per_row;
+    const u32 lanes =
+        operand == Operand::A ? 0xfU << position % 8 * 4 : 0x1111'1111U << position % 8 / 2;
+    for (const u32 lane : EachLane{is_reached ? lanes : 0})
+      raise(wgmma.out[i], lane, ~u64{0}, doubt.cause);
+  }
+}
+
 }  // namespace ptxgen::cpu

@@ -30,6 +30,8 @@ class Doubts {
  public:
   using Cause = std::shared_ptr<const Suspicion>;
 
+  enum class Operand : u8 { A, B };
+
   struct Use {
     Cause cause;
     const Step* step;
@@ -45,6 +47,8 @@ class Doubts {
   /// A load is about to give a lane a doubtful byte, counted from the lane's address. A register
   /// keeps the first cause that it is given.
   void add(const Step& load, unsigned lane, u32 byte, const Doubt& doubt);
+  /// A `wgmma` has read doubtful bits in one of the warp's 16 rows of A, or in a column of B.
+  void add_to_product(const Step& wgmma, Operand operand, u32 position, const Doubt& doubt);
   /// The unwritten bytes, by shared address, that the latest store took along as padding.
   bool has_stored() const { return !stored_.empty(); }
   std::vector<std::pair<u64, Doubt>> take_stored() { return std::exchange(stored_, {}); }
