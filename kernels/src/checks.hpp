@@ -49,6 +49,17 @@ inline int alignment_of(u64 address, s64 elements, Type type) {
       std::gcd(address | static_cast<u64>(elements) * static_cast<u64>(size_of(type)), u64{16}));
 }
 
+/// An alignment of one type's elements, as that of as many of another's. 16 bytes are always
+/// enough.
+inline int alignment_as(Type to, int alignment, Type from) {
+  return std::min(alignment * size_of(to) / size_of(from), 16);
+}
+/// The most that an operand's alignment lets another's be, if accesses take as many elements of
+/// each.
+inline int alignment_allowed(Type to, int alignment, Type from) {
+  return alignment == 16 ? 16 : alignment_as(to, alignment, from);
+}
+
 inline void check_aligned(std::string_view kernel, std::string_view name, int alignment,
                           int promised) {
   if (alignment >= promised) return;

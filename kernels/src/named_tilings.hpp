@@ -1,5 +1,5 @@
-// Choosing a kernel's tiling by name. A selection has best(), the heuristic's spec for a call, and
-// all(), every spec that can take it.
+// Choosing a kernel's tiling by name. A selection has best(), the heuristic's spec for a call;
+// all(), every spec that can take it; and shortlist(), those that are worth timing.
 #pragma once
 
 #include <fmt/format.h>
@@ -15,7 +15,7 @@ namespace ptxgen::kernels {
 template <class Selection>
 std::vector<std::string> names_in(const Selection& selection) {
   std::vector<std::string> names{tiling_of(selection.best())};
-  for (const auto& spec : selection.all()) {
+  for (const auto& spec : selection.shortlist()) {
     if (std::string name = tiling_of(spec); name != names.front()) names.push_back(std::move(name));
   }
   return names;

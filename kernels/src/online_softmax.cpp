@@ -21,7 +21,7 @@ Val<bool> in_any_lane(Builder& k, const Val<bool>& condition) {
 }  // namespace
 
 OnlineSoftmax::OnlineSoftmax(Builder& k, int own_rows, Arg<f32> scale)
-    : k_(&k), scale_log2_(Val<f32>(scale) * std::numbers::log2e_v<f32>) {
+    : k_(&k), scale_(scale), scale_log2_(scale_ * std::numbers::log2e_v<f32>) {
   for (int i = 0; i < own_rows; ++i)
     rows_.push_back({k.var<f32>(-INFINITY, "peak"), k.var<f32>(0.0F, "total")});
 }
@@ -59,9 +59,10 @@ OnlineSoftmax::Correction OnlineSoftmax::raise_peaks(Accumulator& scores) {
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       Row& row = rows_[i];
       const Val<f32> peak = warp_reduce(Reduce::Max, highest[i], Accumulator::kLanesPerRow);
-      const Val<f32> base = base_for(peak);
-      factors[i] = exp2_approx((row.peak - base) * scale_log2_);
-      row.peak = peak;
+      const Val<f32> rise = (peak - row.peak) * scale_log2_;
+      const Val<bool> rises = rise > kLargestExponent;
+      factors[i] = select(rises, exp2_approx(-rise), 1.0F);
+      row.peak = select(rises, peak, row.peak);
       row.sum *= factors[i];
     }
   });
@@ -78,10 +79,15 @@ void OnlineSoftmax::exponentiate(Accumulator& scores) {
     is_large |= abs(shifts.back()) > kLargestShift;
   }
   k_->if_(is_large, [&] {
+    Vals<f32> taken;
     for (std::size_t i = 0; i < rows_.size(); ++i) {
-      for (int j = 0; j < scores.own_cols(); ++j) scores.own(static_cast<int>(i), j) -= bases[i];
-      shifts[i] = 0.0F;
+      const Val<bool> is_own_large = abs(shifts[i]) > kLargestShift;
+      taken.push_back(select(is_own_large, bases[i], 0.0F));
+      shifts[i] = select(is_own_large, 0.0F, shifts[i]);
     }
+    scores.map([&](const Var<f32>& score, int i, int /*j*/) {
+      return score - taken[static_cast<std::size_t>(i)];
+    });
   });
 
   for (std::size_t i = 0; i < rows_.size(); ++i) {
@@ -94,20 +100,29 @@ void OnlineSoftmax::exponentiate(Accumulator& scores) {
 }
 
 void OnlineSoftmax::correct(Accumulator& results, const Correction& correction) {
-  k_->if_(correction.is_needed, [&] {
-    for (std::size_t i = 0; i < rows_.size(); ++i) {
-      for (int j = 0; j < results.own_cols(); ++j)
-        results.own(static_cast<int>(i), j) *= correction.factors[i];
-    }
-  });
+  k_->if_(correction.is_needed, [&] { results.scale_rows(correction.factors); });
 }
 
 OnlineSoftmax::Total OnlineSoftmax::finish(int i) {
   const Row& row = rows_.at(static_cast<std::size_t>(i));
   const Val<f32> sum = warp_reduce(Reduce::Sum, row.sum, Accumulator::kLanesPerRow);
+  return Total::of(row.peak, sum, scale_);
+}
+
+OnlineSoftmax::Total OnlineSoftmax::Total::of(const Val<f32>& peak, const Val<f32>& sum,
+                                              const Val<f32>& scale) {
   const Val<bool> is_empty = sum == 0.0F;
-  return {select(is_empty, 0.0F, rcp_approx(sum)),
-          fma(row.peak, scale_log2_, log2_approx(sum)) * std::numbers::ln2_v<f32>, row.peak, sum};
+  const Val<f32> reciprocal = select(is_empty, 0.0F, rcp_approx(sum));
+  return {reciprocal, fma(peak, scale, log2_approx(sum) * std::numbers::ln2_v<f32>), peak, sum};
+}
+
+OnlineSoftmax::Total OnlineSoftmax::Total::with_sink(const Val<f32>& logit) const {
+  const Val<f32> higher = max(log_sum_exp, logit);
+  const Val<f32> base = base_for(higher);
+  const Val<f32> of_keys = exp_approx(log_sum_exp - base);
+  const Total both = of(higher, of_keys + exp_approx(logit - base), constant<f32>(1.0F));
+  const Val<f32> share = of_keys * both.reciprocal;
+  return {reciprocal * share, both.log_sum_exp, peak, sum};
 }
 
 }  // namespace ptxgen::kernels

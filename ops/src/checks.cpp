@@ -44,6 +44,12 @@ void Checker::exactly(std::string_view name, const std::optional<Tensor>& tensor
   shaped(name, *tensor, shape);
 }
 
+void Checker::alike_or_f32(std::string_view name, const std::optional<Tensor>& tensor,
+                           const Shape& shape) const {
+  const bool is_f32 = tensor && tensor->type() == Type::F32;
+  exactly(name, tensor, shape, is_f32 ? std::optional(Type::F32) : std::nullopt);
+}
+
 void Checker::mismatch(std::string_view name, const Tensor& tensor, std::string_view reason) const {
   const std::string other =
       name == first_name_ ? "" : fmt::format(" and {} has shape {}", name, text_of(tensor.shape()));

@@ -22,6 +22,9 @@ class Checker {
   /// alike() and shaped(), for a tensor that may be absent.
   void exactly(std::string_view name, const std::optional<Tensor>& tensor, const Shape& shape,
                std::optional<Type> type = {}) const;
+  /// The same for one that may also be f32.
+  void alike_or_f32(std::string_view name, const std::optional<Tensor>& tensor,
+                    const Shape& shape) const;
 
   /// Throws a ShapeError with the shapes of the first tensor and another.
   [[noreturn]] void mismatch(std::string_view name, const Tensor& tensor,

@@ -10,6 +10,19 @@ namespace {
 
 using Generate = std::function<Kernel(const kernels::MapSpec&, Target)>;
 
+/// The type itself, or for bits that are no one number, the unsigned integer of their size.
+Type as_number(Type type) {
+  using enum Type;
+  if (is_integer(type) || type == F16 || type == BF16 || type == F32 || type == F64) return type;
+  switch (size_of(type)) {
+    case 1: return U8;
+    case 2: return U16;
+    case 4: return U32;
+    case 8: return U64;
+    default: return type;
+  }
+}
+
 /// `identity` names the function for the cache.
 Tensor apply(Dispatch& dispatch, const std::vector<Tensor>& inputs, const Shape& shape,
              const Into& into, const std::string& identity, const Generate& generate) {
@@ -26,7 +39,9 @@ Tensor apply(Dispatch& dispatch, const std::vector<Tensor>& inputs, const Shape&
   if (count_of(shape) == 0) return output.finish();
 
   const auto operand = [](const Tensor& tensor) {
-    return kernels::MapOperand{tensor.span(), tensor.type(), tensor.strides()};
+    DeviceSpan data = tensor.span();
+    data.element = as_number(tensor.type());
+    return kernels::MapOperand{data, as_number(tensor.type()), tensor.strides()};
   };
   kernels::MapCall call{shape, {}, operand(output.target())};
   for (const Tensor& input : spread) call.inputs.push_back(operand(input));
@@ -38,9 +53,9 @@ Tensor apply(Dispatch& dispatch, const std::vector<Tensor>& inputs, const Shape&
 }
 
 /// The shape that the inputs broadcast to, or that of the caller's output.
-Shape checked_shape(std::string_view op, const std::vector<Tensor>& inputs, const Into& into) {
-  if (inputs.empty()) throw ArgumentError(fmt::format("{} needs at least one input", op));
-  const Checker check(op, "input 0", inputs.front());
+Shape checked_shape(const std::vector<Tensor>& inputs, const Into& into) {
+  if (inputs.empty()) throw ArgumentError("map needs at least one input");
+  const Checker check("map", "input 0", inputs.front());
   Shape shape;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const std::string name = fmt::format("input {}", i);
@@ -72,7 +87,7 @@ std::string trace(const kernels::MapFunction& function, std::size_t inputs, Targ
 
 Tensor map(const std::vector<Tensor>& inputs, const kernels::MapFunction& function,
            const Into& into) {
-  const Shape shape = checked_shape("map", inputs, into);
+  const Shape shape = checked_shape(inputs, into);
   Dispatch dispatch(into, inputs.front().device());
   return apply(dispatch, inputs, shape, into,
                trace(function, inputs.size(), inputs.front().device().target()),
@@ -85,11 +100,23 @@ Tensor copy(const Tensor& x, const Into& into) {
   Dispatch dispatch(into, {kCopy}, {&x, pointer_to(into.out)});
   if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
 
-  return apply(dispatch, {x}, checked_shape("copy", {x}, into), into, "copy",
-               [](const kernels::MapSpec& spec, Target target) {
-                 return kernels::map(
-                     spec, [](const Vals<f32>& values) { return values[0]; }, target, "copy");
-               });
+  const Tensor& like = into.out ? *into.out : x;
+  if (like.device() != x.device()) {
+    throw ArgumentError(
+        fmt::format("copy: x is on {}, and out on {}", x.device().label(), like.device().label()));
+  }
+  if (like.type() != x.type() &&
+      (as_number(x.type()) != x.type() || as_number(like.type()) != like.type())) {
+    throw ArgumentError(fmt::format("copy: {} cannot be converted to {}; only numbers can",
+                                    name_of(x.type()), name_of(like.type())));
+  }
+  if (broadcast(x.shape(), like.shape()) != like.shape()) {
+    throw ShapeError(fmt::format("copy: x has shape {}, which does not broadcast to out's {}",
+                                 text_of(x.shape()), text_of(like.shape())));
+  }
+  return apply(
+      dispatch, {x}, like.shape(), into, "copy",
+      [](const kernels::MapSpec& spec, Target target) { return kernels::copy(spec, target); });
 }
 
 Tensor convert(const Tensor& x, Type type, const std::optional<Stream>& stream) {
@@ -103,8 +130,8 @@ Tensor bias_activation(const Tensor& x, const Tensor& bias, Activation activatio
   if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
 
   const Checker check("bias_activation", "x", x);
-  check.alike("bias", bias);
-  check.exactly("out", into.out, x.shape());
+  check.alike_or_f32("bias", bias, bias.shape());
+  check.alike_or_f32("out", into.out, x.shape());
   if (broadcast(x.shape(), bias.shape()) != x.shape())
     check.mismatch("bias", bias, "the bias must broadcast to x");
   return apply(dispatch, {x, bias}, x.shape(), into, std::string(name_of(activation)),

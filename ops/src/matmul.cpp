@@ -20,14 +20,35 @@ bool is_row_major(const std::optional<Tensor>& matrices) {
   return has_rows(matrices) && (matrices->size(1) <= 1 || matrices->stride(1) >= matrices->size(2));
 }
 
-/// Copies only if neither layout fits, or the batch's axes cannot be joined.
+/// Copies only if neither layout fits, or the batch's axes cannot be joined. A copy keeps the
+/// layout, so that the kernel does not depend on whether one was needed.
 Matrices as_matrices(const Tensor& tensor, const Shape& shape,
                      const std::optional<Stream>& stream) {
   if (const std::optional<Tensor> viewed = tensor.try_view(shape)) {
     if (is_row_major(viewed)) return {*viewed, false};
     if (is_row_major(viewed->transpose())) return {viewed->transpose(), true};
   }
-  return {copy(tensor, {.stream = stream}).view(shape), false};
+  if (has_rows(tensor) || !has_rows(tensor.transpose()))
+    return {copy(tensor, {.stream = stream}).view(shape), false};
+  return {copy(tensor.transpose(), {.stream = stream}).view({shape[0], shape[2], shape[1]}), true};
+}
+
+/// Row-major, with a copy if need be.
+Matrices as_row_major(const Tensor& tensor, const Shape& shape,
+                      const std::optional<Stream>& stream) {
+  const std::optional<Tensor> viewed = tensor.try_view(shape);
+  return {viewed && is_row_major(viewed) ? *viewed : copy(tensor, {.stream = stream}).view(shape),
+          false};
+}
+
+/// The same matrices, as aligned as the length of their rows allows. Alignment picks the kernel,
+/// and so must not be left to where a batch happens to lie.
+Matrices realigned(const Matrices& matrices, const std::optional<Stream>& stream) {
+  const Tensor& stored = matrices.stored;
+  const Tensor distinct = stored.stride(0) == 0 ? stored.slice(0, 0, 1) : stored;
+  if (stored.size(2) * size_of(stored.type()) % 16 != 0 || has_aligned_rows(distinct))
+    return matrices;
+  return {copy(distinct, {.stream = stream}).broadcast_to(stored.shape()), matrices.is_transposed};
 }
 
 Shape leading_axes(const Tensor& tensor) {
@@ -45,8 +66,10 @@ Tensor spread(const Tensor& matrices, Shape shape) {
 
 Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
   Dispatch dispatch(options.into,
-                    {kMatmul, static_cast<u64>(options.activation), bits_of(options.alpha)},
-                    {&a, &b, pointer_to(options.bias), pointer_to(options.into.out)});
+                    {kMatmul, static_cast<u64>(options.activation), bits_of(options.alpha),
+                     options.batch_invariant},
+                    {&a, &b, pointer_to(options.bias), pointer_to(options.residual),
+                     pointer_to(options.into.out)});
   if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
 
   const Checker check("matmul", "a", a);
@@ -64,24 +87,35 @@ Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
   Shape shape = *leading;
   if (a.rank() > 1) shape.push_back(m);
   if (b.rank() > 1) shape.push_back(n);
-  check.exactly("bias", options.bias, {n});
-  check.exactly("out", options.into.out, shape);
+  check.alike_or_f32("bias", options.bias, {n});
+  check.alike_or_f32("residual", options.residual, shape);
+  check.alike_or_f32("out", options.into.out, shape);
 
   // With one b for the whole batch, the rows of a make one tall matrix.
   const bool is_tall = count_of(leading_axes(right)) == 1;
   const s64 batch = is_tall ? 1 : count_of(*leading);
   const s64 rows = is_tall ? count_of(*leading) * m : m;
-  const Output output(a.device(), a.type(), shape, options.into, [&](const Tensor& out) {
+  const Type type = options.into.out ? options.into.out->type() : a.type();
+  const Output output(a.device(), type, shape, options.into, [&](const Tensor& out) {
     const std::optional<Tensor> viewed = out.try_view({batch, rows, n});
     return is_row_major(viewed) && !may_overlap(out, a) && !may_overlap(out, b) &&
-           !(options.bias && may_overlap(out, *options.bias));
+           !(options.bias && may_overlap(out, *options.bias)) &&
+           !(options.residual && may_overlap(out, *options.residual) &&
+             !are_same_elements(out, *options.residual));
   });
   if (count_of(shape) == 0) return output.finish();
 
   const std::optional<Stream>& stream = options.into.stream;
-  const Matrices lhs = as_matrices(spread(left, *leading), {batch, rows, k}, stream);
-  const Matrices rhs =
+  const Tensor all_left = spread(left, *leading);
+  const Matrices lhs = options.batch_invariant
+                           ? realigned(as_row_major(all_left, {batch, rows, k}, stream), stream)
+                           : as_matrices(all_left, {batch, rows, k}, stream);
+  const Matrices as_given =
       as_matrices(is_tall ? right : spread(right, *leading), {batch, k, n}, stream);
+  const Matrices rhs = options.batch_invariant ? realigned(as_given, stream) : as_given;
+  const std::optional<Matrices> residual =
+      options.residual ? std::optional(as_row_major(*options.residual, {batch, rows, n}, stream))
+                       : std::nullopt;
   const std::optional<Tensor> bias =
       options.bias ? std::optional(as_rows(*options.bias, {n}, stream)) : std::nullopt;
   const kernels::GemmCall call{lhs.operand(),
@@ -92,9 +126,19 @@ Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
                                n,
                                k,
                                batch,
-                               options.alpha};
+                               options.alpha,
+                               0,
+                               residual ? residual->operand() : kernels::GemmOperand{}};
   const kernels::GemmSpec spec{
-      a.type(), {}, lhs.is_transposed, rhs.is_transposed, bias.has_value(), options.activation};
+      .type = a.type(),
+      .output = type,
+      .trans_a = lhs.is_transposed,
+      .trans_b = rhs.is_transposed,
+      .bias = bias.has_value(),
+      .activation = options.activation,
+      .bias_type = bias ? std::optional(bias->type()) : std::nullopt,
+      .residual = residual ? std::optional(residual->stored.type()) : std::nullopt,
+      .batch_invariant = options.batch_invariant};
   dispatch.launch(kernels::gemm, fit_tuned(spec, call, a.device()), call, output.target());
   return output.finish();
 }

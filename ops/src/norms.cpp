@@ -22,11 +22,11 @@ Tensor over_rows(std::string_view op, RowOperation operation, const Tensor& x,
   const Checker check(op, "x", x);
   if (x.rank() == 0) check.mismatch("x", x, "it must have at least one axis");
   const s64 cols = x.size(-1);
-  check.exactly("gamma", options.gamma, {cols});
-  check.exactly("beta", options.beta, {cols});
-  check.exactly("residual", options.residual, x.shape());
-  check.exactly("sum", options.sum, x.shape());
-  check.exactly("out", options.into.out, x.shape());
+  check.alike_or_f32("gamma", options.gamma, {cols});
+  check.alike_or_f32("beta", options.beta, {cols});
+  check.alike_or_f32("residual", options.residual, x.shape());
+  check.alike_or_f32("sum", options.sum, x.shape());
+  check.alike_or_f32("out", options.into.out, x.shape());
   if (options.sum && !options.residual)
     throw ArgumentError(fmt::format("{}: a sum needs a residual", op));
   if (options.sum && options.into.out && !are_disjoint(*options.sum, *options.into.out))
@@ -45,14 +45,16 @@ Tensor over_rows(std::string_view op, RowOperation operation, const Tensor& x,
            is_apart_from(options.gamma) && is_apart_from(options.beta);
   };
   const std::optional<Stream>& stream = options.into.stream;
-  const Output output(x.device(), x.type(), x.shape(), options.into, suits);
+  const Output output(x.device(), options.into.out.value_or(x).type(), x.shape(), options.into,
+                      suits);
   if (x.count() == 0) return output.finish();
   const std::optional<Output> sum =
-      options.sum ? std::optional(Output(x.device(), x.type(), x.shape(), {options.sum, stream},
-                                         [&](const Tensor& out) {
-                                           return suits(out) && !may_overlap(out, output.target());
-                                         }))
-                  : std::nullopt;
+      options.sum
+          ? std::optional(Output(x.device(), options.sum->type(), x.shape(), {options.sum, stream},
+                                 [&](const Tensor& out) {
+                                   return suits(out) && !may_overlap(out, output.target());
+                                 }))
+          : std::nullopt;
 
   std::vector<Tensor> kept;
   const auto operand = [&](const std::optional<Tensor>& tensor, const Shape& shape) {
@@ -69,7 +71,15 @@ Tensor over_rows(std::string_view op, RowOperation operation, const Tensor& x,
                               operand(options.beta, {cols}).data,
                               operand(options.residual, matrix),
                               operand(sum ? std::optional(sum->target()) : std::nullopt, matrix)};
-  dispatch.launch(kernels::row_kernel, kernels::fit({operation, x.type()}, call), call,
+  const auto is_f32 = [](const std::optional<Tensor>& tensor) {
+    return tensor && tensor->type() == Type::F32;
+  };
+  const kernels::RowSpec spec{
+      operation,
+      x.type(),
+      {is_f32(options.into.out), is_f32(options.gamma), is_f32(options.beta),
+       is_f32(options.residual), is_f32(options.sum)}};
+  dispatch.launch(kernels::row_kernel, kernels::fit(spec, call, x.device().target()), call,
                   output.target());
   if (sum) sum->finish();
   return output.finish();
@@ -109,7 +119,7 @@ Tensor rms_norm(const Tensor& x, const NormOptions& options) {
 Tensor batch_norm(const Tensor& x, const BatchNormOptions& options) {
   const Checker check("batch_norm", "x", x);
   if (x.rank() < 2) check.mismatch("x", x, "it must be [batch, channels, ...]");
-  check.exactly("out", options.into.out, x.shape());
+  check.alike_or_f32("out", options.into.out, x.shape());
   for (const auto& [name, tensor] : {std::pair("gamma", &options.gamma),
                                      {"beta", &options.beta},
                                      {"mean", &options.mean},

@@ -46,6 +46,15 @@ bool has_rows(const std::optional<Tensor>& tensor) {
   return tensor && (tensor->size(-1) == 1 || tensor->stride(-1) == 1);
 }
 
+bool has_aligned_rows(const Tensor& tensor) {
+  bool is_aligned = has_rows(tensor) && tensor.span().address % 16 == 0;
+  for (int axis = 0; axis + 1 < tensor.rank(); ++axis) {
+    const s64 bytes = tensor.stride(axis) * size_of(tensor.type());
+    is_aligned &= tensor.size(axis) <= 1 || (bytes != 0 && bytes % 16 == 0);
+  }
+  return is_aligned;
+}
+
 bool may_overlap(const Tensor& a, const Tensor& b) {
   const DeviceSpan one = a.span();
   const DeviceSpan other = b.span();

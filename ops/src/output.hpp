@@ -16,6 +16,8 @@ Tensor as_rows(const Tensor& tensor, const Shape& shape, const std::optional<Str
 
 /// Whether there is a tensor, and its last axis is contiguous.
 bool has_rows(const std::optional<Tensor>& tensor);
+/// Whether every row begins at a multiple of 16 bytes, and none is repeated.
+bool has_aligned_rows(const Tensor& tensor);
 /// Whether two tensors might share memory.
 bool may_overlap(const Tensor& a, const Tensor& b);
 /// Whether they cannot: their spans are apart, or they take different columns of the same rows.

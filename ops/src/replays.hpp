@@ -15,7 +15,7 @@ namespace ptxgen::ops {
 /// differ only in their addresses.
 class Signature {
  public:
-  static constexpr std::size_t kMostTensors = 8;
+  static constexpr std::size_t kMostTensors = 11;
 
   /// The first tensor is there, and any other may be null.
   Signature(std::initializer_list<u64> options, std::initializer_list<const Tensor*> tensors);

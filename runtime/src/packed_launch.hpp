@@ -28,6 +28,7 @@ struct PackedLaunch {
   /// Those of the handle that launches it, which may not be the one that loaded it.
   const DeviceOptions* options = nullptr;
   bool is_cooperative = false;
+  std::size_t cleared_bytes = 0;  ///< of the workspace, just before it
 };
 
 using EncodedTensorMap = std::array<std::byte, TensorMap::kBytes>;

@@ -26,6 +26,11 @@ PreparedPlan::PreparedPlan(const Program& program, const Plan& plan, std::span<c
     const std::size_t index = launches_.size();
     launches_.push_back(pack(launch, contents.module, contents.device.backend(),
                              contents.executable->shared_bytes_limit()));
+    if (launch.cleared_bytes > workspace_bytes_) {
+      throw ArgumentError(fmt::format("a launch cannot clear {} bytes of a workspace of {}",
+                                      launch.cleared_bytes, workspace_bytes_));
+    }
+    launches_.back().cleared_bytes = launch.cleared_bytes;
     contents.executable->require_runnable(launches_.back().entry);
     const Entry& entry = contents.module.entries()[launches_.back().entry];
     std::vector<u64>& uses = launches_.back().buffers;
@@ -90,9 +95,9 @@ void PreparedPlan::run(const Device& handle, const Stream& stream, const Inspect
 
   backend::Memory scratch;
   if (!workspace && workspace_bytes_ != 0) scratch = stream.allocate(device, workspace_bytes_);
-  if (workspace_bytes_ != 0 || !workspace_slots_.empty())
-    use_workspace(
-        workspace.value_or(DeviceSpan{reinterpret_cast<u64>(scratch.get()), workspace_bytes_}));
+  const DeviceSpan memory =
+      workspace.value_or(DeviceSpan{reinterpret_cast<u64>(scratch.get()), workspace_bytes_});
+  if (workspace_bytes_ != 0 || !workspace_slots_.empty()) use_workspace(memory);
 
   for (backend::PackedLaunch& launch : launches_) {
     if (inspection.is_on() || launch.inspection.is_on()) launch.inspection = inspection;
@@ -101,6 +106,7 @@ void PreparedPlan::run(const Device& handle, const Stream& stream, const Inspect
       Trace::announce({contents.module.entries()[launch.entry].name, launch.grid, launch.block,
                        launch.cluster, launch.shared_bytes, contents.module});
     }
+    if (launch.cleared_bytes != 0) queue->fill(memory.address, launch.cleared_bytes, std::byte{0});
     contents.executable->launch(launch, *queue);
   }
 }

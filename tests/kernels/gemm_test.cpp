@@ -83,7 +83,9 @@ void check_strided(const GemmSpec& spec, GemmCall call, std::mt19937& engine,
   Strided a = operand(spec.type, call.m, call.k, spec.trans_a);
   Strided b = operand(spec.type, call.k, call.n, spec.trans_b);
   Strided c = operand(spec.output.value(), call.m, call.n, false);
-  Strided bias = operand(spec.output.value(), 1, call.n, false);
+  Strided bias = operand(spec.bias_type.value_or(spec.output.value()), 1, call.n, false);
+  Strided residual = operand(spec.residual.value_or(Type::F32), call.m, call.n, false);
+  if (spec.residual) call.residual = residual.upload();
   call.a = a.upload();
   call.b = b.upload();
   call.c = c.upload();
@@ -98,6 +100,7 @@ void check_strided(const GemmSpec& spec, GemmCall call, std::mt19937& engine,
     double& result = c.at(item, row, col);
     result = reference::activate(spec.activation, call.alpha * sum + call.beta * result +
                                                       (spec.bias ? bias.at(0, 0, col) : 0));
+    if (spec.residual) result += residual.at(item, row, col);
   }
   CHECK(reference::relative_error(c.download(), c.values) <=
         reference::tolerance(spec.output.value()));
@@ -115,10 +118,12 @@ TEST_CASE("GEMM takes any strides, offsets and scales, and touches only C", "[de
 
   const Type type = pick(std::array{Type::F32, Type::F16, Type::BF16});
   const Type output = flip() ? type : Type::F32;
-  const GemmSpec spec{type, output, flip(), flip(), flip(), pick(all_activations())};
-  const GemmCall call{.m = some(1, 300),
+  GemmSpec spec{type, output, flip(), flip(), flip(), pick(all_activations())};
+  if (flip()) spec.bias_type = flip() ? type : Type::F32;
+  if (flip()) spec.residual = flip() ? type : Type::F32;
+  const GemmCall call{.m = seed % 4 == 0 ? some(1, 8) : some(1, 300),
                       .n = some(1, 300),
-                      .k = some(1, 150),
+                      .k = some(1, seed % 4 == 0 ? 1500 : 150),
                       .batch = pick(std::array{1, 1, 3}),
                       .alpha = 0.25F,
                       .beta = flip() ? 0.0F : -1.5F};
@@ -153,6 +158,44 @@ TEST_CASE("so does every tiling for sm_90a", "[device][gemm]") {
       [&](const GemmCall& filled) {
         const GemmSpec spec = fit(loose, filled, 3, kHopper);
         device().load(gemm(spec, kHopper)).launch(arguments(spec, filled));
+      });
+}
+
+TEST_CASE("wgmma takes any epilogue, output and split", "[device][gemm]") {
+  constexpr Target kHopper{90, Target::Reach::Exact};
+  if (!kHopper.runs_on(device().capability()) && device().is_gpu()) return;
+  const unsigned seed = GENERATE(range(0U, 40U));
+  std::mt19937 engine(seed);
+  const auto pick = [&](const auto& choices) { return choices[engine() % std::size(choices)]; };
+  const auto flip = [&] { return engine() % 2 == 0; };
+  const auto below = [&](u64 limit) { return static_cast<s64>(engine() % limit); };
+  const Type type = flip() ? Type::F16 : Type::BF16;
+  const auto either = [&] { return flip() ? type : Type::F32; };
+  GemmSpec loose{type, either(), false, true, flip(), pick(all_activations())};
+  loose.bias_type = either();
+  if (flip()) loose.residual = either();
+  loose.tiling = std::string(pick(std::array{"wgmma-64x48-pingpong", "wgmma-64x160-pingpong",
+                                             "wgmma-128x128-pingpong-pairs", "wgmma-128x112",
+                                             "wgmma-128x256-pairs"})) +
+                 (flip() ? "-split" : "");
+  const s64 unit = pick(std::array{1, 2, 8});
+  const GemmCall call{.m = 1 + below(flip() ? 8 : 140),
+                      .n = unit * (1 + below(300 / static_cast<u64>(unit))),
+                      .k = 8 * (1 + below(110)),
+                      .batch = 1 + below(2),
+                      .alpha = 0.125F,
+                      .beta = flip() ? 0.0F : -1.5F};
+  const int processors = pick(std::array{2, 4, 10});
+  CAPTURE(seed, loose.tiling);
+  check_strided(
+      loose, call, engine, [&] { return 8 * below(3); },
+      [&](const GemmCall& filled) {
+        const GemmSpec spec = fit(loose, filled, processors, kHopper);
+        const Kernel kernel = gemm(spec, kHopper);
+        const Plan plan = kernel.plan(arguments(spec, filled));
+        CHECK(plan.launches.size() == 1);
+        Buffer<u8> dirty = device().upload(std::vector<u8>(plan.workspace_bytes + 1, 0xff));
+        device().load(kernel).run(plan, {.workspace = dirty});
       });
 }
 

@@ -17,19 +17,30 @@ bool gets_wgmma(const Spec& spec, const CallOfSpec& call, Target target = kHoppe
   return fit(spec, call, kProcessors, target).wgmma.has_value();
 }
 
-TEST_CASE("the sm_90a GEMM's tiles fill the chip", "[gemm][hopper]") {
-  const GemmCall call = GENERATE(
+TEST_CASE("the sm_90a GEMM's tiles and their parts fill the chip", "[gemm][hopper]") {
+  GemmCall call = GENERATE(
       GemmCall{.m = 1024, .n = 1024, .k = 1024}, GemmCall{.m = 2048, .n = 2048, .k = 2048},
       GemmCall{.m = 8192, .n = 8192, .k = 8192}, GemmCall{.m = 16, .n = 4096, .k = 4096},
-      GemmCall{.m = 128, .n = 4096, .k = 11008}, GemmCall{.m = 4096, .n = 11008, .k = 4096});
-  const WgmmaTiling tiling =
-      fit(GemmSpec{.type = Type::BF16}, call, kProcessors, kHopper).wgmma.value();
+      GemmCall{.m = 128, .n = 4096, .k = 11008}, GemmCall{.m = 4096, .n = 11008, .k = 4096},
+      GemmCall{.m = 1, .n = 6144, .k = 4096}, GemmCall{.m = 768, .n = 768, .k = 32768});
+  call.a.data = call.b.data = call.c.data = {16};
+  const GemmSpec spec =
+      fit(GemmSpec{.type = Type::BF16, .trans_b = true}, call, kProcessors, kHopper);
+  const WgmmaTiling tiling = spec.wgmma.value();
+  const Launch launch = gemm(spec, kHopper).plan(arguments(spec, call)).launches.at(0);
+  // A split's count of parts follows the call's own arguments.
+  const auto parts = static_cast<s64>(
+      spec.split_for != 0
+          ? std::get<Number>(launch.arguments.at(arguments(spec, call).size()).value).bits
+          : 1);
   const s64 tiles = ceil_div<s64>(call.m, tiling.rows) * ceil_div<s64>(call.n, tiling.cols);
-  CAPTURE(call.m, call.n, tiling.rows, tiling.cols);
-  CHECK(10 * tiles >= 9 * round_up<s64>(tiles, kProcessors));
+  const s64 busiest =
+      tiles / kProcessors * parts + ceil_div<s64>(tiles % kProcessors * parts, kProcessors);
+  CAPTURE(call.m, call.n, tiling_of(spec), parts);
+  CHECK(10 * tiles * parts >= 9 * busiest * kProcessors);
 }
 
-TEST_CASE("a GEMM that the sm_90a kernel cannot take gets another", "[gemm][hopper]") {
+TEST_CASE("a GEMM gets wgmma unless TMA cannot load it", "[gemm][hopper]") {
   const GemmSpec spec{.type = Type::F16};
   const GemmCall call{.m = 2048, .n = 2048, .k = 2048};
   const auto changed = [&](const auto& change) {
@@ -40,14 +51,14 @@ TEST_CASE("a GEMM that the sm_90a kernel cannot take gets another", "[gemm][hopp
   CHECK(gets_wgmma(spec, call));
   CHECK_FALSE(gets_wgmma(spec, call, Target{90}));
   CHECK_FALSE(gets_wgmma(GemmSpec{.type = Type::F32}, call));
-  CHECK_FALSE(gets_wgmma(GemmSpec{.type = Type::F16, .output = Type::F32}, call));
+  CHECK(gets_wgmma(GemmSpec{.type = Type::F16, .output = Type::F32}, call));
   CHECK_FALSE(gets_wgmma(GemmSpec{.type = Type::F16, .variant = GemmVariant::TensorCore}, call));
-  CHECK_FALSE(changed([](GemmCall& c) { c.beta = 1; }));
+  CHECK(changed([](GemmCall& c) { c.beta = 1; }));
   CHECK_FALSE(changed([](GemmCall& c) { c.k = 0; }));
-  CHECK_FALSE(changed([](GemmCall& c) { c.m = 1; }));
+  CHECK(changed([](GemmCall& c) { c.m = 1; }));
   CHECK_FALSE(changed([](GemmCall& c) { c.a.data.address = 8; }));
-  CHECK_FALSE(changed([](GemmCall& c) { c.c.row_stride = 2052; }));
-  CHECK_FALSE(changed([](GemmCall& c) { c.m = c.n = 64; }));
+  CHECK(changed([](GemmCall& c) { c.c.row_stride = 2052; }));
+  CHECK(changed([](GemmCall& c) { c.m = c.n = 64; }));
   CHECK_FALSE(changed([](GemmCall& c) { c.batch = 2, c.b.batch_stride = s64{1} << 39; }));
 
   const GemmSpec fitted = fit(spec, call, kProcessors, kHopper);
@@ -56,9 +67,11 @@ TEST_CASE("a GEMM that the sm_90a kernel cannot take gets another", "[gemm][hopp
   CHECK_FAILS(ArgumentError, "a beta of 0", gemm(fitted, kHopper).plan(arguments(fitted, adds)));
 }
 
-TEST_CASE("attention that the sm_90a kernel cannot take gets another", "[attention][hopper]") {
+TEST_CASE("attention gets wgmma unless it decodes, or TMA cannot load it", "[attention][hopper]") {
   const AttentionSpec spec{Type::BF16, 128, true};
   const AttentionCall call{.heads = 4, .queries = 512, .keys = 512};
+  AttentionCall paged = call;
+  paged.pages = 40;
   const auto changed = [&](const auto& change) {
     AttentionCall other = call;
     change(other);
@@ -67,13 +80,14 @@ TEST_CASE("attention that the sm_90a kernel cannot take gets another", "[attenti
   CHECK(gets_wgmma(spec, call));
   CHECK_FALSE(gets_wgmma(spec, call, Target{90}));
   CHECK_FALSE(gets_wgmma(AttentionSpec{Type::F32, 128}, call));
-  CHECK_FALSE(gets_wgmma(AttentionSpec{Type::F16, 96}, call));
-  CHECK_FALSE(gets_wgmma(AttentionSpec{Type::F16, 128, true, 16}, call));
+  CHECK(gets_wgmma(AttentionSpec{Type::F16, 96}, call));
+  CHECK(gets_wgmma(AttentionSpec{Type::F16, 128, true, 16}, paged));
+  CHECK_FALSE(gets_wgmma(AttentionSpec{Type::F16, 128, true, 24}, paged));
   CHECK_FALSE(changed([](AttentionCall& c) { c.queries = 1; }));
   CHECK_FALSE(changed([](AttentionCall& c) { c.keys = 0; }));
   CHECK_FALSE(changed([](AttentionCall& c) { c.scale = -1; }));
-  CHECK_FALSE(changed([](AttentionCall& c) { c.window = 9; }));
-  CHECK_FALSE(changed([](AttentionCall& c) { c.key_lengths.address = 16; }));
+  CHECK(changed([](AttentionCall& c) { c.window = 9; }));
+  CHECK(changed([](AttentionCall& c) { c.key_lengths.address = 16; }));
   CHECK_FALSE(changed([](AttentionCall& c) { c.v.data.address = 2; }));
   CHECK_FALSE(changed([](AttentionCall& c) { c.k.strides = {0, 0, 128}; }));
 

@@ -57,7 +57,7 @@ def test_the_sass_has_the_instructions_meant(words):
 
 def test_a_cluster_launch_goes_through_the_driver():
     words = ["selftest", "--device", "cuda", "--filter"]
-    for cases in ["tt wgmma-128x256-pairs", "causal wgmma-128x64"]:
+    for cases in ["tt wgmma-128x256-pairs", "x256 heads=1x2:1 causal wgmma-128x64"]:
         assert "1 passed, 0 failed" in ptxgen(*words, cases, env=stand_in()).stdout
 
 

@@ -13,11 +13,41 @@ struct Wanted {
   Doubles log_sum_exp;
 };
 
+/// What a mask adds to each score: -∞ where one of bytes is 0.
+inline Doubles terms_of(const Tensor& mask, const Shape& shape) {
+  if (mask.type() != Type::U8) return values_of(mask.broadcast_to(shape));
+  Doubles terms;
+  for (const u8 flag : mask.broadcast_to(shape).read<u8>())
+    terms.push_back(flag != 0 ? 0 : -INFINITY);
+  return terms;
+}
+
+/// Adds one query's answer, given its logits and last of all its sink's.
+inline void add_answer(Wanted& wanted, Doubles logits, const Doubles& values, std::size_t width) {
+  const bool is_empty = *std::max_element(logits.begin(), logits.end()) == -INFINITY;
+  wanted.log_sum_exp.push_back(is_empty ? -INFINITY : tools::reference::softmax(logits));
+  for (std::size_t col = 0; col < width; ++col) {
+    double sum = 0;
+    for (std::size_t key = 0; key + 1 < logits.size() && !is_empty; ++key)
+      sum += logits[key] * values[key * width + col];
+    wanted.o.push_back(sum);
+  }
+}
+
 /// For [batch, heads, positions, head_dim], with each sequence's length.
 inline Wanted reference_for(const Tensor& q, const Tensor& k, const Tensor& v,
                             const ops::AttentionOptions& options, const std::vector<s32>& lengths) {
-  const auto width = static_cast<std::size_t>(q.size(3));
+  const s64 width = q.size(3);
+  const s64 queries = q.size(2);
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<f32>(width)));
+  const double cap = options.softcap;
+  const Doubles terms = options.mask
+                            ? terms_of(*options.mask, {q.size(0), q.size(1), queries, k.size(2)})
+                            : Doubles();
+  const Doubles sinks = options.sinks ? values_of(*options.sinks) : Doubles();
+  const auto at = [](const Doubles& all, s64 index) {
+    return all[static_cast<std::size_t>(index)];
+  };
   Wanted wanted;
   for (s64 head = 0; head < q.size(0) * q.size(1); ++head) {
     const s64 item = head / q.size(1);
@@ -26,14 +56,20 @@ inline Wanted reference_for(const Tensor& q, const Tensor& k, const Tensor& v,
     };
     const std::array values{of_head(q), of_head(k), of_head(v)};
     const s64 length = lengths[static_cast<std::size_t>(item)];
-    for (s64 query = 0; query < q.size(2); ++query) {
-      const s64 end = options.causal ? query + 1 + length - q.size(2) : length;
-      const s64 begin = options.window != 0 ? std::max<s64>(end - options.window, 0) : 0;
-      const auto [result, log] = tools::reference::attend(
-          {&values[0][static_cast<std::size_t>(query) * width], width},
-          {values[1].data(), width, 1}, {values[2].data(), width, 1}, begin, end, scale);
-      wanted.o.insert(wanted.o.end(), result.begin(), result.end());
-      wanted.log_sum_exp.push_back(log);
+    for (s64 query = 0; query < queries; ++query) {
+      const s64 end = options.causal ? query + 1 + length - queries : length;
+      const s64 begin = options.window != 0 ? end - options.window : 0;
+      Doubles logits;
+      for (s64 key = 0; key < end; ++key) {
+        double score = key < begin ? -INFINITY : 0;
+        for (s64 d = 0; d < width && key >= begin; ++d)
+          score += scale * at(values[0], query * width + d) * at(values[1], key * width + d);
+        if (cap != 0 && key >= begin) score = cap * std::tanh(score / cap);
+        logits.push_back(
+            score + (terms.empty() ? 0 : at(terms, (head * queries + query) * k.size(2) + key)));
+      }
+      logits.push_back(sinks.empty() ? -INFINITY : at(sinks, head % q.size(1)));
+      add_answer(wanted, std::move(logits), values[2], static_cast<std::size_t>(v.size(3)));
     }
   }
   return wanted;

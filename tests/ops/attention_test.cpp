@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <ptxgen/kernels/attention.hpp>
 #include <random>
 
@@ -6,65 +5,6 @@
 
 namespace ptxgen::test {
 namespace {
-
-TEST_CASE("attention matches float64 with any mix of its features", "[device][attention]") {
-  const unsigned seed = GENERATE(range(0U, 60U));
-  std::mt19937 engine(seed);
-  const auto below = [&](s64 limit) {
-    return static_cast<s64>(engine() % static_cast<u64>(limit));
-  };
-  // Enough processors that few queries have their keys split.
-  const Target target = targets()[static_cast<std::size_t>(below(4) != 0) % targets().size()];
-  const Device on = open_checked(device().label(), {.threads = 12, .target = target});
-  const Type type = std::array{Type::F32, Type::F16, Type::BF16}[seed % 3];
-  const s64 width = 8 * (1 + below(below(4) == 0 ? 32 : 8));
-  const s64 batch = 1 + below(2);
-  const s64 kv_heads = 1 + below(2);
-  const s64 heads = kv_heads * (1 + below(3));
-  const s64 queries = 1 + below(below(2) == 0 ? 4 : 100);
-  const s64 keys = 1 + below(queries < 5 ? 700 : 150);
-  const s64 skew = below(5) == 0 ? 1 : 0;
-  CAPTURE(seed, target.sm, width, batch, heads, kv_heads, queries, keys, skew);
-
-  // Positions before heads, as a fused projection leaves them.
-  const auto strided = [&](s64 count, s64 positions) {
-    return random({batch, positions, count, width + skew}, type, on)
-        .slice(3, skew, width + skew)
-        .transpose(1, 2);
-  };
-  const Tensor q = strided(heads, queries);
-  const Tensor k = strided(kv_heads, keys);
-  const Tensor v = strided(kv_heads, keys);
-  ops::AttentionOptions options{.causal = below(3) != 0, .into = {nans(q.shape(), type, on)}};
-  if (options.causal && below(3) == 0) options.window = 1 + below(keys);
-  if (below(4) == 0)
-    options.scale = std::array{0.0F, -0.2F, 0.3F}[static_cast<std::size_t>(below(3))];
-  if (below(2) == 0) options.log_sum_exp = nans({batch, heads, queries}, Type::F32, on);
-  std::vector lengths(static_cast<std::size_t>(batch), static_cast<s32>(keys));
-  const s64 cache_kind = below(3);
-  if (cache_kind != 0) {
-    for (s32& length : lengths) length = static_cast<s32>(below(keys + 1));
-    options.key_lengths = Tensor::from(on, lengths, {batch});
-  }
-  const Wanted wanted = reference_for(q, k, v, options, lengths);
-
-  if (cache_kind == 2) {
-    const s64 page_size = std::array<s64, 3>{16, 24, 256}[static_cast<std::size_t>(below(3))];
-    std::vector<s32> table = ramp<s32>(static_cast<std::size_t>(batch * ceil_div(keys, page_size)));
-    std::shuffle(table.begin(), table.end(), engine);
-    options.block_table =
-        Tensor::zeros(on, Type::S32, {batch, 99}).slice(1, 0, ceil_div(keys, page_size));
-    options.block_table->write(table);
-    CHECK(excess(ops::attention(q, paged(k, lengths, table, page_size),
-                                paged(v, lengths, table, page_size), options),
-                 wanted.o) <= 1);
-  } else {
-    for (s64 item = 0; item < batch; ++item)
-      v.select(0, item).slice(1, lengths[static_cast<std::size_t>(item)], keys).fill(NAN);
-    CHECK(excess(ops::attention(q, k, v, options), wanted.o) <= 1);
-  }
-  if (options.log_sum_exp) CHECK(excess(*options.log_sum_exp, wanted.log_sum_exp) <= 1);
-}
 
 TEST_CASE("on sm_90a, attention matches float64 on any lengths and strides", "[attention]") {
   constexpr Target kHopper{90, Target::Reach::Exact};

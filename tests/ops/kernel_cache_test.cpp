@@ -31,7 +31,7 @@ TEST_CASE("a trace shows what a card with that many multiprocessors would run", 
   const auto launches_with = [](int processors) {
     const Device cpu =
         Device::open("cpu", {.target = Target::parse("sm_90a"), .processors = processors});
-    const Tensor x = Tensor::ones(cpu, Type::F16, {1024, 64});
+    const Tensor x = Tensor::ones(cpu, Type::F16, {2560, 64});
     const Trace trace;
     ops::matmul(x, x.transpose());
     std::thread([&] { CHECK(values_of(ops::matmul(x, x.transpose())).back() == 64); }).join();

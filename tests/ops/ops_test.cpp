@@ -25,6 +25,24 @@ Doubles by_rows(Doubles values, s64 cols, const Function& function) {
   return values;
 }
 
+TEST_CASE("matmul adds a residual last, in place too, and mixes in f32", "[device][ops]") {
+  const Type type = GENERATE(Type::F16, Type::BF16);
+  const Type wide = GENERATE(true, false) ? type : Type::F32;
+  const Tensor a = random({2, 9, 24}, type);
+  const Tensor b = random({24, 18}, type);
+  const Tensor bias = random({18}, Type::F32);
+  const Tensor both = random({19, 18}, wide);
+  const Tensor residual = GENERATE(true, false) ? both.slice(0, 0, 18).view({2, 9, 18})
+                                                : random({2, 18, 9}, wide).transpose();
+  const Tensor out = GENERATE(true, false) ? residual : both.slice(0, 1, 19).view({2, 9, 18});
+  Doubles wanted = product_of(a.view({18, 24}), b);
+  const std::array terms{values_of(bias), values_of(residual)};
+  for (std::size_t i = 0; i < wanted.size(); ++i)
+    wanted[i] = std::max(wanted[i] + terms[0][i % 18], 0.0) + terms[1][i];
+  ops::matmul(a, b, {bias, ops::Activation::Relu, 1, residual, false, {out}});
+  CHECK(excess(out, wanted) <= 1);
+}
+
 TEST_CASE("matmul takes any strides and broadcasts its batches", "[device][ops]") {
   const Type type = GENERATE(types());
   const Tensor a = random({2, 1, 9, 40}, type).transpose();

@@ -98,12 +98,10 @@ TEST_CASE("a stored tiling is passed over for a call that cannot take it", "[tun
   const Device hopper = Device::open("cpu", {.target = Target::parse("sm_90a")});
   const GemmSpec spec{.type = Type::F16};
   const GemmCall call{.m = 2, .n = 64, .k = 64};
-  GemmCall accumulating = call;
-  accumulating.beta = 1;
-  ops::store_tiling(hopper, class_of(call, spec), "wgmma-128x256");
+  ops::store_tiling(hopper, class_of(call, spec), "vector");
   for (int turn = 0; turn < 2; ++turn) {
-    CHECK(tiling_of(ops::fit_tuned(spec, call, hopper)) == "wgmma-128x256");
-    CHECK(tiling_of(ops::fit_tuned(spec, accumulating, hopper)) == "vector");
+    CHECK(tiling_of(ops::fit_tuned(spec, call, hopper)) == "vector");
+    CHECK(ops::fit_tuned({.type = Type::F16, .batch_invariant = true}, call, hopper).wgmma);
   }
 }
 

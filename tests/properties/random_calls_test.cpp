@@ -162,21 +162,27 @@ TEST_CASE("random calls of matmul", "[device][properties][ops]") {
   const bool b_is_vector = of_b == Shape{k, 1} && scene.one_in(2);
   const Shape shape =
       joined(joined(batch, Shape(a_is_vector ? 0 : 1, m)), Shape(b_is_vector ? 0 : 1, n));
-  const ops::MatmulOptions options{scene.perhaps_input({n}),
-                                   scene.among(kernels::all_activations()),
-                                   scene.among({1.0F, 1.0F, -0.75F}), scene.into(shape)};
+  const ops::MatmulOptions options{.bias = scene.perhaps_input({n}),
+                                   .activation = scene.among(kernels::all_activations()),
+                                   .alpha = scene.among({1.0F, 1.0F, -0.75F}),
+                                   .residual = scene.perhaps_input(shape),
+                                   .batch_invariant = scene.one_in(4),
+                                   .into = scene.into(shape)};
 
   const Doubles left = spread(a, joined(batch, {m, k}));
   const Doubles right = spread(b, joined(batch, {k, n}));
   const Doubles bias = spread(options.bias, {n});
+  const Doubles residual = spread(options.residual, shape);
   Doubles wanted;
   for (std::size_t item = 0; item < tools::count_of(batch); ++item) {
     for (const double sum :
          reference::product({left.data() + item * count_of(m * k), count_of(k), 1},
                             {right.data() + item * count_of(k * n), count_of(n), 1}, count_of(m),
                             count_of(n), count_of(k))) {
-      wanted.push_back(reference::activate(
-          options.activation, options.alpha * sum + bias[wanted.size() % bias.size()]));
+      wanted.push_back(
+          reference::activate(options.activation,
+                              options.alpha * sum + bias[wanted.size() % bias.size()]) +
+          residual[wanted.size()]);
     }
   }
   scene.check(
@@ -199,6 +205,9 @@ TEST_CASE("random calls of attention", "[device][properties][attention]") {
   const Tensor v = scene.input(k.shape());
   ops::AttentionOptions options{.causal = scene.one_in(2), .into = scene.into(q.shape())};
   if (options.causal && scene.one_in(4)) options.window = 1 + scene.below(keys + 1);
+  if (scene.one_in(4)) options.mask = scene.input({1, heads, queries, keys});
+  if (scene.one_in(4)) options.softcap = 2;
+  options.batch_invariant = scene.one_in(4);
   if (scene.one_in(4)) options.scale = scene.among({0.0F, -0.1F, 0.15F});
   if (scene.one_in(2))
     options.log_sum_exp = nans({batch, heads, queries}, Type::F32, scene.device());
@@ -211,7 +220,7 @@ TEST_CASE("random calls of attention", "[device][properties][attention]") {
   const Wanted wanted = reference_for(q, k, v, options, lengths);
 
   std::array caches{k, v};
-  if (is_ragged && scene.one_in(2)) {
+  if (is_ragged && !options.mask && scene.one_in(2)) {
     const s64 page_size = scene.among({1, 16, 24, 256});
     std::vector<s32> table = ramp<s32>(count_of(batch * ceil_div(keys, page_size)));
     scene.shuffle(table);

@@ -45,6 +45,34 @@ void check_formula(const Formula& formula) {
   CHECK(per_thread([&](Builder&, const Val<u32>& i) { return formula(i); }) == on_host(formula));
 }
 
+TEST_CASE("packed arithmetic rounds each half once", "[device][dsl]") {
+  const Target target = GENERATE(from_range(targets()));
+  const Type type = GENERATE(Type::F16, Type::BF16);
+  const int operation = GENERATE(range(0, 6));
+  if (target.sm < 80 && (type == Type::BF16 || operation > 3)) return;
+  const auto choose = [&](const auto& a, const auto& b) {
+    using std::fma, std::max, std::min;
+    return operation == 0   ? a + b
+           : operation == 1 ? a - b
+           : operation == 2 ? a * b
+           : operation == 3 ? fma(a, b, a)
+           : operation == 4 ? min(a, b)
+                            : max(a, b);
+  };
+  const auto got = per_thread(
+      [&](Builder& /*k*/, const Val<u32>& thread) {
+        const Val<f32> x = ptxgen::cast<f32>(thread);
+        const Packed a{type, pack(type, x, x / -8.0F)};
+        return choose(a, Packed{type, pack(type, 77.0F, 0.4375F)}).word;
+      },
+      target);
+  const auto bits = [&](double x) { return u32{type == Type::F16 ? f16(x).bits : bf16(x).bits}; };
+  CHECK(got == on_host([&](u32 thread) {
+          const double x = thread;
+          return bits(choose(x, 77.0)) | bits(choose(x / -8, 0.4375)) << 16;
+        }));
+}
+
 TEST_CASE("operators compute what C++ computes", "[device][dsl]") {
   using ptxgen::cast;
   using test::cast;

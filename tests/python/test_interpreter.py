@@ -90,7 +90,7 @@ def test_the_worst_error_is_of_a_launch_or_a_device():
 
 def test_a_trace_shows_what_an_h100_would_run():
     h100 = ptxgen.Device("cpu", arch="sm_90a", processors=132, sanitize=True)
-    x = np.ones((1024, 64), "f2")
+    x = np.ones((2560, 64), "f2")
     with ptxgen.trace() as outer:
         with ptxgen.trace() as inner:
             assert (ptxgen.matmul(x, x.T, device=h100) == 64).all()

@@ -17,6 +17,45 @@ def softmax(x):
     return weights / weights.sum(-1, keepdims=True)
 
 
+def test_a_mask_a_softcap_and_sinks(normal):
+    q, k, v = normal(2, 5, 16), normal(2, 9, 16), normal(2, 9, 8)
+    mask, sinks = normal(5, 9) > -0.5, normal(2)
+    scores = np.where(mask, 2 * np.tanh(q.astype("f8") @ k.swapaxes(1, 2) / 4 / 2), -np.inf)
+    logits = np.concatenate([scores, np.broadcast_to(sinks[:, None, None], (2, 5, 1))], -1)
+    got = ptxgen.attention(q, k, v, mask=mask, softcap=2, sinks=sinks)
+    assert_close(got, softmax(logits)[..., :-1] @ v, "f32")
+
+
+def test_packed_sequences(normal):
+    x, offsets = normal(12, 2, 8), np.array([0, 5, 5, 12], "i4")
+    got = ptxgen.packed_attention(x, x, x, offsets, offsets, batch_invariant=True)
+    for rows in slice(0, 5), slice(5, 12):
+        own = x[rows].swapaxes(0, 1).astype("f8")
+        wanted = softmax(own @ own.swapaxes(1, 2) / np.sqrt(8)) @ own
+        assert_close(got[rows].swapaxes(0, 1), wanted, "f32")
+
+
+def test_a_residual_stream_in_f32(normal):
+    a, b, stream = normal(5, 16).astype("f2"), normal(16, 7).astype("f2"), normal(5, 7)
+    wanted = a.astype("f8") @ b + stream
+    assert ptxgen.matmul(a, b, residual=stream, out=stream) is stream
+    assert_close(stream, wanted, "f32")
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "i8", "f8", "c8"])
+def test_a_copy_of_any_type(dtype):
+    x = np.arange(6).reshape(2, 3).astype(dtype).T
+    assert_array_equal(ptxgen.copy(x), x, strict=True)
+
+
+def test_a_copy_converts_numbers_and_bools_but_no_other_bits():
+    assert ptxgen.copy(np.array([True, False]), out=np.empty(2, "f4")).tolist() == [1, 0]
+    for wide in "f2", "f4", "f8":
+        assert ptxgen.copy(np.array([np.nan, -2.5], wide), out=np.ones(2, "i8")).tolist() == [0, -2]
+    with pytest.raises(ptxgen.ArgumentError, match="complex64 cannot be converted to float64"):
+        ptxgen.copy(np.ones(2, "c8"), out=np.empty(2, "f8"))
+
+
 @pytest.mark.parametrize(
     ("of_a", "of_b"),
     [

@@ -56,8 +56,8 @@ def model_calls():
 def pick_in(text, processors):
     """The very PTX, and whether a launch whose grid depends on the card reaches its limit."""
     header, ptx = re.split(r"\n//\n", text, maxsplit=1)
-    first, *merges = map(int, re.findall(r"--grid (\d+)", header))
-    if merges:
+    first = int(re.findall(r"--grid (\d+)", header)[0])
+    if "@workspace" in header and "wgmma" not in ptx:
         grid = re.findall(r"--grid (\S+)", header)[0]
         blocks = first * int((grid + ",1").split(",")[1])
         assert blocks <= 2 * processors
@@ -93,7 +93,7 @@ def test_selftest_splits_for_a_small_card():
     assert set(re.findall(r"ok +(\w+)", done.stdout)) == {"gemm", "attention"}
 
 
-@pytest.mark.parametrize("processors, splits", [(1, 1), (4, 8), (132, 16)])
+@pytest.mark.parametrize("processors, splits", [(1, 1), (4, 8), (132, 11)])
 def test_run_launches_what_emit_says(processors, splits):
     options = [*DEEP, "--arch=sm_90", "--processors", processors]
     emitted = re.findall(r"// Launch: (.*)", ptxgen("emit", *options).stdout)
@@ -101,7 +101,7 @@ def test_run_launches_what_emit_says(processors, splits):
     assert "ran on cpu" in done.stderr
     assert re.findall(r"launch: (.*)", done.stdout.replace(" --cluster 1", "")) == emitted
     assert f"--grid {splits} " in emitted[0]
-    assert len(emitted) == 1 + (splits > 1)
+    assert len(emitted) == 1
 
 
 def test_exec_traces_a_launch_that_faults():

@@ -65,14 +65,15 @@ def test_attention_on_nothing_is_empty(shape):
     assert run("attention", "--check", q=x, k=x, v=x).shape == shape
 
 
-def test_the_header_gives_both_launches_of_a_decode():
+def test_the_header_gives_the_workspace_of_a_decode():
     shape = ["--seq", 1, "--seq-kv", 4096, "--head-dim", 64, "--causal", "--dtype", "f16"]
     text = ptxgen("emit", "attention", *shape).stdout
-    entries = ["flash_attention_causal", "attention_merge"]
+    entries = ["flash_attention_causal"]
     assert (
         re.findall(r"Launch: --entry (\w+)", text) == re.findall(r"\.entry (\w+)", text) == entries
     )
     assert "@workspace+" in text
+    assert "of which the first 16 must be zero" in text
     assert (
         ".entry flash_attention(" in ptxgen("emit", "attention", "--seq=9", "--head-dim=8").stdout
     )

@@ -30,10 +30,28 @@ COVERED = [
 NEEDLESS = ("weakened mbarrier.arrive.expect_tx",)
 
 
+def is_left_to_the_sanitizer(ptx, number, mutation):
+    """The linter judges no global memory, and no loop that loaded lengths bound.
+    tests/kernels/mutation_test.cpp has these."""
+    if "atom.acq_rel" in "".join(ptx.split("\n")[number - 1 : number + 4]):
+        return True
+    has_lengths = "key_lengths" in ptx or "key_offsets" in ptx
+    return has_lengths and "wgmma" in ptx and mutation.startswith("deleted bar.")
+
+
+def is_followed_by_a_ticket(ptx, number, mutation):
+    """A split's own barriers then keep the epilogue from the pipeline's memory."""
+    between, ticket, _ = "".join(ptx.split("\n")[number:]).partition("atom.acq_rel")
+    return mutation == "deleted bar.sync" and ticket and ".shared" not in between
+
+
 def assert_needs_its_synchronization(modules):
     covered = set()
     for survivor in surviving_mutants(modules):
-        name, mutation = re.fullmatch(r"(.*)@\d+ (.*)", survivor).groups()
+        name, number, mutation = re.fullmatch(r"(.*)@(\d+) (.*)", survivor).groups()
+        place = modules[name], int(number), mutation
+        if is_left_to_the_sanitizer(*place) or is_followed_by_a_ticket(*place):
+            continue
         groups = [group for group in COVERED if mutation.startswith(group)]
         assert groups or mutation.startswith(NEEDLESS), survivor
         covered |= {(name, group) for group in groups}

@@ -147,7 +147,7 @@ std::unique_ptr<Problem> from_files(const KernelOptions& options,
 /// Adds each tiling of the sm_90a kernel, with more steps than stages. Types and groups take turns.
 void add_wgmma(Problems& cases, Target target) {
   KernelOptions options;
-  for (const s64 width : {64, 128, 256}) {
+  for (const s64 width : {40, 64, 80, 96, 128, 192, 256}) {
     for (const bool is_causal : {false, true}) {
       options.causal = is_causal;
       const auto make = [&] {

@@ -264,6 +264,26 @@ void add_wgmma(Problems& cases, Target target) {
       cases.push_back(std::move(problem));
     }
   }
+  if (turn == 0) return;
+
+  // Odd widths, and a last wave in parts. Rows of 261 leave without TMA.
+  options.trans_a = false;
+  options.trans_b = true;
+  for (const char* tiling :
+       {"wgmma-64x48-pingpong", "wgmma-64x112-pingpong-split", "wgmma-64x256-pingpong-split",
+        "wgmma-128x80-split", "wgmma-128x160-pairs", "wgmma-128x224", "wgmma-128x256-split",
+        "wgmma-128x128-pingpong-pairs-split"}) {
+    for (const s64 cols : {264, 261}) {
+      options.dtype = ++turn % 4 < 2 ? Type::F16 : Type::BF16;
+      options.bias = turn % 3 != 0;
+      options.activation = kernels::all_activations()[turn % kernels::all_activations().size()];
+      auto problem = std::make_unique<GemmProblem>(options, GemmShape{kSize.m, cols, kSize.k},
+                                                   0.75F, turn % 5 < 2 ? -0.5F : 0);
+      problem->confine(tiling,
+                       std::string_view(tiling).find("pairs") != std::string_view::npos ? 8 : 4);
+      cases.push_back(std::move(problem));
+    }
+  }
 }
 
 Problems test_cases(Target target) {
@@ -313,13 +333,16 @@ std::vector<GemmShape> miniatures(const GemmSpec& spec, const GemmCall& call, s6
     const s64 height = s64{spec.wgmma->rows} * spec.wgmma->blocks;
     const s64 clusters = std::max<s64>(processors / spec.wgmma->blocks, 1);
     const s64 tiles = ceil_div(call.m, height) * ceil_div<s64>(call.n, spec.wgmma->cols);
-    // A full grid, in whose last round most blocks are idle.
-    if (tiles * call.batch > clusters) return {shape(height * (clusters + 2) + 8, 24, 72)};
+    // A full grid, in whose last round most blocks are idle, or have parts of tiles.
+    const GemmShape full = shape(height * (clusters + 2) + 8, 24, spec.split_for != 0 ? 520 : 72);
+    if (tiles * call.batch > clusters) return {full};
+    if (spec.split_for != 0) return {full, shape(8, 136, 776)};
   }
   if (spec.split_for == 0) return {shape(136, 264, 72)};
   // The depth limits the splits of the first, and the card those of the second.
   const s64 batch = std::max<s64>(processors / 32, 1);
-  return {shape(8, 136, 776), shape(8, 136, 256 * (processors / batch) + 8, batch)};
+  const s64 parts = processors / batch;
+  return {shape(8, 136, 776), shape(8, 136, std::max(256 * parts, 24 * parts * parts) + 8, batch)};
 }
 
 Problems model_cases(const Card& card) {

@@ -23,8 +23,10 @@ std::string launch_comment(const Problem& problem, const Kernel& kernel) {
   const Plan plan = kernel.plan(problem.arguments({spans.begin(), spans.end() - 1}, spans.back()));
   if (plan.launches.empty()) text += "// The result is empty, so there is nothing to launch.\n";
 
-  if (plan.workspace_bytes != 0)
-    text += fmt::format("//   @workspace: {} bytes\n", plan.workspace_bytes);
+  if (plan.workspace_bytes != 0) {
+    text += fmt::format("//   @workspace: {} bytes, of which the first {} must be zero\n",
+                        plan.workspace_bytes, plan.launches[0].cleared_bytes);
+  }
 
   const auto name_at = [&](const DeviceSpan& span) {
     return operands[(span.address >> kAddressShift) - 1].name;

@@ -77,7 +77,7 @@ class RowProblem final : public Problem {
   }
 
   Kernel generate(Target target, int /*processors*/) const override {
-    return kind_.operation ? kernels::row_kernel(row_spec(), target)
+    return kind_.operation ? kernels::row_kernel(row_spec(target), target)
                            : kernels::bias_activation(map_spec(), activation_, target);
   }
 
@@ -128,9 +128,9 @@ class RowProblem final : public Problem {
 
   // A device's own buffers are all aligned like this one.
   static constexpr DeviceSpan kAligned{256};
-  kernels::RowSpec row_spec() const {
+  kernels::RowSpec row_spec(Target target = {}) const {
     return kernels::fit({kind_.operation.value(), type_},
-                        row_call(std::vector(inputs().size(), kAligned), kAligned));
+                        row_call(std::vector(inputs().size(), kAligned), kAligned), target);
   }
   kernels::MapSpec map_spec() const {
     return kernels::fit(map_call({kAligned, kAligned}, kAligned));
@@ -172,8 +172,8 @@ Problems test_cases(Target /*target*/) {
   KernelOptions options;
   for (const Type type : {Type::F32, Type::F16, Type::BF16}) {
     options.dtype = type;
-    // Part of a warp, a warp, a block and the fullest block for a row, then rows that are streamed;
-    // at each alignment somewhere.
+    // Part of a warp, a warp, a block and the fullest block for a row, then rows that are streamed
+    // or take a cluster; at each alignment somewhere.
     for (const s64 cols : {1, 26, 504, 4100, 8191, 32760, 40008, 20001}) {
       options.activation =
           kernels::all_activations()[cases.size() % kernels::all_activations().size()];

@@ -11,6 +11,9 @@ namespace ptxgen::kernels {
 /// Fewer keys than this are not worth a block of their own.
 constexpr s64 kLeastKeysInSplit = 128;
 
+/// With `batch_invariant`, every split has this many, a multiple of any step.
+constexpr s64 kInvariantKeysInSplit = 512;
+
 /// Scores are multiplied by a smaller scale than this at once, and their softmax then has a scale
 /// of 1.
 constexpr f32 kLeastDeferredScale = 0x1p-100F;
@@ -41,6 +44,21 @@ struct HeadsInput {
   }
 };
 
+struct MaskInput {
+  Global<std::byte> data;
+  Val<u64> batch_stride;
+  Val<u64> head_stride;
+  Val<u64> query_stride;
+  Val<u32> key_stride;
+
+  MaskInput(Builder& k, Type element)
+      : data(k.buffer("mask", element)),
+        batch_stride(k.scalar<u64>("mask_batch_stride")),
+        head_stride(k.scalar<u64>("mask_head_stride")),
+        query_stride(k.scalar<u64>("mask_query_stride")),
+        key_stride(k.scalar<u32>("mask_key_stride")) {}
+};
+
 /// In the order in which arguments() passes them.
 struct Inputs {
   Builder& in;
@@ -61,10 +79,26 @@ struct Inputs {
   std::optional<Val<u32>> table_stride = scalar_if<u32>(spec.page_size != 0, in, "table_stride");
   std::optional<Val<u32>> pages = scalar_if<u32>(spec.page_size != 0, in, "pages");
   std::optional<Global<f32>> log_sum_exp = buffer_if<f32>(spec.log_sum_exp, in, "log_sum_exp");
-  std::optional<Val<u32>> splits = scalar_if<u32>(spec.split_for != 0, in, "splits");
-  std::optional<Global<f32>> parts = buffer_if<f32>(spec.split_for != 0, in, "parts");
-  std::optional<Global<f32>> part_totals = buffer_if<f32>(spec.split_for != 0, in, "part_totals");
+  std::optional<Val<f32>> softcap = scalar_if<f32>(spec.softcap, in, "softcap");
+  std::optional<MaskInput> mask =
+      spec.mask ? std::optional<MaskInput>(std::in_place, in, *spec.mask) : std::nullopt;
+  std::optional<Global<f32>> sinks = buffer_if<f32>(spec.sinks, in, "sinks");
+  std::optional<Global<s32>> query_offsets = buffer_if<s32>(spec.packed, in, "query_offsets");
+  std::optional<Global<s32>> key_offsets = buffer_if<s32>(spec.packed, in, "key_offsets");
+  std::optional<Split> split =
+      spec.split_for != 0 ? std::optional<Split>(std::in_place, in) : std::nullopt;
+
+  Val<u32> heads() const { return kv_heads * spec.group; }
+  /// The size of the arrays' first axis, if they are not paged.
+  Val<u32> items() const { return spec.packed ? constant<u32>(1) : batch; }
 };
+
+inline int value_dim(const AttentionSpec& spec) {
+  return spec.value_dim != 0 ? spec.value_dim : spec.head_dim;
+}
+
+/// Throws ArgumentError if no kernel has that spec.
+void check_spec(const AttentionSpec& spec);
 
 inline std::string_view entry_name(const AttentionSpec& spec) {
   return spec.causal ? "flash_attention_causal" : "flash_attention";
@@ -79,18 +113,19 @@ struct CheckedCall : AttentionCall {
   /// The inverse of arguments(). Also checks the buffers' sizes and alignment.
   static CheckedCall read(const AttentionSpec& spec, const Call& call);
 
-  bool is_empty() const { return batch == 0 || heads == 0 || queries == 0; }
-  /// The blocks that it takes if each has that many rows.
-  u32 blocks(int tile_rows, s64 splits = 1) const;
-  /// The tiles of that many queries, if no two heads share one.
-  u32 tiles(int tile_rows) const;
+  bool is_packed;
+
+  s64 items() const { return is_packed ? 1 : batch; }
+  bool is_empty() const { return items() == 0 || heads == 0 || queries == 0; }
+  /// The tiles of that many rows, if `group` heads share each. Times `splits`, it must fit a grid.
+  u32 tiles(int tile_rows, int group, s64 splits = 1) const;
+  /// The most keys that one sequence's queries see, or for packed ones, the mean.
+  s64 seen_keys() const;
   /// The spec with the features and the alignment of this call.
   AttentionSpec completing(AttentionSpec spec) const;
   /// One of the four arrays, stacked by head and then by item.
   StoredMatrices stored_matrices(const AttentionSpec& spec,
                                  AttentionOperand AttentionCall::*operand) const;
 };
-
-void append(Arguments& arguments, const Argument& data, const AttentionOperand& operand);
 
 }  // namespace ptxgen::kernels

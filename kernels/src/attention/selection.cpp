@@ -17,14 +17,13 @@ struct Selection {
   Target target;
   AttentionSpec plain;
 
-  std::span<const WgmmaAttentionTiling> wgmma = suits_wgmma(plain, call)
-                                                    ? wgmma_tilings(plain, target)
-                                                    : std::span<const WgmmaAttentionTiling>();
+  std::vector<WgmmaAttentionTiling> wgmma =
+      suits_wgmma(plain, call) ? wgmma_tilings(plain, target) : std::vector<WgmmaAttentionTiling>();
 
   AttentionSpec for_decoding(bool splits) const {
     AttentionSpec spec = plain;
     spec.few_queries = true;
-    spec.split_for = splits ? processors : 0;
+    spec.split_for = splits ? std::max(processors, 1) : 0;
     return spec;
   }
   AttentionSpec with_wgmma(const WgmmaAttentionTiling& tiling) const {
@@ -36,26 +35,39 @@ struct Selection {
 
   /// Whether there are keys enough to share out, and the tiles fill under that part of the chip.
   bool can_split(double fill) const {
-    const s64 seen = plain.window ? std::min(call.keys, call.window + call.queries) : call.keys;
-    return seen >= 2 * kLeastKeysInSplit && call.blocks(kFewRows) < fill * processors;
+    return call.seen_keys() >= 2 * kLeastKeysInSplit &&
+           call.tiles(kFewRows, plain.group) < fill * processors;
   }
 
   /// Waves of tiles, times the scores of one as they are padded to whole steps.
   s64 estimate_cost(const WgmmaAttentionTiling& tiling) const {
-    return ceil_div<s64>(call.tiles(tiling.rows), std::max(processors, 1)) * tiling.rows *
-           round_up<s64>(call.keys, tiling.keys);
+    return ceil_div<s64>(call.tiles(tiling.rows, 1), std::max(processors, 1)) * tiling.rows *
+           round_up<s64>(call.seen_keys(), tiling.keys);
+  }
+
+  bool has_few_queries() const {
+    const s64 each = call.queries / (plain.packed ? std::max<s64>(call.batch, 1) : 1);
+    return each <= 16 || each * plain.group <= kFewRows;
+  }
+
+  /// It goes by nothing that the rest of a batch could change.
+  AttentionSpec invariant() const {
+    if (!plain.packed && has_few_queries()) return for_decoding(true);
+    return wgmma.empty() ? plain : with_wgmma(wgmma.back());
   }
 
   AttentionSpec best() const {
-    if (call.queries <= 16 || call.queries * plain.group <= kFewRows)
-      return for_decoding(can_split(0.8));
+    if (plain.batch_invariant) return invariant();
+    if (has_few_queries()) return for_decoding(can_split(0.8));
     if (wgmma.empty()) return plain;
     // The larger tile runs faster, unless it wastes over a tenth more.
     const bool wastes = estimate_cost(wgmma.front()) / 11 > estimate_cost(wgmma.back()) / 10;
     return with_wgmma(wastes ? wgmma.back() : wgmma.front());
   }
 
+  std::vector<AttentionSpec> shortlist() const { return all(); }
   std::vector<AttentionSpec> all() const {
+    if (plain.batch_invariant) return {invariant()};
     std::vector<AttentionSpec> specs{plain, for_decoding(false)};
     if (can_split(1)) specs.push_back(for_decoding(true));
     for (const WgmmaAttentionTiling& tiling : wgmma) specs.push_back(with_wgmma(tiling));
@@ -73,21 +85,21 @@ Selection select_for(AttentionSpec spec, const AttentionCall& call, int processo
 
 }  // namespace
 
-std::span<const WgmmaAttentionTiling> wgmma_tilings(const AttentionSpec& spec, Target target) {
-  // Scores, half as many weights and the results must fit a consumer's registers.
-  static constexpr WgmmaAttentionTiling kNarrow[] = {{192, 128, 64}, {128, 128, 64}};
-  static constexpr WgmmaAttentionTiling kMedium[] = {{128, 176, 64}, {128, 128, 128}};
-  static constexpr WgmmaAttentionTiling kWide[] = {{128, 64, 128}};
-  if (!has_wgmma(spec.type, target) || !spec.aligned || spec.window || spec.key_lengths ||
-      spec.page_size != 0)
+std::vector<WgmmaAttentionTiling> wgmma_tilings(const AttentionSpec& spec, Target target) {
+  if (!has_wgmma(spec.type, target) || !spec.aligned || spec.page_size % kLeastPageRows != 0)
     return {};
-  switch (spec.head_dim) {
-    case 64: return kNarrow;
-    // A step that straddles the diagonal is half wasted, so the mask favours a square tile.
-    case 128: return std::span(kMedium).subspan(spec.causal ? 1 : 0);
-    case 256: return kWide;
-    default: return {};
-  }
+  // Scores, half as many weights and the results must fit a consumer's registers, and two stages
+  // each of K and V shared memory.
+  const int widest = std::max(spec.head_dim, value_dim(spec));
+  const bool has_wide_values = value_dim(spec) > 128;
+  // A mask or a softcap takes as many registers again as the scores.
+  if (spec.mask || spec.softcap) return {{128, has_wide_values ? 48 : widest > 64 ? 64 : 96}};
+  const bool is_crowded = spec.packed || spec.page_size != 0;
+  if (spec.head_dim > 192 || has_wide_values) return {{128, 64}};
+  if (widest <= 64 && !is_crowded) return {{192, 128}, {128, 128}};
+  // A step that straddles the diagonal is half wasted, so the causal mask favours a square tile.
+  if (widest == 128 && !is_crowded && !spec.causal) return {{128, 176}, {128, 128}};
+  return {{128, 128}};
 }
 
 AttentionSpec fit(AttentionSpec spec, const AttentionCall& call, int processors, Target target) {

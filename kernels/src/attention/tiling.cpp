@@ -1,5 +1,6 @@
 #include "attention/tiling.hpp"
 
+#include "attention/inputs.hpp"
 #include "checks.hpp"
 
 namespace ptxgen::kernels {
@@ -16,44 +17,39 @@ std::size_t shared_bytes(const AttentionTiling& tiling) {
 
 TileFormat AttentionTiling::format(int tile_rows) const {
   return {type,
-          {tile_rows, width},
+          {tile_rows, width()},
           Layout::RowMajor,
           has_tensor_cores ? std::nullopt : std::optional(16 / size_of(type))};
 }
 
 AttentionTiling AttentionTiling::choose(const AttentionSpec& spec, Target target) {
-  check_type("attention", spec.type);
-  if (spec.head_dim < 8 || spec.head_dim > 256 || spec.head_dim % 8 != 0) {
-    throw ShapeError(fmt::format(
-        "attention: the head dimension must be a multiple of 8 up to 256, not {}", spec.head_dim));
-  }
-  check_range("attention", "the heads in a group", spec.group, 1);
-  check_range("attention", "the page size", spec.page_size);
-  if (spec.window && !spec.causal) throw ArgumentError("attention: a window needs the causal mask");
-
   AttentionTiling tiling{kernels::has_tensor_cores(spec.type, target),
                          4,
                          16,
                          64,
                          round_up(spec.head_dim, 16),
+                         round_up(value_dim(spec), 16),
                          spec.type};
   // A thread holds warp_rows × (width + keys) / 32 sums, and copies need registers besides: many,
   // unless they are wide, asynchronous and evenly spaced.
   const bool has_cheap_copies = target.sm >= 80 && spec.aligned && spec.page_size == 0;
+  const bool is_crowded = spec.window || spec.mask || spec.softcap || spec.packed;
   if (!tiling.has_tensor_cores || !has_cheap_copies) {
-    tiling.keys = spec.aligned && tiling.width <= 128 ? 32 : 16;
-  } else if (tiling.width > 128) {
-    tiling.keys = spec.window ? 16 : 32;
-  } else if (spec.few_queries || spec.window) {
-    tiling.keys = tiling.width <= 64 && !spec.window ? 128 : 64;
+    tiling.keys = spec.aligned && tiling.width() <= 128 ? 32 : 16;
+  } else if (tiling.width() > 128) {
+    tiling.keys = is_crowded ? 16 : 32;
+  } else if (spec.few_queries || is_crowded) {
+    tiling.keys = tiling.width() <= 64 && !is_crowded ? 128 : 64;
   } else {
     tiling.warp_rows = 32;
-    tiling.keys = tiling.width <= 64 ? 64 : 32;
+    tiling.keys = tiling.width() <= 64 ? 64 : 32;
   }
   // Code for one target runs on later GPUs too, some of which have only this much.
   const std::size_t limit =
       std::min(target.shared_bytes_per_block(), Target{86}.shared_bytes_per_block());
-  while (shared_bytes(tiling) > limit) (tiling.keys > 16 ? tiling.keys : tiling.warps) /= 2;
+  const std::size_t of_split = spec.split_for != 0 ? 128 : 0;
+  while (shared_bytes(tiling) + of_split > limit)
+    (tiling.keys > 16 ? tiling.keys : tiling.warps) /= 2;
   return tiling;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <ptxgen/kernels/attention.hpp>
 #include <ptxgen/tile/tile.hpp>
 
@@ -11,17 +12,19 @@ struct AttentionTiling {
   bool has_tensor_cores;
   int warps;
   int warp_rows;
-  int keys;   ///< in one step
-  int width;  ///< the head dimension, padded with zeros to a multiple of 16
+  int keys;  ///< in one step
+  // The head dimensions, padded with zeros to multiples of 16.
+  int key_width;
+  int value_width;
   Type type;
 
   int rows() const { return warps * warp_rows; }
+  int width() const { return std::max(key_width, value_width); }
   /// Of Q, K or V.
   TileFormat format(int tile_rows) const;
   /// Of one warp's weights, which pass through shared memory if there are no tensor cores.
   TileFormat weights_format() const { return {Type::F32, {warp_rows, keys}, Layout::RowMajor, 8}; }
 
-  /// Throws ArgumentError if no kernel has that spec.
   static AttentionTiling choose(const AttentionSpec& spec, Target target);
 };
 

@@ -1,13 +1,12 @@
 // FlashAttention-3's forward pass, for sm_90a. Blocks stay for the whole kernel. In each, one
-// thread has the copy engine fetch Q, K and V, and each of two or three warpgroups takes 64
+// thread has TMA fetch Q, K and V, and each of two or three warpgroups takes 64
 // queries.
 #include "attention/wgmma.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <ptxgen/kernels/online_softmax.hpp>
+#include <numeric>
 
-#include "attention/query_tiles.hpp"
+#include "attention/scores.hpp"
 #include "checks.hpp"
 
 namespace ptxgen::kernels {
@@ -17,38 +16,115 @@ using Update = WarpgroupSums::Update;
 
 constexpr int kRows = WarpgroupSums::kRows;
 constexpr int kStages = 2;
+/// A piece of the results waits in registers, beside the rest.
+constexpr int kWidestPiece = 128;
 
-/// Makes the scores that a row does not see -∞. Few tiles have any.
-void mask(WarpgroupSums& sums, const QueryTiles& work, const Val<u32>& first_row,
-          const Val<u32>& first_key) {
-  Accumulator& scores = sums.of_warp();
-  const Val<s32> tile_end = cast<s32>(first_key + work.tiling.keys);
-  work.k.if_(tile_end > work.keys_seen_by(first_row), [&] {
-    const Val<s32> own_key = cast<s32>(first_key + scores.first_own_col());
-    for (int i = 0; i < scores.own_rows(); ++i) {
-      const Val<s32> end = work.keys_seen_by(first_row + sums.own_row(i)) - own_key;
-      for (int j = 0; j < scores.own_cols(); ++j)
-        scores.own(i, j) = select(end > Accumulator::col_step(j), scores.own(i, j), -INFINITY);
-    }
-  });
-}
+/// The tiles in shared memory. Head dimensions are padded with zeros to multiples of 16.
+struct Shapes {
+  const AttentionSpec& spec;
+  WgmmaAttentionTiling tiling = spec.wgmma.value();
 
-/// Returns what to multiply each own row by, and stores its log-sum-exp if that is wanted.
-Vals<f32> finish_rows(OnlineSoftmax& softmax, WarpgroupSums& results, const QueryTiles& work,
-                      const QueryTiles::Tile& tile, const Val<u32>& first_row) {
-  const Inputs& in = work.in;
-  Vals<f32> reciprocals;
-  for (int i = 0; i < results.of_warp().own_rows(); ++i) {
-    const OnlineSoftmax::Total total = softmax.finish(i);
-    reciprocals.push_back(total.reciprocal);
-    if (!in.log_sum_exp) continue;
-    const Val<u32> query = first_row + results.own_row(i);
-    const Val<bool> is_first_lane = results.of_warp().first_own_col() == 0;
-    const Val<bool> stores = is_first_lane & (query < in.queries);
-    const Val<u32> rank = fma(fma(tile.item, work.heads, tile.head), in.queries, query);
-    store_if(stores, *in.log_sum_exp + rank, total.log_sum_exp);
+  TileFormat q{spec.type, {tiling.rows, round_up(spec.head_dim, 16)}};
+  TileFormat k{spec.type, {tiling.keys, q.extent.cols}};
+  TileFormat v{spec.type, {tiling.keys, round_up(value_dim(spec), 16)}};
+  /// The keys that one TMA load fetches.
+  int box = std::gcd(tiling.keys, spec.page_size);
+
+  /// The widest piece of a consumer's results for which there is room.
+  Extent piece_of_results(Target target) const {
+    const int room = static_cast<int>(target.shared_bytes_per_block()) - AsyncTile::kAlignment -
+                     q.bytes() - kStages * (k.bytes() + v.bytes());
+    int cols = std::min(
+        {v.extent.cols, kWidestPiece, room / (tiling.rows * size_of(spec.type)) / 16 * 16});
+    while (v.extent.cols % cols != 0) cols -= 16;
+    return {kRows, cols};
   }
-  return reciprocals;
+};
+
+/// The tiles of queries, over all heads. They are dealt a band of heads at a time.
+struct Work {
+  /// The part of the L2 cache that the keys and values of a band of heads may fill.
+  static constexpr int kCacheBytes = 32 << 20;
+
+  const Inputs& in;
+  const Shapes& shapes;
+
+  TileShape shape{shapes.tiling.rows, 1};
+  Val<u32> heads = in.heads();
+  Val<u32> all_heads = in.items() * heads;
+  Val<u32> slots = shape.slots(in);
+  Val<u32> cached_heads =
+      kCacheBytes / ((in.spec.head_dim + value_dim(in.spec)) * size_of(in.spec.type)) / in.keys;
+  Val<u32> band = max(min(cached_heads, in.items() * in.kv_heads), 1) * in.spec.group;
+  Val<u32> last_band = (all_heads - 1) / band;
+  TileScheduler scheduler{in.in, all_heads* slots};
+
+  struct Tile {
+    QueryTile queries;
+    KeyRange keys;
+    Val<u32> steps;
+  };
+
+  /// With the causal mask the last queries take longest. They go first in the last band, and in
+  /// every other one before it, so that neighbours in rank cost alike and blocks end together.
+  Tile tile(const Val<u32>& round) const {
+    const Val<u32> rank = scheduler.tile(round);
+    const TilePlace place = place_in_bands(rank, all_heads, slots, band);
+    const Val<u32> own_band = rank / (slots * band);
+    const Val<bool> is_descending =
+        in.spec.causal ? ((last_band - own_band) & 1) == 0 : constant<bool>(false);
+    const Val<u32> slot = select(is_descending, slots - 1 - place.col, place.col);
+    const Vals<u32> ranks = unravel(place.row, {heads});
+    const QueryTile queries = QueryTile::find(in, shape, ranks[0], ranks[1], slot);
+    const auto [first, end] = queries.keys();
+    const Val<s32> begin = in.block_table ? first - first % shapes.box : first;
+    const Val<u32> steps = count_pieces(cast<u32>(max(end - begin, 1)), shapes.tiling.keys);
+    return {queries, {begin, end}, steps};
+  }
+
+  Val<s32> first_key(const Tile& tile, const Val<u32>& step) const {
+    return tile.keys.begin + cast<s32>(step * shapes.tiling.keys);
+  }
+
+  /// One step of K or V. A box past the tile's keys comes from no page, and so is zeros.
+  std::vector<MappedWindow> windows(const MappedMatrices& cache, const Tile& tile,
+                                    const Val<u32>& step) const {
+    const Sequence& sequence = tile.queries.sequence;
+    const Val<u32> kv_head = tile.queries.first_head / in.spec.group;
+    const Val<u32> first = cast<u32>(first_key(tile, step));
+    if (!in.block_table) return {cache.at(sequence.first_key + first, 0, {kv_head, sequence.item})};
+    std::vector<MappedWindow> boxes;
+    for (int row = 0; row < shapes.tiling.keys; row += shapes.box) {
+      const Val<u32> key = first + row;
+      const Val<bool> exists = cast<s32>(key) < tile.keys.end;
+      const Val<u32> page = select(exists, page_of(tile.queries, key, exists), in.pages.value());
+      boxes.push_back(cache.at(key % in.spec.page_size, 0, {kv_head, page}));
+    }
+    return boxes;
+  }
+};
+
+/// TMA loads whole boxes. What lies past a sequence's end, or before its window, may be NaNs, which
+/// a weight of 0 does not hide. So the consumers together clear the rows of V outside `kept`.
+void clear_outside(const Consumer& consumer, const AsyncTile& values, const KeyRange& kept) {
+  constexpr int kChunk = 8;
+  Builder& k = consumer.builder();
+  const Extent extent = values.format().extent;
+  const int in_row = extent.cols / kChunk;
+  const Val<bool> has_head = kept.begin > 0;
+  k.if_(has_head | (kept.end < extent.rows), [&] {
+    k.for_(k.thread_index() - kWarpgroupSize, extent.rows * in_row,
+           consumer.count() * kWarpgroupSize, [&](const Val<u32>& chunk) {
+             k.no_unroll();
+             const Val<u32> row = chunk / in_row;
+             const Val<bool> is_before = cast<s32>(row) < kept.begin;
+             const Val<bool> is_outside = is_before | (cast<s32>(row) >= kept.end);
+             store_vector(values.at(row, chunk % in_row * kChunk).as<u32>(),
+                          Vals<u32>(4, constant<u32>(0)), is_outside);
+           });
+    publish_stores(k);
+    consumer.barrier_with_all();
+  });
 }
 
 MappedMatrices map_heads(Builder& k, const char* name, const AttentionSpec& spec, Extent tile,
@@ -58,73 +134,95 @@ MappedMatrices map_heads(Builder& k, const char* name, const AttentionSpec& spec
           }};
 }
 
-void attend(Builder& k, const Inputs& in, const WgmmaAttentionTiling& tiling) {
+void attend(Builder& k, const Inputs& in, const Shapes& shapes) {
   const AttentionSpec& spec = in.spec;
-  const int width = spec.head_dim;
+  const WgmmaAttentionTiling& tiling = shapes.tiling;
   const int consumers = tiling.rows / kRows;
-  const MappedMatrices q = map_heads(k, "q_map", spec, {tiling.rows, width}, &AttentionCall::q);
-  const MappedMatrices keys = map_heads(k, "k_map", spec, {tiling.keys, width}, &AttentionCall::k);
-  const MappedMatrices v = map_heads(k, "v_map", spec, {tiling.keys, width}, &AttentionCall::v);
-  const MappedMatrices o = map_heads(k, "o_map", spec, {kRows, tiling.out_cols}, &AttentionCall::o);
-  const QueryTiles work{k, in, tiling};
+  const MappedMatrices q = map_heads(k, "q_map", spec, shapes.q.extent, &AttentionCall::q);
+  const MappedMatrices keys =
+      map_heads(k, "k_map", spec, {shapes.box, shapes.k.extent.cols}, &AttentionCall::k);
+  const MappedMatrices v =
+      map_heads(k, "v_map", spec, {shapes.box, shapes.v.extent.cols}, &AttentionCall::v);
+  // A box of results would overwrite the next packed sequence's.
+  std::optional<MappedMatrices> o;
+  if (!spec.packed)
+    o.emplace(map_heads(k, "o_map", spec, shapes.piece_of_results(k.target()), &AttentionCall::o));
 
   Channel q_channel(k, "q_mbarriers", 1, consumers);
   Channel k_channel(k, "k_mbarriers", kStages, consumers);
   Channel v_channel(k, "v_mbarriers", kStages, consumers);
-  const Channel::Tiles q_tiles = q_channel.tiles("q_tile", q.format());
-  const Channel::Tiles k_tiles = k_channel.tiles("k_tiles", keys.format());
-  const Channel::Tiles v_tiles = v_channel.tiles("v_tiles", v.format());
+  const Channel::Tiles q_tiles = q_channel.tiles("q_tile", shapes.q);
+  const Channel::Tiles k_tiles = k_channel.tiles("k_tiles", shapes.k);
+  const Channel::Tiles v_tiles = v_channel.tiles("v_tiles", shapes.v);
 
   // K runs one step ahead of V, as the consumers do.
   const auto produce = [&] {
+    const Work work{in, shapes};
     Channel::Sender q_sender(q_channel);
     Channel::Sender k_sender(k_channel);
     Channel::Sender v_sender(v_channel);
     k.for_(0, work.scheduler.rounds(), 1, [&](const Val<u32>& round) {
-      const QueryTiles::Tile tile = work.tile(round);
-      const Vals<u32> cache{tile.head / spec.group, tile.item};
+      const Work::Tile tile = work.tile(round);
+      const QueryTile& queries = tile.queries;
+      k.continue_if(queries.is_empty());
+      const auto send_queries = [&] {
+        q_sender.send({{q_tiles, q.at(queries.sequence.first_query + queries.first_row, 0,
+                                      {queries.first_head, queries.sequence.item})}});
+      };
       k.for_(0, tile.steps + 1, 1, [&](const Val<u32>& step) {
-        const Val<u32> key = step * tiling.keys;
-        k.if_(step < tile.steps, [&] { k_sender.send({{k_tiles, keys.at(key, 0, cache)}}); });
-        k.if_(
-            step == 0,
-            [&] {
-              q_sender.send({{q_tiles, q.at(tile.row, 0, {tile.head, tile.item})}});
-            },
-            [&] {
-              v_sender.send({{v_tiles, v.at(key - tiling.keys, 0, cache)}});
-            });
+        k.if_(step < tile.steps, [&] {
+          k_sender.send({{k_tiles, work.windows(keys, tile, step)}});
+        });
+        k.if_(step == 0, send_queries, [&] {
+          v_sender.send({{v_tiles, work.windows(v, tile, step - 1)}});
+        });
       });
     });
   };
 
   const auto consume = [&](const Consumer& consumer) {
+    const Work work{in, shapes};
     Channel::Receiver q_receiver(q_channel);
     Channel::Receiver k_receiver(k_channel);
     Channel::Receiver v_receiver(v_channel);
-    TileWriter writer(consumer, "o_tiles", o.format());
+    std::optional<TileWriter> writer;
+    if (o) writer.emplace(consumer, "o_tiles", o->format());
     const Val<u32> own_rows = consumer.index() * kRows;
 
     k.for_(0, work.scheduler.rounds(), 1, [&](const Val<u32>& round) {
-      const QueryTiles::Tile tile = work.tile(round);
-      const Val<u32> first_row = tile.row + own_rows;
+      const Work::Tile tile = work.tile(round);
+      k.continue_if(tile.queries.is_empty());
+      const QueryTile own = tile.queries.part(own_rows, kRows);
       WarpgroupSums scores(k, {kRows, tiling.keys});
-      WarpgroupSums results(k, {kRows, width});
-      OnlineSoftmax softmax(k, scores.of_warp().own_rows(), in.scale);
+      WarpgroupSums results(k, {kRows, shapes.v.extent.cols});
+      OnlineSoftmax softmax(k, scores.of_warp().own_rows(), deferred_scale(in));
       std::vector<Fragment> weights;
       for (int key = 0; key < tiling.keys; key += Fragment::kDepth)
         weights.emplace_back(k, Fragment::Side::A, spec.type, scores.of_warp().extent().rows);
-      const AsyncTile queries = q_tiles[q_receiver.receive()];
+      q_receiver.receive();
 
       const auto start_scores = [&](const Stage& stage) {
+        // Q has one stage. If it is wide, an index that the assembler cannot see to be 0 keeps it
+        // from holding the descriptor of every slice in a register.
+        const AsyncTile queries =
+            q_tiles[{spec.head_dim > 128 ? stage.index / kStages : constant<u32>(0)}];
         scores.start_product(queries, own_rows, k_tiles[stage].transposed(), Update::Replace);
       };
-      const auto start_results = [&] {
-        results.start_product(weights, v_tiles[v_receiver.receive()], Update::Add);
+      // Only a page's box can begin before the window, and only the last step can pass the end.
+      const bool has_head = spec.window && spec.page_size != 0;
+      const bool has_tail = spec.key_lengths || spec.packed || spec.page_size != 0;
+      const auto receive_values = [&](const Val<u32>& step, bool is_last) {
+        const AsyncTile values = v_tiles[v_receiver.receive()];
+        if (!has_head && !(has_tail && is_last)) return values;
+        const Val<s32> first = work.first_key(tile, step);
+        const Val<s32> begin = has_head ? tile.queries.keys().begin - first : constant<s32>(0);
+        clear_outside(consumer, values,
+                      {begin, is_last ? own.sequence.keys - first : constant<s32>(tiling.keys)});
+        return values;
       };
       const auto weigh = [&](const Val<u32>& step) {
         k_receiver.release();
-        mask(scores, work, first_row, step * tiling.keys);
+        prepare_scores(scores.of_warp(), own, work.first_key(tile, step));
         return softmax.weigh(scores.of_warp());
       };
       const auto round_weights = [&] {
@@ -141,10 +239,14 @@ void attend(Builder& k, const Inputs& in, const WgmmaAttentionTiling& tiling) {
       // because they take turns, the other consumers' products.
       k.for_(1, tile.steps, 1, [&](const Val<u32>& step) {
         const Stage stage = k_receiver.receive();
+        // The consumers cannot meet while one has its turn.
+        std::optional<AsyncTile> values;
+        if (has_head) values.emplace(receive_values(step - 1, false));
         const Val<bool> is_first = consumer.index() == 0;
         consumer.await_turn(!(is_first & (step == 1)));
         start_scores(stage);
-        start_results();
+        results.start_product(weights, values ? *values : receive_values(step - 1, false),
+                              Update::Add);
         const Val<bool> is_last = consumer.index() == consumers - 1;
         consumer.pass_turn(!(is_last & (step + 1 == tile.steps)));
         await_products(k, 1);
@@ -156,19 +258,23 @@ void attend(Builder& k, const Inputs& in, const WgmmaAttentionTiling& tiling) {
       });
       q_receiver.release();
 
-      start_results();
-      const Vals<f32> reciprocals = finish_rows(softmax, results, work, tile, first_row);
+      results.start_product(weights, receive_values(tile.steps - 1, true), Update::Add);
+      const Vals<f32> factors = finish_rows(results.of_warp(), own, softmax);
       await_products(k);
       v_receiver.release();
-      const auto result = [&](int i, int j) {
-        return results.of_warp().own(i, j) * reciprocals[static_cast<std::size_t>(i)];
-      };
-      writer.write(results, result, o.at(first_row, 0, {tile.head, tile.item}));
+      results.of_warp().scale_rows(factors);
+      if (writer) {
+        writer->write(results, o.value().at(own.first_row, 0, {own.first_head, own.sequence.item}));
+      } else {
+        store_rows(results.of_warp(), own, spec.type, 2,
+                   [&](const Val<u32>& row) { return own.output_of(row); });
+      }
     });
-    writer.close();
+    if (writer) writer->close();
   };
 
-  const int registers = consumers == 2 ? 40 : 32;
+  // The producer needs more to look up pages or sequences.
+  const int registers = consumers == 3 ? 32 : spec.page_size != 0 || spec.packed ? 56 : 40;
   Roles{.producer = produce,
         .consumer = consume,
         .producer_registers = registers,
@@ -180,9 +286,9 @@ void attend(Builder& k, const Inputs& in, const WgmmaAttentionTiling& tiling) {
 
 Kernel attend_with_wgmma(const AttentionSpec& spec, Target target) {
   const WgmmaAttentionTiling tiling = spec.wgmma.value();
-  const std::span<const WgmmaAttentionTiling> all = wgmma_tilings(spec, target);
+  const std::vector<WgmmaAttentionTiling> all = wgmma_tilings(spec, target);
   if (std::find(all.begin(), all.end(), tiling) == all.end() || spec.processors < 1 ||
-      spec.group < 1 || spec.split_for != 0) {
+      spec.split_for != 0) {
     throw ArgumentError(
         fmt::format("attention: {} has no {} kernel for this spec; complete it with fit()",
                     target.name(), tiling_of(spec)));
@@ -192,7 +298,7 @@ Kernel attend_with_wgmma(const AttentionSpec& spec, Target target) {
   k.describe(
       fmt::format("Tiles: {}, queries by keys; the scale must be positive", tiling_of(spec)));
   k.describe("Grid: any x, at best one block for each multiprocessor");
-  attend(k, Inputs{k, spec}, tiling);
+  attend(k, Inputs{k, spec}, Shapes{spec});
 
   return k.finish([spec, tiling](const Call& call) {
     const CheckedCall checked = CheckedCall::read(spec, call);
@@ -202,7 +308,7 @@ Kernel attend_with_wgmma(const AttentionSpec& spec, Target target) {
           "attention: this kernel needs keys, a positive scale, and strides above 0 and below 2^40 "
           "bytes; generate one with fit()");
     }
-    return TileScheduler::grid(checked.tiles(tiling.rows), spec.processors);
+    return TileScheduler::grid(checked.tiles(tiling.rows, 1), spec.processors);
   });
 }
 

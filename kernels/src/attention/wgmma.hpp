@@ -1,14 +1,17 @@
 #pragma once
 
-#include <span>
+#include <vector>
 
 #include "attention/inputs.hpp"
 
 namespace ptxgen::kernels {
 
+/// A TMA box lies within a page, and has a multiple of this many keys.
+constexpr int kLeastPageRows = 16;
+
 /// Those that the sm_90a kernel can have for a spec, the likeliest to be fastest first. None if it
 /// cannot take the spec.
-std::span<const WgmmaAttentionTiling> wgmma_tilings(const AttentionSpec& spec, Target target);
+std::vector<WgmmaAttentionTiling> wgmma_tilings(const AttentionSpec& spec, Target target);
 
 /// Whether tensor maps can address the call's arrays, and its scale can wait for the softmax.
 bool suits_wgmma(const AttentionSpec& spec, const CheckedCall& call);

@@ -17,7 +17,7 @@ struct Simplified {
   explicit Simplified(const MapCall& call) : operands(call.inputs) {
     operands.push_back(call.output);
     for (const MapOperand& operand : operands) {
-      check_type(kName, operand.type);
+      if (!is_integer(operand.type) && operand.type != Type::F64) check_type(kName, operand.type);
       if (operand.strides.size() != call.shape.size())
         throw ShapeError("map: each operand has a stride for each axis of the shape");
     }
@@ -118,6 +118,7 @@ MapSpec fit(const MapCall& call) {
     if (operand.type != Type::F32 && operand.strides.back() != 0) spec.width = 8;
   }
   for (const MapOperand& operand : simple.operands) {
+    if (!is_widened(operand.type)) spec.width = 1;
     while (!allows_width(operand.data.address, operand.type, operand.strides, spec.width))
       spec.width /= 2;
   }

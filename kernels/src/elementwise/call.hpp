@@ -14,4 +14,9 @@ std::string operand_name(const MapSpec& spec, std::size_t i);
 /// Throws ArgumentError if the call is not one that the kernel can take.
 Dim3 plan_grid(const MapSpec& spec, const Call& call);
 
+/// Whether elements of a type can be read as f32, several at once.
+constexpr bool is_widened(Type type) {
+  return type == Type::F32 || type == Type::F16 || type == Type::BF16;
+}
+
 }  // namespace ptxgen::kernels

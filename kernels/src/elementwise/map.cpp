@@ -12,16 +12,22 @@ struct Line {
   MapSpec::Operand kind;
   Global<std::byte> start;
   Val<u64> stride;
+  bool is_contiguous;
 
-  Global<std::byte> at(const Val<u32>& col, bool is_contiguous) const {
+  Global<std::byte> at(const Val<u32>& col) const {
+    if (kind.is_constant_along_rows) return start;
     return is_contiguous ? start.advanced(col, size_of(kind.type))
                          : start.advanced(cast<u64>(col) * stride, size_of(kind.type));
   }
 };
 
-}  // namespace
+/// Emits the stores for what has been loaded.
+using Finish = std::function<void()>;
+/// Emits the loads for `count` elements of the lines, the last of which is the output's.
+using Start = std::function<Finish(std::span<const Line> lines, const Val<u32>& col, int count,
+                                   const Val<bool>& exists)>;
 
-Kernel map(const MapSpec& spec, const MapFunction& function, Target target, std::string_view name) {
+Kernel walk(const MapSpec& spec, const Start& start, Target target, std::string_view name) {
   check_range(name, "the number of operands", static_cast<s64>(spec.operands.size()), 1, 32);
   check_range(name, "outer_axes", spec.outer_axes, 0, kMaxMapAxes - 1);
   check_range(name, "the width", spec.width, 1, 8);
@@ -60,48 +66,105 @@ Kernel map(const MapSpec& spec, const MapFunction& function, Target target, std:
       const Val<u64> coordinate = cast<u64>(place[axis]);
       offsets.push_back(fma(coordinate, stride(axis), offsets.back()));
     }
-    lines.push_back(
-        {operand, data.advanced(offsets.back(), size_of(operand.type)), stride(sizes.size() - 1)});
+    lines.push_back({operand, data.advanced(offsets.back(), size_of(operand.type)),
+                     stride(sizes.size() - 1), spec.width > 1});
   }
   k.return_if(place[0] >= (spec.outer_axes == 0 ? constant<u32>(1) : sizes[0]));
 
-  const bool is_contiguous = spec.width > 1;
-  const auto read = [&](const Val<u32>& col, int count, const Val<bool>& exists) {
+  const Val<u32> whole_cols = cols - cols % spec.width;
+  Vals<u32> own_cols{fma(block[1] * kMapAccesses, turn, lane * spec.width)};
+  std::vector<Finish> loaded;
+  for (int i = 0; i < kMapAccesses; ++i) {
+    if (i != 0) own_cols.push_back(own_cols.back() + turn);
+    loaded.push_back(start(lines, own_cols.back(), spec.width, own_cols.back() < whole_cols));
+  }
+  for (const Finish& finish : loaded) finish();
+
+  if (spec.width > 1) {
+    k.comment("The end of a row, if it is too short for a whole access.");
+    k.return_if(block[1] != 0);
+    k.for_(whole_cols + lane, cols, row_threads,
+           [&](const Val<u32>& col) { start(lines, col, 1, constant<bool>(true))(); });
+  }
+  return k.finish([spec](const Call& call) { return plan_grid(spec, call); });
+}
+
+/// Calls `visit` with a value of the host's type for an integer or a float.
+template <class Visit>
+auto with_type(Type type, const Visit& visit) {
+  switch (type) {
+    case Type::U8: return visit(u8{});
+    case Type::U16: return visit(u16{});
+    case Type::U32: return visit(u32{});
+    case Type::U64: return visit(u64{});
+    case Type::S8: return visit(s8{});
+    case Type::S16: return visit(s16{});
+    case Type::S32: return visit(s32{});
+    case Type::S64: return visit(s64{});
+    case Type::F16: return visit(f16{});
+    case Type::BF16: return visit(bf16{});
+    case Type::F32: return visit(f32{});
+    case Type::F64: return visit(f64{});
+    default:
+      throw ArgumentError(fmt::format("copy takes integers and floats, not {}", name_of(type)));
+  }
+}
+
+/// What `cvt` makes of a NaN depends on the two types.
+template <class To, class From>
+Val<To> convert(const Val<From>& value) {
+  if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
+    using Wide = std::conditional_t<std::is_same_v<From, f64>, f64, f32>;
+    const Val<Wide> wide = cast<Wide>(value);
+    return cast<To>(select(abs(wide) >= Wide{0}, wide, Wide{0}));
+  } else {
+    return cast<To>(value);
+  }
+}
+
+Finish start_converting(std::span<const Line> lines, const Val<u32>& col, int /*count*/,
+                        const Val<bool>& exists) {
+  return with_type(lines[0].kind.type, [&]<class From>(From zero) -> Finish {
+    const Val<From> value = load_if(exists, lines[0].at(col).as<From>(), zero);
+    return [out = lines[1], col, exists, value] {
+      with_type(out.kind.type, [&]<class To>(To) {
+        const Val<To> converted = convert<To>(value);
+        store_if(exists, out.at(col).template as<To>(), converted);
+      });
+    };
+  });
+}
+
+}  // namespace
+
+Kernel map(const MapSpec& spec, const MapFunction& function, Target target, std::string_view name) {
+  for (const MapSpec::Operand& operand : spec.operands) check_type(name, operand.type);
+  const auto start = [&](std::span<const Line> lines, const Val<u32>& col, int count,
+                         const Val<bool>& exists) -> Finish {
     std::vector<Vals<f32>> by_element(static_cast<std::size_t>(count));
-    for (const Line& line : std::span(lines).first(lines.size() - 1)) {
+    for (const Line& line : lines.first(lines.size() - 1)) {
       const bool is_constant = line.kind.is_constant_along_rows;
-      const Vals<f32> values = load_floats(is_constant ? line.start : line.at(col, is_contiguous),
-                                           line.kind.type, is_constant ? 1 : count, exists);
+      const Vals<f32> values =
+          load_floats(line.at(col), line.kind.type, is_constant ? 1 : count, exists);
       for (std::size_t i = 0; i < by_element.size(); ++i)
         by_element[i].push_back(values[is_constant ? 0 : i]);
     }
-    return by_element;
+    return [&function, out = lines.back(), col, exists, by_element = std::move(by_element)] {
+      Vals<f32> results;
+      for (const Vals<f32>& inputs : by_element) results.push_back(function(inputs));
+      store_floats(out.at(col), out.kind.type, results, exists);
+    };
   };
-  const auto write = [&](const Val<u32>& col, const std::vector<Vals<f32>>& by_element,
-                         const Val<bool>& exists) {
-    Vals<f32> results;
-    for (const Vals<f32>& inputs : by_element) results.push_back(function(inputs));
-    store_floats(lines.back().at(col, is_contiguous), lines.back().kind.type, results, exists);
-  };
+  return walk(spec, start, target, name);
+}
 
-  const Val<u32> whole_cols = cols - cols % spec.width;
-  Vals<u32> own_cols{fma(block[1] * kMapAccesses, turn, lane * spec.width)};
-  std::vector<std::vector<Vals<f32>>> loaded;
-  for (int i = 0; i < kMapAccesses; ++i) {
-    if (i != 0) own_cols.push_back(own_cols.back() + turn);
-    loaded.push_back(read(own_cols.back(), spec.width, own_cols.back() < whole_cols));
-  }
-  for (std::size_t i = 0; i < loaded.size(); ++i)
-    write(own_cols[i], loaded[i], own_cols[i] < whole_cols);
-
-  if (is_contiguous) {
-    k.comment("The end of a row, if it is too short for a whole access.");
-    k.return_if(block[1] != 0);
-    const Val<bool> always = constant<bool>(true);
-    k.for_(whole_cols + lane, cols, row_threads,
-           [&](const Val<u32>& col) { write(col, read(col, 1, always), always); });
-  }
-  return k.finish([spec](const Call& call) { return plan_grid(spec, call); });
+Kernel copy(const MapSpec& spec, Target target) {
+  if (spec.operands.size() != 2) throw ArgumentError("copy takes one input");
+  if (is_widened(spec.operands[0].type) && is_widened(spec.operands[1].type))
+    return map(
+        spec, [](const Vals<f32>& values) { return values[0]; }, target, "copy");
+  check_range("copy", "for these types, the width", spec.width, 1, 1);
+  return walk(spec, start_converting, target, "copy");
 }
 
 Kernel bias_activation(const MapSpec& spec, Activation activation, Target target) {

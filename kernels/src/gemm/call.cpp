@@ -59,6 +59,13 @@ struct Stored {
     return alignment_of(data.address, cols | row_stride | batch_stride, type);
   }
 
+  int alignment_beside(Type other) const { return alignment_allowed(other, alignment(), type); }
+
+  bool is_same_as(const Stored& other) const {
+    return data.address == other.data.address && type == other.type &&
+           row_stride == other.row_stride && batch_stride == other.batch_stride;
+  }
+
   /// Whether no two matrices of the batch share an element: they follow each other, or share out
   /// each row.
   bool is_disjoint() const {
@@ -72,6 +79,7 @@ struct Operands {
   Stored b;
   Stored c;
   Stored bias;
+  Stored residual;
 };
 
 Operands operands_of(const GemmSpec& spec, const GemmCall& call) {
@@ -81,6 +89,8 @@ Operands operands_of(const GemmSpec& spec, const GemmCall& call) {
   check_range("gemm", "batch", call.batch);
   if (!spec.bias && call.bias.address != 0)
     throw ArgumentError("gemm: the call has a bias, but GemmSpec::bias is not set");
+  if (!spec.residual && call.residual.data.address != 0)
+    throw ArgumentError("gemm: the call has a residual, but GemmSpec::residual is not set");
   const auto stored = [&](std::string_view name, const GemmOperand& operand, s64 rows, s64 cols,
                           bool transposed) {
     return Stored(name, operand, spec.type, transposed ? cols : rows, transposed ? rows : cols,
@@ -89,7 +99,10 @@ Operands operands_of(const GemmSpec& spec, const GemmCall& call) {
   return {stored("a", call.a, call.m, call.k, spec.trans_a),
           stored("b", call.b, call.k, call.n, spec.trans_b),
           Stored("c", call.c, output_type(spec), call.m, call.n, call.batch),
-          Stored("bias", {call.bias}, output_type(spec), 1, spec.bias ? call.n : 0, 1)};
+          Stored("bias", {call.bias}, bias_type(spec), 1, spec.bias ? call.n : 0, 1),
+          spec.residual
+              ? Stored("residual", call.residual, *spec.residual, call.m, call.n, call.batch)
+              : Stored("residual", {}, Type::F32, 0, 0, 1)};
 }
 
 }  // namespace
@@ -108,28 +121,30 @@ GemmCall read_call(const GemmSpec& spec, const Call& call) {
           call.get<s64>("k"),
           call.get<s64>("batch"),
           call.get<f32>("alpha"),
-          call.get<f32>("beta")};
+          call.get<f32>("beta"),
+          spec.residual ? operand("residual", "ldr", "stride_r") : GemmOperand{}};
 }
 
 GemmSpec with_alignments(GemmSpec spec, const GemmCall& call) {
-  const auto [a, b, c, bias] = operands_of(spec, call);
+  const auto [a, b, c, bias, residual] = operands_of(spec, call);
   // A pointer that is not even aligned to its elements is refused at launch.
   spec.input_alignment = std::max(std::min(a.alignment(), b.alignment()), size_of(a.type));
-  spec.output_alignment = std::max(std::min(c.alignment(), bias.alignment()), size_of(c.type));
+  spec.output_alignment = std::max(
+      std::min({c.alignment(), bias.alignment_beside(c.type), residual.alignment_beside(c.type)}),
+      size_of(c.type));
   return spec;
 }
 
 bool suits_wgmma(const GemmSpec& spec, Target target) {
   return has_wgmma(spec.type, target) && spec.variant == GemmVariant::Auto &&
-         (output_type(spec) == Type::F16 || output_type(spec) == Type::BF16) &&
-         spec.input_alignment == 16 && spec.output_alignment == 16;
+         spec.input_alignment == 16;
 }
 
 bool suits_wgmma(const GemmSpec& spec, const GemmCall& call) {
   // Coordinates are signed, and those of a tile may lie past the edge.
   const auto is_size = [](s64 size) { return size >= 1 && size <= s64{1} << 30; };
-  const auto [a, b, c, bias] = operands_of(spec, call);
-  return call.beta == 0 && is_size(call.m) && is_size(call.n) && is_size(call.k) &&
+  const auto [a, b, c, bias, residual] = operands_of(spec, call);
+  return is_size(call.m) && is_size(call.n) && is_size(call.k) &&
          is_size(ceil_div<s64>(call.m, 64) * ceil_div<s64>(call.n, 32)) &&
          is_size(ceil_div<s64>(call.m, 64) * ceil_div<s64>(call.n, 32) * call.batch) &&
          is_mappable(std::max({a.batch_stride, b.batch_stride, c.batch_stride}), spec.type);
@@ -148,27 +163,37 @@ StoredMatrices stored_matrices(const GemmSpec& spec, const Call& call, Matrix wh
 }
 
 Arguments arguments(const GemmSpec& spec, const GemmCall& call) {
-  const auto [a, b, c, bias] = operands_of(spec, call);
+  const auto [a, b, c, bias, residual] = operands_of(spec, call);
   Arguments all{a.data, b.data, c.data};
   if (spec.bias) all.emplace_back(bias.data);
   all.insert(all.end(),
              {call.m, call.n, call.k, call.batch, a.row_stride, b.row_stride, c.row_stride,
               a.batch_stride, b.batch_stride, c.batch_stride, call.alpha, call.beta});
+  if (spec.residual)
+    all.insert(all.end(), {residual.data, residual.row_stride, residual.batch_stride});
   return all;
 }
 
 bool check_call(const GemmSpec& spec, const Call& call) {
-  const auto [a, b, c, bias] = operands_of(spec, read_call(spec, call));
+  const GemmCall plain = read_call(spec, call);
+  const auto [a, b, c, bias, residual] = operands_of(spec, plain);
   if (c.reach() == 0) return false;
   const auto check = [&](const Stored& operand, int promised) {
     call.require_elements(operand.name, operand.reach());
     check_aligned("gemm", operand.name, operand.alignment(), promised);
   };
+  const auto beside_c = [&](Type type) {
+    return alignment_as(type, spec.output_alignment, output_type(spec));
+  };
   if (spec.vector_rows != 0) check_range("gemm", "for this kernel, m", c.rows, 0, spec.vector_rows);
+  if (!spec.reads_c && plain.beta != 0)
+    throw ArgumentError("gemm: this kernel needs a beta of 0; generate one with fit()");
   check(a, spec.input_alignment);
   check(b, spec.input_alignment);
   check(c, spec.output_alignment);
-  if (spec.bias) check(bias, spec.output_alignment);
+  if (spec.bias) check(bias, beside_c(bias.type));
+  if (spec.residual) check(residual, beside_c(residual.type));
+  if (!residual.is_same_as(c)) check_apart("gemm", c.footprint(), residual.footprint());
   for (const Stored* input : {&a, &b, &bias})
     check_apart("gemm", c.footprint(), input->footprint());
   if (!c.is_disjoint())

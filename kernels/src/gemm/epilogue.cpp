@@ -1,94 +1,142 @@
 #include "gemm/epilogue.hpp"
 
+#include <algorithm>
+
 namespace ptxgen::kernels {
 namespace {
 
-/// With this padding, the four rows that a half-warp writes at once fall in different banks.
-TileFormat slab_format(int rows, int cols) {
-  return {Type::F32, {rows, cols}, Layout::RowMajor, 8};
-}
+/// Of C and the residual, for each thread.
+constexpr int kBytesInFlight = 128;
 
-int slab_rows(Extent warp, int bytes_per_warp) {
-  int rows = warp.rows;
-  while (rows > WarpProduct::kRowGroup && slab_format(rows, warp.cols).bytes() > bytes_per_warp)
-    rows /= 2;
-  return rows;
+Global<std::byte> skip(const Global<std::byte>& data, const Val<u32>& count, const Val<u64>& stride,
+                       Type type) {
+  return data.advanced(cast<u64>(count) * stride, size_of(type));
 }
-
-/// The columns that a lane finishes with one store, in every row that it takes.
-struct Strip {
-  Val<u32> slab_col;
-  Global<std::byte> top;  ///< in C's first row
-  Val<bool> is_in_c;
-  Vals<f32> bias;
-};
 
 }  // namespace
 
-Val<f32> Epilogue::apply(const Val<f32>& sum, const Val<f32>& old,
-                         const std::optional<Val<f32>>& bias_of_column) const {
-  return activate(activation,
-                  fma(alpha, sum, bias_of_column ? fma(beta, old, *bias_of_column) : beta * old));
+Epilogue::Epilogue(const Inputs& in, const Val<u32>& item)
+    : in_(in),
+      first_{skip(in.c, item, in.stride_c, output_type(in.spec)),
+             in.residual ? std::optional(skip(*in.residual, item, in.stride_r.value(),
+                                              in.spec.residual.value()))
+                         : std::nullopt} {}
+
+Epilogue::Place Epilogue::at(const Val<u32>& row, const Val<u32>& col) const {
+  const auto within = [&](const Global<std::byte>& data, const Val<u32>& stride, Type type) {
+    const Global<std::byte> top = data.advanced(col, size_of(type));
+    return top.advanced(mul_wide(row, stride), size_of(type));
+  };
+  return {within(first_.c, in_.ldc, output_type(in_.spec)),
+          first_.residual
+              ? std::optional(within(*first_.residual, in_.ldr.value(), in_.spec.residual.value()))
+              : std::nullopt};
 }
 
-void Epilogue::write_one(const Val<f32>& sum, const Global<std::byte>& row, const Val<u32>& col,
-                         Type type) const {
-  const Global<std::byte> place = row.advanced(col, size_of(type));
-  const Val<f32> old = load_floats(place, type, 1, beta != 0.0F)[0];
-  const std::optional<Val<f32>> of_column =
-      bias ? std::optional(load_floats(bias->advanced(col, size_of(type)), type, 1)[0])
-           : std::nullopt;
-  store_floats(place, type, {apply(sum, old, of_column)});
+Vals<f32> Epilogue::load_bias(const Val<u32>& col, int count) const {
+  if (!in_.bias) return {};
+  const Type type = bias_type(in_.spec);
+  const Val<bool> exists = col < in_.n;
+  return load_floats(in_.bias->advanced(col, size_of(type)), type, count, exists);
 }
 
-void write_out(Builder& k, WarpProduct& product, Extent warp, const Epilogue& epilogue,
-               const Window& c, int shared_bytes) {
-  const Type type = c.matrix.element;
-  const int element = size_of(type);
-  const int width = c.matrix.alignment / element;
-  const int lanes_across = std::min(warp.cols / width, kWarpSize);
-  const int rows_at_once = kWarpSize / lanes_across;
+Vals<f32> Epilogue::load_own_bias(const RegisterTile& sums, const Val<u32>& first_col, int j,
+                                  int count) const {
+  if (!in_.bias) return {};
+  const Type type = bias_type(in_.spec);
+  const int step = sums.layout().cols.step(j);
+  const Val<u32> own_col = first_col + sums.col(0);
+  const Val<bool> exists = cast<s32>(in_.n - own_col) > step;
+  return load_floats(in_.bias->advanced(own_col, size_of(type)) + step * size_of(type), type, count,
+                     exists);
+}
 
-  const int warps = k.threads() / kWarpSize;
-  const TileFormat format = slab_format(slab_rows(warp, shared_bytes / warps), warp.cols);
-  const auto slabs = k.shared_bytes("slabs", static_cast<std::size_t>(warps),
-                                    static_cast<std::size_t>(format.bytes()), 16);
-  const SharedTile slab(slabs.advanced(k.warp_index(), format.bytes()), format);
-
-  const Val<u32> lane = k.lane();
-  const Val<u32> lane_row = lane / lanes_across;
-  std::vector<Strip> strips;
-  for (int first = 0; first < warp.cols; first += lanes_across * width) {
-    const Val<u32> slab_col = lane % lanes_across * width + first;
-    const Val<u32> col = c.col + slab_col;
-    const Val<bool> is_in_c = col < c.matrix.cols;
-    strips.push_back({slab_col, c.matrix.data.advanced(col, element), is_in_c,
-                      epilogue.bias
-                          ? load_floats(epilogue.bias->advanced(col, element), type, width, is_in_c)
-                          : Vals<f32>{}});
+Vals<f32> Epilogue::prefetch_bias(const RegisterTile& sums, const Val<u32>& first_col) const {
+  Vals<f32> bias;
+  if (in_.spec.reads_c || in_.residual || in_.split) return bias;
+  const int count = std::min(sums.layout().cols.run(), output_width(in_.spec));
+  for (int j = 0; j < sums.own_cols(); j += count) {
+    for (const Val<f32>& value : load_own_bias(sums, first_col, j, count)) bias.push_back(value);
   }
-  const Val<bool> reads_c = epilogue.beta != 0.0F;
+  return bias;
+}
 
-  for (int first_row = 0; first_row < warp.rows; first_row += format.extent.rows) {
-    if (first_row != 0) k.warp_barrier();
-    product.store(slab, first_row);
-    k.warp_barrier();
-    k.for_(0, format.extent.rows, rows_at_once, [&](const Val<u32>& i) {
-      const Val<u32> slab_row = i + lane_row;
-      const Val<u32> row = c.row + first_row + slab_row;
-      const Val<u64> row_offset = mul_wide(row, c.matrix.stride);
-      for (const Strip& strip : strips) {
-        const Val<bool> is_in_c = (row < c.matrix.rows) & strip.is_in_c;
-        const Global<std::byte> place = strip.top.advanced(row_offset, element);
-        const Vals<f32> sums = load_floats(slab.at(slab_row, strip.slab_col), Type::F32, width);
-        const Vals<f32> old = load_floats(place, type, width, is_in_c & reads_c);
-        Vals<f32> results;
-        for (std::size_t j = 0; j < sums.size(); ++j) {
-          results.push_back(epilogue.apply(
-              sums[j], old[j], epilogue.bias ? std::optional(strip.bias[j]) : std::nullopt));
-        }
-        store_floats(place, type, results, is_in_c);
-      }
+Epilogue::Addends Epilogue::load_addends(Vals<f32> bias, const Place& place, int ahead, int count,
+                                         const Val<bool>& exists) const {
+  const auto read = [&](const Global<std::byte>& from, Type type, const Val<bool>& when) {
+    return load_floats(from + ahead * size_of(type), type, count, when);
+  };
+  return {std::move(bias),
+          in_.spec.reads_c ? read(place.c, output_type(in_.spec), exists & (in_.beta != 0.0F))
+                           : Vals<f32>(),
+          place.residual ? read(*place.residual, in_.spec.residual.value(), exists) : Vals<f32>()};
+}
+
+Val<f32> Epilogue::finish(Arg<f32> sum, const Addends& addends, std::size_t i) const {
+  const auto& [bias, old, residual] = addends;
+  std::optional<Val<f32>> term;
+  if (!old.empty()) {
+    term.emplace(bias.empty() ? in_.beta * old[i] : fma(in_.beta, old[i], bias[i]));
+  } else if (!bias.empty()) {
+    term.emplace(bias[i]);
+  }
+  const Val<f32> activated =
+      activate(in_.spec.activation, term ? fma(in_.alpha, sum, *term) : in_.alpha * sum);
+  return residual.empty() ? activated : activated + residual[i];
+}
+
+void Epilogue::write(const Vals<f32>& sums, const Vals<f32>& bias, const Place& place,
+                     const Val<bool>& exists) const {
+  const Addends addends = load_addends(bias, place, 0, static_cast<int>(sums.size()), exists);
+  Vals<f32> results;
+  for (const Val<f32>& sum : sums) results.push_back(finish(sum, addends, results.size()));
+  store_floats(place.c, output_type(in_.spec), results, exists);
+}
+
+void Epilogue::apply(RegisterTile& sums, const Vals<f32>& prefetched_bias,
+                     const Val<u32>& first_row, const Val<u32>& first_col) const {
+  struct Row {
+    Place place;
+    Val<s32> cols_left;
+  };
+  std::vector<Row> rows;
+  for (int i = 0; i < sums.own_rows(); ++i) {
+    if (!in_.spec.reads_c && !in_.residual) {
+      rows.push_back({first_, constant<s32>(0)});
+      continue;
+    }
+    const Val<u32> row = first_row + sums.row(i);
+    const Val<u32> col = first_col + sums.col(0);
+    const Val<s32> cols_left = cast<s32>(in_.n - col);
+    rows.push_back({at(row, col), select(row < in_.m, cols_left, 0)});
+  }
+
+  const AxisLayout& cols = sums.layout().cols;
+  const int count = std::min(cols.run(), output_width(in_.spec));
+  const auto finish_columns = [&](int j) {
+    const Vals<f32> bias = prefetched_bias.empty() ? load_own_bias(sums, first_col, j, count)
+                                                   : Vals<f32>(prefetched_bias.begin() + j,
+                                                               prefetched_bias.begin() + j + count);
+    for (int i = 0; i < sums.own_rows(); ++i) {
+      const auto& [place, cols_left] = rows[static_cast<std::size_t>(i)];
+      const Addends addends =
+          load_addends(bias, place, cols.step(j), count, cols_left > cols.step(j));
+      for (int l = 0; l < count; ++l)
+        sums.own(i, j + l) = finish(sums.own(i, j + l), addends, static_cast<std::size_t>(l));
+    }
+  };
+
+  // The assembler would hoist every load and then spill, so a branch ends each batch of them.
+  const int element = size_of(output_type(in_.spec));
+  const auto in_register = [&](int bytes) { return std::max(bytes * count, 4) / count; };
+  const int in_column =
+      sums.own_rows() * ((in_.spec.reads_c ? in_register(element) : 0) +
+                         (in_.residual ? in_register(size_of(in_.spec.residual.value())) : 0));
+  const int batch = in_column == 0 ? sums.own_cols() : round_up(kBytesInFlight / in_column, 2);
+  for (int first = 0; first < sums.own_cols(); first += batch) {
+    in_.in.if_(first == 0 ? constant<bool>(true) : first_col + cols.step(first) < in_.n, [&] {
+      for (int j = first; j < std::min(first + batch, sums.own_cols()); j += count)
+        finish_columns(j);
     });
   }
 }

@@ -1,30 +1,53 @@
 #pragma once
 
-#include "gemm/warp_product.hpp"
+#include "gemm/inputs.hpp"
 
 namespace ptxgen::kernels {
 
-/// What happens to a sum on its way to C.
-struct Epilogue {
-  Val<f32> alpha;
-  Val<f32> beta;
-  std::optional<Global<std::byte>> bias;
-  Activation activation;
+/// What happens to a sum on its way to C, in every kernel, for one item of the batch.
+class Epilogue {
+ public:
+  /// An element of C, and of the residual.
+  struct Place {
+    Global<std::byte> c;
+    std::optional<Global<std::byte>> residual;
+  };
 
-  /// `old` is what C held, or 0 if beta is.
-  Val<f32> apply(const Val<f32>& sum, const Val<f32>& old,
-                 const std::optional<Val<f32>>& bias_of_column) const;
-  /// Finishes one element, in a row of C of that type.
-  void write_one(const Val<f32>& sum, const Global<std::byte>& row, const Val<u32>& col,
-                 Type type) const;
+  Epilogue(const Inputs& in, const Val<u32>& item);
+
+  const Inputs& inputs() const { return in_; }
+  Place at(const Val<u32>& row, const Val<u32>& col) const;
+
+  /// `count` columns of the bias, at most output_width().
+  Vals<f32> load_bias(const Val<u32>& col, int count) const;
+  /// The same for each of a tile's own columns, ahead of apply(). It is empty if the epilogue needs
+  /// those registers for other loads.
+  Vals<f32> prefetch_bias(const RegisterTile& sums, const Val<u32>& first_col) const;
+
+  /// Finishes neighbours in a row, and stores them if they exist.
+  void write(const Vals<f32>& sums, const Vals<f32>& bias, const Place& place,
+             const Val<bool>& exists) const;
+  /// Finishes a tile where it is. Many of its loads can then be in flight together.
+  void apply(RegisterTile& sums, const Vals<f32>& prefetched_bias, const Val<u32>& first_row,
+             const Val<u32>& first_col) const;
+
+ private:
+  /// What is added to some neighbours in a row. Each is empty if the kernel has none.
+  struct Addends {
+    Vals<f32> bias;
+    Vals<f32> old;
+    Vals<f32> residual;
+  };
+
+  /// `count` own columns from the jth.
+  Vals<f32> load_own_bias(const RegisterTile& sums, const Val<u32>& first_col, int j,
+                          int count) const;
+  Addends load_addends(Vals<f32> bias, const Place& place, int ahead, int count,
+                       const Val<bool>& exists) const;
+  Val<f32> finish(Arg<f32> sum, const Addends& addends, std::size_t i) const;
+
+  const Inputs& in_;
+  Place first_;
 };
-
-/// Writes a warp's sums to the window of C at which its tile begins.
-///
-/// They pass through shared memory, in as few slabs as fit `shared_bytes`. Each lane then finishes
-/// neighbouring elements of a row, so stores are wide and coalesced, and the arithmetic is one
-/// short loop instead of a copy for every register.
-void write_out(Builder& k, WarpProduct& product, Extent warp, const Epilogue& epilogue,
-               const Window& c, int shared_bytes);
 
 }  // namespace ptxgen::kernels

@@ -1,4 +1,3 @@
-// A GEMM as a whole: one launch, or with K split, two.
 #include <algorithm>
 
 #include "checks.hpp"
@@ -8,8 +7,6 @@
 
 namespace ptxgen::kernels {
 namespace {
-
-constexpr u32 kMergeThreads = 128;
 
 void describe(Builder& k, const GemmSpec& spec, const Tiling& tiling) {
   describe_problem(k, spec);
@@ -35,79 +32,26 @@ Kernel multiply(const GemmSpec& spec, const Tiling& tiling, Target target) {
   });
 }
 
-/// Adds up the parts in order, and finishes C. A thread makes one element.
-Kernel merge(GemmSpec spec, Target target) {
-  spec.split_for = 0;
-  Builder k("gemm_merge", target, {kMergeThreads});
-  k.describe(fmt::format("Grid: x = ceil(batch * m * n / {})", kMergeThreads));
-  k.await_earlier_kernel();
-  const Inputs in{k, spec};
-  const Global<f32> parts = k.buffer<f32>("parts");
-  const Val<u32> splits = k.scalar<u32>("splits");
-
-  const Val<u32> first = k.block_x() * kMergeThreads;
-  const Vals<u32> place = unravel(first + k.thread_x(), {in.m, in.n});
-  k.return_if(place[0] >= in.batch);
-  const Val<u32> part_size = in.m * in.n;
-  const Val<u32> within_part = fma(place[1], in.n, place[2]);
-  const Global<f32> own = parts + mul_wide(place[0] * splits, part_size) + within_part;
-  Var<f32> sum = k.var<f32>(0.0F, "sum");
-  k.for_(0, splits, 1,
-         [&](const Val<u32>& split) { sum += load(own + mul_wide(split, part_size)); });
-
-  const Type type = output_type(spec);
-  const Val<u64> within_item = mul_wide(place[1], in.ldc);
-  in.epilogue().write_one(
-      sum, in.c.advanced(fma(cast<u64>(place[0]), in.stride_c, within_item), size_of(type)),
-      place[2], type);
-  return k.finish([](const Call& call) {
-    return Dim3{ceil_div(
-        blocks_in("gemm", {call.get<s64>("batch"), call.get<s64>("m"), call.get<s64>("n")}),
-        kMergeThreads)};
-  });
-}
-
-Kernel multiply_in_parts(const GemmSpec& spec, const Tiling& tiling, Target target) {
-  GemmSpec plain = spec;
-  plain.output = Type::F32;
-  plain.output_alignment =
-      std::min(16, spec.output_alignment / size_of(output_type(spec)) * size_of(Type::F32));
-  plain.bias = false;
-  plain.activation = Activation::None;
-  const Kernel multiplier = multiply(plain, tiling, target);
-  const Kernel merger = merge(spec, target);
-
-  const auto planner = [=](const Call& call) {
-    const u64 blocks = plan_grid(spec, tiling, call).volume();
-    if (blocks == 0) return Plan{};
-    GemmCall part = read_call(spec, call);
-    // Two blocks for each processor, if K goes that far.
-    const s64 splits = std::max<s64>(
-        std::min(2 * s64{spec.split_for} / static_cast<s64>(blocks), part.k / kLeastSplitDepth), 1);
-    const s64 item_size = s64{blocks_in("gemm", {part.m, part.n})} * splits;
-    Plan plan{{}, static_cast<std::size_t>(item_size * part.batch) * sizeof(f32)};
-    part = {part.a, part.b, {{}, {}, item_size}, {}, part.m, part.n, part.k, part.batch};
-
-    Arguments first = arguments(plain, part);
-    first[2] = WorkspacePointer{};
-    first.insert(first.end(), {splits, round_up<s64>(ceil_div(part.k, splits), tiling.depth)});
-    Arguments second = call.arguments();
-    second.insert(second.end(), {WorkspacePointer{}, splits});
-    plan.append(multiplier.plan(std::move(first)));
-    plan.append(merger.plan(std::move(second)));
-    return plan;
-  };
-  return {Module::link({multiplier.module(), merger.module()}),
-          {merger.inputs().begin(), merger.inputs().end() - 2},
-          planner};
+Split::Needs needs_of_split(const GemmSpec& spec, const Tiling& tiling, const Call& call) {
+  const std::size_t tiles = plan_grid(spec, tiling, call).volume();
+  if (tiles == 0) return {};
+  // Two blocks for each processor, if K goes that far.
+  const s64 wanted = 2 * s64{spec.split_for} / static_cast<s64>(tiles);
+  const auto parts = static_cast<u32>(std::clamp<s64>(wanted, 1, most_parts(call.get<s64>("k"))));
+  const int in_part = round_up(tiling.block.rows * tiling.block.cols, tiling.threads());
+  return {parts, tiles, tiles * parts * static_cast<std::size_t>(in_part)};
 }
 
 }  // namespace
 
 Kernel gemm(const GemmSpec& spec, Target target) {
   if (spec.wgmma) return multiply_with_wgmma(spec, target);
-  return (spec.split_for != 0 ? multiply_in_parts : multiply)(spec, choose_tiling(spec, target),
-                                                              target);
+  const Tiling tiling = choose_tiling(spec, target);
+  Kernel kernel = multiply(spec, tiling, target);
+  if (spec.split_for == 0) return kernel;
+  return Split::supply(std::move(kernel), [spec, tiling](const Call& call) {
+    return needs_of_split(spec, tiling, call);
+  });
 }
 
 }  // namespace ptxgen::kernels

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "gemm/epilogue.hpp"
+#include "gemm/tiling.hpp"
 #include "indexing.hpp"
 
 namespace ptxgen::kernels {
@@ -13,7 +13,7 @@ struct Inputs {
   Global<std::byte> a = in.buffer("a", spec.type);
   Global<std::byte> b = in.buffer("b", spec.type);
   Global<std::byte> c = in.buffer("c", output_type(spec));
-  std::optional<Global<std::byte>> bias = buffer_if(spec.bias, in, "bias", output_type(spec));
+  std::optional<Global<std::byte>> bias = buffer_if(spec.bias, in, "bias", bias_type(spec));
   Val<u32> m = in.scalar<u32>("m");
   Val<u32> n = in.scalar<u32>("n");
   Val<u32> k = in.scalar<u32>("k");
@@ -26,11 +26,12 @@ struct Inputs {
   Val<u64> stride_c = in.scalar<u64>("stride_c");
   Val<f32> alpha = in.scalar<f32>("alpha");
   Val<f32> beta = in.scalar<f32>("beta");
-  // With K split, each part's sums go to a matrix of their own, one after another from c.
-  std::optional<Val<u32>> splits = scalar_if<u32>(spec.split_for != 0, in, "splits");
-  std::optional<Val<u32>> split_depth = scalar_if<u32>(spec.split_for != 0, in, "split_depth");
-
-  Epilogue epilogue() const { return {alpha, beta, bias, spec.activation}; }
+  std::optional<Global<std::byte>> residual =
+      buffer_if(spec.residual.has_value(), in, "residual", spec.residual.value_or(Type::F32));
+  std::optional<Val<u32>> ldr = scalar_if<u32>(residual.has_value(), in, "ldr");
+  std::optional<Val<u64>> stride_r = scalar_if<u64>(residual.has_value(), in, "stride_r");
+  std::optional<Split> split =
+      spec.split_for != 0 ? std::optional<Split>(std::in_place, in) : std::nullopt;
 };
 
 /// Says what the parameters mean, in the module's header.
@@ -44,11 +45,13 @@ inline Layout layout_of(bool is_transposed) {
 struct BlockWork {
   GlobalMatrix a;
   GlobalMatrix b;
-  GlobalMatrix c;
-  Val<u32> tile;  ///< its rank among those of c
+  Val<u32> item;
+  Val<u32> tile;  ///< its rank among those of the item's C
+  Val<u32> part;
+  Val<u32> meeting;
 
   /// Ends the blocks that have none.
-  static BlockWork find(Builder& k, const Inputs& in);
+  static BlockWork find(Builder& k, const Inputs& in, int step);
 };
 
 // The two bodies of the entry `gemm`.

@@ -1,29 +1,14 @@
 // Which kernel a call gets: the heuristic, and the candidates that a tuner may try instead.
 #include <algorithm>
+#include <tuple>
 
 #include "checks.hpp"
 #include "gemm/call.hpp"
-#include "gemm/wgmma.hpp"
+#include "gemm/wgmma_schedule.hpp"
 #include "named_tilings.hpp"
 
 namespace ptxgen::kernels {
 namespace {
-
-/// Roughly how many cycles a call takes: whole waves of tiles, each with its steps and its end.
-double estimate_cycles(const WgmmaTiling& tiling, const GemmSpec& spec, const GemmCall& call,
-                       int processors) {
-  const auto waves = static_cast<double>(
-      ceil_div<s64>(count_tiles(tiling, call), std::max(processors / tiling.blocks, 1)));
-  const auto steps = static_cast<double>(ceil_div<s64>(call.k, kWgmmaDepth));
-  const double area = tiling.rows * tiling.cols;
-  // A multiprocessor makes 2048 multiply-adds a cycle. Loads are partly hidden, and count as two
-  // cycles for each row of A and column of B; a pair shares those of B.
-  const double products = area * kWgmmaDepth / 2048;
-  const double loads = 2 * (tiling.rows + static_cast<double>(tiling.cols) / tiling.blocks);
-  // Ping-pong hides the end of every tile but the last, for which it has half the threads.
-  const double end = area / (spec.activation == Activation::None ? 16 : 4);
-  return waves * steps * (products + loads) + end * (tiling.ping_pong ? 2 : waves);
-}
 
 /// One call, and the specs that can take it.
 struct Selection {
@@ -32,7 +17,9 @@ struct Selection {
   Target target;
   GemmSpec plain;
 
-  bool allows_vectors = plain.variant == GemmVariant::Auto && call.m <= kMaxVectorRows;
+  bool allows_splits = !plain.batch_invariant;
+  bool allows_vectors =
+      allows_splits && plain.variant == GemmVariant::Auto && call.m <= kMaxVectorRows;
   bool allows_wgmma = suits_wgmma(plain, target) && suits_wgmma(plain, call);
 
   GemmSpec with_tiles(TileSize size) const {
@@ -45,10 +32,12 @@ struct Selection {
     spec.vector_rows = static_cast<int>(std::bit_ceil(static_cast<unsigned>(call.m)));
     return spec;
   }
-  GemmSpec with_wgmma(const WgmmaTiling& tiling) const {
+  GemmSpec with_wgmma(const WgmmaTiling& tiling, bool splits) const {
     GemmSpec spec = plain;
     spec.wgmma = tiling;
     spec.processors = std::max(processors, 1);
+    spec.split_for = splits ? spec.processors : 0;
+    spec.reads_c = call.beta != 0;
     return spec;
   }
   GemmSpec split(GemmSpec spec) const {
@@ -59,34 +48,47 @@ struct Selection {
   /// Whether K is deep enough to share out, and the tiles leave room for that many parts of it.
   bool can_split(const GemmSpec& spec, s64 parts) const {
     const Extent tile = spec.vector_rows != 0 ? choose_tiling(spec, target).block : Extent{64, 64};
-    return call.k >= 2 * kLeastSplitDepth && call.batch < processors &&
+    return allows_splits && call.k >= 2 * kLeastSplitDepth && call.batch < processors &&
            ceil_div<s64>(call.m, tile.rows) * ceil_div<s64>(call.n, tile.cols) <=
                processors / std::max<s64>(parts * call.batch, 1);
   }
 
+  double cycles(const WgmmaTiling& tiling, bool splits) const {
+    return schedule_for(tiling, splits, plain, call, processors).cycles;
+  }
+  bool gains_by_split(const WgmmaTiling& tiling) const {
+    return allows_splits && call.k >= 2 * kLeastSplitDepth &&
+           cycles(tiling, true) < cycles(tiling, false);
+  }
+
+  GemmSpec best_with_wgmma() const {
+    const WgmmaTiling* fastest = nullptr;
+    bool splits = false;
+    double least = 0;
+    for (const WgmmaTiling& tiling : all_wgmma_tilings()) {
+      // TMA fetches a row-major B in panels, of which an odd width would need many.
+      if (!plain.trans_b && tiling.cols % 64 != 0 && tiling.cols != 32) continue;
+      for (const bool is_split : {false, true}) {
+        if (is_split && (!allows_splits || call.k < 2 * kLeastSplitDepth)) continue;
+        const double own = cycles(tiling, is_split);
+        if (fastest == nullptr || own < least)
+          std::tie(fastest, splits, least) = std::tuple(&tiling, is_split, own);
+      }
+    }
+    return with_wgmma(*fastest, splits);
+  }
+
   GemmSpec best() const {
+    if (allows_wgmma) return best_with_wgmma();
     const GemmSpec portable =
         allows_vectors ? with_vectors()
                        : with_tiles(choose_tile_size(call.m, call.n, call.batch, processors));
-    const bool leaves_idle = can_split(portable, 2);
-    if (allows_wgmma && !allows_vectors) {
-      const std::span<const WgmmaTiling> all = all_wgmma_tilings();
-      const WgmmaTiling& fastest =
-          *std::min_element(all.begin(), all.end(), [&](const auto& a, const auto& b) {
-            return estimate_cycles(a, plain, call, processors) <
-                   estimate_cycles(b, plain, call, processors);
-          });
-      if (!leaves_idle || 2 * count_tiles(fastest, call) * fastest.blocks > processors)
-        return with_wgmma(fastest);
-    }
-    return leaves_idle ? split(portable) : portable;
+    return can_split(portable, 2) ? split(portable) : portable;
   }
 
-  std::vector<GemmSpec> all() const {
-    std::vector<GemmSpec> specs;
-    if (allows_wgmma) {
-      for (const WgmmaTiling& tiling : all_wgmma_tilings()) specs.push_back(with_wgmma(tiling));
-    }
+  /// The tilings for every target. Their bits may differ from those of `wgmma`.
+  void add_portable(std::vector<GemmSpec>& specs) const {
+    if (allows_wgmma && plain.batch_invariant) return;
     const auto add_whole_and_split = [&](const GemmSpec& spec) {
       specs.push_back(spec);
       if (can_split(spec, 1)) specs.push_back(split(spec));
@@ -95,6 +97,29 @@ struct Selection {
     add_whole_and_split(with_tiles(TileSize::Small));
     specs.push_back(with_tiles(TileSize::Medium));
     specs.push_back(with_tiles(TileSize::Large));
+  }
+
+  std::vector<GemmSpec> shortlist() const {
+    std::vector<GemmSpec> specs;
+    if (allows_wgmma) {
+      for (const WgmmaTiling& tiling : usual_wgmma_tilings()) {
+        specs.push_back(with_wgmma(tiling, false));
+        if (gains_by_split(tiling)) specs.push_back(with_wgmma(tiling, true));
+      }
+    }
+    add_portable(specs);
+    return specs;
+  }
+
+  std::vector<GemmSpec> all() const {
+    std::vector<GemmSpec> specs;
+    if (allows_wgmma) {
+      for (const WgmmaTiling& tiling : all_wgmma_tilings()) {
+        specs.push_back(with_wgmma(tiling, false));
+        if (allows_splits) specs.push_back(with_wgmma(tiling, true));
+      }
+    }
+    add_portable(specs);
     return specs;
   }
 };
@@ -103,6 +128,7 @@ Selection select_for(GemmSpec spec, const GemmCall& call, int processors, Target
   spec.tile = TileSize::Medium;
   spec.vector_rows = spec.split_for = spec.processors = 0;
   spec.wgmma.reset();
+  spec.reads_c = true;
   return {call, processors, target, with_alignments(std::move(spec), call)};
 }
 
@@ -120,9 +146,10 @@ std::vector<std::string> tilings(const GemmSpec& spec, const GemmCall& call, int
 
 std::string tiling_of(const GemmSpec& spec) {
   if (spec.wgmma) {
-    return fmt::format("wgmma-{}x{}{}{}", spec.wgmma->rows, spec.wgmma->cols,
+    return fmt::format("wgmma-{}x{}{}{}{}", spec.wgmma->rows, spec.wgmma->cols,
                        spec.wgmma->ping_pong ? "-pingpong" : "",
-                       spec.wgmma->blocks == 2 ? "-pairs" : "");
+                       spec.wgmma->blocks == 2 ? "-pairs" : "",
+                       spec.split_for != 0 ? "-split" : "");
   }
   constexpr std::string_view kSizes[] = {"small", "medium", "large"};
   return fmt::format("{}{}",

@@ -1,4 +1,5 @@
-#include "gemm/inputs.hpp"
+#include "gemm/slab_writer.hpp"
+#include "gemm/warp_product.hpp"
 
 namespace ptxgen::kernels {
 namespace {
@@ -17,11 +18,18 @@ Corner block_corner(const Val<u32>& block, const Inputs& in, Extent tile) {
   return {place.row * tile.rows, place.col * tile.cols};
 }
 
+/// As many of a warp's rows as fit some bytes.
+Extent slab_within(Extent warp, int bytes) {
+  while (warp.rows > WarpProduct::kRowGroup && SlabWriter::format(warp).bytes() > bytes)
+    warp.rows /= 2;
+  return warp;
+}
+
 }  // namespace
 
 void multiply_tiles(Builder& k, const Inputs& in, const Tiling& tiling) {
   const GemmSpec& spec = in.spec;
-  const BlockWork work = BlockWork::find(k, in);
+  const BlockWork work = BlockWork::find(k, in, tiling.depth);
   const GlobalMatrix& a = work.a;
   const GlobalMatrix& b = work.b;
   const Corner corner = block_corner(work.tile, in, tiling.block);
@@ -50,10 +58,20 @@ void multiply_tiles(Builder& k, const Inputs& in, const Tiling& tiling) {
              {tiling.depth / product->slice_depth(), fetch, multiply});
   });
 
-  k.comment("Scale, add, activate and store.");
+  RegisterTile& sums = product->sums();
   const Val<u32> first_row = corner.row + warp.row;
-  write_out(k, *product, warp.extent, in.epilogue(), work.c.at(first_row, corner.col + warp.col),
-            tiling.stages * (a_format.bytes() + b_format.bytes()));
+  if (in.split) {
+    k.comment("Store this part. The last block to arrive adds them all.");
+    const auto has_row = [&](int i) { return first_row + sums.row(i) < in.m; };
+    k.return_if(!in.split->add_up(sums, has_row, work.meeting, work.part));
+  }
+
+  k.comment("Scale, add, activate and store.");
+  const int warps = k.threads() / kWarpSize;
+  const int room = tiling.stages * (a_format.bytes() + b_format.bytes()) / warps;
+  const SlabWriter writer(k, slab_within(warp.extent, room), warps, k.warp_index());
+  const Epilogue epilogue(in, work.item);
+  writer.write(sums, SlabWriter::Sums::Raw, epilogue, first_row, corner.col + warp.col);
 }
 
 }  // namespace ptxgen::kernels

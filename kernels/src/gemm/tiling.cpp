@@ -1,5 +1,7 @@
 #include "gemm/tiling.hpp"
 
+#include <cmath>
+
 #include "checks.hpp"
 
 namespace ptxgen::kernels {
@@ -44,9 +46,16 @@ Tiling vector_tiling(const GemmSpec& spec) {
 
 }  // namespace
 
+s64 most_parts(s64 depth) {
+  const auto balanced = static_cast<s64>(std::sqrt(static_cast<double>(depth) / 32));
+  return std::max<s64>(std::min(depth / kLeastSplitDepth, balanced), 1);
+}
+
 GemmVariant choose_variant(const GemmSpec& spec, Target target) {
   check_alignment("gemm", spec.type, spec.input_alignment);
   check_alignment("gemm", output_type(spec), spec.output_alignment);
+  check_type("gemm", bias_type(spec));
+  check_type("gemm", spec.residual.value_or(Type::F32));
   check_range("gemm", "vector_rows", spec.vector_rows, 0, kMaxVectorRows);
   check_range("gemm", "split_for", spec.split_for);
   const bool can = has_tensor_cores(spec.type, target);

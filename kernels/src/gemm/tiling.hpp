@@ -9,6 +9,10 @@ constexpr int kMaxVectorRows = 4;
 /// A shallower part of K than this is not worth a block of its own.
 constexpr s64 kLeastSplitDepth = 256;
 
+/// The most parts that a depth is worth cutting into. One block adds them all up, so they may not
+/// outnumber the steps of each by much.
+s64 most_parts(s64 depth);
+
 struct Tiling {
   Extent block;  ///< of C, for one block
   int depth;     ///< of K, for one step
@@ -25,5 +29,10 @@ Tiling choose_tiling(const GemmSpec& spec, Target target);
 TileSize choose_tile_size(s64 m, s64 n, s64 batch, int processors);
 
 inline Type output_type(const GemmSpec& spec) { return spec.output.value_or(spec.type); }
+inline Type bias_type(const GemmSpec& spec) { return spec.bias_type.value_or(output_type(spec)); }
+/// How many elements of C, the bias or the residual one access may take.
+inline int output_width(const GemmSpec& spec) {
+  return spec.output_alignment / size_of(output_type(spec));
+}
 
 }  // namespace ptxgen::kernels

@@ -1,6 +1,6 @@
 // GEMM for a few rows. Each element of B is used only that often, so it goes straight from global
 // memory to registers, and the time is that of reading B once.
-#include "gemm/inputs.hpp"
+#include "gemm/epilogue.hpp"
 
 namespace ptxgen::kernels {
 namespace {
@@ -29,7 +29,7 @@ Vals<f32> read_along_row(const GlobalMatrix& matrix, int row, const Val<u32>& co
 }  // namespace
 
 void multiply_vectors(Builder& k, const Inputs& in, const Tiling& tiling) {
-  const BlockWork work = BlockWork::find(k, in);
+  const BlockWork work = BlockWork::find(k, in, tiling.depth);
   const bool runs_along_k = in.spec.trans_b;
   const int width = in.spec.input_alignment / size_of(in.spec.type);
   const int own_cols = runs_along_k ? 1 : width;
@@ -78,17 +78,28 @@ void multiply_vectors(Builder& k, const Inputs& in, const Tiling& tiling) {
       store(own + (i * static_cast<std::size_t>(tiling.block.cols) + j), sums[i][j]);
   }
   k.barrier();
-  k.for_(thread, tile_size, k.threads(), [&](const Val<u32>& element) {
-    const Val<u32> row = element / tiling.block.cols;
-    const Val<u32> col = first_col + element % tiling.block.cols;
-    const Val<bool> is_past_rows = row >= in.m;
-    k.continue_if(is_past_rows | (col >= in.n));
-    Var<f32> sum = k.var<f32>(0.0F, "sum");
-    for (int l = 0; l < deep; ++l) sum += load(layers + element + l * pitch);
-    const Type type = work.c.element;
-    in.epilogue().write_one(sum, work.c.data.advanced(mul_wide(row, in.ldc), size_of(type)), col,
-                            type);
-  });
+
+  // The tile's elements lie end to end, and threads take them in turn.
+  RegisterTile totals(k, {{{{k.threads(), 1}}, ceil_div(tile_size, k.threads())}, {}});
+  const auto row_of = [&](int i) { return totals.row(i) / tiling.block.cols; };
+  const auto col_of = [&](int i) { return first_col + totals.row(i) % tiling.block.cols; };
+  const auto exists = [&](int i) {
+    const Val<bool> has_row = row_of(i) < in.m;
+    return has_row & (col_of(i) < in.n);
+  };
+  for (int i = 0; i < totals.own_rows(); ++i) {
+    k.if_(exists(i), [&] {
+      for (int l = 0; l < deep; ++l) totals.own(i, 0) += load(layers + totals.row(i) + l * pitch);
+    });
+  }
+  if (in.split) k.return_if(!in.split->add_up(totals, exists, work.meeting, work.part));
+  const Epilogue epilogue(in, work.item);
+  for (int i = 0; i < totals.own_rows(); ++i) {
+    const Val<u32> row = row_of(i);
+    const Vals<f32> bias = epilogue.load_bias(col_of(i), 1);
+    const Epilogue::Place place = epilogue.at(row, col_of(i));
+    epilogue.write({totals.own(i, 0)}, bias, place, exists(i));
+  }
 }
 
 }  // namespace ptxgen::kernels

@@ -22,7 +22,7 @@ class TensorCoreProduct final : public WarpProduct {
   }
 
   void multiply(int buffer) override { sums_.add_product(slice(buffer).a, slice(buffer).b); }
-  void store(const SharedTile& to, int first_row) override { sums_.store(to, first_row); }
+  RegisterTile& sums() override { return sums_; }
 
  private:
   struct Slice {
@@ -46,19 +46,17 @@ class TensorCoreProduct final : public WarpProduct {
 class RegisterProduct final : public WarpProduct {
  public:
   RegisterProduct(Builder& k, const WarpTile& warp)
-      : lane_row_(k.lane() / kLanesAcross * kPatch),
-        lane_col_(k.lane() % kLanesAcross * kPatch),
-        row_(warp.row + lane_row_),
-        col_(warp.col + lane_col_) {
+      : sums_(k,
+              {{{{kPatch}, {kWarpSize / kLanesAcross, kLanesAcross}}, warp.extent.rows / kRowGroup},
+               {{{kPatch}, {kLanesAcross, 1}}, warp.extent.cols / (kLanesAcross * kPatch)}}),
+        row_(warp.row + sums_.row(0)),
+        col_(warp.col + sums_.col(0)) {
     const auto declare = [&](Registers& registers, int count, std::string_view name) {
       for (int i = 0; i < count; ++i) registers.push_back(k.var<f32>(0.0F, name));
     };
-    const Extent own{warp.extent.rows / kPart.rows * kPatch,
-                     warp.extent.cols / kPart.cols * kPatch};
-    for (int i = 0; i < own.rows; ++i) declare(sums_.emplace_back(), own.cols, "sum");
     for (Slice& slice : slices_) {
-      declare(slice.a, own.rows, "lhs");
-      declare(slice.b, own.cols, "rhs");
+      declare(slice.a, sums_.own_rows(), "lhs");
+      declare(slice.b, sums_.own_cols(), "rhs");
     }
   }
 
@@ -75,34 +73,22 @@ class RegisterProduct final : public WarpProduct {
 
   void fetch(const SharedTile& a, const SharedTile& b, int depth, int buffer) override {
     Slice& slice = slices_.at(static_cast<std::size_t>(buffer));
-    read_patches(slice.a, a.transposed(), depth, row_, kPart.rows);
-    read_patches(slice.b, b, depth, col_, kPart.cols);
+    read_patches(slice.a, a.transposed(), depth, row_, sums_.layout().rows);
+    read_patches(slice.b, b, depth, col_, sums_.layout().cols);
   }
 
   void multiply(int buffer) override {
     const Slice& slice = slices_.at(static_cast<std::size_t>(buffer));
-    for (std::size_t i = 0; i < slice.a.size(); ++i) {
-      for (std::size_t j = 0; j < slice.b.size(); ++j)
-        sums_[i][j] = fma(slice.a[i], slice.b[j], sums_[i][j]);
-    }
+    sums_.map([&](const Var<f32>& sum, int i, int j) {
+      return fma(slice.a[static_cast<std::size_t>(i)], slice.b[static_cast<std::size_t>(j)], sum);
+    });
   }
 
-  void store(const SharedTile& to, int first_row) override {
-    SharedTile::Cursor cursor = to.from(lane_row_, lane_col_);
-    for (std::size_t i = 0; i < sums_.size(); ++i) {
-      const int row = position(i, kPart.rows) - first_row;
-      if (row < 0 || row >= to.format().extent.rows) continue;
-      for (std::size_t j = 0; j < sums_[i].size(); j += kPatch) {
-        const Vals<f32> patch_row(&sums_[i][j], &sums_[i][j] + kPatch);
-        store_floats(cursor.at(row, position(j, kPart.cols)), Type::F32, patch_row);
-      }
-    }
-  }
+  RegisterTile& sums() override { return sums_; }
 
  private:
   static constexpr int kPatch = 4;
   static constexpr int kLanesAcross = 8;
-  static constexpr Extent kPart{kRowGroup, kLanesAcross* kPatch};
 
   using Registers = std::vector<Var<f32>>;
   struct Slice {
@@ -110,26 +96,19 @@ class RegisterProduct final : public WarpProduct {
     Registers b;
   };
 
-  /// How far a thread's nth row or column is from its first.
-  static int position(std::size_t n, int part) {
-    return static_cast<int>(n / kPatch) * part + static_cast<int>(n % kPatch);
-  }
-
   static void read_patches(Registers& into, const SharedTile& tile, int depth,
-                           const Val<u32>& first, int part) {
+                           const Val<u32>& first, const AxisLayout& axis) {
     SharedTile::Cursor cursor = tile.from(0, first);
     for (std::size_t i = 0; i < into.size(); i += kPatch) {
-      const Vals<f32> patch =
-          load_floats(cursor.at(depth, position(i, part)), tile.format().element, kPatch);
+      const Vals<f32> patch = load_floats(cursor.at(depth, axis.step(static_cast<int>(i))),
+                                          tile.format().element, kPatch);
       for (std::size_t j = 0; j < kPatch; ++j) into[i + j] = patch[j];
     }
   }
 
-  Val<u32> lane_row_;
-  Val<u32> lane_col_;
+  RegisterTile sums_;
   Val<u32> row_;
   Val<u32> col_;
-  std::vector<Registers> sums_;
   std::array<Slice, 2> slices_;
 };
 

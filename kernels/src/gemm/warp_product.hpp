@@ -13,7 +13,7 @@ namespace ptxgen::kernels {
 /// while the one before is multiplied from the other.
 class WarpProduct {
  public:
-  /// store() works on multiples of this many rows.
+  /// Its sums can be stored in multiples of this many rows.
   static constexpr int kRowGroup = 16;
 
   static std::unique_ptr<WarpProduct> make(Builder& k, const GemmSpec& spec, const WarpTile& warp);
@@ -27,8 +27,7 @@ class WarpProduct {
   virtual void fetch(const SharedTile& a, const SharedTile& b, int depth, int buffer) = 0;
   virtual void multiply(int buffer) = 0;
 
-  /// Writes sums, from `first_row` of the warp's, to an f32 tile of its own.
-  virtual void store(const SharedTile& to, int first_row) = 0;
+  virtual RegisterTile& sums() = 0;
 };
 
 }  // namespace ptxgen::kernels

@@ -1,4 +1,4 @@
-// The GEMM for sm_90a. Blocks stay for the whole kernel. In each, one thread has the copy engine
+// The GEMM for sm_90a. Blocks stay for the whole kernel. In each, one thread has TMA
 // fill a ring of tiles, and two warpgroups multiply them and send the results back.
 #include "gemm/wgmma.hpp"
 
@@ -6,12 +6,14 @@
 
 #include "checks.hpp"
 #include "gemm/call.hpp"
-#include "gemm/inputs.hpp"
+#include "gemm/slab_writer.hpp"
+#include "gemm/wgmma_schedule.hpp"
 
 namespace ptxgen::kernels {
 namespace {
 
 constexpr int kConsumers = 2;
+constexpr int kConsumerWarps = kConsumers * kWarpgroupSize / kWarpSize;
 constexpr int kMostStages = 8;
 /// The rows of C that the tiles of one band cover.
 constexpr int kBandRows = 2048;
@@ -25,18 +27,26 @@ struct Shapes {
   Extent sums{tiling.rows / readers, tiling.cols};
   TileFormat a{spec.type, {tiling.rows, kWgmmaDepth}, layout_of(spec.trans_a)};
   TileFormat b{spec.type, {kWgmmaDepth, tiling.cols}, layout_of(spec.trans_b)};
-  /// Results leave in pieces, which spares shared memory for another stage.
-  TileFormat c{output_type(spec), {WarpgroupSums::kRows, std::gcd(tiling.cols, 128)}};
+  /// Results leave in pieces, which spares shared memory for another stage. TMA takes them if it
+  /// can, and slabs otherwise.
+  bool stores_by_tma = output_type(spec) != Type::F32 && spec.output_alignment == 16;
+  int piece = tiling.cols <= 128      ? tiling.cols
+              : tiling.cols % 64 == 0 ? std::gcd(tiling.cols, 128)
+                                      : tiling.cols / 2;
+  TileFormat c{output_type(spec), {WarpgroupSums::kRows, piece}};
+  Extent slab{8, std::gcd(tiling.cols, 128)};
 
   int stages(Target target) const {
-    const int room = static_cast<int>(target.shared_bytes_per_block()) - AsyncTile::kAlignment -
-                     kConsumers * c.bytes();
+    const int of_results =
+        stores_by_tma ? kConsumers * c.bytes() : kConsumerWarps * SlabWriter::format(slab).bytes();
+    const int room =
+        static_cast<int>(target.shared_bytes_per_block()) - AsyncTile::kAlignment - of_results;
     return std::min(room / (a.bytes() + b.bytes()), kMostStages);
   }
 };
 
 /// The tiles of C, over the whole batch. The blocks of a pair take one each, the one below the
-/// other, and so need the same tiles of B.
+/// other, and so need the same tiles of B. With K split, the last wave's tiles come in parts.
 struct Work {
   Builder& k;
   const Inputs& in;
@@ -47,42 +57,40 @@ struct Work {
   Val<u32> cols = count_pieces(in.n, tiling.cols);
   Val<u32> in_item = rows * cols;
   Val<u32> steps = max(count_pieces(in.k, kWgmmaDepth), 1);
-  TileScheduler scheduler{k, in_item* in.batch};
+  Val<u32> tiles = in_item * in.batch;
+  Val<u32> shared_tiles =
+      in.split ? tiles % std::max(in.spec.processors / tiling.blocks, 1) : constant<u32>(0);
+  Val<u32> whole_tiles = tiles - shared_tiles;
+  Val<u32> parts = in.split ? in.split->parts() : constant<u32>(1);
+  Val<u32> steps_of_part = in.split ? count_pieces(steps, parts) : steps;
+  TileScheduler scheduler{k, whole_tiles + shared_tiles* parts};
 
   struct Tile {
     Val<u32> item;
     Val<u32> row;
     Val<u32> col;
+    Val<u32> shared;  ///< its rank among the tiles that are in parts
+    Val<u32> part;
   };
 
+  Val<bool> is_part(const Val<u32>& round) const {
+    return in.split ? scheduler.tile(round) >= whole_tiles : constant<bool>(false);
+  }
+  /// Those past the end of K add zeros.
+  Val<u32> steps_in(const Val<u32>& round) const {
+    return select(is_part(round), steps_of_part, steps);
+  }
+
   Tile tile(const Val<u32>& round) const {
-    const Vals<u32> ranks = unravel(scheduler.tile(round), {in_item});
+    const Val<u32> number = scheduler.tile(round);
+    const Val<u32> whole = in.split ? min(number, whole_tiles) : number;
+    const Vals<u32> share = unravel(in.split ? number - whole : constant<u32>(0), {parts});
+    const Vals<u32> ranks = unravel(whole + share[0], {in_item});
     const TilePlace place = place_in_bands(ranks[1], rows, cols, kBandRows / height);
     return {ranks[0], fma(place.row, height, k.cluster_rank() * tiling.rows),
-            place.col * tiling.cols};
+            place.col * tiling.cols, share[0], share[1]};
   }
 };
-
-/// A thread's columns of the bias, as pairs. They are fetched ahead of the products, which hide
-/// the wait.
-Vals<u32> load_bias(const Inputs& in, const Accumulator& sums, const Val<u32>& first_col) {
-  Vals<u32> pairs;
-  if (!in.bias) return pairs;
-  const Val<u32> own_col = first_col + sums.first_own_col();
-  const Val<s32> cols_left = cast<s32>(in.n - own_col);
-  const Global<u32> own = in.bias->advanced(own_col, size_of(in.spec.type)).as<u32>();
-  for (int j = 0; j < sums.own_cols(); j += 2) {
-    const int col = Accumulator::col_step(j);
-    pairs.push_back(load_if(cols_left > col, own + col / 2, 0));
-  }
-  return pairs;
-}
-
-Val<f32> finish(const Inputs& in, const Var<f32>& sum, const Vals<u32>& bias, int j) {
-  if (!in.bias) return activate(in.spec.activation, in.alpha * sum);
-  const auto [even, odd] = unpack(output_type(in.spec), bias[static_cast<std::size_t>(j / 2)]);
-  return activate(in.spec.activation, fma(in.alpha, sum, j % 2 == 0 ? even : odd));
-}
 
 void multiply(Builder& k, const Inputs& in, const Shapes& shapes) {
   const WgmmaTiling& tiling = shapes.tiling;
@@ -92,7 +100,8 @@ void multiply(Builder& k, const Inputs& in, const Shapes& shapes) {
   const MappedMatrices a(k, "a_map", shapes.a, 1, stored(Matrix::A));
   const MappedMatrices b(k, "b_map", shapes.b, 1, stored(Matrix::B),
                          MappedMatrices::Reach::Cluster);
-  const MappedMatrices c(k, "c_map", shapes.c, 1, stored(Matrix::C));
+  std::optional<MappedMatrices> c;
+  if (shapes.stores_by_tma) c.emplace(k, "c_map", shapes.c, 1, stored(Matrix::C));
   const Work work{k, in, tiling};
   const Val<u32>& rounds = work.scheduler.rounds();
 
@@ -106,8 +115,9 @@ void multiply(Builder& k, const Inputs& in, const Shapes& shapes) {
       const Work::Tile tile = work.tile(round);
       const Val<u32> of_a = select(in.stride_a == 0, 0U, tile.item);
       const Val<u32> of_b = select(in.stride_b == 0, 0U, tile.item);
-      k.for_(0, work.steps, 1, [&](const Val<u32>& step) {
-        const Val<u32> depth = step * kWgmmaDepth;
+      const Val<u32> first_step = tile.part * work.steps_of_part;
+      k.for_(0, work.steps_in(round), 1, [&](const Val<u32>& step) {
+        const Val<u32> depth = (first_step + step) * kWgmmaDepth;
         sender.send(
             {{a_tiles, a.at(tile.row, depth, {of_a})}, {b_tiles, b.at(depth, tile.col, {of_b})}});
       });
@@ -122,7 +132,13 @@ void multiply(Builder& k, const Inputs& in, const Shapes& shapes) {
     const Val<u32> first_round = tiling.ping_pong ? consumer.index() : zero;
     const Val<u32> first_row = tiling.ping_pong ? zero : consumer.index() * shapes.sums.rows;
     Channel::Receiver receiver(channel);
-    TileWriter writer(consumer, "c_tiles", shapes.c);
+    std::optional<TileWriter> writer;
+    std::optional<SlabWriter> slabs;
+    if (c) {
+      writer.emplace(consumer, "c_tiles", shapes.c);
+    } else {
+      slabs.emplace(k, shapes.slab, kConsumerWarps, k.warp_index() % kConsumerWarps);
+    }
     WarpgroupSums sums(k, shapes.sums);
     const auto start_step = [&](WarpgroupSums::Update update) {
       const Stage stage = receiver.receive();
@@ -131,78 +147,97 @@ void multiply(Builder& k, const Inputs& in, const Shapes& shapes) {
     };
 
     k.for_(first_round, rounds, kConsumers / shapes.readers, [&](const Val<u32>& round) {
-      const Work::Tile tile = work.tile(round);
-      const Vals<u32> bias = load_bias(in, sums.of_warp(), tile.col);
       if (tiling.ping_pong) {
-        receiver.skip(select(round == 0, 0U, work.steps));
+        receiver.skip(select(round == 0, 0U, work.steps_in(round - 1)));
         consumer.await_turn(round != 0);
       }
       start_step(WarpgroupSums::Update::Replace);
-      k.for_(1, work.steps, 1, [&](const Val<u32>& /*step*/) {
+      // Only the epilogue needs the tile's place, so its divisions wait until an MMA hides them.
+      const Work::Tile tile = work.tile(round);
+      const Val<u32> row = tile.row + first_row;
+      k.for_(1, work.steps_in(round), 1, [&](const Val<u32>& /*step*/) {
         start_step(WarpgroupSums::Update::Add);
         await_products(k, 1);
         receiver.release();
       });
       if (tiling.ping_pong) consumer.pass_turn(round + 1 < rounds);
+
+      // The last step hides the wait for the bias.
+      Accumulator& own = sums.of_warp();
+      const Epilogue epilogue(in, tile.item);
+      const Vals<f32> bias = epilogue.prefetch_bias(own, tile.col);
       await_products(k);
       receiver.release();
-
-      const auto result = [&](int i, int j) {
-        return finish(in, sums.of_warp().own(i, j), bias, j);
-      };
-      writer.write(sums, result, c.at(tile.row + first_row, tile.col, {tile.item}));
+      k.if_(work.is_part(round), [&] {
+        const Val<u32> of_block = fma(tile.shared, tiling.blocks, k.cluster_rank());
+        const Val<u32> meeting = of_block * shapes.readers + first_row / shapes.sums.rows;
+        const auto has_row = [&](int i) { return row + own.row(i) < in.m; };
+        k.continue_if(!in.split.value().add_up(own, has_row, meeting, tile.part, &consumer));
+      });
+      epilogue.apply(own, bias, row, tile.col);
+      if (writer) writer->write(sums, c.value().at(row, tile.col, {tile.item}));
+      if (slabs) slabs->write(own, SlabWriter::Sums::Finished, epilogue, row, tile.col);
     });
-    writer.close();
+    if (writer) writer->close();
   };
 
   Roles{.producer = produce, .consumer = consume, .producer_registers = 40, .starts_early = true}
       .run(k);
 }
 
+/// Throws ArgumentError if the kernel cannot take the call. Gives nothing if that is empty.
+std::optional<GemmCall> checked_call(const GemmSpec& spec, const Call& call) {
+  if (!check_call(spec, call)) return std::nullopt;
+  const GemmCall plain = read_call(spec, call);
+  if (suits_wgmma(spec, plain)) return plain;
+  throw ArgumentError(
+      "gemm: this kernel needs sizes from 1 to 2^30 and strides below 2^40 bytes; generate one "
+      "with fit()");
+}
+
+Split::Needs needs_of_split(const GemmSpec& spec, const Call& call) {
+  const std::optional<GemmCall> plain = checked_call(spec, call);
+  if (!plain) return {};
+  const Shapes shapes{spec};
+  const WgmmaTiling& tiling = shapes.tiling;
+  const s64 parts = schedule_for(tiling, true, spec, *plain, spec.processors).parts;
+  const s64 blocks = Waves(tiling, *plain, spec.processors).in_last_wave * tiling.blocks;
+  return {static_cast<u32>(parts), static_cast<std::size_t>(blocks * shapes.readers),
+          static_cast<std::size_t>(blocks * parts * tiling.rows * tiling.cols)};
+}
+
 }  // namespace
 
-std::span<const WgmmaTiling> all_wgmma_tilings() {
-  static constexpr WgmmaTiling kAll[] = {
-      {128, 256, false, 2}, {128, 256, false, 1}, {128, 192, false, 2},
-      {128, 128, true, 2},  {128, 128, true, 1},  {128, 128, false, 1},
-      {64, 128, true, 1},   {64, 64, true, 1},    {64, 32, true, 1}};
-  return kAll;
-}
-
-s64 count_tiles(const WgmmaTiling& tiling, const GemmCall& call) {
-  return blocks_in("gemm", {ceil_div(call.m, s64{tiling.rows} * tiling.blocks),
-                            ceil_div<s64>(call.n, tiling.cols), call.batch});
-}
-
 Kernel multiply_with_wgmma(const GemmSpec& spec, Target target) {
+  choose_variant(spec, target);  // which checks the types and alignments
   const Shapes shapes{spec};
   const WgmmaTiling tiling = shapes.tiling;
   const std::span<const WgmmaTiling> all = all_wgmma_tilings();
   if (!suits_wgmma(spec, target) || std::find(all.begin(), all.end(), tiling) == all.end() ||
-      spec.processors < 1 || spec.vector_rows != 0 || spec.split_for != 0) {
+      spec.processors < 1 || spec.vector_rows != 0) {
     throw ArgumentError(
         fmt::format("gemm: {} has no {} kernel for this spec; complete it with fit()",
                     target.name(), tiling_of(spec)));
   }
   Builder k("gemm", target, Roles::block(kConsumers), tiling.blocks);
   describe_problem(k, spec);
-  k.describe(fmt::format("Tiles: {}, {} deep in {} stages; beta must be 0", tiling_of(spec),
-                         kWgmmaDepth, shapes.stages(target)));
+  k.describe(fmt::format("Tiles: {}, {} deep in {} stages{}", tiling_of(spec), kWgmmaDepth,
+                         shapes.stages(target), spec.reads_c ? "" : "; beta must be 0"));
   k.describe(fmt::format("Grid: x = any multiple of {}, at best one block for each multiprocessor",
                          tiling.blocks));
   multiply(k, Inputs{k, spec}, shapes);
 
-  return k.finish([spec, tiling](const Call& call) {
-    if (!check_call(spec, call)) return Dim3{0};
-    const GemmCall plain = read_call(spec, call);
-    if (!suits_wgmma(spec, plain)) {
-      throw ArgumentError(
-          "gemm: this kernel needs a beta of 0, sizes from 1 to 2^30 and strides below 2^40 bytes; "
-          "generate one with fit()");
-    }
-    return TileScheduler::grid(static_cast<u32>(count_tiles(tiling, plain)), spec.processors,
-                               tiling.blocks);
+  Kernel kernel = k.finish([spec, tiling](const Call& call) {
+    const std::optional<GemmCall> plain = checked_call(spec, call);
+    if (!plain) return Dim3{0};
+    const Waves waves(tiling, *plain, spec.processors);
+    const s64 parts = spec.split_for != 0 ? call.get<s64>("splits") : 1;
+    return TileScheduler::grid(static_cast<u32>(waves.tiles + waves.in_last_wave * (parts - 1)),
+                               spec.processors, tiling.blocks);
   });
+  if (spec.split_for == 0) return kernel;
+  return Split::supply(std::move(kernel),
+                       [spec](const Call& call) { return needs_of_split(spec, call); });
 }
 
 }  // namespace ptxgen::kernels

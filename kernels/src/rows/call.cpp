@@ -8,11 +8,12 @@ namespace ptxgen::kernels {
 namespace {
 
 constexpr int kMaxRowThreads = 512;
+constexpr int kMaxRowBlocks = 8;
 /// A shorter row has too few threads to take an element each of its head and its tail.
 constexpr int kShortestPeeled = 64;
 
-/// The longest row that registers hold. It is shorter if narrow accesses, or a residual's, need
-/// registers of their own.
+/// The longest row that a block's registers hold. It is shorter if narrow accesses, or a
+/// residual's, need registers of their own.
 int longest_held(const RowSpec& spec) {
   return kMaxRowThreads *
          std::min(spec.residual ? 32 : 64, 16 * spec.alignment / size_of(spec.type));
@@ -23,12 +24,17 @@ struct Named {
   const char* name;
   const char* stride_name;
   RowOperand RowCall::*operand;
+  Type type;
 };
 
 std::vector<Named> matrices_of(const RowSpec& spec) {
-  std::vector<Named> all{{"x", "x_stride", &RowCall::x}, {"y", "y_stride", &RowCall::y}};
-  if (spec.residual) all.push_back({"residual", "residual_stride", &RowCall::residual});
-  if (spec.sum) all.push_back({"sum", "sum_stride", &RowCall::sum});
+  std::vector<Named> all{{"x", "x_stride", &RowCall::x, spec.type},
+                         {"y", "y_stride", &RowCall::y, operand_type(spec, spec.in_f32.y)}};
+  if (spec.residual)
+    all.push_back({"residual", "residual_stride", &RowCall::residual,
+                   operand_type(spec, spec.in_f32.residual)});
+  if (spec.sum)
+    all.push_back({"sum", "sum_stride", &RowCall::sum, operand_type(spec, spec.in_f32.sum)});
   return all;
 }
 
@@ -69,16 +75,16 @@ RowTiling::RowTiling(const RowSpec& spec) : width(1), row_threads(kMaxRowThreads
   }
   if (spec.sum && !spec.residual)
     throw ArgumentError(fmt::format("{}: a sum needs a residual", name));
-  if (spec.peels && (spec.operation != RowOperation::Softmax ||
+  if (spec.peels && (spec.operation != RowOperation::Softmax || spec.in_f32.y ||
                      (spec.capacity != 0 && spec.capacity < kShortestPeeled))) {
-    throw ArgumentError(
-        fmt::format("{}: only softmax peels its rows, with a capacity of 0, or of {} or more", name,
-                    kShortestPeeled));
+    throw ArgumentError(fmt::format(
+        "{}: only softmax in one type peels its rows, with a capacity of 0, or of {} or more", name,
+        kShortestPeeled));
   }
   width = spec.alignment / size_of(spec.type);
   accesses = 16 / width;
   if (spec.capacity == 0) return;
-  const int most = longest_held(spec);
+  const int most = kMaxRowBlocks * longest_held(spec);
   if (spec.capacity < width || spec.capacity > most ||
       !std::has_single_bit(static_cast<unsigned>(spec.capacity))) {
     throw ArgumentError(
@@ -87,24 +93,30 @@ RowTiling::RowTiling(const RowSpec& spec) : width(1), row_threads(kMaxRowThreads
   }
   // Four accesses in flight for each thread, but never less than a sector for each row.
   const int all = spec.capacity / width;
-  row_threads = std::clamp(all / 4, std::min(all, 8), kMaxRowThreads);
+  blocks = ceil_div(spec.capacity, longest_held(spec));
+  row_threads = std::clamp(all / 4, std::min(all, 8), kMaxRowThreads * blocks);
   accesses = all / row_threads;
 }
 
-RowSpec fit(RowSpec spec, const RowCall& call) {
+RowSpec fit(RowSpec spec, const RowCall& call, Target target) {
   spec = with_operands_of(spec, call);
   check_type(name_of(spec.operation), spec.type);
-  int alignment = alignment_of(call.gamma.address | call.beta.address, call.cols, spec.type);
-  for (const Named& matrix : matrices_of(spec)) {
-    const RowOperand& operand = call.*matrix.operand;
-    alignment = std::min(alignment,
-                         alignment_of(operand.data.address, stride_of(operand, call), spec.type));
-  }
-  spec.peels = spec.operation == RowOperation::Softmax && call.cols >= kShortestPeeled &&
-               alignment < 16 && mutual_alignment(call, spec.type) == 16;
+  if (spec.type == Type::F32) spec.in_f32 = {};
+  int alignment = 16;
+  const auto allow = [&](const DeviceSpan& data, s64 stride, Type type) {
+    const int own = alignment_of(data.address, call.cols | stride, type);
+    alignment = std::min(alignment, alignment_allowed(spec.type, own, type));
+  };
+  allow(call.gamma, 0, operand_type(spec, spec.in_f32.gamma));
+  allow(call.beta, 0, operand_type(spec, spec.in_f32.beta));
+  for (const Named& matrix : matrices_of(spec))
+    allow((call.*matrix.operand).data, stride_of(call.*matrix.operand, call), matrix.type);
+  spec.peels = spec.operation == RowOperation::Softmax && !spec.in_f32.y &&
+               call.cols >= kShortestPeeled && alignment < 16 &&
+               mutual_alignment(call, spec.type) == 16;
   spec.alignment = spec.peels ? 16 : std::max(alignment, size_of(spec.type));
   const int width = spec.alignment / size_of(spec.type);
-  const bool fits = call.cols <= longest_held(spec);
+  const bool fits = call.cols <= s64{longest_held(spec)} * (target.sm >= 90 ? kMaxRowBlocks : 1);
   spec.capacity =
       fits ? static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max<s64>(call.cols, width))))
            : 0;
@@ -134,10 +146,10 @@ Dim3 plan_grid(const RowSpec& spec, const RowTiling& tiling, const Call& call) {
   if (rows == 0 || cols == 0) return {0};
   check_range(kernel, "for this kernel, cols", cols, 0,
               spec.capacity != 0 ? spec.capacity : kMaxSize);
-  const auto check = [&](const char* name, s64 count, s64 stride) {
+  const auto check = [&](const char* name, s64 count, s64 stride, Type type) {
     call.require_elements(name, reach_of(kernel, name, {{count, stride}, {cols, 1}}));
-    check_aligned(kernel, name, alignment_of(call.buffer(name).address, cols | stride, spec.type),
-                  spec.peels ? size_of(spec.type) : spec.alignment);
+    check_aligned(kernel, name, alignment_of(call.buffer(name).address, cols | stride, type),
+                  spec.peels ? size_of(type) : alignment_as(type, spec.alignment, spec.type));
   };
   if (spec.peels) {
     const RowCall plain{{call.buffer("x"), call.get<s64>("x_stride")},
@@ -151,21 +163,24 @@ Dim3 plan_grid(const RowSpec& spec, const RowTiling& tiling, const Call& call) {
     const auto stride = call.get<s64>(matrix.stride_name);
     if (matrix.operand == &RowCall::y || matrix.operand == &RowCall::sum)
       check_range(kernel, matrix.stride_name, stride, cols, kMaxElements);
-    check(matrix.name, rows, stride);
+    check(matrix.name, rows, stride, matrix.type);
   }
-  const auto first_row = [&](const char* name) {
-    return Footprint{name, call.buffer(name), spec.type, static_cast<u64>(cols), true};
+  const auto first_row = [&](const char* name, bool is_in_f32) {
+    return Footprint{name, call.buffer(name), operand_type(spec, is_in_f32), static_cast<u64>(cols),
+                     true};
   };
-  for (const auto& [name, is_there] : {std::pair("gamma", spec.gamma), {"beta", spec.beta}}) {
-    if (!is_there) continue;
-    check(name, 1, 0);
-    if (spec.sum) check_apart(kernel, first_row("sum"), first_row(name));
-  }
+  const auto check_vector = [&](const char* name, bool is_in_f32) {
+    check(name, 1, 0, operand_type(spec, is_in_f32));
+    if (spec.sum)
+      check_apart(kernel, first_row("sum", spec.in_f32.sum), first_row(name, is_in_f32));
+  };
+  if (spec.gamma) check_vector("gamma", spec.in_f32.gamma);
+  if (spec.beta) check_vector("beta", spec.in_f32.beta);
   if (spec.operation != RowOperation::Softmax && !(call.get<f32>("eps") >= 0)) {
     throw ArgumentError(
         fmt::format("{}: eps must be 0 or more, not {}", kernel, call.get<f32>("eps")));
   }
-  return {static_cast<u32>(ceil_div<s64>(rows, tiling.rows_per_block()))};
+  return {blocks_in(kernel, {ceil_div<s64>(rows, tiling.rows_per_block()), tiling.blocks})};
 }
 
 }  // namespace ptxgen::kernels

@@ -1,7 +1,8 @@
 // Tensors in, tensors out. docs/ops.md is the guide.
 //
 // Each op picks a kernel, compiles it once, and queues it. Its tensors are f32, f16 or bf16, all of
-// one type and device, with any strides. A mismatch throws ArgumentError or ShapeError, by name.
+// one type and device, with any strides. But an output, a bias, a residual, a gamma or a beta may
+// be f32 in any op but attention. A mismatch throws ArgumentError or ShapeError, by name.
 #pragma once
 
 #include <ptxgen/kernels/elementwise.hpp>
@@ -24,11 +25,14 @@ struct MatmulOptions {
   std::optional<Tensor> bias{};  ///< [n]
   Activation activation = Activation::None;
   f32 alpha = 1;
+  std::optional<Tensor> residual{};  ///< with the result's shape; it may be `into.out` itself
+  /// A row's bits then do not depend on the other rows, or on the batch.
+  bool batch_invariant = false;
   Into into{};
 };
 
-/// activation(alpha × a × b + bias), for [..., m, k] and [..., k, n]. Leading axes broadcast, and a
-/// vector stands for one row of a or one column of b, as in NumPy.
+/// activation(alpha × a × b + bias) + residual, for [..., m, k] and [..., k, n]. Leading axes
+/// broadcast, and a vector stands for one row of a or one column of b, as in NumPy.
 Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options = {});
 
 struct AttentionOptions {
@@ -43,13 +47,30 @@ struct AttentionOptions {
   std::optional<Tensor> block_table{};
   /// f32, with the shape of q less its last axis: receives the log of each sum of exp(score).
   std::optional<Tensor> log_sum_exp{};
+  /// It broadcasts to [batch, heads, queries, keys]. Of bytes, it hides the keys at which it is 0.
+  /// Of floats, it is added to the scores.
+  std::optional<Tensor> mask{};
+  /// If not 0, each score becomes softcap × tanh(score / softcap), before any mask.
+  f32 softcap = 0;
+  /// f32 [heads]: one more logit for each head, which has no value.
+  std::optional<Tensor> sinks{};
+  /// A sequence's bits then do not depend on the rest of the batch.
+  bool batch_invariant = false;
   Into into{};
 };
 
 /// softmax(scale × q × kᵀ) × v, for [batch, heads, positions, head_dim], or without the first one
-/// or two axes. The heads of k and v divide those of q.
+/// or two axes. The heads of k and v divide those of q. The result has the head dimension of v.
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
                  const AttentionOptions& options = {});
+
+/// The same for sequences that lie end to end in [tokens, heads, head_dim]. The offsets are s32
+/// [batch + 1], from 0, and are read on the device. Queries past the last sequence give zeros.
+///
+/// `log_sum_exp` is [heads, tokens]. It takes no key lengths, block table or mask.
+Tensor packed_attention(const Tensor& q, const Tensor& k, const Tensor& v,
+                        const Tensor& query_offsets, const Tensor& key_offsets,
+                        const AttentionOptions& options = {});
 
 /// Over the last axis.
 Tensor softmax(const Tensor& x, const Into& into = {});
@@ -104,7 +125,8 @@ Tensor map(const std::tuple<Tensors...>& inputs, const Function& function, const
   (std::index_sequence_for<Tensors...>());
 }
 
-/// A row-major copy, or into `out`, a copy that broadcasts and converts.
+/// A row-major copy, or into `out`, a copy that broadcasts and converts. It takes integers and
+/// f64 too. A float that becomes an integer is rounded towards zero, and saturates.
 Tensor copy(const Tensor& x, const Into& into = {});
 /// A row-major copy in another type.
 Tensor convert(const Tensor& x, Type type, const std::optional<Stream>& stream = {});

@@ -20,6 +20,8 @@ struct Launch {
   /// The entry runs `griddepcontrol.wait` before it touches what earlier kernels use, so a GPU
   /// that can may start it while they are ending. The sanitizer checks that.
   bool may_start_early = false;
+  /// So many bytes at the start of the workspace are set to zero first.
+  std::size_t cleared_bytes = 0;
 };
 
 /// The launches that carry out one call, in order. An empty problem has none.

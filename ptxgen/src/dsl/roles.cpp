@@ -1,3 +1,4 @@
+#include <ptxgen/dsl/math.hpp>
 #include <ptxgen/dsl/roles.hpp>
 #include <ptxgen/dsl/warp.hpp>
 
@@ -12,7 +13,8 @@ using ir::Atom;
 constexpr int kRegistersPerSm = 65536;
 constexpr int kRegisterStep = 8;
 constexpr int kLeastRegisters = 24;
-/// Barrier 0 is the block's. Each consumer's own follow, and then those of their turns.
+/// Barrier 0 is the block's. Each consumer's own follow, then those of their turns, then theirs
+/// all.
 constexpr int kFirstBarrier = 1;
 
 /// `elect` tells the assembler that one lane is active, so that it needs no loop over the lanes for
@@ -42,6 +44,10 @@ void meet(Builder& k, std::string_view how, const Val<u32>& barrier, int warpgro
 
 void Consumer::barrier() const { meet(*k_, "bar.sync", index_ + kFirstBarrier, 1, true); }
 
+void Consumer::barrier_with_all() const {
+  meet(*k_, "bar.sync", constant<u32>(kFirstBarrier + 2 * count()), count(), true);
+}
+
 void Consumer::in_one_thread(const Builder::Body& body) const {
   in_one_lane(*k_, warp_ % 4 == 3, body);
 }
@@ -51,7 +57,8 @@ void Consumer::await_turn(Arg<bool> when) const {
 }
 
 void Consumer::pass_turn(Arg<bool> when) const {
-  meet(*k_, "bar.arrive", (index_ + 1) % count() + (kFirstBarrier + count()), 2, when);
+  const Val<u32> next = select(index_ == count() - 1, 0U, index_ + 1);
+  meet(*k_, "bar.arrive", next + (kFirstBarrier + count()), 2, when);
 }
 
 void Roles::run(Builder& k, Site site) const {

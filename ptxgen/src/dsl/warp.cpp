@@ -69,4 +69,24 @@ Val<f32> block_reduce(Builder& k, Reduce operation, Arg<f32> value) {
   return warp_reduce(operation, load(partials + k.lane() % warps), warps);
 }
 
+Val<f32> cluster_reduce(Builder& k, Reduce operation, Arg<f32> value) {
+  detail::Emitter& emitter = detail::Emitter::of(k);
+  const detail::Emitter::Blame blame(emitter, value.site);
+  const int blocks = k.cluster_blocks();
+  if (!std::has_single_bit(static_cast<unsigned>(blocks)) || !emitter.loops().empty())
+    emitter.fail(value.site, "a cluster of 1, 2, 4 or 8 blocks reduces in no loop");
+  const Val<f32> of_block = block_reduce(k, operation, value);
+  if (blocks == 1) return of_block;
+  // Thread r tells block r, so that no block is visited after the barrier.
+  const Shared<f32> totals = k.shared<f32>("totals", static_cast<std::size_t>(blocks));
+  k.if_(k.thread_index() < blocks, [&] {
+    detail::Pointer theirs = (totals + k.cluster_rank()).untyped();
+    theirs.base =
+        k.op<u32>("mapa.shared::cluster.u32", Val<u32>(theirs.base), k.thread_index()).untyped();
+    k.op<void>("st.shared::cluster.f32", Shared<f32>(theirs), of_block);
+  });
+  k.cluster_barrier();
+  return warp_reduce(operation, load(totals + k.lane() % blocks), blocks);
+}
+
 }  // namespace ptxgen

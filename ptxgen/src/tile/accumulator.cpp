@@ -7,32 +7,24 @@ namespace ptxgen {
 using detail::Emitter;
 using isa::Mod;
 
-Accumulator::Accumulator(Builder& k, Extent extent, Site site) : k_(&k), extent_(extent) {
+namespace {
+
+RegisterLayout layout_for(Extent extent, Site site) {
   if (!is_squares(extent.rows) || !is_squares(extent.cols)) {
     throw BuildError(site, fmt::format("an accumulator's sides are multiples of 16, not {}x{}",
                                        extent.rows, extent.cols));
   }
-  for (int i = 0; i < own_rows() * own_cols(); ++i)
-    sums_.push_back(k.var<f32>({0.0F, site}, "sum"));
+  return RegisterLayout::of_mma(extent);
 }
 
-Var<f32>& Accumulator::own(int i, int j, Site site) {
-  if (i < 0 || i >= own_rows() || j < 0 || j >= own_cols()) {
-    throw BuildError(site, fmt::format("a thread holds {}x{} sums, so none is at {},{}", own_rows(),
-                                       own_cols(), i, j));
-  }
-  // The four registers of one mma are consecutive.
-  const int index = (i / 2 * (own_cols() / 2) + j / 2) * 4 + i % 2 * 2 + j % 2;
-  return sums_[static_cast<std::size_t>(index)];
-}
+}  // namespace
 
-void Accumulator::clear() {
-  for (Var<f32>& sum : sums_) sum = 0.0F;
-}
+Accumulator::Accumulator(Builder& k, Extent extent, Site site)
+    : Accumulator(k, extent, layout_for(extent, site), site) {}
 
 void Accumulator::add_product(const SharedTile& a, Arg<u32> first_row, const SharedTile& b) {
   constexpr int kStep = 4;
-  const Emitter::Blame blame(Emitter::of(*k_), first_row.site);
+  const Emitter::Blame blame(Emitter::of(builder()), first_row.site);
   const TileFormat& left = a.format();
   const TileFormat& right = b.format();
   const int depth = left.extent.cols;
@@ -45,7 +37,7 @@ void Accumulator::add_product(const SharedTile& a, Arg<u32> first_row, const Sha
   }
   const Val<u32> row = first_own_row() + first_row;
   const Val<u32> col = first_own_col();
-  k_->for_(0, depth, kStep, [&](const Val<u32>& at) {
+  builder().for_(0, depth, kStep, [&](const Val<u32>& at) {
     SharedTile::Cursor in_a = a.from(row, at);
     SharedTile::Cursor in_b = b.from(at, col);
     std::vector<Vals<f32>> rows;
@@ -84,7 +76,7 @@ void Accumulator::add_product(const Fragment& a, const Fragment& b, Site site) {
 }
 
 void Accumulator::add_product(const Fragment& a, const Fragment& b, int first_col, Site site) {
-  Emitter& emitter = Emitter::of(*k_);
+  Emitter& emitter = Emitter::of(builder());
   if (a.side() != Fragment::Side::A || b.side() != Fragment::Side::B)
     emitter.fail(site, "a product takes an A fragment, then a B fragment");
   if (a.element() != b.element())
@@ -116,29 +108,6 @@ void Accumulator::add_product(const Fragment& a, const Fragment& b, int first_co
         multiply(Mod::M16n8k8, sums, group(lhs[0], lhs[1]), group(rhs[0]));
         multiply(Mod::M16n8k8, sums, group(lhs[2], lhs[3]), group(rhs[1]));
       }
-    }
-  }
-}
-
-void Accumulator::store(const SharedTile& to, int first_row, Site site) {
-  const Emitter::Blame blame(Emitter::of(*k_), site);
-  const TileFormat& format = to.format();
-  const int rows = format.extent.rows;
-  if (format.layout != Layout::RowMajor || format.extent.cols != extent_.cols ||
-      format.padding.value_or(0) % 2 != 0 || first_row < 0 || first_row % 8 != 0 || rows % 8 != 0 ||
-      first_row > extent_.rows - rows) {
-    throw BuildError(site, fmt::format("the tile must be row-major, {} columns wide and evenly "
-                                       "padded, and take whole groups of 8 of the {} rows",
-                                       extent_.cols, extent_.rows));
-  }
-  const Val<u32> lane_row = first_own_row();
-  SharedTile::Cursor cursor = to.from(lane_row, first_own_col());
-  for (int row = 0; row < rows; row += 8) {
-    const int i = (first_row + row) / 8;
-    for (int j = 0; j < own_cols(); j += 2) {
-      const Vals<f32> pair{Val<f32>(Emitter::of(*k_).pinned(own(i, j).untyped())),
-                           Val<f32>(Emitter::of(*k_).pinned(own(i, j + 1).untyped()))};
-      store_floats(cursor.at(row, j * 4), format.element, pair);
     }
   }
 }

@@ -74,6 +74,13 @@ void Channel::start(const Load& load, const Stage& stage, Site site) const {
   const Shared<u64> full = full_ + stage.index;
   if (const auto* window = std::get_if<MappedWindow>(&load.from))
     return window->start_copy(tile, full, site);
+  if (const auto* pieces = std::get_if<std::vector<MappedWindow>>(&load.from)) {
+    if (pieces->empty()) Emitter::of(*k_).fail(site, "a tile needs at least one window");
+    int rank = 0;
+    for (const MappedWindow& piece : *pieces)
+      piece.start_copy(tile, full, site, rank++, static_cast<int>(pieces->size()));
+    return;
+  }
   const auto bytes = static_cast<u32>(tile.format().bytes());
   if (!tile.format().padding || bytes % 16 != 0)
     Emitter::of(*k_).fail(site, "plain bytes go to a tile with a padding of 0, in multiples of 16");

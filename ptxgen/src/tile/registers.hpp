@@ -8,9 +8,6 @@ namespace ptxgen {
 /// Whether a side of a warp's matrix is a whole number of 16×16 squares.
 constexpr bool is_squares(int length) { return length > 0 && length <= 1024 && length % 16 == 0; }
 
-/// Of the 64 rows that a warpgroup multiplies at once, each warp holds 16.
-inline Val<u32> first_row_of_warp(Builder& k) { return k.warp_index() % 4 * 16; }
-
 /// `{a, b, ...}`, of the variables themselves.
 template <class... Vars>
 ir::Operand registers(detail::Emitter& emitter, Site site, const Vars&... vars) {

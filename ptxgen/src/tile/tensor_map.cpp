@@ -15,7 +15,7 @@ int pitch_of(const TileFormat& format) { return round_up(format.bytes(), AsyncTi
 
 const TileFormat& check_unpadded(const TileFormat& format, Site site) {
   if (check_format(format, site).padding.value_or(0) != 0)
-    throw BuildError(site, "the copy engine and wgmma cannot reach a padded tile");
+    throw BuildError(site, "TMA and wgmma cannot reach a padded tile");
   return format;
 }
 
@@ -35,7 +35,7 @@ Val<u64> declare_map(Builder& k, detail::Text name, const TileFormat& format, in
     emitter.fail(name.site, "mapped matrices need a source, and 0 to 3 axes in their stack");
   if (box.outer > kMaxBoxSide || box.inner > kMaxBoxSide || box.inner * element % 16 != 0) {
     emitter.fail(name.site,
-                 "the copy engine moves up to 256 lines of up to 256 elements, in multiples of 16 "
+                 "TMA moves up to 256 lines of up to 256 elements, in multiples of 16 "
                  "bytes, and so cannot move {} lines of {} {}",
                  box.outer, box.inner, name_of(format.element));
   }
@@ -107,13 +107,15 @@ MappedWindow MappedMatrices::at(Arg<u32> row, Arg<u32> col, const Vals<u32>& in_
 }
 
 void MappedWindow::start_copy(const AsyncTile& tile, const std::optional<Shared<u64>>& mbarrier,
-                              Site site) const {
+                              Site site, int piece, int pieces) const {
   Builder& k = *matrices.k_;
   Emitter& emitter = Emitter::of(k);
   const Emitter::Blame blame(emitter, site);
   const TileFormat& format = matrices.format_;
   const int parts = matrices.parts_;
-  if (tile.format() != format)
+  TileFormat whole = format;
+  (format.layout == Layout::RowMajor ? whole.extent.rows : whole.extent.cols) *= pieces;
+  if (tile.format() != whole)
     emitter.fail(site, "the tile's format is not the one for which the matrices were mapped");
   if (parts > 1 && !mbarrier) emitter.fail(site, "only loads can reach a whole cluster");
 
@@ -121,7 +123,8 @@ void MappedWindow::start_copy(const AsyncTile& tile, const std::optional<Shared<
   const int width = box.inner * size_of(format.element);
   const Val<u32> first_line = parts > 1 ? k.cluster_rank() * box.outer : constant<u32>(0);
   const Axes<Val<u32>> origin = in_memory(format.layout, row, col);
-  const Shared<std::byte> start = tile.data().advanced(first_line, width);
+  const Shared<std::byte> start =
+      tile.data().advanced(first_line + piece * axes_of(format).outer, width);
   const std::string mnemonic =
       fmt::format("cp.async.bulk.tensor.{}d.{}{}", 2 + in_stack.size(),
                   mbarrier ? "shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -135,7 +138,7 @@ void MappedWindow::start_copy(const AsyncTile& tile, const std::optional<Shared<
     ir::Operand global = ir::Operand::address(emitter.atom(Arg<u64>(matrices.map_)), 0);
     global.elements = emitter.vector(detail::untyped(coordinates), site).elements;
     const ir::Operand shared =
-        emitter.address((start + panel * width * axes_of(format).outer).untyped(), site);
+        emitter.address((start + panel * width * axes_of(whole).outer).untyped(), site);
 
     std::vector<ir::Operand> operands{global, shared};
     if (mbarrier) operands = {shared, global, emitter.address(mbarrier->untyped(), site)};

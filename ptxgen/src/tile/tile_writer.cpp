@@ -34,7 +34,7 @@ void TileWriter::write(WarpgroupSums& sums, const Element& element, const Mapped
 
   // Each eight lanes give the eight rows of one quarter of a square.
   const Val<u32> lane = k.lane();
-  const Val<u32> lane_row = first_row_of_warp(k) + (lane & 15);
+  const Val<u32> lane_row = k.warp_index() % 4 * kSquare + (lane & 15);
   SharedTile::Cursor cursor = tile_.from(lane_row, lane >> 1 & 8);
   const auto square_at = [&](int row, int col) {
     Vals<u32> quarters;
@@ -67,6 +67,13 @@ void TileWriter::write(WarpgroupSums& sums, const Element& element, const Mapped
       });
     }
   }
+}
+
+void TileWriter::write(WarpgroupSums& sums, const MappedWindow& to, Site site) {
+  const auto sum = [&](int i, int j) {
+    return Val<f32>(Emitter::of(consumer_.builder()).pinned(sums.of_warp().own(i, j).untyped()));
+  };
+  write(sums, sum, to, site);
 }
 
 void TileWriter::close(Site site) {

@@ -75,14 +75,9 @@ class Descriptors {
 }  // namespace
 
 WarpgroupSums::WarpgroupSums(Builder& k, Extent extent, Site site)
-    : k_(&k), of_warp_(k, warp_share(extent, site), site) {
+    : k_(&k), of_warp_(k, warp_share(extent, site), RegisterLayout::of_wgmma(extent), site) {
   if (k.threads() % kWarpgroupSize != 0)
     throw BuildError(site, fmt::format("{} threads are not whole warpgroups", k.threads()));
-}
-
-Val<u32> WarpgroupSums::own_row(int i) const {
-  const Val<u32> of_warp = first_row_of_warp(*k_);
-  return of_warp + of_warp_.first_own_row() + (i / 2 * kRows + Accumulator::row_step(i % 2));
 }
 
 /// `left(row, col)` gives the operand for 64 rows of a slice of a.

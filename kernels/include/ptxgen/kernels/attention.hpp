@@ -12,9 +12,8 @@ namespace ptxgen::kernels {
 
 /// How the sm_90a kernel divides the scores.
 struct WgmmaAttentionTiling {
-  int rows = 0;      ///< queries for a block: 64 for each consumer
-  int keys = 0;      ///< in one step
-  int out_cols = 0;  ///< of the results, that pass through shared memory at once
+  int rows = 0;  ///< queries for a block: 64 for each consumer
+  int keys = 0;  ///< in one step
 
   auto operator<=>(const WgmmaAttentionTiling&) const = default;
 };
@@ -30,6 +29,9 @@ struct AttentionSpec {
   int page_size = 0;
   /// One of tilings(), for fit() to take in place of its own choice.
   std::string tiling{};
+  int value_dim = 0;  ///< the head dimension of V and O, if it is not `head_dim`
+  /// Has fit() choose so that a sequence's bits do not depend on the rest of its batch.
+  bool batch_invariant = false;
 
   // fit() sets the rest from a call. Leave them to it: they may change in any release.
   int group = 1;  ///< query heads for each key-value head
@@ -44,6 +46,11 @@ struct AttentionSpec {
   /// calls with keys and a positive scale.
   std::optional<WgmmaAttentionTiling> wgmma{};
   int processors = 0;
+  bool packed = false;
+  bool softcap = false;
+  bool sinks = false;
+  std::optional<Type> mask{};
+  bool mask_pairs = false;  ///< two keys of the mask can be loaded at once
 
   auto operator<=>(const AttentionSpec&) const = default;
 };
@@ -53,6 +60,14 @@ struct AttentionSpec {
 struct AttentionOperand {
   DeviceSpan data{};
   std::optional<std::array<s64, 3>> strides{};
+};
+
+/// A [batch, head, query, key] array. Of U8, it hides the keys at which it is 0. Of F32, F16 or
+/// BF16, it is added to the scores.
+struct AttentionMask {
+  DeviceSpan data{};
+  Type type = Type::U8;
+  std::array<s64, 4> strides{};  ///< in elements; 0 repeats it along that axis
 };
 
 struct AttentionCall {
@@ -78,6 +93,17 @@ struct AttentionCall {
   s64 pages = 0;
   /// f32 [batch, heads, queries], written: the log of the sum of exp(score), or -∞ with no keys.
   DeviceSpan log_sum_exp{};
+
+  /// If not 0, each score becomes softcap × tanh(score / softcap), after the scale.
+  f32 softcap = 0;
+  AttentionMask mask{};  ///< applied after that
+  /// f32 [heads]: one more logit for each head, which has no value.
+  DeviceSpan sinks{};
+  /// s32 [batch + 1], from 0: where each sequence begins, if they lie end to end. The arrays then
+  /// have a batch of 1, and `queries` and `keys` count all their positions. Queries past the last
+  /// sequence see no key. Offsets that fall, or that pass the arrays, fault.
+  DeviceSpan query_offsets{};
+  DeviceSpan key_offsets{};
 };
 
 /// The spec that suits a call on a device with that many processors. Unless it is given a target,
@@ -91,8 +117,8 @@ std::vector<std::string> tilings(const AttentionSpec& spec, const AttentionCall&
 /// The name of the one that a fitted spec has.
 std::string tiling_of(const AttentionSpec& spec);
 
-/// Generates the kernel, whose entry is `flash_attention` or `flash_attention_causal`. With split
-/// keys there is also `attention_merge`. Throws ArgumentError.
+/// Generates the kernel, whose entry is `flash_attention` or `flash_attention_causal`. Throws
+/// ArgumentError.
 Kernel attention(const AttentionSpec& spec, Target target);
 
 Arguments arguments(const AttentionSpec& spec, const AttentionCall& call);

@@ -11,7 +11,7 @@ namespace ptxgen::kernels {
 /// An array of the call's shape. Its strides count elements, and a stride of 0 broadcasts.
 struct MapOperand {
   DeviceSpan data{};
-  Type type = Type::F32;  ///< F32, F16 or BF16
+  Type type = Type::F32;  ///< F32, F16 or BF16; for copy(), also F64 or an integer
   std::vector<s64> strides{};
 };
 
@@ -50,6 +50,9 @@ Kernel map(const MapSpec& spec, const MapFunction& function, Target target,
 
 /// The kernel `bias_activation`: activation(x + bias), for a call whose inputs are those two.
 Kernel bias_activation(const MapSpec& spec, Activation activation, Target target);
+
+/// The kernel `copy`, for a call with one input, which it converts as cast() does.
+Kernel copy(const MapSpec& spec, Target target);
 
 Arguments arguments(const MapSpec& spec, const MapCall& call);
 

@@ -1,4 +1,5 @@
-// C = activation(alpha × A × B + beta × C + bias), summed in f32. docs/kernels.md has the designs.
+// C = activation(alpha × A × B + beta × C + bias) + residual, summed in f32.
+// docs/kernels.md has the designs.
 #pragma once
 
 #include <optional>
@@ -31,7 +32,7 @@ struct WgmmaTiling {
 /// What is fixed when a GEMM is generated. Sizes and strides are not: one kernel takes them all.
 struct GemmSpec {
   Type type = Type::F32;         ///< of A and B: F32, F16 or BF16
-  std::optional<Type> output{};  ///< of C and the bias; that of A if not given
+  std::optional<Type> output{};  ///< of C; that of A if not given
   bool trans_a = false;          ///< A is stored K×M
   bool trans_b = false;          ///< B is stored N×K
   bool bias = false;             ///< one value for each column of C
@@ -39,23 +40,29 @@ struct GemmSpec {
   GemmVariant variant = GemmVariant::Auto;
   /// One of tilings(), for fit() to take in place of its own choice.
   std::string tiling{};
+  std::optional<Type> bias_type{};  ///< that of C if not given
+  std::optional<Type> residual{};   ///< if given, calls have a residual of this type
+  /// Has fit() choose so that a row's bits do not depend on the other rows or the batch. The
+  /// inputs' alignment must be the same.
+  bool batch_invariant = false;
 
   // fit() sets the rest from a call. Leave them to it: they may change in any release.
   TileSize tile = TileSize::Medium;
   /// The bytes, a power of two up to 16, that divide the address, the strides and the length of a
   /// stored row of both A and B. A call that breaks the promise is refused.
   int input_alignment = 16;
-  int output_alignment = 16;  ///< likewise of C and the bias
+  int output_alignment =
+      16;  ///< likewise of C; the bias and the residual are aligned to as many elements
 
   /// If not 0, a matrix-vector kernel for up to this many rows of C, at most 4, replaces the tiles.
   int vector_rows = 0;
   /// If not 0, blocks share out K too, so as to keep this many processors busy. Their sums are
   /// added in a fixed order, so a call gives the same bits every time.
   int split_for = 0;
-  /// If set, the kernel is the one for sm_90a, with a block on each of `processors`. It takes only
-  /// calls whose beta is 0.
+  /// If set, the kernel is the one for sm_90a, with a block on each of `processors`.
   std::optional<WgmmaTiling> wgmma{};
   int processors = 0;
+  bool reads_c = true;  ///< if not, beta must be 0
 
   auto operator<=>(const GemmSpec&) const = default;
 };
@@ -78,7 +85,8 @@ struct GemmCall {
   s64 k = 0;
   s64 batch = 1;
   f32 alpha = 1;
-  f32 beta = 0;  ///< if 0, C is not read
+  f32 beta = 0;            ///< if 0, C is not read
+  GemmOperand residual{};  ///< m×n; either C itself, or apart from it
 };
 
 /// The spec with the alignments that a call allows, and a tile that keeps `processors` busy.
@@ -94,8 +102,7 @@ std::string tiling_of(const GemmSpec& spec);
 /// The variant that gemm() will generate. Throws ArgumentError if there is none.
 GemmVariant choose_variant(const GemmSpec& spec, Target target);
 
-/// Generates the kernel, whose entry is `gemm`, with `gemm_merge` if K is split. Throws
-/// ArgumentError.
+/// Generates the kernel, whose entry is `gemm`. Throws ArgumentError.
 Kernel gemm(const GemmSpec& spec, Target target);
 
 /// The arguments with which to launch a kernel of that spec. Throws ArgumentError.

@@ -8,7 +8,8 @@ namespace ptxgen::kernels {
 ///
 /// Each row keeps a peak, which has the weight 1, and the sum of its weights so far. The peak rises
 /// to the highest score only when a weight would pass 256, so most tiles rescale nothing. The
-/// division by the sum, and the shuffles that gather it, wait until the end.
+/// division by the sum, and the shuffles that gather it, wait until the end. No row's bits
+/// depend on another's scores.
 class OnlineSoftmax {
  public:
   /// The weights are exp(scale × score). The scale must be positive.
@@ -32,6 +33,10 @@ class OnlineSoftmax {
     /// Its two parts, which lose nothing to a large peak when softmaxes are joined.
     Val<f32> peak;
     Val<f32> sum;
+
+    static Total of(const Val<f32>& peak, const Val<f32>& sum, const Val<f32>& scale);
+    /// With one more logit in the sum. The parts stay as they are.
+    Total with_sink(const Val<f32>& logit) const;
   };
   /// For one of the thread's own rows. Every lane of the warp must ask.
   Total finish(int i);
@@ -46,6 +51,7 @@ class OnlineSoftmax {
   void exponentiate(Accumulator& scores);
 
   Builder* k_;
+  Val<f32> scale_;
   Val<f32> scale_log2_;
   std::vector<Row> rows_;
 };

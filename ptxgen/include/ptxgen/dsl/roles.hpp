@@ -18,6 +18,8 @@ class Consumer {
 
   /// Waits for the warpgroup's threads, and orders their memory accesses.
   void barrier() const;
+  /// The same for the threads of every consumer.
+  void barrier_with_all() const;
   /// Runs `body` in one of the warpgroup's threads, always the same.
   void in_one_thread(const Builder::Body& body) const;
 

@@ -20,6 +20,9 @@ class Builder;
 /// Reduces over the whole block, whose warps must be a power of two in number. Every thread must
 /// take part, and gets the same result. It uses a barrier and a little shared memory.
 Val<f32> block_reduce(Builder& k, Reduce operation, Arg<f32> value);
+/// The same over the whole cluster, in no loop. Its blocks must be a power of two in number, and
+/// known to have started, as a cluster barrier shows.
+Val<f32> cluster_reduce(Builder& k, Reduce operation, Arg<f32> value);
 
 namespace detail {
 

@@ -6,7 +6,7 @@
 
 namespace ptxgen {
 
-/// A ring of stages that the copy engine fills for a producer, and that consumers empty.
+/// A ring of stages that TMA fills for a producer, and that consumers empty.
 ///
 /// It owns the mbarriers, their phases and their counts of bytes. In a cluster, a stage is filled
 /// again only when every block has released it, so all must send and receive alike. Make channels
@@ -28,11 +28,12 @@ class Channel {
     std::size_t rank_;
   };
 
-  /// What goes into one tile of a stage: a window, or for a tile with a padding of 0, as many
-  /// consecutive bytes from an address that is a multiple of 16.
+  /// What goes into one tile of a stage. That is a window; or smaller windows, such as pages, whose
+  /// lines follow each other in the tile; or for a tile with a padding of 0, as many consecutive
+  /// bytes from an address that is a multiple of 16.
   struct Load {
     Tiles to;
-    std::variant<MappedWindow, Global<std::byte>> from;
+    std::variant<MappedWindow, std::vector<MappedWindow>, Global<std::byte>> from;
   };
 
   class Sender;

@@ -1,7 +1,7 @@
 // Matrices spread over the registers of a warp, for the tensor cores.
 #pragma once
 
-#include <ptxgen/tile/tile.hpp>
+#include <ptxgen/tile/register_tile.hpp>
 #include <vector>
 
 namespace ptxgen {
@@ -67,15 +67,11 @@ Fragment load_b(const SharedTile& tile, const WarpTile& warp, int depth,
 /// A warp's f32 sums, zero at first. Its rows and columns are multiples of 16.
 ///
 /// Lane l holds the elements at rows l/4 + 8i and columns 2(l%4) + 8j + {0, 1}.
-class Accumulator {
+class Accumulator : public RegisterTile {
  public:
   Accumulator(Builder& k, Extent extent, Site site = Site::current());
-  Accumulator(Accumulator&&) = default;
-  Accumulator& operator=(Accumulator&&) = delete;
 
   Extent extent() const { return extent_; }
-
-  void clear();
 
   /// Adds a × b, on the tensor cores.
   void add_product(const Fragment& a, const Fragment& b, Site site = Site::current());
@@ -86,26 +82,20 @@ class Accumulator {
   /// of b. The tiles hold f32, f16 or bf16, and a is row-major.
   void add_product(const SharedTile& a, Arg<u32> first_row, const SharedTile& b);
 
-  // The rows and columns of which this thread holds an element, numbered from 0.
-  int own_rows() const { return extent_.rows / 8; }
-  int own_cols() const { return extent_.cols / 4; }
-  Var<f32>& own(int i, int j, Site site = Site::current());
   /// Own row i is first_own_row() + row_step(i), and likewise for columns.
-  Val<u32> first_own_row() const { return k_->lane() / 4; }
-  Val<u32> first_own_col() const { return k_->lane() % 4 * 2; }
+  Val<u32> first_own_row() const { return builder().lane() / 4; }
+  Val<u32> first_own_col() const { return builder().lane() % 4 * 2; }
   static constexpr int row_step(int i) { return 8 * i; }
   static constexpr int col_step(int j) { return j / 2 * 8 + j % 2; }
   /// The consecutive lanes that share a row.
   static constexpr int kLanesPerRow = 4;
 
-  /// Writes as many rows as the tile has, from `first_row`. The tile is row-major and is this
-  /// warp's alone.
-  void store(const SharedTile& to, int first_row = 0, Site site = Site::current());
-
  private:
-  Builder* k_;
+  friend class WarpgroupSums;
+  Accumulator(Builder& k, Extent extent, RegisterLayout layout, Site site)
+      : RegisterTile(k, std::move(layout), site), extent_(extent) {}
+
   Extent extent_;
-  std::vector<Var<f32>> sums_;
 };
 
 }  // namespace ptxgen

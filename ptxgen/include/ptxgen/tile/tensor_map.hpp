@@ -1,11 +1,11 @@
-// Matrices as Hopper's copy engine (TMA) sees them.
+// Matrices as Hopper's TMA sees them.
 #pragma once
 
 #include <ptxgen/tile/tile.hpp>
 
 namespace ptxgen {
 
-/// A tile that the copy engine and `wgmma` can reach: it has no padding, and begins where their
+/// A tile that TMA and `wgmma` can reach: it has no padding, and begins where their
 /// swizzle does.
 class AsyncTile : public SharedTile {
  public:
@@ -22,7 +22,7 @@ class AsyncTile : public SharedTile {
   explicit AsyncTile(const SharedTile& tile) : SharedTile(tile) {}
 };
 
-/// Lets the copy engine and `wgmma` see what this thread has stored in shared memory. Call it in
+/// Lets TMA and `wgmma` see what this thread has stored in shared memory. Call it in
 /// each thread that stored, before the barrier.
 void publish_stores(Builder& k, Site site = Site::current());
 
@@ -84,9 +84,10 @@ struct MappedWindow {
  private:
   friend class Channel;
   friend class TileWriter;
-  /// Starts a load that reports to an mbarrier, or without one, a store.
-  void start_copy(const AsyncTile& tile, const std::optional<Shared<u64>>& mbarrier,
-                  Site site) const;
+  /// Starts a load that reports to an mbarrier, or without one, a store. It moves one of
+  /// the equal pieces that the tile's lines are cut into.
+  void start_copy(const AsyncTile& tile, const std::optional<Shared<u64>>& mbarrier, Site site,
+                  int piece = 0, int pieces = 1) const;
 };
 
 }  // namespace ptxgen

@@ -20,10 +20,8 @@ class WarpgroupSums {
   WarpgroupSums(Builder& k, Extent extent, Site site = Site::current());
 
   Extent extent() const { return {of_warp_.extent().rows * 4, of_warp_.extent().cols}; }
-  /// The rows that this thread's warp holds.
+  /// The rows that this thread's warp holds. Its row(i) counts among the warpgroup's.
   Accumulator& of_warp() { return of_warp_; }
-  /// Where the warp's own row i lies among the warpgroup's.
-  Val<u32> own_row(int i) const;
 
   /// Starts a × b, for swizzled tiles of f16 or bf16 in either layout. It takes the rows of a from
   /// `first_row`, a multiple of 64, and all of b.
@@ -57,6 +55,8 @@ class TileWriter {
   /// Writes a value for each of the sums, which are free again when it returns.
   void write(WarpgroupSums& sums, const Element& element, const MappedWindow& to,
              Site site = Site::current());
+  /// Writes the sums themselves.
+  void write(WarpgroupSums& sums, const MappedWindow& to, Site site = Site::current());
   /// Call it last: shared memory must outlive the copies that read it.
   void close(Site site = Site::current());
 

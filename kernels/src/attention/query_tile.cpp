@@ -1,0 +1,105 @@
+#include "attention/query_tile.hpp"
+
+namespace ptxgen::kernels {
+namespace {
+
+Sequence padded_sequence(const Inputs& in, const Val<u32>& item) {
+  const Val<u32> zero = constant<u32>(0);
+  if (!in.key_lengths) return {item, zero, in.queries, zero, cast<s32>(in.keys)};
+  const Val<s32> length = load(*in.key_lengths + item);
+  in.in.trap_if(cast<u32>(length) > in.keys);
+  return {item, zero, in.queries, zero, length};
+}
+
+/// The number `batch` stands for the queries past the last sequence, which have no keys.
+Sequence packed_sequence(const Inputs& in, const Val<u32>& number) {
+  const Global<u32> of_queries = in.query_offsets.value().as<u32>() + number;
+  const Global<u32> of_keys = in.key_offsets.value().as<u32>() + number;
+  const Val<bool> is_given = number < in.batch;
+  const Val<u32> first_query = load(of_queries);
+  const Val<u32> first_key = load(of_keys);
+  const Val<u32> queries_end = load_if(is_given, of_queries + 1, in.queries);
+  const Val<u32> keys_end = load_if(is_given, of_keys + 1, first_key);
+  Var<bool> is_wrong = in.in.var<bool>(select(number == 0, first_query | first_key, 0U) != 0);
+  is_wrong |= first_query > queries_end;
+  is_wrong |= queries_end > in.queries;
+  is_wrong |= first_key > keys_end;
+  is_wrong |= keys_end > in.keys;
+  in.in.trap_if(is_wrong);
+  const Val<u32> queries = queries_end - first_query;
+  return {constant<u32>(0), first_query, queries, first_key, cast<s32>(keys_end - first_key)};
+}
+
+}  // namespace
+
+Val<u32> TileShape::slots(const Inputs& in) const {
+  const Val<u32> all_rows = in.queries * group;
+  return in.spec.packed ? all_rows / rows + in.batch + 1 : count_pieces(all_rows, rows);
+}
+
+QueryTile QueryTile::find(const Inputs& in, TileShape shape, const Val<u32>& item,
+                          const Val<u32>& first_head, const Val<u32>& slot) {
+  if (!in.spec.packed) return {in, shape, padded_sequence(in, item), first_head, slot * shape.rows};
+
+  // A search could pass over wrong offsets, so each slot also checks a sequence of its own.
+  Builder& k = in.in;
+  packed_sequence(in, min(slot, in.batch));
+  const auto first_slot = [&](const Val<u32>& first_query, const Val<u32>& number) {
+    return first_query * shape.group / shape.rows + number;
+  };
+  Var<u32> lowest = k.var<u32>(0, "lowest");
+  Var<u32> highest = k.var<u32>(in.batch, "highest");
+  k.while_([&] { return lowest < highest; },
+           [&] {
+             const Val<u32> middle = (lowest + highest + 1) / 2;
+             const Val<u32> offset = load(in.query_offsets.value().as<u32>() + middle);
+             const Val<bool> has_begun = first_slot(offset, middle) <= slot;
+             lowest = select(has_begun, middle, lowest);
+             highest = select(has_begun, highest, middle - 1);
+           });
+  const Val<u32> number = lowest;
+  const Sequence sequence = packed_sequence(in, number);
+  const Val<u32> first_row = (slot - first_slot(sequence.first_query, number)) * shape.rows;
+  return {in, shape, sequence, first_head, first_row};
+}
+
+Val<u32> QueryTile::rank_of(const Val<u32>& row) const {
+  const Val<u32> head = head_of(row);
+  const Val<u32> query = sequence.first_query + query_of(row);
+  return fma(fma(sequence.item, in.heads(), head), in.queries, query);
+}
+
+Global<std::byte> QueryTile::output_of(const Val<u32>& row) const {
+  const Val<u32> head = head_of(row);
+  return in.o.at(sequence.item, head, sequence.first_query + query_of(row));
+}
+
+KeyRange QueryTile::seen_by(const Val<u32>& row) const {
+  if (!in.spec.causal) return {constant<s32>(0), sequence.keys};
+  const Val<s32> lead = sequence.keys - cast<s32>(sequence.queries) + 1;
+  const Val<s32> end = min(cast<s32>(query_of(row)) + lead, sequence.keys);
+  return {in.window ? max(end - cast<s32>(*in.window), 0) : constant<s32>(0), end};
+}
+
+KeyRange QueryTile::keys() const {
+  const Val<s32> begin = seen_by(first_row).begin;
+  return {begin, max(seen_by(first_row + (shape.rows - 1)).end, begin)};
+}
+
+Val<bool> QueryTile::sees_all(const Val<s32>& first_key, int count) const {
+  const Val<s32> end = seen_by(first_row).end;
+  const Val<bool> is_before_end = first_key + count <= end;
+  return in.window ? is_before_end & (first_key >= seen_by(first_row + (shape.rows - 1)).begin)
+                   : is_before_end;
+}
+
+Val<u32> page_of(const QueryTile& tile, const Val<u32>& key, const Val<bool>& exists) {
+  const Inputs& in = tile.in;
+  const Global<u32> table =
+      in.block_table.value().as<u32>() + mul_wide(tile.sequence.item, in.table_stride.value());
+  const Val<u32> page = load_if(exists, table + key / in.spec.page_size, 0);
+  in.in.trap_if(exists & (page >= in.pages.value()));
+  return page;
+}
+
+}  // namespace ptxgen::kernels

@@ -1,0 +1,81 @@
+// Matrices spread over the registers of many threads.
+#pragma once
+
+#include <functional>
+#include <ptxgen/tile/tile.hpp>
+#include <vector>
+
+namespace ptxgen {
+
+/// Which positions along one axis of a tile each thread holds.
+///
+/// An atom is repeated along the axis. A position within it is a number of several digits, each of
+/// which counts either a thread's own elements or threads.
+struct AxisLayout {
+  struct Digit {
+    int count = 1;
+    int thread_stride = 0;  ///< from one thread that it counts to the next; 0 for own elements
+  };
+
+  std::vector<Digit> atom{};  ///< the lowest digit first
+  int repeats = 1;
+
+  int length() const;
+  /// How many positions a thread holds, and how many of them at a time are consecutive.
+  int own() const;
+  int run() const { return !atom.empty() && atom[0].thread_stride == 0 ? atom[0].count : 1; }
+  /// A thread's own position i is first(thread) + step(i).
+  Val<u32> first(const Val<u32>& thread) const;
+  int step(int i) const;
+};
+
+struct RegisterLayout {
+  AxisLayout rows;
+  AxisLayout cols;
+
+  /// A warp's accumulators for `mma.sync`: a multiple of 8 rows and of 8 columns.
+  static RegisterLayout of_mma(Extent extent);
+  /// A warpgroup's for `wgmma`, in which each warp has 16 of every 64 rows.
+  static RegisterLayout of_wgmma(Extent extent);
+};
+
+/// A matrix of f32 in registers, zero at first. A thread holds the elements at which its own rows
+/// cross its own columns, both numbered from 0.
+class RegisterTile {
+ public:
+  using Update = std::function<Val<f32>(const Var<f32>& element, int i, int j)>;
+
+  RegisterTile(Builder& k, RegisterLayout layout, Site site = Site::current());
+  RegisterTile(RegisterTile&&) = default;
+  RegisterTile& operator=(RegisterTile&&) = delete;
+
+  const RegisterLayout& layout() const { return layout_; }
+  int own_rows() const { return own_.rows; }
+  int own_cols() const { return own_.cols; }
+  Var<f32>& own(int i, int j, Site site = Site::current());
+  /// Where an own row or column lies in the tile.
+  Val<u32> row(int i) const;
+  Val<u32> col(int j) const;
+
+  void clear();
+  /// Replaces each element.
+  void map(const Update& update);
+  /// Multiplies each own row by its factor.
+  void scale_rows(const Vals<f32>& factors);
+
+  /// Writes as much of the warp's part as `to` holds, from a row and a column. That tile is
+  /// row-major, and is this warp's alone.
+  void store(const SharedTile& to, int first_row = 0, int first_col = 0,
+             Site site = Site::current());
+
+ protected:
+  Builder& builder() const { return *k_; }
+
+ private:
+  Builder* k_;
+  RegisterLayout layout_;
+  Extent own_;
+  std::vector<Var<f32>> elements_;
+};
+
+}  // namespace ptxgen
