@@ -22,7 +22,8 @@ def check_sass(ptx):
     assert assembly.complaints() == []
     opcodes = [re.split(r"[. ]", text)[0] for text in assembly.instructions.values()]
     assert opcodes.count("USETMAXREG") == 2
-    assert {"UTMALDG", "UTMASTG", "STSM"} <= set(opcodes)
+    stores_by_tma = "c_map" in ptx or "o_map" in ptx
+    assert {"UTMALDG", *(["UTMASTG", "STSM"] if stores_by_tma else ["STG"])} <= set(opcodes)
     assert not {"HMMA", "LDL", "STL", "CALL"} & set(opcodes)
 
     # The roles' budgets are shares of what the launch allocates.
@@ -64,7 +65,7 @@ def test_a_cluster_launch_goes_through_the_driver():
 @pytest.mark.slow
 def test_every_variant_goes_through_the_driver():
     done = ptxgen("selftest", "--device", "cuda", "--filter", "wgmma", env=stand_in())
-    assert re.search(r"\n[4-9]\d passed, 0 failed", done.stdout)
+    assert re.search(r"\n\d\d\d passed, 0 failed", done.stdout)
 
 
 def test_emitted_ptx_runs_as_its_header_says(normal):

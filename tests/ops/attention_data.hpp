@@ -3,10 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "testing/tensors.hpp"
 
 namespace ptxgen::test {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 struct Wanted {
   Doubles o;
@@ -18,14 +21,14 @@ inline Doubles terms_of(const Tensor& mask, const Shape& shape) {
   if (mask.type() != Type::U8) return values_of(mask.broadcast_to(shape));
   Doubles terms;
   for (const u8 flag : mask.broadcast_to(shape).read<u8>())
-    terms.push_back(flag != 0 ? 0 : -INFINITY);
+    terms.push_back(flag != 0 ? 0 : -kInfinity);
   return terms;
 }
 
 /// Adds one query's answer, given its logits and last of all its sink's.
 inline void add_answer(Wanted& wanted, Doubles logits, const Doubles& values, std::size_t width) {
-  const bool is_empty = *std::max_element(logits.begin(), logits.end()) == -INFINITY;
-  wanted.log_sum_exp.push_back(is_empty ? -INFINITY : tools::reference::softmax(logits));
+  const bool is_empty = *std::max_element(logits.begin(), logits.end()) == -kInfinity;
+  wanted.log_sum_exp.push_back(is_empty ? -kInfinity : tools::reference::softmax(logits));
   for (std::size_t col = 0; col < width; ++col) {
     double sum = 0;
     for (std::size_t key = 0; key + 1 < logits.size() && !is_empty; ++key)
@@ -61,14 +64,14 @@ inline Wanted reference_for(const Tensor& q, const Tensor& k, const Tensor& v,
       const s64 begin = options.window != 0 ? end - options.window : 0;
       Doubles logits;
       for (s64 key = 0; key < end; ++key) {
-        double score = key < begin ? -INFINITY : 0;
+        double score = key < begin ? -kInfinity : 0;
         for (s64 d = 0; d < width && key >= begin; ++d)
           score += scale * at(values[0], query * width + d) * at(values[1], key * width + d);
         if (cap != 0 && key >= begin) score = cap * std::tanh(score / cap);
         logits.push_back(
             score + (terms.empty() ? 0 : at(terms, (head * queries + query) * k.size(2) + key)));
       }
-      logits.push_back(sinks.empty() ? -INFINITY : at(sinks, head % q.size(1)));
+      logits.push_back(sinks.empty() ? -kInfinity : at(sinks, head % q.size(1)));
       add_answer(wanted, std::move(logits), values[2], static_cast<std::size_t>(v.size(3)));
     }
   }

@@ -55,7 +55,7 @@ struct Draw {
     std::vector<u8> flags(tools::count_of(shape));
     for (u8& flag : flags) flag = static_cast<u8>(pick({0, 1, 1, 2}));
     Doubles terms = values_of(random(shape, Type::F32, on));
-    for (double& term : terms) term = one_in(4) ? -INFINITY : term;
+    for (double& term : terms) term = one_in(4) ? -kInfinity : term;
     const Tensor made = one_in(2) ? Tensor::from(on, flags, shape)
                                   : tensor_of(terms, shape, one_in(2) ? type : Type::F32, on);
     return is_transposed ? made.transpose() : made;
@@ -213,7 +213,7 @@ TEST_CASE("a mask of the lowest float hides keys, and a sink may dwarf them all"
   std::fill_n(terms.begin(), 200, std::numeric_limits<f32>::lowest());
   const ops::AttentionOptions options{.log_sum_exp = nans({1, 2, 70}, Type::F32, on),
                                       .mask = tensor_of(terms, {300}, Type::F32, on),
-                                      .sinks = tensor_of({-INFINITY, 500}, {2}, Type::F32, on)};
+                                      .sinks = tensor_of({-kInfinity, 500}, {2}, Type::F32, on)};
   const Wanted wanted = reference_for(q, k, k, options, {300});
   CHECK(excess(ops::attention(q, k, k, options), wanted.o) <= 1);
   CHECK(excess(*options.log_sum_exp, wanted.log_sum_exp) <= 1);

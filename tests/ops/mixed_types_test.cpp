@@ -75,9 +75,7 @@ TEST_CASE("copy takes every type, and converts numbers", "[device][ops]") {
   CHECK(ops::convert(tensor_of({-2.75, 300, 2.75}, {3}), S8).read<s8>() ==
         std::vector<s8>{-2, 127, 2});
 
-  const Tensor flags = Tensor::from(device(), std::array<u8, 2>{1, 0}, {2});
-  const Tensor bits = Tensor::wrap(device(), reinterpret_cast<void*>(flags.span().address), B8,
-                                   {2});  // NOLINT(performance-no-int-to-ptr)
+  const Tensor bits = Tensor::empty(device(), B8, {0});
   CHECK(ops::copy(bits).type() == B8);
   CHECK_FAILS(ArgumentError, "b8 cannot be converted to f32", ops::convert(bits, F32));
 }

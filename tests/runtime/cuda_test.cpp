@@ -254,7 +254,8 @@ TEST_CASE_METHOD(LeakCheck, "ops on two GPUs never wait, even with a workspace",
     const auto dot = [&] { return ops::matmul(x, x.transpose(), {.into = {.stream = stream}}); };
     CHECK(calls_in({"cuCtxSynchronize", "cuStreamSynchronize", "cuMemAlloc_v2", "cuMemFree_v2"},
                    dot) == 0);
-    CHECK(calls_in({"cuLaunchKernel", "cuLaunchKernelEx"}, dot) == 2);
+    CHECK(calls_in({"cuLaunchKernel", "cuLaunchKernelEx"}, dot) == 1);
+    CHECK(calls_in({"cuMemsetD8Async"}, dot) == 1);
     CHECK(calls_in({"cuMemFreeAsync"}, dot) == 2);
     CHECK(dot().read<f32>() == std::vector{2048.0F});
   }

@@ -84,21 +84,22 @@ TEST_CASE("compiled ops can be captured in a graph, workspaces and copies too",
   if (!device().is_gpu()) return;
   const ForeignStream foreign(device());
   const Stream stream = device().wrap_stream(foreign.handle());
-  const Tensor x = random({1, 2048}, Type::F16);
-  const Tensor weights = random({2048, 64}, Type::F16);
+  const Tensor x = random({1, 16384}, Type::F16);
+  const Tensor weights = random({16384, 64}, Type::F16);
   const Tensor keys = random({1024, 64}, Type::F16);
   const Tensor values = random({64, 1024}, Type::F16).transpose();  // which takes a copy
   const Tensor out = nans({1, 64}, Type::F16);
   const auto layer = [&] {
-    const Tensor query = ops::matmul(x, weights, {.alpha = 0.02F, .into = {.stream = stream}});
+    const Tensor query = ops::matmul(x, weights, {.alpha = 0.007F, .into = {.stream = stream}});
     ops::attention(query, keys, values, {.into = {out, stream}});
     return ops::rms_norm(out, {.into = {.stream = stream}});
   };
   ops::clear_kernel_cache();
   std::optional<Tensor> result = layer();
   const std::vector<Module> modules = ops::cached_modules();
-  CHECK(std::count_if(modules.begin(), modules.end(),
-                      [](const Module& module) { return module.entries().size() == 2; }) == 2);
+  CHECK(std::count_if(modules.begin(), modules.end(), [](const Module& module) {
+          return module.text().find("tickets") != std::string::npos;
+        }) == 2);
 
   // The earlier result is dropped during the capture, and the later one is the graph's.
   const Graph graph(stream, [&] { result = layer(); });

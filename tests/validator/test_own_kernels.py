@@ -5,7 +5,15 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, TARGETS, call, ptxgen
-from linting import complaints, diagnostics, mutants_of, surviving_mutants, with_every
+from linting import (
+    changes_to,
+    complaints,
+    diagnostics,
+    mutants_of,
+    mutation,
+    surviving_mutants,
+    with_every,
+)
 
 ADVICE = ["--disable", "bank-conflict,uncoalesced-access"]
 GEMM = ["gemm", "--m=4096", "--n=4096", "--k=4096"]
@@ -30,30 +38,30 @@ COVERED = [
 NEEDLESS = ("weakened mbarrier.arrive.expect_tx",)
 
 
-def is_left_to_the_sanitizer(ptx, number, mutation):
+def is_left_to_the_sanitizer(ptx, number, change):
     """The linter judges no global memory, and no loop that loaded lengths bound.
     tests/kernels/mutation_test.cpp has these."""
     if "atom.acq_rel" in "".join(ptx.split("\n")[number - 1 : number + 4]):
         return True
     has_lengths = "key_lengths" in ptx or "key_offsets" in ptx
-    return has_lengths and "wgmma" in ptx and mutation.startswith("deleted bar.")
+    return has_lengths and "wgmma" in ptx and change.startswith("deleted bar.")
 
 
-def is_followed_by_a_ticket(ptx, number, mutation):
+def is_followed_by_a_ticket(ptx, number, change):
     """A split's own barriers then keep the epilogue from the pipeline's memory."""
     between, ticket, _ = "".join(ptx.split("\n")[number:]).partition("atom.acq_rel")
-    return mutation == "deleted bar.sync" and ticket and ".shared" not in between
+    return change == "deleted bar.sync" and ticket and ".shared" not in between
 
 
 def assert_needs_its_synchronization(modules):
     covered = set()
     for survivor in surviving_mutants(modules):
-        name, number, mutation = re.fullmatch(r"(.*)@(\d+) (.*)", survivor).groups()
-        place = modules[name], int(number), mutation
+        name, number, change = re.fullmatch(r"(.*)@(\d+) (.*)", survivor).groups()
+        place = modules[name], int(number), change
         if is_left_to_the_sanitizer(*place) or is_followed_by_a_ticket(*place):
             continue
-        groups = [group for group in COVERED if mutation.startswith(group)]
-        assert groups or mutation.startswith(NEEDLESS), survivor
+        groups = [group for group in COVERED if change.startswith(group)]
+        assert groups or change.startswith(NEEDLESS), survivor
         covered |= {(name, group) for group in groups}
     for name, group in covered:
         # Without a cluster, the barrier cannot be weakened, and is enough by itself.
@@ -88,6 +96,12 @@ def test_some_kernels_are_clean_and_need_every_barrier(arch):
     assert_needs_its_synchronization(modules)
 
 
+def synchronization_of(ptx):
+    """What modules share that differ only in their types, sizes and arithmetic."""
+    mutations = [mutation(label, line) for line in ptx.split("\n") for label, _ in changes_to(line)]
+    return re.findall(r"\.reqntid.*", ptx)[0], *mutations
+
+
 @pytest.fixture(scope="module")
 def seen_programs():
     return set()
@@ -106,4 +120,11 @@ def test_every_kernel_is_clean_and_needs_every_barrier(arch, seen_programs):
         seen_programs.add(program_of(ptx))
     if fresh:
         assert diagnostics(*ADVICE, ".") == []
-        assert_needs_its_synchronization(fresh)
+    # Each mutant takes a whole analysis, so the shortest module stands for those like it.
+    samples = {}
+    for name, ptx in sorted(fresh.items(), key=lambda each: len(each[1])):
+        if (key := synchronization_of(ptx)) not in seen_programs:
+            samples[name] = ptx
+        seen_programs.add(key)
+    if samples:
+        assert_needs_its_synchronization(samples)

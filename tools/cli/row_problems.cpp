@@ -191,7 +191,7 @@ Problems model_cases(const Card& /*card*/) {
   options.dtype = Type::BF16;
   options.activation = kernels::Activation::Gelu;
   // A head, hidden states, and vocabularies. Only the length of a row decides the kernel.
-  for (const s64 cols : {128, 768, 2048, 4096, 5120, 32000, 50257, 65536})
+  for (const s64 cols : {128, 768, 2048, 4096, 5120, 32000, 50257, 128256})
     cases.push_back(std::make_unique<RowProblem>(kKinds[Which], options, Shape{2, cols}));
   return cases;
 }

@@ -7,6 +7,7 @@ namespace {
 
 /// Of C and the residual, for each thread.
 constexpr int kBytesInFlight = 128;
+constexpr int kLongActivationsAtOnce = 64;
 
 Global<std::byte> skip(const Global<std::byte>& data, const Val<u32>& count, const Val<u64>& stride,
                        Type type) {
@@ -126,13 +127,17 @@ void Epilogue::apply(RegisterTile& sums, const Vals<f32>& prefetched_bias,
     }
   };
 
-  // The assembler would hoist every load and then spill, so a branch ends each batch of them.
+  // The assembler would start every load, or every polynomial, and then spill. So a branch ends
+  // each batch of them.
   const int element = size_of(output_type(in_.spec));
   const auto in_register = [&](int bytes) { return std::max(bytes * count, 4) / count; };
   const int in_column =
       sums.own_rows() * ((in_.spec.reads_c ? in_register(element) : 0) +
                          (in_.residual ? in_register(size_of(in_.spec.residual.value())) : 0));
-  const int batch = in_column == 0 ? sums.own_cols() : round_up(kBytesInFlight / in_column, 2);
+  const int batch = in_column != 0 ? round_up(kBytesInFlight / in_column, 2)
+                    : in_.spec.activation == Activation::GeluErf
+                        ? kLongActivationsAtOnce / sums.own_rows()
+                        : sums.own_cols();
   for (int first = 0; first < sums.own_cols(); first += batch) {
     in_.in.if_(first == 0 ? constant<bool>(true) : first_col + cols.step(first) < in_.n, [&] {
       for (int j = first; j < std::min(first + batch, sums.own_cols()); j += count)

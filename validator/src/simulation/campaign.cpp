@@ -131,7 +131,7 @@ void Campaign::search(u64 threads) {
   const u64 lengths_end = spent_on_extras_ + (slice_.loops_on_data ? 5 * kSearchBudget : 0);
   bool is_wanted = has_unreached_steps();
   for (u32 i = 0; i < kLengthTrials && spent_on_extras_ < lengths_end && is_wanted; ++i) {
-    attempt({Kind::Lengths, 2 * kCommonTile, i / 2 % 7 * (i % 5), 4, ++seed_});
+    attempt({Kind::Lengths, u64{2} * kCommonTile, i / 2 % 7 * (i % 5), 4, ++seed_});
     if (outcomes_.back().trial.kind == Kind::Lengths && outcomes_.back().end == End::Rejected) {
       outcomes_.pop_back();
     } else {
