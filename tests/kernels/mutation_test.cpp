@@ -1,6 +1,7 @@
 // The barriers and tickets of our kernels that the linter cannot judge, which the sanitizer must.
 #include <ptxgen/kernels/attention.hpp>
 #include <ptxgen/kernels/gemm.hpp>
+#include <ptxgen/kernels/rows.hpp>
 
 #include "testing/tensors.hpp"
 
@@ -36,6 +37,9 @@ struct Subject {
     for (const char* weaker : {"acquire", "release", "relaxed"})
       CHECK(is_faulted_with(order, kOrder.size(), weaker));
     CHECK(needs_instruction_at(kernel.ptx().rfind("bar.sync", order)));
+    // Only the last ticket's holder comes to the epilogue.
+    for (auto at = order; (at = kernel.ptx().find("bar.warp", at + 1)) != std::string::npos;)
+      CHECK(needs_instruction_at(at));
   }
 };
 
@@ -65,6 +69,11 @@ TEST_CASE("a split needs its ticket's release, its acquire and its barrier", "[s
     const auto spec = fit(kernels::GemmSpec{.type = Type::F16, .tiling = tiling}, call, 4, kHopper);
     Subject{on, gemm(spec, kHopper), arguments(spec, call)}.check_ticket();
   }
+  const Tensor singles = random({1024, 64}, Type::F32, on);
+  const Tensor sums = nans({60, 64}, Type::F32, on);
+  const kernels::GemmCall call{{singles.span()}, {singles.span()}, {sums.span()}, {}, 60, 64, 1024};
+  const auto spec = fit(kernels::GemmSpec{.tiling = "small-split"}, call, 4, kHopper);
+  Subject{on, gemm(spec, kHopper), arguments(spec, call)}.check_ticket();
   const Tensor length = Tensor::from(on, std::array{1000}, {1});
   attending(on, x, out, length, 16, 4).check_ticket();
 }
@@ -86,6 +95,22 @@ TEST_CASE("attention over a loaded length needs the barriers of its consumers", 
     CAPTURE(instruction);
     CHECK(subject.needs_instruction_at(at));
   }
+}
+
+TEST_CASE("a norm over a cluster needs each arrival, where it rescales too", "[sanitizer]") {
+  const Device on = open_checked("cpu", {.target = kHopper});
+  const Tensor x = random({20001}, Type::F32, on);
+  x.slice(0, 0, 9).fill(1e30);
+  const Tensor y = nans(x.shape(), Type::F32, on);
+  const kernels::RowCall call{{x.span()}, {y.span()}, 1, x.count()};
+  const auto spec = fit(kernels::RowSpec{kernels::RowOperation::LayerNorm}, call, kHopper);
+  const Subject subject{on, row_kernel(spec, kHopper), arguments(spec, call)};
+  constexpr std::string_view kArrival = "barrier.cluster.arrive";
+  const std::string& text = subject.kernel.ptx();
+  REQUIRE_THAT(text, Says("barrier.cluster"));
+  CHECK_FALSE(subject.is_faulted_with(0, 0, ""));
+  for (auto at = text.find(kArrival); at != std::string::npos; at = text.find(kArrival, at + 1))
+    CHECK(subject.needs_instruction_at(at));
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ TEST_CASE("who has seen a strong write may reset it with an ordinary store", "[s
         fmt::format("poll: ld.relaxed.gpu.{}.u32 %r0, {}; setp.eq.u32 %p, %r0, 0; @%p bra poll;",
                     space, address);
     const std::string reset = fmt::format("st.{}, 2;", place);
-    CHECK(findings(raise + poll + reset).empty());
+    CHECK(findings(fmt::format("{}{}{}", raise, poll, reset)).empty());
     CHECK_THAT(findings(raise + reset), Says("races with"));
   }
 }

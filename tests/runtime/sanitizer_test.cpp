@@ -25,9 +25,9 @@ void check(const Twins& twins, u32 blocks = 1) {
   const std::string end = Snippet::use("%r4") + Snippet::use("%r5");
   for (const u64 seed : {0U, 1U, 2U}) {
     Snippet snippet{.threads = 64, .blocks = blocks, .inspection = {.seed = seed}};
-    snippet.body = start + twins.before + "\n" + twins.after + end;
+    snippet.body = fmt::format("{}{}\n{}{}", start, twins.before, twins.after, end);
     CHECK_THAT(snippet.finding(), Says(twins.words));
-    snippet.body = start + twins.before + twins.remedy + "\n" + twins.after + end;
+    snippet.body = fmt::format("{}{}{}\n{}{}", start, twins.before, twins.remedy, twins.after, end);
     CHECK(snippet.finding() == "no error");
   }
 }

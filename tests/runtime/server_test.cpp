@@ -85,10 +85,10 @@ TEST_CASE("compiled ops can be captured in a graph, workspaces and copies too",
   const ForeignStream foreign(device());
   const Stream stream = device().wrap_stream(foreign.handle());
   const Tensor x = random({1, 16384}, Type::F16);
-  const Tensor weights = random({16384, 64}, Type::F16);
-  const Tensor keys = random({1024, 64}, Type::F16);
-  const Tensor values = random({64, 1024}, Type::F16).transpose();  // which takes a copy
-  const Tensor out = nans({1, 64}, Type::F16);
+  const Tensor weights = random({16384, 32}, Type::F16);
+  const Tensor keys = random({1024, 32}, Type::F16);
+  const Tensor values = random({32, 1024}, Type::F16).transpose();  // which takes a copy
+  const Tensor out = nans({1, 32}, Type::F16);
   const auto layer = [&] {
     const Tensor query = ops::matmul(x, weights, {.alpha = 0.007F, .into = {.stream = stream}});
     ops::attention(query, keys, values, {.into = {out, stream}});
