@@ -12,12 +12,39 @@ from pathlib import Path
 from remembered import remembered
 
 
+INSTRUCTION_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Instruction:
+    index: int
+    is_guarded: bool
+    text: str
+    """Without its guard."""
+    stall: int
+
+    @property
+    def opcode(self) -> str:
+        return re.split(r"[. ]", self.text)[0]
+
+    @property
+    def target(self) -> int | None:
+        """The index that a branch goes to."""
+        is_branch = self.opcode == "BRA"
+        return int(self.text.split()[-1], 16) // INSTRUCTION_BYTES if is_branch else None
+
+    @property
+    def falls_through(self) -> bool:
+        # A branch may also have its condition as an operand.
+        return self.opcode not in ("BRA", "BPT", "EXIT") or self.is_guarded or "," in self.text
+
+
 @dataclass(frozen=True)
 class Assembly:
     log: str
     """What `ptxas -v` said."""
-    instructions: dict[int, str]
-    """By address, without their guards; empty unless disassembly was asked for."""
+    code: list[Instruction]
+    """Empty unless disassembly was asked for."""
 
     def complaints(self) -> list[str]:
         """The lines of the log that tell of spills, stack use, warnings or lost performance."""
@@ -26,12 +53,11 @@ class Assembly:
 
     def main_loop(self, opcode: str) -> Counter[str]:
         """The opcodes of the innermost loop that has the most of `opcode`."""
-        loops = []
-        for address, text in self.instructions.items():
-            branch = re.match(r"BRA.*0x([0-9a-f]+)", text)
-            if branch and (top := int(branch[1], 16)) < address:
-                body = (each for at, each in self.instructions.items() if top <= at <= address)
-                loops.append(Counter(re.split(r"[. ]", each)[0] for each in body))
+        loops = [
+            Counter(each.opcode for each in self.code[branch.target : branch.index + 1])
+            for branch in self.code
+            if branch.target is not None and branch.target < branch.index
+        ]
         return max(loops, key=lambda loop: (loop[opcode], -sum(loop.values())))
 
     def instructions_per(self, opcode: str) -> float:
@@ -62,5 +88,12 @@ def assemble(ptx: str, arch: str | None = None, disassemble: bool = False) -> As
 
     tools = ["ptxas", "cuobjdump"] if disassemble else ["ptxas"]
     log, sass = remembered(tools, [*options, code], run)
-    lines = re.findall(r"/\*([0-9a-f]{4,})\*/\s+(?:@!?\w+ )?(.*?)\s*;", sass)
-    return Assembly(log, {int(address, 16): text for address, text in lines})
+    # The second word of each instruction, on a line of its own, has its stall count.
+    lines = re.findall(r"/\*[0-9a-f]{4,}\*/\s+(@\S+ )?(.*?)\s*;.*\n\s+/\* (0x\w+)", sass)
+    return Assembly(
+        log,
+        [
+            Instruction(index, bool(guard), text, int(word, 16) >> 41 & 15)
+            for index, (guard, text, word) in enumerate(lines)
+        ],
+    )

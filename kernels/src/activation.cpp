@@ -8,18 +8,19 @@ namespace {
 constexpr f32 kLog2E = std::numbers::log2e_v<f32>;
 
 /// x / (1 + 2^exponent). An infinite power gives zero.
-Val<f32> gated(const Val<f32>& x, const Val<f32>& exponent) {
+Val<f32> gated(const Val<f32>& x, const Val<f32>& exponent, Type rounded_to) {
   const Val<f32> divisor = 1.0F + exp2_approx(exponent);
   const Val<f32> quotient = x * rcp_approx(divisor);
-  // PTX does not promise that the reciprocal of 1 is 1.
-  return select(divisor == 1.0F, x, quotient);
+  // PTX does not promise that the reciprocal of 1 is 1, but 16 bits hide the difference.
+  return size_of(rounded_to) == 2 ? quotient : select(divisor == 1.0F, x, quotient);
 }
 
-/// (1 + tanh u) / 2 is the sigmoid of 2u, which avoids tanh.approx and its 11 bits.
-Val<f32> gelu_tanh(const Val<f32>& x) {
+/// (1 + tanh u) / 2 is the sigmoid of 2u, which avoids tanh.approx. That may be off by 2^-11, which
+/// would give a negative x an error in proportion to x, and not to its tiny result.
+Val<f32> gelu_tanh(const Val<f32>& x, Type rounded_to) {
   constexpr f32 kLinear =
       -2 * kLog2E * std::numbers::sqrt2_v<f32> * std::numbers::inv_sqrtpi_v<f32>;
-  return gated(x, x * fma(x * x, 0.044715F * kLinear, kLinear));
+  return gated(x, x * fma(x * x, 0.044715F * kLinear, kLinear), rounded_to);
 }
 
 /// The normal distribution's tail beyond |x| is t × 2^(P(t) - x² log2(e) / 2), with
@@ -57,13 +58,13 @@ std::string_view name_of(Activation activation) {
   return kNames[static_cast<std::size_t>(activation)];
 }
 
-Val<f32> activate(Activation activation, Arg<f32> x) {
+Val<f32> activate(Activation activation, Arg<f32> x, Type rounded_to) {
   const Val<f32> value(x);
   switch (activation) {
     case Activation::Relu: return relu(value);
-    case Activation::Gelu: return gelu_tanh(value);
+    case Activation::Gelu: return gelu_tanh(value, rounded_to);
     case Activation::GeluErf: return gelu_erf(value);
-    case Activation::Silu: return gated(value, value * -kLog2E);
+    case Activation::Silu: return gated(value, value * -kLog2E, rounded_to);
     default: return value;
   }
 }

@@ -9,6 +9,7 @@
 #include <ptxgen/detail/strides.hpp>
 #include <ptxgen/error.hpp>
 #include <ptxgen/target.hpp>
+#include <ptxgen/tile/mma_atom.hpp>
 #include <ptxgen/type.hpp>
 #include <string_view>
 
@@ -69,34 +70,12 @@ inline void check_aligned(std::string_view kernel, std::string_view name, int al
                   kernel, name, promised, alignment));
 }
 
-/// The elements that an operand spans, and whether all of them are its own.
-struct Footprint {
-  std::string_view name;
-  DeviceSpan data;
-  Type type;
-  u64 reach;
-  bool is_dense;
-};
-
-/// Refuses an output that is sure to share memory with an input. Operands with gaps may interleave,
-/// and the addresses of a span on no device may be made up.
-inline void check_apart(std::string_view kernel, const Footprint& output, const Footprint& input) {
-  const auto holds = [](const Footprint& one, u64 address) {
-    const u64 bytes = one.reach * static_cast<u64>(size_of(one.type));
-    return address - one.data.address < (one.is_dense ? bytes : 1);
-  };
-  if (!output.data.device || output.reach == 0 || input.reach == 0) return;
-  if (!holds(output, input.data.address) && !holds(input, output.data.address)) return;
-  throw ArgumentError(
-      fmt::format("{}: {} overlaps {}, which only the ops allow", kernel, output.name, input.name));
-}
-
 inline bool has_tensor_cores(Type type, Target target) {
-  return type == Type::F16 || (type == Type::BF16 && target.sm >= 80);
+  return MmaAtom::find(MmaAtom::Team::Warp, type, type, target) != nullptr;
 }
 
 inline bool has_wgmma(Type type, Target target) {
-  return (type == Type::F16 || type == Type::BF16) && target == Target{90, Target::Reach::Exact};
+  return MmaAtom::find(MmaAtom::Team::Warpgroup, type, type, target) != nullptr;
 }
 
 /// Whether a tensor map can have a stride of that many elements.

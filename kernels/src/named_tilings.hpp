@@ -1,5 +1,6 @@
-// Choosing a kernel's tiling by name. A selection has best(), the heuristic's spec for a call;
-// all(), every spec that can take it; and shortlist(), those that are worth timing.
+// Choosing a kernel's schedule by name. A selection has a problem, and for its call: best(), the
+// heuristic's schedule; all(), every one that can take it; shortlist(), those that are worth
+// timing; and with(), the spec that has one of them.
 #pragma once
 
 #include <fmt/format.h>
@@ -14,20 +15,22 @@ namespace ptxgen::kernels {
 /// The heuristic's choice comes first.
 template <class Selection>
 std::vector<std::string> names_in(const Selection& selection) {
-  std::vector<std::string> names{tiling_of(selection.best())};
-  for (const auto& spec : selection.shortlist()) {
-    if (std::string name = tiling_of(spec); name != names.front()) names.push_back(std::move(name));
+  std::vector<std::string> names{selection.best().name()};
+  for (const auto& schedule : selection.shortlist()) {
+    if (std::string name = schedule.name(); name != names.front()) names.push_back(std::move(name));
   }
   return names;
 }
 
-/// With no name, the heuristic's choice. Throws ArgumentError if the call cannot take that tiling.
+/// The spec with the tiling that the problem names, or else the heuristic's. Throws ArgumentError
+/// if the call cannot take that tiling.
 template <class Selection>
-auto choose_named(std::string_view kernel, const std::string& name, const Selection& selection) {
-  auto best = selection.best();
-  if (name.empty() || tiling_of(best) == name) return best;
-  for (const auto& spec : selection.all()) {
-    if (tiling_of(spec) == name) return spec;
+auto choose_named(std::string_view kernel, const Selection& selection) {
+  const std::string& name = selection.problem.tiling;
+  if (const auto best = selection.best(); name.empty() || best.name() == name)
+    return selection.with(best);
+  for (const auto& schedule : selection.all()) {
+    if (schedule.name() == name) return selection.with(schedule);
   }
   throw ArgumentError(fmt::format("{}: on {}, this call has no tiling '{}'; it has {}", kernel,
                                   selection.target.name(), name,

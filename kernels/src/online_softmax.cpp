@@ -6,7 +6,7 @@ namespace ptxgen::kernels {
 namespace {
 
 /// One fma makes each exponent, as score × scale - peak × scale. The second product is rounded,
-/// which past this size would be enough to matter.
+/// which past this size would be enough to matter. The peak is then taken from the scores first.
 constexpr f32 kLargestShift = 256;
 /// A peak stays until some weight would pass two to this power, which f16 holds with room to spare.
 constexpr f32 kLargestExponent = 8;
@@ -27,80 +27,77 @@ OnlineSoftmax::OnlineSoftmax(Builder& k, int own_rows, Arg<f32> scale)
 }
 
 void OnlineSoftmax::absorb(Accumulator& scores, Accumulator& results) {
-  correct(results, raise_peaks(scores));
-  exponentiate(scores);
+  std::vector<Var<f32>> shifts;
+  correct(results, raise_peaks(scores, shifts));
+  exponentiate(scores, shifts);
 }
 
 OnlineSoftmax::Correction OnlineSoftmax::weigh(Accumulator& scores) {
-  Correction correction = raise_peaks(scores);
-  exponentiate(scores);
-  // No sum is ever negative. But unless something depends on them here, the assembler moves the
-  // exponentials past the caller's wait, and they overlap nothing. The vote lets it keep
-  // descriptors in uniform registers.
-  Var<f32> least = k_->var<f32>(0.0F);
-  for (const Row& row : rows_) least = min(least, row.sum);
-  k_->trap_if(in_any_lane(*k_, least < 0.0F));
+  std::vector<Var<f32>> shifts;
+  Correction correction = raise_peaks(scores, shifts);
+  exponentiate(scores, shifts);
   return correction;
 }
 
-OnlineSoftmax::Correction OnlineSoftmax::raise_peaks(Accumulator& scores) {
-  std::vector<Var<f32>> highest;
+OnlineSoftmax::Correction OnlineSoftmax::raise_peaks(Accumulator& scores,
+                                                     std::vector<Var<f32>>& shifts) {
+  // An empty row's shift is infinite, so it counts as large.
+  const auto is_large = [](const Var<f32>& shift) { return abs(shift) > kLargestShift; };
+  const auto leaps = [&](const Val<f32>& score, const Var<f32>& shift) {
+    return fma(score, scale_log2_, shift) > kLargestExponent;
+  };
+  const Vals<f32> highest = scores.fold_rows(Reduce::Max);
   std::vector<Var<f32>> factors;
-  Var<bool> has_leapt = k_->var<bool>(false);
-  for (int i = 0; i < scores.own_rows(); ++i) {
-    const Row& row = rows_.at(static_cast<std::size_t>(i));
-    Var<f32>& own = highest.emplace_back(k_->var<f32>(row.peak));
-    for (int j = 0; j < scores.own_cols(); ++j) own = max(own, scores.own(i, j));
-    has_leapt |= (own - row.peak) * scale_log2_ > kLargestExponent;
+  Var<bool> is_unusual = k_->var<bool>(false);
+  for (const Row& row : rows_) {
+    is_unusual |= is_large(shifts.emplace_back(k_->var<f32>(-row.peak * scale_log2_)));
     factors.push_back(k_->var<f32>(1.0F));
   }
-  const Val<bool> is_needed = in_any_lane(*k_, has_leapt);
+  for (std::size_t i = 0; i < rows_.size(); ++i) is_unusual |= leaps(highest.at(i), shifts[i]);
+
+  const Val<bool> is_needed = in_any_lane(*k_, is_unusual);
   k_->if_(is_needed, [&] {
+    Vals<f32> taken;
+    Var<bool> takes = k_->var<bool>(false);
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       Row& row = rows_[i];
-      const Val<f32> peak = warp_reduce(Reduce::Max, highest[i], Accumulator::kLanesPerRow);
-      const Val<f32> rise = (peak - row.peak) * scale_log2_;
-      const Val<bool> rises = rise > kLargestExponent;
-      factors[i] = select(rises, exp2_approx(-rise), 1.0F);
+      const Val<f32> peak = scores.across_row(Reduce::Max, highest[i]);
+      const Val<bool> is_higher = peak > row.peak;
+      const Val<bool> would_leap = leaps(peak, shifts[i]);
+      const Val<bool> rises = is_higher & (would_leap | is_large(shifts[i]));
+      factors[i] = select(rises, exp2_approx((row.peak - peak) * scale_log2_), 1.0F);
       row.peak = select(rises, peak, row.peak);
       row.sum *= factors[i];
+
+      const Val<f32> base = base_for(row.peak);
+      shifts[i] = -base * scale_log2_;
+      const Val<bool> takes_own = is_large(shifts[i]);
+      taken.push_back(select(takes_own, base, 0.0F));
+      shifts[i] = select(takes_own, 0.0F, shifts[i]);
+      takes |= takes_own;
     }
+    k_->if_(takes, [&] { scores -= taken; });
   });
   return {{factors.begin(), factors.end()}, is_needed};
 }
 
-void OnlineSoftmax::exponentiate(Accumulator& scores) {
-  Vals<f32> bases;
-  std::vector<Var<f32>> shifts;
-  Var<bool> is_large = k_->var<bool>(false);
-  for (const Row& row : rows_) {
-    bases.push_back(base_for(row.peak));
-    shifts.push_back(k_->var<f32>(-bases.back() * scale_log2_));
-    is_large |= abs(shifts.back()) > kLargestShift;
-  }
-  k_->if_(is_large, [&] {
-    Vals<f32> taken;
-    for (std::size_t i = 0; i < rows_.size(); ++i) {
-      const Val<bool> is_own_large = abs(shifts[i]) > kLargestShift;
-      taken.push_back(select(is_own_large, bases[i], 0.0F));
-      shifts[i] = select(is_own_large, 0.0F, shifts[i]);
-    }
-    scores.map([&](const Var<f32>& score, int i, int /*j*/) {
-      return score - taken[static_cast<std::size_t>(i)];
-    });
+void OnlineSoftmax::exponentiate(Accumulator& scores, const std::vector<Var<f32>>& shifts) {
+  scores.map([&](const Var<f32>& score, int i, int /*j*/) {
+    return exp2_approx(fma(score, scale_log2_, shifts[static_cast<std::size_t>(i)]));
   });
-
-  for (std::size_t i = 0; i < rows_.size(); ++i) {
-    for (int j = 0; j < scores.own_cols(); ++j) {
-      Var<f32>& score = scores.own(static_cast<int>(i), j);
-      score = exp2_approx(fma(score, scale_log2_, shifts[i]));
-      rows_[i].sum += score;
-    }
-  }
+  const Vals<f32> sums = scores.fold_rows(Reduce::Sum);
+  for (std::size_t i = 0; i < rows_.size(); ++i) rows_[i].sum += sums[i];
 }
 
-void OnlineSoftmax::correct(Accumulator& results, const Correction& correction) {
-  k_->if_(correction.is_needed, [&] { results.scale_rows(correction.factors); });
+void OnlineSoftmax::correct(Accumulator& results, const Correction& correction,
+                            const Builder::Body& await_results) {
+  // The assembler hoists a wait to the top of its basic block. This branch ends the block that has
+  // the exponentials, so they stay ahead of both waits and overlap the MMAs.
+  k_->if_(correction.is_needed, [&] {
+    if (await_results) await_results();
+    results *= correction.factors;
+  });
+  if (await_results) await_results();
 }
 
 OnlineSoftmax::Total OnlineSoftmax::finish(int i) {

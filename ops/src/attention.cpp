@@ -5,6 +5,7 @@
 
 #include "attention_checks.hpp"
 #include "dispatch.hpp"
+#include "hook_operands.hpp"
 #include "output.hpp"
 
 namespace ptxgen::ops {
@@ -32,7 +33,7 @@ int width_of(const Tensor& tensor) {
   return static_cast<int>(std::min<s64>(tensor.size(-1), INT32_MAX));
 }
 
-Tensor attend(const AttentionTensors& tensors) {
+Tensor attend(Dispatch& dispatch, const AttentionTensors& tensors) {
   const auto& [q, k, v, options, query_offsets, key_offsets] = tensors;
   const Tensor* key_lengths = pointer_to(options.key_lengths);
   const Tensor* table = pointer_to(options.block_table);
@@ -45,12 +46,8 @@ Tensor attend(const AttentionTensors& tensors) {
                         pointer_to(options.sinks),
                         query_offsets,
                         key_offsets};
-  Dispatch dispatch(
-      options.into,
-      {kAttention, options.causal, options.scale.has_value(), bits_of(options.scale.value_or(0)),
-       static_cast<u64>(options.window), bits_of(options.softcap), options.batch_invariant},
-      {&q, &k, &v, key_lengths, table, pointer_to(options.mask), pointer_to(options.sinks),
-       query_offsets, key_offsets, pointer_to(options.log_sum_exp), pointer_to(options.into.out)});
+  const bool has_hooks = options.score_mod || options.mask_mod;
+  if (has_hooks || !options.inputs.empty()) dispatch.never_replay();
   const Device& device = q.device();
   // Indices are no part of a signature, so a replay needs their check too.
   const bool reads_indices =
@@ -62,10 +59,12 @@ Tensor attend(const AttentionTensors& tensors) {
   if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
 
   if (!reads_indices) tensors.check_shapes();
+  const HookOperands hooked(Checker(tensors.op(), "q", q), options.inputs, has_hooks);
   const auto is_apart = [&](const Tensor& written) {
-    return std::none_of(read.begin(), read.end(), [&](const Tensor* input) {
-      return input != nullptr && may_overlap(written, *input);
-    });
+    return is_apart_from_all(written, options.inputs) &&
+           std::none_of(read.begin(), read.end(), [&](const Tensor* input) {
+             return input != nullptr && may_overlap(written, *input);
+           });
   };
   // Alignment picks the kernel, so with batch_invariant it is not left to where a batch lies.
   const auto suits = [is_invariant = options.batch_invariant](const Tensor& tensor) {
@@ -113,17 +112,21 @@ Tensor attend(const AttentionTensors& tensors) {
       .table_stride = is_paged ? table->stride(0) : 0,
       .pages = is_paged ? of_k[0] : 0,
       .log_sum_exp = log_sum_exp ? log_sum_exp->target().span() : DeviceSpan{},
-      .softcap = options.softcap,
+      .softcap = options.softcap.value_or(0),
       .mask = mask_of(tensors),
       .sinks = sinks ? sinks->span() : DeviceSpan{},
       .query_offsets = dense_span(tensors, "query_offsets", query_offsets),
-      .key_offsets = dense_span(tensors, "key_offsets", key_offsets)};
-  const kernels::AttentionSpec spec{.type = q.type(),
-                                    .head_dim = width_of(q),
-                                    .causal = options.causal,
-                                    .page_size = is_paged ? static_cast<int>(of_k[2]) : 0,
-                                    .value_dim = v.size(-1) != of_q[3] ? width_of(v) : 0,
-                                    .batch_invariant = options.batch_invariant};
+      .key_offsets = dense_span(tensors, "key_offsets", key_offsets),
+      .inputs = hooked.operands};
+  const kernels::AttentionSpec spec{
+      .type = q.type(),
+      .head_dim = width_of(q),
+      .causal = options.causal,
+      .page_size = is_paged ? static_cast<int>(of_k[2]) : 0,
+      .value_dim = v.size(-1) != of_q[3] ? width_of(v) : 0,
+      .batch_invariant = options.batch_invariant,
+      .score_mod = hooked.trace<kernels::ScoreMod>(options.score_mod, device),
+      .mask_mod = hooked.trace<kernels::MaskMod>(options.mask_mod, device)};
   dispatch.launch(kernels::attention, fit_tuned(spec, call, device), call, output.target());
   if (log_sum_exp) log_sum_exp->finish();
   return output.finish();
@@ -133,13 +136,17 @@ Tensor attend(const AttentionTensors& tensors) {
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
                  const AttentionOptions& options) {
-  return attend({q, k, v, options});
+  Dispatch dispatch(declared::Attention(), options, q, k, v);
+  return attend(dispatch, {q, k, v, options});
 }
 
 Tensor packed_attention(const Tensor& q, const Tensor& k, const Tensor& v,
                         const Tensor& query_offsets, const Tensor& key_offsets,
                         const AttentionOptions& options) {
-  return attend({q, k, v, options, &query_offsets, &key_offsets});
+  if (options.key_lengths || options.block_table || options.mask)
+    throw ArgumentError("packed_attention takes no key_lengths, block_table or mask");
+  Dispatch dispatch(declared::PackedAttention(), options, q, k, v, query_offsets, key_offsets);
+  return attend(dispatch, {q, k, v, options, &query_offsets, &key_offsets});
 }
 
 }  // namespace ptxgen::ops

@@ -2,16 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <ptxgen/detail/declared_ops.hpp>
+
 #include "output.hpp"
 
 namespace ptxgen::ops {
 namespace {
 
 void check_packing(const Checker& check, const AttentionTensors& call) {
-  const AttentionOptions& options = call.options;
   if (call.q.rank() != 3) check.mismatch("q", call.q, "it must be [tokens, heads, head_dim]");
-  if (options.key_lengths || options.block_table || options.mask)
-    throw ArgumentError("packed_attention takes no key_lengths, block_table or mask");
   check.alike("query_offsets", *call.query_offsets, Type::S32);
   if (call.query_offsets->rank() != 1 || call.query_offsets->count() == 0)
     check.mismatch("query_offsets", *call.query_offsets, "the offsets must be [batch + 1]");
@@ -56,11 +55,7 @@ Shape AttentionTensors::in_order(Shape axes, s64 absent) const {
   return axes;
 }
 
-Shape AttentionTensors::result_shape() const {
-  Shape shape = q.shape();
-  shape.back() = v.size(-1);
-  return shape;
-}
+Shape AttentionTensors::result_shape() const { return declared::Attention::result_shape(q, k, v); }
 
 Shape AttentionTensors::scores_shape() const {
   Shape shape = q.shape();

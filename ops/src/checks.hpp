@@ -30,6 +30,7 @@ class Checker {
   [[noreturn]] void mismatch(std::string_view name, const Tensor& tensor,
                              std::string_view reason) const;
 
+  std::string_view op() const { return op_; }
   const Tensor& first() const { return first_; }
 
  private:

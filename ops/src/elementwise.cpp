@@ -97,7 +97,8 @@ Tensor map(const std::vector<Tensor>& inputs, const kernels::MapFunction& functi
 }
 
 Tensor copy(const Tensor& x, const Into& into) {
-  Dispatch dispatch(into, {kCopy}, {&x, pointer_to(into.out)});
+  const declared::Copy::Options options{into};
+  Dispatch dispatch(declared::Copy(), options, x);
   if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
 
   const Tensor& like = into.out ? *into.out : x;
@@ -125,8 +126,8 @@ Tensor convert(const Tensor& x, Type type, const std::optional<Stream>& stream) 
 
 Tensor bias_activation(const Tensor& x, const Tensor& bias, Activation activation,
                        const Into& into) {
-  Dispatch dispatch(into, {kBiasActivation, static_cast<u64>(activation)},
-                    {&x, &bias, pointer_to(into.out)});
+  const declared::BiasActivation::Options options{activation, into};
+  Dispatch dispatch(declared::BiasActivation(), options, x, bias);
   if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
 
   const Checker check("bias_activation", "x", x);

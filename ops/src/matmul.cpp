@@ -1,6 +1,7 @@
 #include <ptxgen/ops/tuning.hpp>
 
 #include "dispatch.hpp"
+#include "hook_operands.hpp"
 #include "output.hpp"
 
 namespace ptxgen::ops {
@@ -64,12 +65,24 @@ Tensor spread(const Tensor& matrices, Shape shape) {
 
 }  // namespace
 
+Shape declared::Matmul::result_shape(const Tensor& a, const Tensor& b) {
+  if (a.rank() == 0 || b.rank() == 0 || a.size(-1) != b.size(b.rank() == 1 ? -1 : -2)) return {};
+  Shape shape;
+  shape.reserve(a.shape().size() + b.shape().size());
+  for (int back = std::max(a.rank(), b.rank()); back > 2; --back) {
+    const s64 of_a = back <= a.rank() ? a.size(-back) : 1;
+    const s64 of_b = back <= b.rank() ? b.size(-back) : 1;
+    if (of_a != of_b && of_a != 1 && of_b != 1) return {};
+    shape.push_back(of_a == 1 ? of_b : of_a);
+  }
+  if (a.rank() > 1) shape.push_back(a.size(-2));
+  if (b.rank() > 1) shape.push_back(b.size(-1));
+  return shape;
+}
+
 Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
-  Dispatch dispatch(options.into,
-                    {kMatmul, static_cast<u64>(options.activation), bits_of(options.alpha),
-                     options.batch_invariant},
-                    {&a, &b, pointer_to(options.bias), pointer_to(options.residual),
-                     pointer_to(options.into.out)});
+  Dispatch dispatch(declared::Matmul(), options, a, b);
+  if (options.epilogue || !options.inputs.empty()) dispatch.never_replay();
   if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
 
   const Checker check("matmul", "a", a);
@@ -84,21 +97,21 @@ Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
     check.mismatch("b", b, "the columns of a must be as many as the rows of b");
   const std::optional<Shape> leading = broadcast(leading_axes(left), leading_axes(right));
   if (!leading) check.mismatch("b", b, "their leading axes do not broadcast");
-  Shape shape = *leading;
-  if (a.rank() > 1) shape.push_back(m);
-  if (b.rank() > 1) shape.push_back(n);
+  const Shape shape = declared::Matmul::result_shape(a, b);
   check.alike_or_f32("bias", options.bias, {n});
   check.alike_or_f32("residual", options.residual, shape);
   check.alike_or_f32("out", options.into.out, shape);
+  const HookOperands hooked(check, options.inputs, options.epilogue != nullptr);
 
-  // With one b for the whole batch, the rows of a make one tall matrix.
-  const bool is_tall = count_of(leading_axes(right)) == 1;
+  // With one b for the whole batch, the rows of a make one tall matrix, unless a hook counts them.
+  const bool is_tall = count_of(leading_axes(right)) == 1 && !options.epilogue;
   const s64 batch = is_tall ? 1 : count_of(*leading);
   const s64 rows = is_tall ? count_of(*leading) * m : m;
   const Type type = options.into.out ? options.into.out->type() : a.type();
   const Output output(a.device(), type, shape, options.into, [&](const Tensor& out) {
     const std::optional<Tensor> viewed = out.try_view({batch, rows, n});
     return is_row_major(viewed) && !may_overlap(out, a) && !may_overlap(out, b) &&
+           is_apart_from_all(out, options.inputs) &&
            !(options.bias && may_overlap(out, *options.bias)) &&
            !(options.residual && may_overlap(out, *options.residual) &&
              !are_same_elements(out, *options.residual));
@@ -128,7 +141,8 @@ Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
                                batch,
                                options.alpha,
                                0,
-                               residual ? residual->operand() : kernels::GemmOperand{}};
+                               residual ? residual->operand() : kernels::GemmOperand{},
+                               hooked.operands};
   const kernels::GemmSpec spec{
       .type = a.type(),
       .output = type,
@@ -138,7 +152,8 @@ Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
       .activation = options.activation,
       .bias_type = bias ? std::optional(bias->type()) : std::nullopt,
       .residual = residual ? std::optional(residual->stored.type()) : std::nullopt,
-      .batch_invariant = options.batch_invariant};
+      .batch_invariant = options.batch_invariant,
+      .epilogue = hooked.trace<kernels::GemmEpilogue>(options.epilogue, a.device())};
   dispatch.launch(kernels::gemm, fit_tuned(spec, call, a.device()), call, output.target());
   return output.finish();
 }

@@ -11,14 +11,8 @@ namespace {
 
 using kernels::RowOperation;
 
-Tensor over_rows(std::string_view op, RowOperation operation, const Tensor& x,
+Tensor plan_rows(Dispatch& dispatch, std::string_view op, RowOperation operation, const Tensor& x,
                  const NormOptions& options) {
-  Dispatch dispatch(
-      options.into, {kRows, static_cast<u64>(operation), bits_of(options.eps)},
-      {&x, pointer_to(options.gamma), pointer_to(options.beta), pointer_to(options.residual),
-       pointer_to(options.sum), pointer_to(options.into.out)});
-  if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
-
   const Checker check(op, "x", x);
   if (x.rank() == 0) check.mismatch("x", x, "it must have at least one axis");
   const s64 cols = x.size(-1);
@@ -85,6 +79,13 @@ Tensor over_rows(std::string_view op, RowOperation operation, const Tensor& x,
   return output.finish();
 }
 
+template <class Op>
+Tensor over_rows(RowOperation operation, const Tensor& x, const NormOptions& options) {
+  Dispatch dispatch(Op(), options, x);
+  if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
+  return plan_rows(dispatch, Op::kName, operation, x, options);
+}
+
 /// Each channel's mean, spread and factor, as channel_moments() gives them.
 std::vector<Tensor> moments_of(const Tensor& x, f32 eps, const std::optional<Stream>& stream) {
   const Device& device = x.device();
@@ -107,13 +108,13 @@ std::vector<Tensor> moments_of(const Tensor& x, f32 eps, const std::optional<Str
 }  // namespace
 
 Tensor softmax(const Tensor& x, const Into& into) {
-  return over_rows("softmax", RowOperation::Softmax, x, {.into = into});
+  return over_rows<declared::Softmax>(RowOperation::Softmax, x, {.into = into});
 }
 Tensor layer_norm(const Tensor& x, const NormOptions& options) {
-  return over_rows("layer_norm", RowOperation::LayerNorm, x, options);
+  return over_rows<declared::LayerNorm>(RowOperation::LayerNorm, x, options);
 }
 Tensor rms_norm(const Tensor& x, const NormOptions& options) {
-  return over_rows("rms_norm", RowOperation::RmsNorm, x, options);
+  return over_rows<declared::RmsNorm>(RowOperation::RmsNorm, x, options);
 }
 
 Tensor batch_norm(const Tensor& x, const BatchNormOptions& options) {

@@ -62,6 +62,11 @@ bool may_overlap(const Tensor& a, const Tensor& b) {
          other.address < one.address + one.bytes.value();
 }
 
+bool is_apart_from_all(const Tensor& tensor, const std::vector<Tensor>& others) {
+  return std::none_of(others.begin(), others.end(),
+                      [&](const Tensor& other) { return may_overlap(tensor, other); });
+}
+
 bool are_disjoint(const Tensor& a, const Tensor& b) {
   if (a.count() == 0 || b.count() == 0 || !may_overlap(a, b)) return true;
   // How far a tensor reaches from its first byte, if memory is folded into rows of that pitch.

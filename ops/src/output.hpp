@@ -20,7 +20,9 @@ bool has_rows(const std::optional<Tensor>& tensor);
 bool has_aligned_rows(const Tensor& tensor);
 /// Whether two tensors might share memory.
 bool may_overlap(const Tensor& a, const Tensor& b);
-/// Whether they cannot: their spans are apart, or they take different columns of the same rows.
+bool is_apart_from_all(const Tensor& tensor, const std::vector<Tensor>& others);
+/// Whether two cannot share memory: their spans are apart, or they take different columns of the
+/// same rows.
 bool are_disjoint(const Tensor& a, const Tensor& b);
 /// Whether each element of one is the same memory as that of the other.
 bool are_same_elements(const Tensor& a, const Tensor& b);

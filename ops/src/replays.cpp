@@ -50,9 +50,8 @@ u64 pair_of(int high, int low) { return u64{static_cast<u32>(high)} << 32 | stat
 
 }  // namespace
 
-Signature::Signature(std::initializer_list<u64> options,
-                     std::initializer_list<const Tensor*> tensors) {
-  const Device& device = (*tensors.begin())->device();
+Signature::Signature(std::span<const u64> options, std::span<const Tensor* const> tensors) {
+  const Device& device = tensors.front()->device();
   const Target target = device.target();
   u64* next = words_.data();
   *next++ = epoch;

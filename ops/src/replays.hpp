@@ -18,7 +18,7 @@ class Signature {
   static constexpr std::size_t kMostTensors = 11;
 
   /// The first tensor is there, and any other may be null.
-  Signature(std::initializer_list<u64> options, std::initializer_list<const Tensor*> tensors);
+  Signature(std::span<const u64> options, std::span<const Tensor* const> tensors);
 
   /// Empty for a call that is never replayed: one with an empty tensor, or a great many axes.
   std::span<const u64> words() const { return {words_.data(), size_}; }

@@ -63,6 +63,7 @@ class Operands {
   /// Has that framework make a row-major array with the type and device of the first.
   std::pair<nb::object, Tensor> make_result(const Shape& shape);
 
+  std::string_view op() const { return call_; }
   /// Null if none was given and there has been no array.
   const Device* device() const { return device_; }
   /// The framework's current stream, with its allocator.

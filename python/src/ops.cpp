@@ -1,6 +1,7 @@
+// The ops' Python functions, which are made from their declarations.
 #include <fmt/format.h>
 
-#include <ptxgen/ops.hpp>
+#include <ptxgen/detail/declared_ops.hpp>
 #include <ptxgen/ops/tuning.hpp>
 
 #include "operands.hpp"
@@ -8,16 +9,7 @@
 namespace ptxgen::python {
 namespace {
 
-ops::Activation activation_named(std::optional<std::string_view> name) {
-  if (!name) return ops::Activation::None;
-  for (const ops::Activation activation : kernels::all_activations()) {
-    if (name_of(activation) == *name) return activation;
-  }
-  std::string names;
-  for (const ops::Activation activation : kernels::all_activations())
-    names.append(names.empty() ? "" : ", ").append(name_of(activation));
-  throw ArgumentError(fmt::format("the activation must be one of {}, not '{}'", names, *name));
-}
+namespace declared = ops::declared;
 
 /// Runs an op without the GIL, into `out` or else a new array of the first operand's kind.
 ///
@@ -39,117 +31,108 @@ nb::object run(Operands& operands, nb::handle out, const ShapeOfResult& shape, o
   return result.is_valid() ? std::move(result) : nb::cast(std::move(*made));
 }
 
-auto shape_of(const Tensor& tensor) {
-  return [&tensor]() -> const Shape& { return tensor.shape(); };
-}
-
-/// Operands that do not fit each other give no axes, and are left for the op to refuse.
-Shape product_shape(const Tensor& a, const Tensor& b) {
-  if (a.rank() == 0 || b.rank() == 0 || a.size(-1) != b.size(b.rank() == 1 ? -1 : -2)) return {};
-  Shape shape;
-  shape.reserve(a.shape().size() + b.shape().size());
-  for (int back = std::max(a.rank(), b.rank()); back > 2; --back) {
-    const s64 of_a = back <= a.rank() ? a.size(-back) : 1;
-    const s64 of_b = back <= b.rank() ? b.size(-back) : 1;
-    if (of_a != of_b && of_a != 1 && of_b != 1) return {};
-    shape.push_back(of_a == 1 ? of_b : of_a);
-  }
-  if (a.rank() > 1) shape.push_back(a.size(-2));
-  if (b.rank() > 1) shape.push_back(b.size(-1));
-  return shape;
-}
-
-nb::object matmul(nb::handle a, nb::handle b, nb::handle bias,
-                  std::optional<std::string_view> activation, f32 alpha, nb::handle residual,
-                  bool batch_invariant, nb::handle out, nb::handle device) {
-  Operands operands("matmul", device);
-  const Tensor left = operands.input("a", a);
-  const Tensor right = operands.input("b", b);
-  ops::MatmulOptions options{operands.optional_input("bias", bias), activation_named(activation),
-                             alpha, operands.optional_input("residual", residual), batch_invariant};
-  return run(
-      operands, out, [&] { return product_shape(left, right); }, options.into,
-      [&] { return ops::matmul(left, right, options); });
-}
-
-/// That of q, with the last axis of v.
-auto attended_shape(const Tensor& q, const Tensor& v) {
-  return [&q, &v] {
-    Shape shape = q.shape();
-    if (q.rank() != 0 && v.rank() != 0) shape.back() = v.size(-1);
-    return shape;
-  };
-}
-
 /// Such as "bool" or "float8_e4m3fn", which both arrive as untyped bytes.
 std::string dtype_of(nb::handle array) {
   const std::string name = nb::str(nb::getattr(array, "dtype", nb::str("bool"))).c_str();
   return name.substr(name.rfind('.') + 1);
 }
 
-std::optional<Tensor> mask_in(Operands& operands, nb::handle array) {
-  std::optional<Tensor> mask = operands.optional_input("mask", array);
-  if (!mask || mask->type() != Type::B8 || !dtype_of(array).starts_with("float")) return mask;
-  throw ArgumentError(
-      fmt::format("attention: mask must be bool, u8, f32, f16 or bf16, not {}", dtype_of(array)));
+/// How Python gives an option whose C++ type is T.
+template <class T>
+struct InPython {
+  using Given = T;
+  static T read(Operands& /*operands*/, const char* /*name*/, declared::Use /*use*/, T given) {
+    return given;
+  }
+  static nb::object shown(const T& usual) {
+    // A float's shortest digits, and not those of the double that it widens to.
+    if constexpr (std::is_same_v<T, f32>) return nb::float_(nb::str(fmt::to_string(usual).c_str()));
+    return nb::cast(usual);
+  }
+};
+
+template <>
+struct InPython<ops::Activation> {
+  using Given = std::optional<std::string_view>;
+  static ops::Activation read(Operands& /*operands*/, const char* /*name*/, declared::Use /*use*/,
+                              Given given) {
+    if (!given) return ops::Activation::None;
+    for (const ops::Activation activation : kernels::all_activations()) {
+      if (name_of(activation) == *given) return activation;
+    }
+    std::string names;
+    for (const ops::Activation activation : kernels::all_activations())
+      names.append(names.empty() ? "" : ", ").append(name_of(activation));
+    throw ArgumentError(fmt::format("the activation must be one of {}, not '{}'", names, *given));
+  }
+  static nb::object shown(ops::Activation /*usual*/) { return nb::none(); }
+};
+
+template <>
+struct InPython<std::optional<Tensor>> {
+  using Given = nb::handle;
+  static std::optional<Tensor> read(Operands& operands, const char* name, declared::Use use,
+                                    nb::handle array) {
+    if (use == declared::Use::Written) return operands.optional_output(name, array);
+    std::optional<Tensor> tensor = operands.optional_input(name, array);
+    if (use == declared::Use::Flags && tensor && tensor->type() == Type::B8 &&
+        dtype_of(array).starts_with("float")) {
+      throw ArgumentError(fmt::format("{}: {} must be bool, u8, f32, f16 or bf16, not {}",
+                                      operands.op(), name, dtype_of(array)));
+    }
+    return tensor;
+  }
+  static nb::object shown(const std::optional<Tensor>& /*usual*/) { return nb::none(); }
+};
+
+template <class Op, std::size_t I>
+using OptionAt = InPython<std::remove_cvref_t<decltype(std::declval<typename Op::Options>().*
+                                                       std::get<I>(Op::kOptions).member)>>;
+
+template <std::size_t>
+using Array = nb::handle;
+
+template <class Op, std::size_t... Operand, std::size_t... Option>
+auto function_of(std::index_sequence<Operand...> /*operands*/,
+                 std::index_sequence<Option...> /*options*/) {
+  return [](Array<Operand>... arrays, typename OptionAt<Op, Option>::Given... given, nb::handle out,
+            nb::handle device) {
+    Operands operands(Op::kName, device);
+    const std::array tensors{operands.input(Op::kOperands[Operand], arrays)...};
+    typename Op::Options options;
+    ((options.*std::get<Option>(Op::kOptions).member =
+          OptionAt<Op, Option>::read(operands, std::get<Option>(Op::kOptions).name,
+                                     std::get<Option>(Op::kOptions).use, given)),
+     ...);
+    const auto shape = [&]() -> decltype(auto) { return Op::result_shape(tensors[Operand]...); };
+    return run(operands, out, shape, options.into,
+               [&] { return Op::kRun(tensors[Operand]..., options); });
+  };
 }
 
-nb::object attention(nb::handle q, nb::handle k, nb::handle v, bool causal,
-                     std::optional<f32> scale, s64 window, nb::handle key_lengths,
-                     nb::handle block_table, nb::handle log_sum_exp, nb::handle mask,
-                     std::optional<f32> softcap, nb::handle sinks, bool batch_invariant,
-                     nb::handle out, nb::handle device) {
-  Operands operands("attention", device);
-  const Tensor queries = operands.input("q", q);
-  const Tensor keys = operands.input("k", k);
-  const Tensor values = operands.input("v", v);
-  ops::AttentionOptions options{causal,
-                                scale,
-                                window,
-                                operands.optional_input("key_lengths", key_lengths),
-                                operands.optional_input("block_table", block_table),
-                                operands.optional_output("log_sum_exp", log_sum_exp),
-                                mask_in(operands, mask),
-                                softcap.value_or(0),
-                                operands.optional_input("sinks", sinks),
-                                batch_invariant};
-  return run(operands, out, attended_shape(queries, values), options.into,
-             [&] { return ops::attention(queries, keys, values, options); });
+template <class Op, std::size_t I>
+nb::arg_v keyword() {
+  const auto& option = std::get<I>(Op::kOptions);
+  const typename Op::Options usual;
+  return nb::arg(option.name) = OptionAt<Op, I>::shown(usual.*option.member);
 }
 
-nb::object packed_attention(nb::handle q, nb::handle k, nb::handle v, nb::handle query_offsets,
-                            nb::handle key_offsets, bool causal, std::optional<f32> scale,
-                            s64 window, nb::handle log_sum_exp, std::optional<f32> softcap,
-                            nb::handle sinks, bool batch_invariant, nb::handle out,
-                            nb::handle device) {
-  Operands operands("packed_attention", device);
-  const Tensor queries = operands.input("q", q);
-  const Tensor keys = operands.input("k", k);
-  const Tensor values = operands.input("v", v);
-  const Tensor of_queries = operands.input("query_offsets", query_offsets);
-  const Tensor of_keys = operands.input("key_offsets", key_offsets);
-  ops::AttentionOptions options{.causal = causal,
-                                .scale = scale,
-                                .window = window,
-                                .log_sum_exp = operands.optional_output("log_sum_exp", log_sum_exp),
-                                .softcap = softcap.value_or(0),
-                                .sinks = operands.optional_input("sinks", sinks),
-                                .batch_invariant = batch_invariant};
-  return run(operands, out, attended_shape(queries, values), options.into, [&] {
-    return ops::packed_attention(queries, keys, values, of_queries, of_keys, options);
-  });
+template <class Op, std::size_t... Operand, std::size_t... Early, std::size_t... Late>
+void define(nb::module_& module, std::index_sequence<Operand...> operands,
+            std::index_sequence<Early...> /*positional*/, std::index_sequence<Late...> /*named*/) {
+  const auto options = std::make_index_sequence<sizeof...(Early) + sizeof...(Late)>();
+  module.def(Op::kName, function_of<Op>(operands, options), nb::arg(Op::kOperands[Operand])...,
+             keyword<Op, Early>()..., nb::kw_only(), keyword<Op, Op::kPositional + Late>()...,
+             "out"_a = nb::none(), "device"_a = nb::none(), Op::kDoc);
 }
 
-nb::object bias_activation(nb::handle x, nb::handle bias,
-                           std::optional<std::string_view> activation, nb::handle out,
-                           nb::handle device) {
-  Operands operands("bias_activation", device);
-  const Tensor input = operands.input("x", x);
-  const Tensor added = operands.input("bias", bias);
-  const ops::Activation chosen = activation_named(activation);
-  ops::Into into;
-  return run(operands, out, shape_of(input), into,
-             [&] { return ops::bias_activation(input, added, chosen, into); });
+template <class... Ops>
+void define_all(nb::module_& module) {
+  (define<Ops>(
+       module, std::make_index_sequence<Ops::kOperands.size()>(),
+       std::make_index_sequence<Ops::kPositional>(),
+       std::make_index_sequence<std::tuple_size_v<decltype(Ops::kOptions)> - Ops::kPositional>()),
+   ...);
 }
 
 /// An untyped tensor as it can go to `out`: bools are numbers, and all else keeps its type.
@@ -165,36 +148,13 @@ Tensor as_source_for(const Tensor& input, nb::handle x, const Tensor& output, nb
 }
 
 nb::object copy(nb::handle x, nb::handle out, nb::handle device) {
-  Operands operands("copy", device);
+  Operands operands(declared::Copy::kName, device);
   Tensor input = operands.input("x", x);
   if (is_untyped(input.type()) && !out.is_none())
     input = as_source_for(input, x, operands.input("out", out), out);
   ops::Into into;
-  return run(operands, out, shape_of(input), into, [&] { return ops::copy(input, into); });
-}
-
-nb::object softmax(nb::handle x, nb::handle out, nb::handle device) {
-  Operands operands("softmax", device);
-  const Tensor input = operands.input("x", x);
-  ops::Into into;
-  return run(operands, out, shape_of(input), into, [&] { return ops::softmax(input, into); });
-}
-
-void bind_norm(nb::module_& module, const char* name,
-               Tensor (*op)(const Tensor&, const ops::NormOptions&), const char* doc) {
-  const auto call = [name, op](nb::handle x, nb::handle gamma, nb::handle beta, f32 eps,
-                               nb::handle residual, nb::handle sum, nb::handle out,
-                               nb::handle device) {
-    Operands operands(name, device);
-    const Tensor input = operands.input("x", x);
-    ops::NormOptions options{
-        operands.optional_input("gamma", gamma), operands.optional_input("beta", beta), eps,
-        operands.optional_input("residual", residual), operands.optional_output("sum", sum)};
-    return run(operands, out, shape_of(input), options.into, [&] { return op(input, options); });
-  };
-  module.def(name, call, "x"_a, "gamma"_a = nb::none(), "beta"_a = nb::none(), nb::kw_only(),
-             "eps"_a = 1e-5, "residual"_a = nb::none(), "sum"_a = nb::none(), "out"_a = nb::none(),
-             "device"_a = nb::none(), doc);
+  const auto shape = [&]() -> const Shape& { return input.shape(); };
+  return run(operands, out, shape, into, [&] { return ops::copy(input, into); });
 }
 
 std::vector<std::string> cached_kernels() {
@@ -208,38 +168,11 @@ std::vector<std::string> cached_kernels() {
 }  // namespace
 
 void bind_ops(nb::module_& module) {
-  module.def("matmul", matmul, "a"_a, "b"_a, nb::kw_only(), "bias"_a = nb::none(),
-             "activation"_a = nb::none(), "alpha"_a = 1.0, "residual"_a = nb::none(),
-             "batch_invariant"_a = false, "out"_a = nb::none(), "device"_a = nb::none(),
-             "activation(alpha * a @ b + bias) + residual, with NumPy's rules for vectors and "
-             "leading axes.");
-  module.def("attention", attention, "q"_a, "k"_a, "v"_a, nb::kw_only(), "causal"_a = false,
-             "scale"_a = nb::none(), "window"_a = 0, "key_lengths"_a = nb::none(),
-             "block_table"_a = nb::none(), "log_sum_exp"_a = nb::none(), "mask"_a = nb::none(),
-             "softcap"_a = nb::none(), "sinks"_a = nb::none(), "batch_invariant"_a = false,
-             "out"_a = nb::none(), "device"_a = nb::none(),
-             "softmax(scale * q @ k.T) @ v, for [batch, heads, positions, head_dim], or without "
-             "the first one or two axes.\n\n"
-             "The heads of k and v divide those of q. With `causal`, the last query lines up with "
-             "the last key.");
-  module.def("packed_attention", packed_attention, "q"_a, "k"_a, "v"_a, "query_offsets"_a,
-             "key_offsets"_a, nb::kw_only(), "causal"_a = false, "scale"_a = nb::none(),
-             "window"_a = 0, "log_sum_exp"_a = nb::none(), "softcap"_a = nb::none(),
-             "sinks"_a = nb::none(), "batch_invariant"_a = false, "out"_a = nb::none(),
-             "device"_a = nb::none(),
-             "attention for sequences that lie end to end in [tokens, heads, head_dim].\n\n"
-             "The offsets are int32 [batch + 1], as FlashAttention's cu_seqlens.");
-  module.def("softmax", softmax, "x"_a, nb::kw_only(), "out"_a = nb::none(),
-             "device"_a = nb::none(), "Over the last axis.");
-  bind_norm(module, "layer_norm", ops::layer_norm,
-            "Over the last axis. `residual` is added to x first, and `sum` receives that sum.");
-  bind_norm(module, "rms_norm", ops::rms_norm,
-            "Over the last axis. `residual` is added to x first, and `sum` receives that sum.");
-  module.def("bias_activation", bias_activation, "x"_a, "bias"_a, "activation"_a = nb::none(),
-             nb::kw_only(), "out"_a = nb::none(), "device"_a = nb::none(),
-             "activation(x + bias), where the bias broadcasts to x. 'gelu' is the tanh form.");
-  module.def("copy", copy, "x"_a, nb::kw_only(), "out"_a = nb::none(), "device"_a = nb::none(),
-             "A row-major copy, or into `out`, a copy that broadcasts and converts.");
+  using namespace declared;
+  define_all<Matmul, Attention, PackedAttention, Softmax, LayerNorm, RmsNorm, BiasActivation>(
+      module);
+  module.def(Copy::kName, copy, "x"_a, nb::kw_only(), "out"_a = nb::none(), "device"_a = nb::none(),
+             Copy::kDoc);
   module.def("cached_kernels", cached_kernels, nb::call_guard<WithoutGil>(),
              "The names of the kernels that ops have compiled and kept, in that order.");
   module.def("clear_kernel_cache", ops::clear_kernel_cache, nb::call_guard<WithoutGil>());

@@ -174,12 +174,16 @@ TEST_CASE("wgmma takes any epilogue, output and split", "[device][gemm]") {
   GemmSpec loose{type, either(), false, true, flip(), pick(all_activations())};
   loose.bias_type = either();
   if (flip()) loose.residual = either();
-  loose.tiling = std::string(pick(std::array{"wgmma-64x48-pingpong", "wgmma-64x160-pingpong",
-                                             "wgmma-128x128-pingpong-pairs", "wgmma-128x112",
-                                             "wgmma-128x256-pairs"})) +
-                 (flip() ? "-split" : "");
+  loose.tiling =
+      std::string(pick(std::array{
+          "wgmma-64x48-pingpong", "wgmma-64x160-pingpong", "wgmma-128x128-pingpong-pairs",
+          "wgmma-128x112", "wgmma-128x256-pairs", "wgmma-16x64-swapped", "wgmma-64x128-swapped"})) +
+      (flip() ? "-split" : "");
   const s64 unit = pick(std::array{1, 2, 8});
-  const GemmCall call{.m = 1 + below(flip() ? 8 : 140),
+  const u64 most_rows = loose.tiling.starts_with("wgmma-16x")      ? 16
+                        : loose.tiling.starts_with("wgmma-64x128") ? 64
+                                                                   : 140;
+  const GemmCall call{.m = 1 + below(flip() ? 8 : most_rows),
                       .n = unit * (1 + below(300 / static_cast<u64>(unit))),
                       .k = 8 * (1 + below(110)),
                       .batch = 1 + below(2),
@@ -259,7 +263,7 @@ TEST_CASE("a call that the kernel cannot take is refused by name", "[gemm]") {
              Says("reaches 4160 elements of 'a', which has 4096"));
   CHECK_THAT(refusal([](GemmCall& call) { call.n = -1; }), Says("n must be from 0"));
   CHECK_THAT(refusal([](GemmCall& call) { call.k = 62; }),
-             Says("aligned to 4; generate one with fit()"));
+             Says("aligned to 4; generate a kernel that fits"));
   CHECK_THAT(refusal([](GemmCall& call) { call.b.row_stride = 56; }),
              Says("row stride must be from that"));
   CHECK_THAT(refusal([](GemmCall& call) { call.c.data.element = Type::BF16; }),
@@ -270,7 +274,7 @@ TEST_CASE("a call that the kernel cannot take is refused by name", "[gemm]") {
                call.batch = 2;
                call.a.batch_stride = call.b.batch_stride = call.c.batch_stride = 0;
              }),
-             Says("the matrices of c overlap"));
+             Says("c has strides with which it overlaps itself"));
 
   CHECK_FAILS(ArgumentError, "no tensor-core variant for f32",
               gemm({.variant = GemmVariant::TensorCore}, Target{80}));

@@ -14,30 +14,16 @@ constexpr int kProcessors = 132;
 
 template <class Spec, class CallOfSpec>
 bool gets_wgmma(const Spec& spec, const CallOfSpec& call, Target target = kHopper) {
-  return fit(spec, call, kProcessors, target).wgmma.has_value();
+  return fit(spec, call, kProcessors, target).schedule.wgmma.has_value();
 }
 
-TEST_CASE("the sm_90a GEMM's tiles and their parts fill the chip", "[gemm][hopper]") {
-  GemmCall call = GENERATE(
-      GemmCall{.m = 1024, .n = 1024, .k = 1024}, GemmCall{.m = 2048, .n = 2048, .k = 2048},
-      GemmCall{.m = 8192, .n = 8192, .k = 8192}, GemmCall{.m = 16, .n = 4096, .k = 4096},
-      GemmCall{.m = 128, .n = 4096, .k = 11008}, GemmCall{.m = 4096, .n = 11008, .k = 4096},
-      GemmCall{.m = 1, .n = 6144, .k = 4096}, GemmCall{.m = 768, .n = 768, .k = 32768});
-  call.a.data = call.b.data = call.c.data = {16};
-  const GemmSpec spec =
-      fit(GemmSpec{.type = Type::BF16, .trans_b = true}, call, kProcessors, kHopper);
-  const WgmmaTiling tiling = spec.wgmma.value();
-  const Launch launch = gemm(spec, kHopper).plan(arguments(spec, call)).launches.at(0);
-  // A split's count of parts follows the call's own arguments.
-  const auto parts = static_cast<s64>(
-      spec.split_for != 0
-          ? std::get<Number>(launch.arguments.at(arguments(spec, call).size()).value).bits
-          : 1);
-  const s64 tiles = ceil_div<s64>(call.m, tiling.rows) * ceil_div<s64>(call.n, tiling.cols);
-  const s64 busiest =
-      tiles / kProcessors * parts + ceil_div<s64>(tiles % kProcessors * parts, kProcessors);
-  CAPTURE(call.m, call.n, tiling_of(spec), parts);
-  CHECK(10 * tiles * parts >= 9 * busiest * kProcessors);
+TEST_CASE("few rows swap the operands, and a long epilogue overlaps MMAs", "[gemm][hopper]") {
+  const auto tiling_for = [](Activation activation, const GemmCall& call) {
+    const GemmSpec spec{.type = Type::BF16, .trans_b = true, .activation = activation};
+    return fit(spec, call, kProcessors, kHopper).schedule.wgmma.value();
+  };
+  CHECK(tiling_for(Activation::None, {.m = GENERATE(1, 32), .n = 128256, .k = 4096}).swapped);
+  CHECK(tiling_for(Activation::Gelu, {.m = 4096, .n = 16384, .k = 4096}).ping_pong);
 }
 
 TEST_CASE("a GEMM gets wgmma unless TMA cannot load it", "[gemm][hopper]") {

@@ -35,7 +35,7 @@ def test_gemm_has_the_instructions_meant(arch):
     assert loop["BAR"] == 1
     assert (loop["LDGSTS"] > 0) == (arch != "sm_75")
     assert singles.main_loop("FFMA")["FFMA"] == 512
-    assert any(text.startswith("STG.E.128") for text in halves.instructions.values())
+    assert any(each.text.startswith("STG.E.128") for each in halves.code)
 
 
 @pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
@@ -53,9 +53,9 @@ def test_the_other_kernels_have_the_instructions_meant(arch):
     assert loop["HMMA"] > loop["LDSM"] > 0
     assert loop["STG"] == 0
     for kernel in ["softmax", "layernorm", "rmsnorm", "bias-activation"]:
-        text = built(kernel, "--rows=999", "--cols=4096").instructions.values()
+        code = built(kernel, "--rows=999", "--cols=4096").code
         for access in ["LDG.E.128", "STG.E.128"]:
-            assert sum(each.startswith(access) for each in text) >= 4
+            assert sum(each.text.startswith(access) for each in code) >= 4
 
 
 @pytest.mark.slow

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import assert_close, ptxgen, require_programs, saved, stand_in
+from harness import BUILD, assert_close, ptxgen, require_programs, saved, stand_in
+from hopper_loops import ROWS
 from sass import assemble
 
 HOPPER = ["--arch", "sm_90a"]
@@ -20,7 +21,7 @@ def check_sass(ptx):
     """Returns its instructions."""
     assembly = assemble(ptx, disassemble=True)
     assert assembly.complaints() == []
-    opcodes = [re.split(r"[. ]", text)[0] for text in assembly.instructions.values()]
+    opcodes = [each.opcode for each in assembly.code]
     assert opcodes.count("USETMAXREG") == 2
     stores_by_tma = "c_map" in ptx or "o_map" in ptx
     assert {"UTMALDG", *(["UTMASTG", "STSM"] if stores_by_tma else ["STG"])} <= set(opcodes)
@@ -34,10 +35,10 @@ def check_sass(ptx):
     assert 128 * producer + (threads - 128) * consumer <= threads * at_launch
 
     # A serialised product is one that is awaited by itself.
-    waits = sum(text.startswith("WARPGROUP.DEPBAR") for text in assembly.instructions.values())
+    waits = sum(each.text.startswith("WARPGROUP.DEPBAR") for each in assembly.code)
     assert waits == ptx.count("wgmma.wait_group")
-    assert opcodes.count("HGMMA") >= 4 * waits
-    return list(assembly.instructions.values())
+    assert opcodes.count("HGMMA") >= 4 * ptx.count("wgmma.commit_group")
+    return [each.text for each in assembly.code]
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,23 @@ def test_the_sass_has_the_instructions_meant(words):
             step = re.findall(r"DEPBAR.LE gsb0, 0x1(.*?)DEPBAR.LE gsb0, 0x0", " ".join(sass))[0]
             keys = int(re.findall(r"wgmma-\d+x(\d+)", name)[0])
             assert step.count("MUFU.EX2") >= keys // 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "row, peers",
+    list(
+        zip(
+            ROWS,
+            [(450, 963), (468, 1020), (573, 1298), (416, 895), (427, 914), (55, 161), (364, 622)],
+        )
+    ),
+)
+def test_the_loops_are_as_short_as_flash_attentions_and_quacks(row, peers):
+    require_programs("ptxas", "cuobjdump", "nvdisasm")
+    instructions, stalls = row.ours(str(BUILD / "bin" / "ptxgen"))
+    assert peers[0] / 2 < instructions <= peers[0]
+    assert stalls <= 1.1 * peers[1]
 
 
 def test_a_cluster_launch_goes_through_the_driver():

@@ -43,7 +43,7 @@ inline Wanted reference_for(const Tensor& q, const Tensor& k, const Tensor& v,
   const s64 width = q.size(3);
   const s64 queries = q.size(2);
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<f32>(width)));
-  const double cap = options.softcap;
+  const double cap = options.softcap.value_or(0);
   const Doubles terms = options.mask
                             ? terms_of(*options.mask, {q.size(0), q.size(1), queries, k.size(2)})
                             : Doubles();

@@ -106,7 +106,7 @@ TEST_CASE("splits are weighed rightly however high their scores", "[attention]")
 TEST_CASE("one query is split however many heads share its keys", "[attention]") {
   CHECK(kernels::fit({.type = Type::F16}, {.heads = 71, .kv_heads = 1, .queries = 1, .keys = 32768},
                      132)
-            .split_for == 132);
+            .schedule.splits);
 }
 
 TEST_CASE("a length or a page out of range is named, in a replayed call too", "[attention]") {

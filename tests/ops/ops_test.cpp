@@ -39,7 +39,9 @@ TEST_CASE("matmul adds a residual last, in place too, and mixes in f32", "[devic
   const std::array terms{values_of(bias), values_of(residual)};
   for (std::size_t i = 0; i < wanted.size(); ++i)
     wanted[i] = std::max(wanted[i] + terms[0][i % 18], 0.0) + terms[1][i];
-  ops::matmul(a, b, {bias, ops::Activation::Relu, 1, residual, false, {out}});
+  ops::matmul(
+      a, b,
+      {.bias = bias, .activation = ops::Activation::Relu, .residual = residual, .into = {out}});
   CHECK(excess(out, wanted) <= 1);
 }
 

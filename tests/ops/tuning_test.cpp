@@ -101,7 +101,8 @@ TEST_CASE("a stored tiling is passed over for a call that cannot take it", "[tun
   ops::store_tiling(hopper, class_of(call, spec), "vector");
   for (int turn = 0; turn < 2; ++turn) {
     CHECK(tiling_of(ops::fit_tuned(spec, call, hopper)) == "vector");
-    CHECK(ops::fit_tuned({.type = Type::F16, .batch_invariant = true}, call, hopper).wgmma);
+    CHECK(
+        ops::fit_tuned({.type = Type::F16, .batch_invariant = true}, call, hopper).schedule.wgmma);
   }
 }
 

@@ -53,6 +53,19 @@ void write_attention_features(Type type, Target target, const Write& write) {
       call.softcap = 30;
       call.mask = {kSomewhere, Type::F32, {0, 0, 4224, 1}};
     });
+    const std::vector<HookInput> inputs{{Type::F32, 1}, {Type::S32, 1}};
+    AttentionSpec hooked{type, width, true, 0, {}, value_width};
+    hooked.score_mod = ScoreMod(
+        [](auto score, auto, auto head, auto query, auto key, const HookTensors& in) {
+          return fma(in[0].at(head), cast<f32>(key - query), score);
+        },
+        inputs);
+    hooked.mask_mod =
+        MaskMod([](auto, auto, auto query, auto key,
+                   const HookTensors& in) { return in[1].at<s32>(query) == in[1].at<s32>(key); },
+                inputs);
+    write(fmt::format("hooks_{}", width),
+          attention(fit(hooked, {.queries = 4224, .keys = 4224}, 1, target), target));
     write_with("packed", true, 0, [](AttentionCall& call) {
       call.window = 1000;
       call.query_offsets = call.key_offsets = kSomewhere;
@@ -61,12 +74,23 @@ void write_attention_features(Type type, Target target, const Write& write) {
 }
 
 void write_gemm_epilogues(Target target, const Write& write) {
+  GemmSpec scaled{Type::BF16, {}, false, true, true, Activation::Gelu};
+  scaled.epilogue = GemmEpilogue(
+      [](auto x, auto row, auto col, const HookTensors& in) {
+        const Val<f32> factor = in[0].at(row);
+        return fma(x, factor, in[1].at(row, col));
+      },
+      {{Type::F32, 1}, {Type::BF16, 2}});
+  for (const s64 rows : {32, 1024, 8192}) {
+    write(fmt::format("hook_{}", rows),
+          gemm(fit(scaled, {.m = rows, .n = 4096, .k = 4096}, 132, target), target));
+  }
   for (const Type output : {Type::BF16, Type::F32}) {
     for (const s64 cols : {4096, 4095}) {
       GemmSpec spec{Type::BF16, output, false, true, true, Activation::Gelu};
       spec.bias_type = spec.residual = Type::F32;
       const GemmCall call{.m = 4096, .n = cols, .k = 4096, .beta = 1};
-      const bool has_wgmma = fit(spec, call, 132, target).wgmma.has_value();
+      const bool has_wgmma = fit(spec, call, 132, target).schedule.wgmma.has_value();
       for (const char* tiling : has_wgmma ? std::array{"wgmma-128x256-pairs", "wgmma-128x256-split"}
                                           : std::array{"large", "medium"}) {
         spec.tiling = tiling;
@@ -100,8 +124,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
       spec.aligned = true;
       spec.page_size = 24;
       spec.group = 4;
-      spec.few_queries = width != 64;
-      spec.split_for = spec.few_queries ? 132 : 0;
+      if (width != 64) spec.schedule = {.few_queries = true, .splits = true, .processors = 132};
       write(fmt::format("paged_{}", width), attention(spec, target));
     }
     if (type != Type::F16) write_attention_features(type, target, write);

@@ -25,7 +25,7 @@ def test_other_compilers_ptx_is_the_same_code_once_reprinted(path):
     require_programs("ptxas", "cuobjdump", "nvdisasm")
     reprinted = call(BUILD / "bin" / "reprint", path).stdout
     before, after = (assemble(ptx, disassemble=True) for ptx in (path.read_text(), reprinted))
-    assert len(after.instructions) == len(before.instructions)
+    assert len(after.code) == len(before.code)
 
 
 def test_the_rarer_grammar_is_the_same_code_once_reprinted():
@@ -35,4 +35,4 @@ def test_the_rarer_grammar_is_the_same_code_once_reprinted():
     path.write_text(header.partition('R"ptx(')[2].partition(')ptx"')[0])
     texts = [path.read_text(), call(BUILD / "bin" / "reprint", path).stdout]
     before, after = (assemble(ptx, "sm_90", disassemble=True) for ptx in texts)
-    assert after.instructions == before.instructions
+    assert after.code == before.code

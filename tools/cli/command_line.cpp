@@ -12,20 +12,27 @@ namespace {
 template <class T>
 using Choices = std::vector<std::pair<std::string, T>>;
 
-template <class T, class Field>
-void add_choice(CLI::App& app, const std::string& name, Field& field, const Choices<T>& choices,
-                const std::string& help) {
+template <class T>
+void add_choice_of(CLI::App& app, const std::string& name, const std::function<void(T)>& store,
+                   const Choices<T>& choices, const std::string& help) {
   std::vector<std::string> names;
   for (const auto& choice : choices) names.push_back(choice.first);
   const std::string all = fmt::format("{}", fmt::join(names, "|"));
-  const auto choose = [&field, choices, name, all](const std::string& word) {
+  const auto choose = [store, choices, name, all](const std::string& word) {
     const auto found = std::find_if(choices.begin(), choices.end(),
                                     [&](const auto& choice) { return choice.first == word; });
     if (found == choices.end())
       throw CLI::ValidationError(name, fmt::format("'{}' is not one of {}", word, all));
-    field = found->second;
+    store(found->second);
   };
   app.add_option_function<std::string>(name, choose, help)->type_name(all);
+}
+
+template <class T, class Field>
+void add_choice(CLI::App& app, const std::string& name, Field& field, const Choices<T>& choices,
+                const std::string& help) {
+  add_choice_of<T>(
+      app, name, [&field](T choice) { field = choice; }, choices, help);
 }
 
 /// CLI11's own reading takes 010 as eight, and lets a negative number wrap.
@@ -43,14 +50,72 @@ void add_count(CLI::App& app, const std::string& name, const Store& store,
 }
 
 /// CLI11's own reading lets a number overflow, or vanish.
-void add_f32(CLI::App& app, const std::string& name, std::optional<f32>& field,
+void add_f32(CLI::App& app, const std::string& name, const std::function<void(f32)>& store,
              const std::string& help) {
-  const auto read = [&field, name](const std::string& word) {
-    field = number_in<f32>(std::string_view(word).substr(word.starts_with('+') ? 1 : 0));
-    if (!field)
+  const auto read = [store, name](const std::string& word) {
+    const auto number =
+        number_in<f32>(std::string_view(word).substr(word.starts_with('+') ? 1 : 0));
+    if (!number)
       throw CLI::ValidationError(name, fmt::format("'{}' is not a number that fits f32", word));
+    store(*number);
   };
   app.add_option_function<std::string>(name, read, help)->type_name("X");
+}
+
+/// The kernels' ops, each with the options that the command line fills in.
+template <class Visit>
+void for_each_op(KernelOptions& options, const Visit& visit) {
+  using namespace ops::declared;
+  visit(Matmul(), options.matmul, "gemm");
+  visit(Attention(), options.attention, "attention");
+  visit(AnyNorm(), options.norm, "layernorm, rmsnorm");
+  visit(BiasActivation(), options.bias_activation, "bias-activation");
+}
+
+/// Calls `visit(kernels, field)` for each op that has a flag for an option of that name and type.
+template <class T, class Visit>
+void for_each_field(KernelOptions& options, std::string_view name, const Visit& visit) {
+  for_each_op(options, [&]<class Op>(Op, typename Op::Options& of_op, const char* kernels) {
+    ops::declared::for_each_option<Op>([&](const auto& option) {
+      if constexpr (std::is_same_v<decltype(of_op.*option.member), T&>) {
+        if (option.help != nullptr && option.name == name) visit(kernels, of_op.*option.member);
+      }
+    });
+  });
+}
+
+/// One flag sets the option in every op that has it.
+template <class Options, class T>
+void add_flag_for(CLI::App& app, KernelOptions& options,
+                  const ops::declared::Option<Options, T>& option) {
+  const std::string flag = flag_for(option.name);
+  if (option.help == nullptr || app.get_option_no_throw(flag) != nullptr) return;
+  std::vector<const char*> kernels;
+  std::vector<T*> fields;
+  for_each_field<T>(options, option.name, [&](const char* of_op, T& field) {
+    kernels.push_back(of_op);
+    fields.push_back(&field);
+  });
+  const std::string help = fmt::format("{}: {}", fmt::join(kernels, ", "), option.help);
+  const auto store = [fields](const auto& value) {
+    for (T* field : fields) *field = value;
+  };
+  if constexpr (std::is_same_v<T, std::optional<Tensor>>) {
+    app.add_flag_function(
+        flag, [&options, name = option.name](s64 count) { options.want(name, count > 0); }, help);
+  } else if constexpr (std::is_same_v<T, bool>) {
+    app.add_flag_function(
+        flag, [store](s64 count) { store(count > 0); }, help);
+  } else if constexpr (std::is_same_v<T, s64>) {
+    add_count<s64>(app, flag, store, help);
+  } else if constexpr (std::is_same_v<T, ops::Activation>) {
+    Choices<T> activations;
+    for (const T activation : kernels::all_activations())
+      activations.emplace_back(name_of(activation), activation);
+    add_choice_of<T>(app, flag, store, activations, help);
+  } else {
+    add_f32(app, flag, store, help);
+  }
 }
 
 void add_arch(CLI::App& app, Options& options, const std::string& help) {
@@ -124,6 +189,7 @@ void add_kernel(CLI::App& app, KernelOptions& options, bool is_required) {
       {"seq", "attention: queries"},
       {"seq-kv", "attention: keys (default: --seq)"},
       {"head-dim", "attention: a multiple of 8, up to 256"},
+      {"value-dim", "attention: the head dimension of V (default: --head-dim)"},
       {"heads", "attention: query heads (default: 1)"},
       {"kv-heads", "attention: key-value heads (default: --heads)"},
       {"rows", "The other kernels: rows"},
@@ -150,16 +216,10 @@ void add_kernel(CLI::App& app, KernelOptions& options, bool is_required) {
       ->type_name("NAME");
   app.add_flag("--trans-a", options.trans_a, "gemm: A is stored K x M");
   app.add_flag("--trans-b", options.trans_b, "gemm: B is stored N x K");
-  app.add_flag("--bias", options.bias, "gemm: add a value to each column");
-  Choices<kernels::Activation> activations;
-  for (const kernels::Activation activation : kernels::all_activations())
-    activations.emplace_back(name_of(activation), activation);
-  add_choice(app, "--activation", options.activation, activations,
-             "gemm, bias-activation: gelu is the tanh form");
-  app.add_flag("--causal", options.causal,
-               "attention: no query sees a later key; the last ones line up");
-  add_f32(app, "--scale", options.scale, "attention: of the scores (default: 1/sqrt(head-dim))");
-  add_f32(app, "--eps", options.eps, "layernorm, rmsnorm: added to the variance (default: 1e-5)");
+  for_each_op(options, [&]<class Op>(Op, typename Op::Options&, const char*) {
+    ops::declared::for_each_option<Op>(
+        [&](const auto& option) { add_flag_for(app, options, option); });
+  });
 
   const auto all = app.get_options();
   const auto first = std::find(all.begin(), all.end(), app.get_option("--m"));

@@ -37,17 +37,22 @@ Shape stacked(std::optional<s64> batch, s64 rows, s64 cols, bool is_transposed =
 
 class GemmProblem final : public TiledProblem {
  public:
-  GemmProblem(const KernelOptions& options, const GemmShape& shape, f32 alpha = 1, f32 beta = 0)
-      : spec_{options.dtype.value(), {},           options.trans_a,
-              options.trans_b,       options.bias, options.activation,
-              options.variant},
+  GemmProblem(const KernelOptions& options, const GemmShape& shape, f32 beta = 0)
+      : spec_{.type = options.dtype.value(),
+              .trans_a = options.trans_a,
+              .trans_b = options.trans_b,
+              .bias = options.tensors.contains("bias"),
+              .activation = options.matmul.activation,
+              .variant = options.variant,
+              .residual = options.tensors.contains("residual") ? options.dtype : std::nullopt,
+              .batch_invariant = options.matmul.batch_invariant},
         tile_(options.tile),
         shape_(shape),
         call_{.m = shape.m,
               .n = shape.n,
               .k = shape.k,
               .batch = shape.batch().value_or(1),
-              .alpha = alpha,
+              .alpha = options.matmul.alpha,
               .beta = beta} {
     if (shape.batch_of_a.value_or(1) == 1) call_.a.batch_stride = 0;
     if (shape.batch_of_b.value_or(1) == 1) call_.b.batch_stride = 0;
@@ -82,6 +87,8 @@ class GemmProblem final : public TiledProblem {
     if (spec_.bias) text += " bias";
     if (spec_.activation != kernels::Activation::None)
       text += fmt::format(" {}", name_of(spec_.activation));
+    if (spec_.residual) text += " residual";
+    if (spec_.batch_invariant) text += " batch-invariant";
     return text;
   }
 
@@ -95,6 +102,7 @@ class GemmProblem final : public TiledProblem {
                              {"b", stacked(shape_.batch_of_b, call_.k, call_.n, spec_.trans_b),
                               1 / std::sqrt(static_cast<double>(call_.k) + 1)}};
     if (spec_.bias) all.push_back({"bias", {call_.n}});
+    if (spec_.residual) all.push_back({"residual", output().shape});
     if (updates_in_place()) all.push_back(output());
     return all;
   }
@@ -108,8 +116,8 @@ class GemmProblem final : public TiledProblem {
     spec.tiling = tiling_;
     // The tile sizes are those of the kernels that suit every target.
     spec = fit(spec, call_, processors_.value_or(processors), tile_ ? Target{} : target);
-    spec.tile = tile_.value_or(spec.tile);
-    if (tile_) spec.vector_rows = 0;
+    spec.schedule.tile = tile_.value_or(spec.schedule.tile);
+    if (tile_) spec.schedule.vector_rows = 0;
     return kernels::gemm(spec, target);
   }
 
@@ -120,6 +128,7 @@ class GemmProblem final : public TiledProblem {
     call.b.data = inputs[1];
     call.c.data = output;
     if (spec_.bias) call.bias = inputs[2];
+    if (spec_.residual) call.residual.data = inputs[residual_place()];
     return kernels::arguments(spec_, call);
   }
 
@@ -133,6 +142,8 @@ class GemmProblem final : public TiledProblem {
     const std::vector<double> bias = spec_.bias ? inputs[2].values() : std::vector<double>();
     const std::vector<double> old_c =
         updates_in_place() ? inputs.back().values() : std::vector<double>();
+    const std::vector<double> residual =
+        spec_.residual ? inputs[residual_place()].values() : std::vector<double>();
     std::vector<double> c;
     c.reserve(rows.size() * n);
     while (!rows.empty()) {
@@ -152,9 +163,12 @@ class GemmProblem final : public TiledProblem {
           spec_.trans_b ? reference::Matrix{right, 1, k} : reference::Matrix{right, n, 1}, count, n,
           k);
       for (std::size_t i = 0; i < sums.size(); ++i) {
-        const double old = old_c.empty() ? 0 : old_c[rows[i / n] * n + i % n];
-        c.push_back(reference::activate(spec_.activation, call_.alpha * sums[i] + call_.beta * old +
-                                                              (spec_.bias ? bias[i % n] : 0)));
+        const auto own_in = [&](const std::vector<double>& all) {
+          return all.empty() ? 0 : all[rows[i / n] * n + i % n];
+        };
+        const double sum =
+            call_.alpha * sums[i] + call_.beta * own_in(old_c) + (spec_.bias ? bias[i % n] : 0);
+        c.push_back(reference::activate(spec_.activation, sum) + own_in(residual));
       }
       rows = rows.subspan(count);
     }
@@ -164,6 +178,8 @@ class GemmProblem final : public TiledProblem {
   Peer peer(const Device& device, const std::vector<Array>& inputs) const override {
     if (spec_.bias || spec_.activation != kernels::Activation::None)
       throw Unsupported("BLAS has no fused bias or activation");
+    if (spec_.residual || call_.alpha != 1)
+      throw Unsupported("the peer takes no residual or alpha");
     const BlasProduct product{spec_.type,
                               spec_.trans_a,
                               spec_.trans_b,
@@ -175,6 +191,8 @@ class GemmProblem final : public TiledProblem {
   }
 
  private:
+  std::size_t residual_place() const { return spec_.bias ? 3 : 2; }
+
   GemmSpec spec_;
   std::optional<TileSize> tile_;
   GemmShape shape_;
@@ -190,8 +208,11 @@ std::unique_ptr<Problem> from_options(const KernelOptions& options) {
 
 std::unique_ptr<Problem> from_files(const KernelOptions& options,
                                     const std::vector<FileShape>& files) {
+  const bool has_residual = options.tensors.contains("residual");
+  const bool has_bias = options.tensors.contains("bias") || files.size() > (has_residual ? 3 : 2);
   require_files(options, files,
-                options.bias || files.size() > 2 ? "A.npy B.npy BIAS.npy" : "A.npy B.npy");
+                fmt::format("A.npy B.npy{}{}", has_bias ? " BIAS.npy" : "",
+                            has_residual ? " RESIDUAL.npy" : ""));
   const Shape& a = files[0].shape;
   const Shape& b = files[1].shape;
   if (a.size() < 2 || a.size() > 3 || b.size() < 2 || b.size() > 3)
@@ -215,15 +236,27 @@ std::unique_ptr<Problem> from_files(const KernelOptions& options,
     refuse_shapes(files[0], files[1], "their batches differ");
 
   KernelOptions completed = options;
-  completed.bias = files.size() == 3;
-  if (completed.bias && files[2].shape != Shape{shape.n} && files[2].shape != Shape{1, shape.n}) {
+  completed.want("bias", has_bias);
+  if (const Shape c = stacked(shape.batch(), shape.m, shape.n);
+      has_residual && files.back().shape != c)
+    refuse_shapes(files[0], files.back(),
+                  fmt::format("the residual must have shape {}", text_of(c)));
+  if (has_bias && files[2].shape != Shape{shape.n} && files[2].shape != Shape{1, shape.n}) {
     refuse_shapes(files[1], files[2],
                   fmt::format("the bias must have shape {}", text_of({shape.n})));
   }
   return std::make_unique<GemmProblem>(completed, shape);
 }
 
-/// Adds the four layouts of one design at one alignment. The epilogue's options take turns.
+/// The epilogue's options take turns.
+void vary_epilogue(KernelOptions& options, std::size_t turn) {
+  options.want("bias", turn % 3 != 0);
+  options.want("residual", turn % 13 < 2);
+  options.matmul.activation = kernels::all_activations()[turn % kernels::all_activations().size()];
+  options.matmul.alpha = turn % 11 < 4 ? 0.75F : 1;
+}
+
+/// Adds the four layouts of one design at one alignment.
 void add_layouts(Problems& cases, KernelOptions options, s64 aligned_elements, GemmShape size) {
   // Odd multiples have just that alignment.
   const auto ragged = [&](s64 least) {
@@ -233,13 +266,11 @@ void add_layouts(Problems& cases, KernelOptions options, s64 aligned_elements, G
     const std::size_t turn = cases.size();
     options.trans_a = (layout & 1) != 0;
     options.trans_b = (layout & 2) != 0;
-    options.bias = turn % 3 != 0;
-    options.activation = kernels::all_activations()[turn % kernels::all_activations().size()];
+    vary_epilogue(options, turn);
     const std::optional<s64> batch = turn % 7 == 0 ? std::optional(2) : std::nullopt;
-    const bool scales = turn % 11 < 4;
     cases.push_back(std::make_unique<GemmProblem>(
         options, GemmShape{ragged(size.m), ragged(size.n), ragged(size.k), batch, batch},
-        scales ? 0.75F : 1, scales ? -0.5F : 0));
+        turn % 11 < 4 ? -0.5F : 0));
   }
 }
 
@@ -255,11 +286,14 @@ void add_wgmma(Problems& cases, Target target) {
       options.dtype = (turn + turn / 4) % 2 == 0 ? Type::F16 : Type::BF16;
       options.trans_a = (layout & 1) != 0;
       options.trans_b = (layout & 2) != 0;
-      options.bias = turn % 3 != 0;
-      options.activation = kernels::all_activations()[turn % kernels::all_activations().size()];
+      vary_epilogue(options, turn);
       GemmShape shape = kSize;
+      if (tiling == "wgmma-128x192-pingpong-pairs") {  // which has no registers for more
+        options.want("residual", false);
+        options.matmul.activation = kernels::Activation::Gelu;
+      }
       if (turn % 7 == 0) shape.batch_of_a = shape.batch_of_b = 2;
-      auto problem = std::make_unique<GemmProblem>(options, shape, turn % 11 < 4 ? 0.75F : 1);
+      auto problem = std::make_unique<GemmProblem>(options, shape);
       problem->confine(tiling, 2);
       cases.push_back(std::move(problem));
     }
@@ -275,12 +309,28 @@ void add_wgmma(Problems& cases, Target target) {
         "wgmma-128x128-pingpong-pairs-split"}) {
     for (const s64 cols : {264, 261}) {
       options.dtype = ++turn % 4 < 2 ? Type::F16 : Type::BF16;
-      options.bias = turn % 3 != 0;
-      options.activation = kernels::all_activations()[turn % kernels::all_activations().size()];
+      vary_epilogue(options, turn);
       auto problem = std::make_unique<GemmProblem>(options, GemmShape{kSize.m, cols, kSize.k},
-                                                   0.75F, turn % 5 < 2 ? -0.5F : 0);
+                                                   turn % 5 < 2 ? -0.5F : 0);
       problem->confine(tiling,
                        std::string_view(tiling).find("pairs") != std::string_view::npos ? 8 : 4);
+      cases.push_back(std::move(problem));
+    }
+  }
+
+  for (const auto& [tiling, rows] : {std::pair("wgmma-16x64-swapped", 8),
+                                     {"wgmma-32x64-swapped-split", 24},
+                                     {"wgmma-64x40-pingpong-split", 40},
+                                     {"wgmma-64x128-swapped-split", 56}}) {
+    for (int layout = 0; layout < 4; ++layout) {
+      options.dtype = ++turn % 3 == 0 ? Type::F16 : Type::BF16;
+      options.trans_a = (layout & 1) != 0;
+      options.trans_b = (layout & 2) != 0;
+      if (rows == 40 && !options.trans_b) continue;
+      vary_epilogue(options, turn);
+      auto problem = std::make_unique<GemmProblem>(options, GemmShape{rows, kSize.n, 1096},
+                                                   turn % 5 < 2 ? -0.5F : 0);
+      problem->confine(tiling, 2);
       cases.push_back(std::move(problem));
     }
   }
@@ -324,21 +374,27 @@ std::vector<GemmShape> miniatures(const GemmSpec& spec, const GemmCall& call, s6
   // Given a multiple of 8, adds as little as makes it as aligned as the model's size.
   const auto like = [](s64 model, s64 size) { return size + (model & -model & 7); };
   const auto shape = [&](s64 m, s64 n, s64 k, std::optional<s64> batch = {}) {
-    return GemmShape{spec.vector_rows != 0 ? spec.vector_rows
-                     : spec.trans_a        ? like(call.m, m)
-                                           : m,
+    return GemmShape{spec.schedule.vector_rows != 0 ? spec.schedule.vector_rows
+                     : spec.trans_a                 ? like(call.m, m)
+                                                    : m,
                      like(call.n, n), like(call.k, k), batch};
   };
-  if (spec.wgmma) {
-    const s64 height = s64{spec.wgmma->rows} * spec.wgmma->blocks;
-    const s64 clusters = std::max<s64>(processors / spec.wgmma->blocks, 1);
-    const s64 tiles = ceil_div(call.m, height) * ceil_div<s64>(call.n, spec.wgmma->cols);
+  const bool is_narrow =
+      spec.schedule.wgmma && (spec.schedule.wgmma->swapped || spec.schedule.wgmma->cols % 16 != 0);
+  if (spec.schedule.wgmma) {
+    const s64 height = s64{spec.schedule.wgmma->rows} * spec.schedule.wgmma->blocks;
+    const s64 clusters = std::max<s64>(processors / spec.schedule.wgmma->blocks, 1);
+    const s64 tiles = ceil_div(call.m, height) * ceil_div<s64>(call.n, spec.schedule.wgmma->cols);
     // A full grid, in whose last round most blocks are idle, or have parts of tiles.
-    const GemmShape full = shape(height * (clusters + 2) + 8, 24, spec.split_for != 0 ? 520 : 72);
+    const s64 depth = spec.schedule.splits ? 520 : 72;
+    const GemmShape full = is_narrow
+                               ? shape(8, spec.schedule.wgmma->cols * (clusters + 2) + 8, depth)
+                               : shape(height * (clusters + 2) + 8, 24, depth);
     if (tiles * call.batch > clusters) return {full};
-    if (spec.split_for != 0) return {full, shape(8, 136, 776)};
+    if (spec.schedule.splits) return {full, shape(8, 136, 776)};
   }
-  if (spec.split_for == 0) return {shape(136, 264, 72)};
+  if (is_narrow) return {shape(8, 264, 72)};
+  if (!spec.schedule.splits) return {shape(136, 264, 72)};
   // The depth limits the splits of the first, and the card those of the second.
   const s64 batch = std::max<s64>(processors / 32, 1);
   const s64 parts = processors / batch;
@@ -380,7 +436,8 @@ std::vector<KernelOptions> bench_cases(const KernelOptions& options, const Devic
 Family gemm_family() {
   return {"gemm",
           "activation(A x B + bias): on tensor cores for f16 and bf16, register-tiled for f32",
-          "--m --n --k --batch --variant --tile --tiling --trans-a --trans-b --bias --activation ",
+          "--m --n --k --batch --variant --tile --tiling --trans-a --trans-b " +
+              flags_of<ops::declared::Matmul>(),
           from_options,
           from_files,
           test_cases,

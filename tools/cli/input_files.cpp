@@ -72,7 +72,7 @@ InputFiles::InputFiles(const std::vector<std::string>& paths, std::optional<Type
   first_element = readers.front().element();
   for (NpyReader& reader : readers) {
     arrays.push_back(reader.read(Element::of(type)));
-    shapes.push_back({reader.path(), arrays.back().shape});
+    shapes.push_back({reader.path(), arrays.back().shape, reader.element().is_float()});
     require_held(reader, type, given.has_value());
     if (const auto narrowing = narrowing_of(reader, type)) narrowings.push_back(*narrowing);
   }

@@ -4,8 +4,9 @@
 #include <cstdio>
 #include <map>
 #include <optional>
-#include <ptxgen/kernels/gemm.hpp>
+#include <ptxgen/detail/declared_ops.hpp>
 #include <ptxgen/runtime/device.hpp>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -23,17 +24,34 @@ struct KernelOptions {
   std::string tiling;
   bool trans_a = false;
   bool trans_b = false;
-  bool bias = false;
-  kernels::Activation activation = kernels::Activation::None;
-  bool causal = false;
-  std::optional<f32> scale;
-  std::optional<f32> eps;
+
+  // The ops' own options. One that is a tensor is only named, and becomes another input.
+  ops::MatmulOptions matmul;
+  ops::AttentionOptions attention;
+  ops::NormOptions norm;
+  ops::declared::BiasActivation::Options bias_activation;
+  std::set<std::string, std::less<>> tensors;
+
   /// Every option above that was given, but for the type, with its dashes.
   std::vector<std::string> given;
 
   /// Throws ArgumentError if the option was not given and has no default.
   s64 size(std::string_view name, std::optional<s64> fallback = {}) const;
+  void want(const std::string& tensor, bool is_wanted);
 };
+
+/// "--batch-invariant" for "batch_invariant".
+std::string flag_for(std::string_view option);
+
+/// Those of an op's options that the commands have, each followed by a space.
+template <class Op>
+std::string flags_of() {
+  std::string flags;
+  ops::declared::for_each_option<Op>([&](const auto& option) {
+    if (option.help != nullptr) flags += flag_for(option.name) + ' ';
+  });
+  return flags;
+}
 
 struct Options {
   KernelOptions kernel;

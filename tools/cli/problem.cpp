@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "support/text.hpp"
@@ -12,6 +13,17 @@ s64 KernelOptions::size(std::string_view name, std::optional<s64> fallback) cons
   if (const auto found = sizes.find(name); found != sizes.end()) return found->second;
   if (!fallback) throw ArgumentError(fmt::format("{} needs --{}", kernel, name));
   return *fallback;
+}
+
+void KernelOptions::want(const std::string& tensor, bool is_wanted) {
+  tensors.erase(tensor);
+  if (is_wanted) tensors.insert(tensor);
+}
+
+std::string flag_for(std::string_view option) {
+  std::string flag = fmt::format("--{}", option);
+  std::replace(flag.begin(), flag.end(), '_', '-');
+  return flag;
 }
 
 std::size_t Problem::elements() const {

@@ -35,7 +35,8 @@ class Problem {
   struct Operand {
     std::string name;
     Shape shape;
-    double deviation = 1;  ///< of random data that keeps the problem well conditioned
+    double deviation = 1;        ///< of random data that keeps the problem well conditioned
+    std::optional<Type> type{};  ///< if it is not the problem's
   };
 
   virtual ~Problem() = default;
@@ -95,13 +96,14 @@ using Problems = std::vector<std::unique_ptr<Problem>>;
 struct FileShape {
   std::string path;
   Shape shape;
+  bool has_floats;
 };
 
 struct Family {
   std::string_view name;
   std::string_view summary;
   /// Those that it takes, each followed by a space.
-  std::string_view options;
+  std::string options;
   /// Each throws ArgumentError. The options' dtype is set.
   std::unique_ptr<Problem> (*from_options)(const KernelOptions& options);
   std::unique_ptr<Problem> (*from_files)(const KernelOptions& options,

@@ -16,7 +16,7 @@ using kernels::RowOperation;
 struct Kind {
   std::string_view name;
   std::string_view summary;
-  std::string_view options;
+  std::string (*flags)();
   std::string_view files;
   std::array<const char*, 2> vectors;
   std::optional<RowOperation> operation;  ///< none for bias-activation
@@ -25,25 +25,25 @@ struct Kind {
 constexpr Kind kKinds[] = {
     {"softmax",
      "over the last axis, of any length",
-     "--rows --cols ",
+     flags_of<ops::declared::Softmax>,
      "X.npy",
      {},
      RowOperation::Softmax},
     {"layernorm",
      "over the last axis, with gamma and beta",
-     "--rows --cols --eps ",
+     flags_of<ops::declared::AnyNorm>,
      "X.npy GAMMA.npy BETA.npy",
      {"gamma", "beta"},
      RowOperation::LayerNorm},
     {"rmsnorm",
      "over the last axis, with gamma",
-     "--rows --cols --eps ",
+     flags_of<ops::declared::AnyNorm>,
      "X.npy GAMMA.npy",
      {"gamma"},
      RowOperation::RmsNorm},
     {"bias-activation",
      "activation(X + bias)",
-     "--rows --cols --activation ",
+     flags_of<ops::declared::BiasActivation>,
      "X.npy BIAS.npy",
      {"bias"},
      {}},
@@ -54,8 +54,8 @@ class RowProblem final : public Problem {
   RowProblem(const Kind& kind, const KernelOptions& options, Shape shape)
       : kind_(kind),
         type_(options.dtype.value()),
-        activation_(options.activation),
-        eps_(options.eps.value_or(1e-5F)),
+        activation_(options.bias_activation.activation),
+        eps_(options.norm.eps),
         shape_(std::move(shape)),
         cols_(shape_.back()),
         rows_(static_cast<s64>(count_of({shape_.begin(), shape_.end() - 1}))) {}
@@ -175,7 +175,7 @@ Problems test_cases(Target /*target*/) {
     // Part of a warp, a warp, a block and the fullest block for a row, then rows that are streamed
     // or take a cluster; at each alignment somewhere.
     for (const s64 cols : {1, 26, 504, 4100, 8191, 32760, 40008, 20001}) {
-      options.activation =
+      options.bias_activation.activation =
           kernels::all_activations()[cases.size() % kernels::all_activations().size()];
       cases.push_back(
           std::make_unique<RowProblem>(kKinds[Which], options, Shape{cols < 1000 ? 133 : 3, cols}));
@@ -189,7 +189,7 @@ Problems model_cases(const Card& /*card*/) {
   Problems cases;
   KernelOptions options;
   options.dtype = Type::BF16;
-  options.activation = kernels::Activation::Gelu;
+  options.bias_activation.activation = kernels::Activation::Gelu;
   // A head, hidden states, and vocabularies. Only the length of a row decides the kernel.
   for (const s64 cols : {128, 768, 2048, 4096, 5120, 32000, 50257, 128256})
     cases.push_back(std::make_unique<RowProblem>(kKinds[Which], options, Shape{2, cols}));
@@ -207,8 +207,9 @@ std::vector<KernelOptions> bench_cases(const KernelOptions& options, const Devic
 template <std::size_t Which>
 Family family() {
   const Kind& kind = kKinds[Which];
-  return {kind.name,         kind.summary,      kind.options,       from_options<Which>,
-          from_files<Which>, test_cases<Which>, model_cases<Which>, bench_cases};
+  return {kind.name,           kind.summary,      "--rows --cols " + kind.flags(),
+          from_options<Which>, from_files<Which>, test_cases<Which>,
+          model_cases<Which>,  bench_cases};
 }
 
 }  // namespace

@@ -43,6 +43,11 @@ Job job_from_files(const Options& options) {
   Job job{family.from_files(completed, files.shapes), std::move(files.arrays),
           files.type == Type::F16 && files.first_element == Element::of(Type::F16),
           std::move(files.narrowings)};
+  auto array = job.inputs.begin();
+  for (const Problem::Operand& input : job.problem->inputs()) {
+    if (input.type) *array = Array::of(array->values(), Element::of(*input.type), array->shape);
+    ++array;
+  }
   std::size_t bytes_held = 0;
   for (const Array& input : job.inputs) bytes_held += input.data.size();
   require_host_memory(host_bytes(*job.problem, options.check) - bytes_held);

@@ -18,8 +18,8 @@ std::size_t host_bytes(const Problem& problem, bool with_reference) {
 std::vector<Array> random_inputs(const Problem& problem, u64 seed) {
   std::vector<Array> inputs;
   for (const Problem::Operand& input : problem.inputs()) {
-    inputs.push_back(
-        Array::random(problem.type(), input.shape, seed * 16 + inputs.size(), input.deviation));
+    inputs.push_back(Array::random(input.type.value_or(problem.type()), input.shape,
+                                   seed * 16 + inputs.size(), input.deviation));
   }
   return inputs;
 }
@@ -30,7 +30,8 @@ std::vector<Array> repeating_inputs(const Problem& problem, u64 seed) {
   std::vector<Array> inputs;
   for (const Problem::Operand& input : problem.inputs()) {
     const std::size_t count = count_of(input.shape);
-    Array array = Array::random(problem.type(), {static_cast<s64>(std::min(count, kPeriod))},
+    Array array = Array::random(input.type.value_or(problem.type()),
+                                {static_cast<s64>(std::min(count, kPeriod))},
                                 seed * 16 + inputs.size(), input.deviation);
     const std::size_t period = array.data.size();
     array.shape = input.shape;

@@ -57,22 +57,25 @@ void normalize(std::span<double> row, bool centres, double eps) {
   for (double& x : row) x /= deviation;
 }
 
-std::pair<std::vector<double>, double> attend(std::span<const double> query, const Matrix& keys,
-                                              const Matrix& values, s64 begin, s64 end,
-                                              double scale) {
+std::vector<double> attend(std::span<const double> query, const Matrix& keys, const Matrix& values,
+                           std::size_t value_dim, s64 begin, s64 end,
+                           const std::function<double(double, std::size_t)>& logit, double sink) {
   const auto first = static_cast<std::size_t>(begin);
-  std::vector<double> weights(static_cast<std::size_t>(std::max<s64>(end - begin, 0)));
-  for (std::size_t j = 0; j < weights.size(); ++j) {
-    for (std::size_t d = 0; d < query.size(); ++d)
-      weights[j] += scale * query[d] * keys.at(first + j, d);
+  const auto count = static_cast<std::size_t>(std::max<s64>(end - begin, 0));
+  std::vector<double> weights(count + 1, sink);
+  for (std::size_t j = 0; j < count; ++j) {
+    double dot = 0;
+    for (std::size_t d = 0; d < query.size(); ++d) dot += query[d] * keys.at(first + j, d);
+    weights[j] = logit(dot, first + j);
   }
-  const double log_sum = softmax(weights);
-  std::vector<double> result(query.size());
-  for (std::size_t j = 0; j < weights.size(); ++j) {
-    for (std::size_t d = 0; d < query.size(); ++d)
-      result[d] += weights[j] * values.at(first + j, d);
+  std::vector<double> result(value_dim);
+  const auto is_hidden = [](double x) { return x == -std::numeric_limits<double>::infinity(); };
+  if (std::all_of(weights.begin(), weights.end(), is_hidden)) return result;
+  softmax(weights);
+  for (std::size_t j = 0; j < count; ++j) {
+    for (std::size_t d = 0; d < value_dim; ++d) result[d] += weights[j] * values.at(first + j, d);
   }
-  return {result, log_sum};
+  return result;
 }
 
 double relative_error(std::span<const double> got, std::span<const double> wanted) {

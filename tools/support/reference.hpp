@@ -2,6 +2,7 @@
 // with them.
 #pragma once
 
+#include <functional>
 #include <ptxgen/kernels/activation.hpp>
 #include <span>
 #include <vector>
@@ -30,11 +31,11 @@ double softmax(std::span<double> row);
 /// In place: to a mean square of 1, after taking away the mean if `centres`.
 void normalize(std::span<double> row, bool centres, double eps);
 
-/// One query's attention to the keys from `begin` up to `end`: the result, which is zeros if there
-/// are none, and the log of the sum of the weights.
-std::pair<std::vector<double>, double> attend(std::span<const double> query, const Matrix& keys,
-                                              const Matrix& values, s64 begin, s64 end,
-                                              double scale);
+/// One query's attention to the keys from `begin` up to `end`; zeros if it sees none. `logit` takes
+/// a dot product and its key's position. The sink is one more logit, which has no value.
+std::vector<double> attend(std::span<const double> query, const Matrix& keys, const Matrix& values,
+                           std::size_t value_dim, s64 begin, s64 end,
+                           const std::function<double(double, std::size_t)>& logit, double sink);
 
 /// The largest difference, as a fraction of the largest finite value wanted. It is infinite if the
 /// two disagree about a NaN or an infinity.

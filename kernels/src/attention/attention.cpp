@@ -6,12 +6,12 @@ namespace ptxgen::kernels {
 
 Kernel attention(const AttentionSpec& spec, Target target) {
   check_spec(spec);
-  if (spec.wgmma) return attend_with_wgmma(spec, target);
+  if (spec.schedule.wgmma) return attend_with_wgmma(spec, target);
   const AttentionTiling tiling = AttentionTiling::choose(spec, target);
   Kernel flash = flash_attention(spec, tiling, target);
-  if (spec.split_for == 0) return flash;
+  if (!spec.schedule.splits) return flash;
   return Split::supply(std::move(flash), [spec, rows = tiling.rows()](const Call& call) {
-    return needs_of_split(spec, CheckedCall::read(spec, call), rows);
+    return needs_of_split(spec, AttentionSizes::read(spec, call), rows);
   });
 }
 

@@ -9,37 +9,23 @@
 namespace ptxgen::kernels {
 namespace {
 
-GlobalMatrix matrix_of(const Global<std::byte>& data, const Val<u32>& rows, int cols,
-                       const Val<u32>& stride, const AttentionSpec& spec) {
-  const int alignment = spec.aligned ? 16 : size_of(spec.type);
-  return {data, spec.type, Layout::RowMajor, rows, constant<u32>(cols), stride, alignment};
-}
-
-GlobalMatrix queries_of(const QueryTile& tile) {
-  const Inputs& in = tile.in;
-  GlobalMatrix matrix =
-      matrix_of(in.q.at(tile.sequence.item, tile.first_head, tile.sequence.first_query),
-                tile.sequence_rows(), in.spec.head_dim, in.q.row_stride, in.spec);
-  if (in.spec.group == 1) return matrix;
-  matrix.gather = [&in, &tile](const Val<u32>& row, const Val<bool>& /*exists*/) {
-    const Val<u32> head = row % in.spec.group;
-    return in.q.offset(constant<u32>(0), head, tile.query_of(row));
-  };
-  return matrix;
-}
-
 /// K or V. It ends with the block's keys, so that whatever a cache holds beyond reads as zeros.
-GlobalMatrix cache_of(const HeadsInput& cache, int width, const QueryTile& tile,
-                      const Val<u32>& kv_head, const KeyRange& keys) {
-  const Inputs& in = tile.in;
+GlobalMatrix cache_of(const View& cache, const QueryTile& tile, const Val<u32>& kv_head,
+                      const KeyRange& keys) {
+  const bool is_paged = tile.in.block_table.has_value();
   const Val<u32> zero = constant<u32>(0);
-  const Global<std::byte> start =
-      cache.at(in.block_table ? zero : tile.sequence.item, kv_head, tile.sequence.first_key);
-  GlobalMatrix matrix = matrix_of(start, cast<u32>(keys.end), width, cache.row_stride, in.spec);
-  if (!in.block_table) return matrix;
+  const GlobalMatrix first = cache.matrix({zero, zero});
+  GlobalMatrix matrix{
+      cache.at({is_paged ? zero : tile.sequence.item, kv_head, tile.sequence.first_key}),
+      first.element,
+      Layout::RowMajor,
+      cast<u32>(keys.end),
+      first.cols,
+      first.stride,
+      first.alignment};
+  if (!is_paged) return matrix;
   matrix.gather = [&cache, &tile, zero](const Val<u32>& key, const Val<bool>& exists) {
-    const Val<u32> page = page_of(tile, key, exists);
-    return cache.offset(page, zero, key % tile.in.spec.page_size);
+    return cache.offset({page_of(tile, key, exists), zero, key % tile.in.spec.page_size});
   };
   return matrix;
 }
@@ -108,7 +94,7 @@ void describe(Builder& k, const AttentionSpec& spec, const AttentionTiling& tili
   k.describe(fmt::format(
       fmt::runtime(spec.packed ? "Grid: x = (queries * {} / {} + batch + 1) * kv_heads{}"
                                : "Grid: x = ceil(queries * {} / {}) * kv_heads * batch{}"),
-      spec.group, tiling.rows(), spec.split_for != 0 ? " * splits" : ""));
+      spec.group, tiling.rows(), spec.schedule.splits ? " * splits" : ""));
 }
 
 }  // namespace
@@ -118,7 +104,7 @@ Kernel flash_attention(const AttentionSpec& spec, const AttentionTiling& tiling,
   k.min_blocks_per_sm(1);
   describe(k, spec, tiling);
   k.await_earlier_kernel();
-  const Inputs in{k, spec};
+  const AttentionInputs in{k, spec};
 
   const TileShape shape{tiling.rows(), spec.group};
   const Val<u32> slots = shape.slots(in);
@@ -132,16 +118,17 @@ Kernel flash_attention(const AttentionSpec& spec, const AttentionTiling& tiling,
                                          first_head, slots - 1 - place[2]);
   k.return_if(tile.is_empty());
   const KeyRange seen = in.split ? keys_of_part(tile, part, tiling.keys) : tile.keys();
-  const GlobalMatrix keys = cache_of(in.k, spec.head_dim, tile, kv_head, seen);
-  const GlobalMatrix values = cache_of(in.v, value_dim(spec), tile, kv_head, seen);
+  const GlobalMatrix keys = cache_of(in.k, tile, kv_head, seen);
+  const GlobalMatrix values = cache_of(in.v, tile, kv_head, seen);
 
   const SharedTile q_tile(k, "q_tile", tiling.format(tiling.rows()));
-  copy(q_tile, queries_of(tile).at(tile.first_row, 0));
+  copy(q_tile, tile.rows_of(in.q).at(tile.first_row, 0));
 
   const Val<u32> warp_row = k.warp_index() * tiling.warp_rows;
   const QueryTile own = tile.part(warp_row, tiling.warp_rows);
   // With few queries most warps have no rows, and only help to copy.
-  const Val<bool> has_rows = spec.few_queries ? own.has(own.first_row) : constant<bool>(true);
+  const Val<bool> has_rows =
+      spec.schedule.few_queries ? own.has(own.first_row) : constant<bool>(true);
   Products products(k, tiling);
   Accumulator scores(k, {tiling.warp_rows, tiling.keys});
   Accumulator results(k, {tiling.warp_rows, tiling.value_width});
@@ -180,13 +167,12 @@ Kernel flash_attention(const AttentionSpec& spec, const AttentionTiling& tiling,
     merge_parts(tile);
   } else {
     k.comment("Divide and store.");
-    results.scale_rows(finish_rows(results, own, softmax));
-    store_rows(results, own, spec.type, spec.aligned ? 2 : 1,
-               [&](const Val<u32>& row) { return own.output_of(row); });
+    results *= finish_rows(results, own, softmax);
+    results.store(own.rows_of(in.o).at(own.first_row, 0));
   }
   return k.finish([spec, rows = tiling.rows()](const Call& call) {
-    const s64 splits = spec.split_for != 0 ? call.get<s64>("splits") : 1;
-    return Dim3{CheckedCall::read(spec, call).tiles(rows, spec.group, splits)};
+    const s64 splits = spec.schedule.splits ? call.get<s64>("splits") : 1;
+    return Dim3{AttentionSizes::read(spec, call).tiles(rows, spec.group, splits)};
   });
 }
 

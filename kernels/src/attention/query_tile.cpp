@@ -3,18 +3,18 @@
 namespace ptxgen::kernels {
 namespace {
 
-Sequence padded_sequence(const Inputs& in, const Val<u32>& item) {
+Sequence padded_sequence(const AttentionInputs& in, const Val<u32>& item) {
   const Val<u32> zero = constant<u32>(0);
-  if (!in.key_lengths) return {item, zero, in.queries, zero, cast<s32>(in.keys)};
-  const Val<s32> length = load(*in.key_lengths + item);
+  if (!in.key_lengths) return {item, item, zero, in.queries, zero, cast<s32>(in.keys)};
+  const Val<s32> length = load(in.key_lengths->at({item}).as<s32>());
   in.in.trap_if(cast<u32>(length) > in.keys);
-  return {item, zero, in.queries, zero, length};
+  return {item, item, zero, in.queries, zero, length};
 }
 
 /// The number `batch` stands for the queries past the last sequence, which have no keys.
-Sequence packed_sequence(const Inputs& in, const Val<u32>& number) {
-  const Global<u32> of_queries = in.query_offsets.value().as<u32>() + number;
-  const Global<u32> of_keys = in.key_offsets.value().as<u32>() + number;
+Sequence packed_sequence(const AttentionInputs& in, const Val<u32>& number) {
+  const Global<u32> of_queries = in.query_offsets.value().at({number}).as<u32>();
+  const Global<u32> of_keys = in.key_offsets.value().at({number}).as<u32>();
   const Val<bool> is_given = number < in.batch;
   const Val<u32> first_query = load(of_queries);
   const Val<u32> first_key = load(of_keys);
@@ -27,17 +27,18 @@ Sequence packed_sequence(const Inputs& in, const Val<u32>& number) {
   is_wrong |= keys_end > in.keys;
   in.in.trap_if(is_wrong);
   const Val<u32> queries = queries_end - first_query;
-  return {constant<u32>(0), first_query, queries, first_key, cast<s32>(keys_end - first_key)};
+  return {number,  constant<u32>(0), first_query,
+          queries, first_key,        cast<s32>(keys_end - first_key)};
 }
 
 }  // namespace
 
-Val<u32> TileShape::slots(const Inputs& in) const {
+Val<u32> TileShape::slots(const AttentionInputs& in) const {
   const Val<u32> all_rows = in.queries * group;
   return in.spec.packed ? all_rows / rows + in.batch + 1 : count_pieces(all_rows, rows);
 }
 
-QueryTile QueryTile::find(const Inputs& in, TileShape shape, const Val<u32>& item,
+QueryTile QueryTile::find(const AttentionInputs& in, TileShape shape, const Val<u32>& item,
                           const Val<u32>& first_head, const Val<u32>& slot) {
   if (!in.spec.packed) return {in, shape, padded_sequence(in, item), first_head, slot * shape.rows};
 
@@ -52,7 +53,7 @@ QueryTile QueryTile::find(const Inputs& in, TileShape shape, const Val<u32>& ite
   k.while_([&] { return lowest < highest; },
            [&] {
              const Val<u32> middle = (lowest + highest + 1) / 2;
-             const Val<u32> offset = load(in.query_offsets.value().as<u32>() + middle);
+             const Val<u32> offset = load(in.query_offsets.value().at({middle}).as<u32>());
              const Val<bool> has_begun = first_slot(offset, middle) <= slot;
              lowest = select(has_begun, middle, lowest);
              highest = select(has_begun, highest, middle - 1);
@@ -69,9 +70,21 @@ Val<u32> QueryTile::rank_of(const Val<u32>& row) const {
   return fma(fma(sequence.item, in.heads(), head), in.queries, query);
 }
 
-Global<std::byte> QueryTile::output_of(const Val<u32>& row) const {
-  const Val<u32> head = head_of(row);
-  return in.o.at(sequence.item, head, sequence.first_query + query_of(row));
+GlobalMatrix QueryTile::rows_of(const View& array) const {
+  const Val<u32> zero = constant<u32>(0);
+  const GlobalMatrix first = array.matrix({zero, zero});
+  GlobalMatrix matrix{array.at({sequence.item, first_head, sequence.first_query}),
+                      first.element,
+                      Layout::RowMajor,
+                      sequence_rows(),
+                      first.cols,
+                      first.stride,
+                      first.alignment};
+  if (shape.group == 1) return matrix;
+  matrix.gather = [this, &array, zero](const Val<u32>& row, const Val<bool>& /*exists*/) {
+    return array.offset({zero, row % shape.group, query_of(row)});
+  };
+  return matrix;
 }
 
 KeyRange QueryTile::seen_by(const Val<u32>& row) const {
@@ -94,9 +107,8 @@ Val<bool> QueryTile::sees_all(const Val<s32>& first_key, int count) const {
 }
 
 Val<u32> page_of(const QueryTile& tile, const Val<u32>& key, const Val<bool>& exists) {
-  const Inputs& in = tile.in;
-  const Global<u32> table =
-      in.block_table.value().as<u32>() + mul_wide(tile.sequence.item, in.table_stride.value());
+  const AttentionInputs& in = tile.in;
+  const Global<u32> table = in.block_table.value().at({tile.sequence.item}).as<u32>();
   const Val<u32> page = load_if(exists, table + key / in.spec.page_size, 0);
   in.in.trap_if(exists & (page >= in.pages.value()));
   return page;

@@ -13,6 +13,7 @@ struct KeyRange {
 
 /// Where one sequence lies in the arrays.
 struct Sequence {
+  Val<u32> rank;  ///< in the batch
   Val<u32> item;
   Val<u32> first_query;
   Val<u32> queries;
@@ -27,18 +28,18 @@ struct TileShape {
 
   /// How many tiles an item of the arrays has for each group. Packed sequences' lengths are known
   /// only on the device, so each is given room for one tile more than it may need.
-  Val<u32> slots(const Inputs& in) const;
+  Val<u32> slots(const AttentionInputs& in) const;
 };
 
 struct QueryTile {
-  const Inputs& in;
+  const AttentionInputs& in;
   TileShape shape;
   Sequence sequence;
   Val<u32> first_head;
   Val<u32> first_row;
 
   /// Traps if the sequence's length or offsets are out of range.
-  static QueryTile find(const Inputs& in, TileShape shape, const Val<u32>& item,
+  static QueryTile find(const AttentionInputs& in, TileShape shape, const Val<u32>& item,
                         const Val<u32>& first_head, const Val<u32>& slot);
   /// Some of its rows.
   QueryTile part(const Val<u32>& first, int rows) const {
@@ -55,7 +56,8 @@ struct QueryTile {
   Val<u32> query_of(const Val<u32>& row) const { return row / shape.group; }
   /// Its place among all the call's [batch, head, query].
   Val<u32> rank_of(const Val<u32>& row) const;
-  Global<std::byte> output_of(const Val<u32>& row) const;
+  /// The sequence's rows of Q or of O. It must not outlive the tile.
+  GlobalMatrix rows_of(const View& array) const;
 
   KeyRange seen_by(const Val<u32>& row) const;
   /// The keys that any row sees. It is never inverted.

@@ -11,9 +11,9 @@ namespace ptxgen::kernels {
 
 /// The scale that is left to the softmax, where it costs nothing. prepare_scores() applies any
 /// other.
-Val<f32> deferred_scale(const Inputs& in);
+Val<f32> deferred_scale(const AttentionInputs& in);
 
-/// Caps and masks the scores of some keys, and makes those that a row does not see -∞.
+/// Caps, changes and masks the scores of some keys, and makes those that a row does not see -∞.
 void prepare_scores(RegisterTile& scores, const QueryTile& tile, const Val<s32>& first_key);
 
 /// Adds a row's sink, and stores its log-sum-exp where `leads`. Returns the factor for its results.
@@ -21,9 +21,5 @@ Val<f32> finish_row(const QueryTile& tile, const Val<u32>& row, const OnlineSoft
                     const Val<bool>& leads);
 /// The same for each own row.
 Vals<f32> finish_rows(const RegisterTile& results, const QueryTile& tile, OnlineSoftmax& softmax);
-
-/// Stores each row that exists straight from registers, `together` elements at a time.
-void store_rows(RegisterTile& results, const QueryTile& tile, Type type, int together,
-                const std::function<Global<std::byte>(const Val<u32>& row)>& place_of);
 
 }  // namespace ptxgen::kernels

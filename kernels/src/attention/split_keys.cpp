@@ -15,16 +15,18 @@ constexpr int kVector = 4;
 /// A row of a part is its results, then its peak and its sum of weights.
 int floats_in_row(const AttentionSpec& spec) { return value_dim(spec) + kVector; }
 
-/// A row's parts follow each other.
+/// The floats before one part of a row. A row's parts follow each other.
+Val<u64> offset_of_part(const QueryTile& tile, const Val<u32>& row, const Val<u32>& part) {
+  const Val<u64> first = mul_wide(tile.rank_of(row), tile.in.split.value().parts());
+  return (first + cast<u64>(part)) * floats_in_row(tile.in.spec);
+}
+
 Global<f32> part_of(const QueryTile& tile, const Val<u32>& row, const Val<u32>& part) {
-  const Split& split = tile.in.split.value();
-  const Val<u64> first = mul_wide(tile.rank_of(row), split.parts());
-  return split.scratch().advanced(first + cast<u64>(part),
-                                  floats_in_row(tile.in.spec) * size_of(Type::F32));
+  return tile.in.split.value().scratch() + offset_of_part(tile, row, part);
 }
 
 void merge_vector(const QueryTile& tile, const Val<u32>& row, const Val<u32>& col) {
-  const Inputs& in = tile.in;
+  const AttentionInputs& in = tile.in;
   Builder& k = in.in;
   const int pitch = floats_in_row(in.spec);
   const Val<u32>& parts = in.split.value().parts();
@@ -69,7 +71,9 @@ void merge_vector(const QueryTile& tile, const Val<u32>& row, const Val<u32>& co
   const Val<f32> factor = finish_row(tile, row, whole, col == 0);
   const int element = size_of(in.spec.type);
   const int together = in.spec.aligned ? kVector : 1;
-  const Global<std::byte> place = tile.output_of(row).advanced(col, element);
+  const Val<u32> head = tile.head_of(row);
+  const Global<std::byte> place =
+      in.o.at({tile.sequence.item, head, tile.sequence.first_query + tile.query_of(row), col});
   for (int first = 0; first < kVector; first += together) {
     Vals<f32> results;
     for (int l = first; l < first + together; ++l)
@@ -80,17 +84,17 @@ void merge_vector(const QueryTile& tile, const Val<u32>& row, const Val<u32>& co
 
 }  // namespace
 
-Split::Needs needs_of_split(const AttentionSpec& spec, const CheckedCall& call, int tile_rows) {
-  if (call.is_empty()) return {};
-  const s64 tiles = call.tiles(tile_rows, spec.group);
+Split::Needs needs_of_split(const AttentionSpec& spec, const AttentionSizes& sizes, int tile_rows) {
+  if (sizes.is_empty()) return {};
+  const s64 tiles = sizes.tiles(tile_rows, spec.group);
   // Two blocks for each processor, if the keys go that far.
-  const s64 for_speed =
-      std::min({2 * s64{spec.split_for} / tiles, call.seen_keys() / kLeastKeysInSplit, kMostParts});
-  const s64 most_keys = spec.packed ? call.keys : call.seen_keys();
+  const s64 for_speed = std::min({2 * s64{spec.schedule.processors} / tiles,
+                                  sizes.seen_keys() / kLeastKeysInSplit, kMostParts});
+  const s64 most_keys = spec.packed ? sizes.keys : sizes.seen_keys();
   const s64 parts = std::max<s64>(
       spec.batch_invariant ? ceil_div(most_keys, kInvariantKeysInSplit) : for_speed, 1);
-  call.tiles(tile_rows, spec.group, parts);  // which bounds the count below
-  const s64 rows = call.items() * call.heads * call.queries;
+  sizes.tiles(tile_rows, spec.group, parts);  // which bounds the count below
+  const s64 rows = sizes.items() * sizes.heads * sizes.queries;
   return {static_cast<u32>(parts), static_cast<std::size_t>(tiles),
           static_cast<std::size_t>(rows * parts * floats_in_row(spec))};
 }
@@ -108,8 +112,18 @@ KeyRange keys_of_part(const QueryTile& tile, const Val<u32>& part, int step) {
 
 void store_part(RegisterTile& results, const QueryTile& of_warp, OnlineSoftmax& softmax,
                 const Val<u32>& part) {
-  store_rows(results, of_warp, Type::F32, 2,
-             [&](const Val<u32>& row) { return part_of(of_warp, row, part).as<std::byte>(); });
+  const AttentionInputs& in = of_warp.in;
+  const GlobalMatrix parts{in.split.value().scratch().as<std::byte>(),
+                           Type::F32,
+                           Layout::RowMajor,
+                           of_warp.sequence_rows(),
+                           constant<u32>(value_dim(in.spec)),
+                           constant<u32>(0),
+                           kVector * size_of(Type::F32),
+                           [&](const Val<u32>& row, const Val<bool>& /*exists*/) {
+                             return offset_of_part(of_warp, row, part);
+                           }};
+  results.store(parts.at(of_warp.first_row, 0));
   for (int i = 0; i < results.own_rows(); ++i) {
     const OnlineSoftmax::Total total = softmax.finish(i);
     const Val<u32> row = of_warp.first_row + results.row(i);

@@ -33,12 +33,12 @@ AttentionTiling AttentionTiling::choose(const AttentionSpec& spec, Target target
   // A thread holds warp_rows × (width + keys) / 32 sums, and copies need registers besides: many,
   // unless they are wide, asynchronous and evenly spaced.
   const bool has_cheap_copies = target.sm >= 80 && spec.aligned && spec.page_size == 0;
-  const bool is_crowded = spec.window || spec.mask || spec.softcap || spec.packed;
+  const bool is_crowded = spec.window || spec.packed || changes_scores(spec);
   if (!tiling.has_tensor_cores || !has_cheap_copies) {
     tiling.keys = spec.aligned && tiling.width() <= 128 ? 32 : 16;
   } else if (tiling.width() > 128) {
     tiling.keys = is_crowded ? 16 : 32;
-  } else if (spec.few_queries || is_crowded) {
+  } else if (spec.schedule.few_queries || is_crowded) {
     tiling.keys = tiling.width() <= 64 && !is_crowded ? 128 : 64;
   } else {
     tiling.warp_rows = 32;
@@ -47,7 +47,7 @@ AttentionTiling AttentionTiling::choose(const AttentionSpec& spec, Target target
   // Code for one target runs on later GPUs too, some of which have only this much.
   const std::size_t limit =
       std::min(target.shared_bytes_per_block(), Target{86}.shared_bytes_per_block());
-  const std::size_t of_split = spec.split_for != 0 ? 128 : 0;
+  const std::size_t of_split = spec.schedule.splits ? 128 : 0;
   while (shared_bytes(tiling) + of_split > limit)
     (tiling.keys > 16 ? tiling.keys : tiling.warps) /= 2;
   return tiling;

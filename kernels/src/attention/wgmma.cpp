@@ -22,7 +22,7 @@ constexpr int kWidestPiece = 128;
 /// The tiles in shared memory. Head dimensions are padded with zeros to multiples of 16.
 struct Shapes {
   const AttentionSpec& spec;
-  WgmmaAttentionTiling tiling = spec.wgmma.value();
+  WgmmaAttentionTiling tiling = spec.schedule.wgmma.value();
 
   TileFormat q{spec.type, {tiling.rows, round_up(spec.head_dim, 16)}};
   TileFormat k{spec.type, {tiling.keys, q.extent.cols}};
@@ -30,26 +30,30 @@ struct Shapes {
   /// The keys that one TMA load fetches.
   int box = std::gcd(tiling.keys, spec.page_size);
 
-  /// The widest piece of a consumer's results for which there is room.
-  Extent piece_of_results(Target target) const {
+  /// The widest piece of a consumer's results for which there is room. With none they leave
+  /// straight from registers, as they must if a box of them would overwrite the next packed
+  /// sequence's.
+  std::optional<TileFormat> piece_of_results(Target target) const {
     const int room = static_cast<int>(target.shared_bytes_per_block()) - AsyncTile::kAlignment -
                      q.bytes() - kStages * (k.bytes() + v.bytes());
     int cols = std::min(
         {v.extent.cols, kWidestPiece, room / (tiling.rows * size_of(spec.type)) / 16 * 16});
+    if (cols < 16 || spec.packed) return std::nullopt;
     while (v.extent.cols % cols != 0) cols -= 16;
-    return {kRows, cols};
+    return TileFormat{spec.type, {kRows, cols}};
   }
 };
 
-/// The tiles of queries, over all heads. They are dealt a band of heads at a time.
+/// The tiles of queries, over all heads. They are dealt a band of heads at a time. The blocks of a
+/// pair take half of one each.
 struct Work {
   /// The part of the L2 cache that the keys and values of a band of heads may fill.
   static constexpr int kCacheBytes = 32 << 20;
 
-  const Inputs& in;
+  const AttentionInputs& in;
   const Shapes& shapes;
 
-  TileShape shape{shapes.tiling.rows, 1};
+  TileShape shape{shapes.tiling.rows * shapes.tiling.blocks, 1};
   Val<u32> heads = in.heads();
   Val<u32> all_heads = in.items() * heads;
   Val<u32> slots = shape.slots(in);
@@ -79,7 +83,8 @@ struct Work {
     const auto [first, end] = queries.keys();
     const Val<s32> begin = in.block_table ? first - first % shapes.box : first;
     const Val<u32> steps = count_pieces(cast<u32>(max(end - begin, 1)), shapes.tiling.keys);
-    return {queries, {begin, end}, steps};
+    const int rows = shapes.tiling.rows;
+    return {queries.part(in.in.cluster_rank() * rows, rows), {begin, end}, steps};
   }
 
   Val<s32> first_key(const Tile& tile, const Val<u32>& step) const {
@@ -127,26 +132,22 @@ void clear_outside(const Consumer& consumer, const AsyncTile& values, const KeyR
   });
 }
 
-MappedMatrices map_heads(Builder& k, const char* name, const AttentionSpec& spec, Extent tile,
-                         AttentionOperand AttentionCall::*operand) {
-  return {k, name, {spec.type, tile}, 2, [spec, operand](const Call& call) {
-            return CheckedCall::read(spec, call).stored_matrices(spec, operand);
-          }};
-}
-
-void attend(Builder& k, const Inputs& in, const Shapes& shapes) {
+void attend(Builder& k, const AttentionInputs& in, const Shapes& shapes) {
   const AttentionSpec& spec = in.spec;
   const WgmmaAttentionTiling& tiling = shapes.tiling;
   const int consumers = tiling.rows / kRows;
-  const MappedMatrices q = map_heads(k, "q_map", spec, shapes.q.extent, &AttentionCall::q);
-  const MappedMatrices keys =
-      map_heads(k, "k_map", spec, {shapes.box, shapes.k.extent.cols}, &AttentionCall::k);
-  const MappedMatrices v =
-      map_heads(k, "v_map", spec, {shapes.box, shapes.v.extent.cols}, &AttentionCall::v);
-  // A box of results would overwrite the next packed sequence's.
+  // Each tile of Q is read once, and each of K and V for many of those.
+  using enum MappedMatrices::Eviction;
+  const MappedMatrices q = MappedMatrices(k, in.q, shapes.q).evicted(First);
+  const auto map_cache = [&](const View& cache, const TileFormat& tile) {
+    return MappedMatrices(k, cache, {spec.type, {shapes.box, tile.extent.cols}},
+                          MappedMatrices::Reach::Cluster)
+        .evicted(Last);
+  };
+  const MappedMatrices keys = map_cache(in.k, shapes.k);
+  const MappedMatrices v = map_cache(in.v, shapes.v);
   std::optional<MappedMatrices> o;
-  if (!spec.packed)
-    o.emplace(map_heads(k, "o_map", spec, shapes.piece_of_results(k.target()), &AttentionCall::o));
+  if (const auto piece = shapes.piece_of_results(k.target())) o.emplace(k, in.o, *piece);
 
   Channel q_channel(k, "q_mbarriers", 1, consumers);
   Channel k_channel(k, "k_mbarriers", kStages, consumers);
@@ -178,6 +179,7 @@ void attend(Builder& k, const Inputs& in, const Shapes& shapes) {
         });
       });
     });
+    for (Channel::Sender* sender : {&q_sender, &k_sender, &v_sender}) sender->close();
   };
 
   const auto consume = [&](const Consumer& consumer) {
@@ -189,6 +191,8 @@ void attend(Builder& k, const Inputs& in, const Shapes& shapes) {
     if (o) writer.emplace(consumer, "o_tiles", o->format());
     const Val<u32> own_rows = consumer.index() * kRows;
 
+    // The turns go round from tile to tile, so the main loop has no first and no last one.
+    consumer.pass_turn(consumer.index() == consumers - 1);
     k.for_(0, work.scheduler.rounds(), 1, [&](const Val<u32>& round) {
       const Work::Tile tile = work.tile(round);
       k.continue_if(tile.queries.is_empty());
@@ -242,18 +246,14 @@ void attend(Builder& k, const Inputs& in, const Shapes& shapes) {
         // The consumers cannot meet while one has its turn.
         std::optional<AsyncTile> values;
         if (has_head) values.emplace(receive_values(step - 1, false));
-        const Val<bool> is_first = consumer.index() == 0;
-        consumer.await_turn(!(is_first & (step == 1)));
+        consumer.await_turn(true);
         start_scores(stage);
         results.start_product(weights, values ? *values : receive_values(step - 1, false),
                               Update::Add);
-        const Val<bool> is_last = consumer.index() == consumers - 1;
-        consumer.pass_turn(!(is_last & (step + 1 == tile.steps)));
+        consumer.pass_turn(true);
         await_products(k, 1);
-        const OnlineSoftmax::Correction correction = weigh(step);
-        await_products(k);
+        softmax.correct(results.of_warp(), weigh(step), [&] { await_products(k); });
         v_receiver.release();
-        softmax.correct(results.of_warp(), correction);
         round_weights();
       });
       q_receiver.release();
@@ -262,14 +262,14 @@ void attend(Builder& k, const Inputs& in, const Shapes& shapes) {
       const Vals<f32> factors = finish_rows(results.of_warp(), own, softmax);
       await_products(k);
       v_receiver.release();
-      results.of_warp().scale_rows(factors);
+      results.of_warp() *= factors;
       if (writer) {
         writer->write(results, o.value().at(own.first_row, 0, {own.first_head, own.sequence.item}));
       } else {
-        store_rows(results.of_warp(), own, spec.type, 2,
-                   [&](const Val<u32>& row) { return own.output_of(row); });
+        results.of_warp().store(own.rows_of(in.o).at(own.first_row, 0));
       }
     });
+    consumer.await_turn(consumer.index() == 0);
     if (writer) writer->close();
   };
 
@@ -285,30 +285,25 @@ void attend(Builder& k, const Inputs& in, const Shapes& shapes) {
 }  // namespace
 
 Kernel attend_with_wgmma(const AttentionSpec& spec, Target target) {
-  const WgmmaAttentionTiling tiling = spec.wgmma.value();
+  const WgmmaAttentionTiling tiling = spec.schedule.wgmma.value();
   const std::vector<WgmmaAttentionTiling> all = wgmma_tilings(spec, target);
-  if (std::find(all.begin(), all.end(), tiling) == all.end() || spec.processors < 1 ||
-      spec.split_for != 0) {
+  if (std::find(all.begin(), all.end(), tiling) == all.end() || spec.schedule.processors < 1 ||
+      spec.schedule.splits) {
     throw ArgumentError(
         fmt::format("attention: {} has no {} kernel for this spec; complete it with fit()",
                     target.name(), tiling_of(spec)));
   }
-  Builder k(entry_name(spec), target, Roles::block(tiling.rows / kRows));
+  Builder k(entry_name(spec), target, Roles::block(tiling.rows / kRows), tiling.blocks);
   describe_problem(k, spec);
   k.describe(
       fmt::format("Tiles: {}, queries by keys; the scale must be positive", tiling_of(spec)));
-  k.describe("Grid: any x, at best one block for each multiprocessor");
-  attend(k, Inputs{k, spec}, Shapes{spec});
+  k.describe(fmt::format("Grid: x = any multiple of {}, at best one block for each multiprocessor",
+                         tiling.blocks));
+  attend(k, AttentionInputs{k, spec}, Shapes{spec});
 
   return k.finish([spec, tiling](const Call& call) {
-    const CheckedCall checked = CheckedCall::read(spec, call);
-    if (checked.is_empty()) return Dim3{0};
-    if (!suits_wgmma(spec, checked)) {
-      throw ArgumentError(
-          "attention: this kernel needs keys, a positive scale, and strides above 0 and below 2^40 "
-          "bytes; generate one with fit()");
-    }
-    return TileScheduler::grid(checked.tiles(tiling.rows, 1), spec.processors);
+    const u32 tiles = AttentionSizes::read(spec, call).tiles(tiling.rows * tiling.blocks, 1);
+    return TileScheduler::grid(tiles, spec.schedule.processors, tiling.blocks);
   });
 }
 

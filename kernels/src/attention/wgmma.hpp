@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "attention/inputs.hpp"
+#include "attention/call.hpp"
 
 namespace ptxgen::kernels {
 
@@ -12,9 +12,6 @@ constexpr int kLeastPageRows = 16;
 /// Those that the sm_90a kernel can have for a spec, the likeliest to be fastest first. None if it
 /// cannot take the spec.
 std::vector<WgmmaAttentionTiling> wgmma_tilings(const AttentionSpec& spec, Target target);
-
-/// Whether tensor maps can address the call's arrays, and its scale can wait for the softmax.
-bool suits_wgmma(const AttentionSpec& spec, const CheckedCall& call);
 
 /// The entry for a spec with `wgmma` set. Throws ArgumentError.
 Kernel attend_with_wgmma(const AttentionSpec& spec, Target target);

@@ -171,7 +171,10 @@ Kernel bias_activation(const MapSpec& spec, Activation activation, Target target
   if (spec.operands.size() != 3)
     throw ArgumentError("bias_activation takes two inputs, x and the bias");
   return map(
-      spec, [activation](const Vals<f32>& in) { return activate(activation, in[0] + in[1]); },
+      spec,
+      [&](const Vals<f32>& in) {
+        return activate(activation, in[0] + in[1], spec.operands[2].type);
+      },
       target, "bias_activation");
 }
 

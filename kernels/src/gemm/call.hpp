@@ -1,11 +1,26 @@
 // The host's side of a GEMM: checking a call, and working out its grid.
 #pragma once
 
-#include <ptxgen/tile/tensor_map.hpp>
-
 #include "gemm/tiling.hpp"
 
 namespace ptxgen::kernels {
+
+/// All that a schedule goes by.
+struct GemmSizes {
+  s64 m;
+  s64 n;
+  s64 k;
+  s64 batch;
+
+  /// Each throws ShapeError for a size out of range.
+  static GemmSizes of(const GemmCall& call);
+  /// This one also refuses what a kernel of that spec cannot take, and its views do not check.
+  static GemmSizes read(const GemmSpec& spec, const Call& call);
+
+  bool is_empty() const { return m == 0 || n == 0 || batch == 0; }
+  /// Whether the sm_90a kernel can count its tiles and their coordinates.
+  bool suit_wgmma() const;
+};
 
 /// The spec with the alignments that a call allows.
 GemmSpec with_alignments(GemmSpec spec, const GemmCall& call);
@@ -14,19 +29,7 @@ GemmSpec with_alignments(GemmSpec spec, const GemmCall& call);
 bool suits_wgmma(const GemmSpec& spec, Target target);
 bool suits_wgmma(const GemmSpec& spec, const GemmCall& call);
 
-enum class Matrix : std::uint8_t { A, B, C };
-/// An operand that serves the whole batch is a stack of one.
-StoredMatrices stored_matrices(const GemmSpec& spec, const Call& call, Matrix which);
-
-/// Whether there is anything to do. Throws ArgumentError if a kernel of that spec cannot take the
-/// call.
-bool check_call(const GemmSpec& spec, const Call& call);
-
 /// Blocks along x share out the tiles of one product; y and z together count the batch.
-/// Throws ArgumentError if the call is not one that the kernel can take.
-Dim3 plan_grid(const GemmSpec& spec, const Tiling& tiling, const Call& call, s64 splits = 1);
-
-/// The inverse of arguments().
-GemmCall read_call(const GemmSpec& spec, const Call& call);
+Dim3 plan_grid(const Tiling& tiling, const GemmSizes& sizes, s64 splits = 1);
 
 }  // namespace ptxgen::kernels

@@ -7,38 +7,32 @@ namespace {
 
 /// Of C and the residual, for each thread.
 constexpr int kBytesInFlight = 128;
-constexpr int kLongActivationsAtOnce = 64;
-
-Global<std::byte> skip(const Global<std::byte>& data, const Val<u32>& count, const Val<u64>& stride,
-                       Type type) {
-  return data.advanced(cast<u64>(count) * stride, size_of(type));
-}
+constexpr int kLongActivationsAtOnce = 32;
+/// The registers that accumulators and a prefetched bias may take.
+constexpr int kMostHeld = 192;
+/// The registers that an element may take in a hook, and again for each of the hook's inputs.
+constexpr int kBytesOfHook = 4;
 
 }  // namespace
 
-Epilogue::Epilogue(const Inputs& in, const Val<u32>& item)
+Epilogue::Epilogue(const GemmInputs& in, const Val<u32>& item)
     : in_(in),
-      first_{skip(in.c, item, in.stride_c, output_type(in.spec)),
-             in.residual ? std::optional(skip(*in.residual, item, in.stride_r.value(),
-                                              in.spec.residual.value()))
-                         : std::nullopt} {}
+      c_(in.c.matrix({item})),
+      residual_(in.residual ? std::optional(in.residual->matrix({item})) : std::nullopt) {}
 
 Epilogue::Place Epilogue::at(const Val<u32>& row, const Val<u32>& col) const {
-  const auto within = [&](const Global<std::byte>& data, const Val<u32>& stride, Type type) {
-    const Global<std::byte> top = data.advanced(col, size_of(type));
-    return top.advanced(mul_wide(row, stride), size_of(type));
+  const auto within = [&](const GlobalMatrix& matrix) {
+    const Global<std::byte> top = matrix.data.advanced(col, size_of(matrix.element));
+    return top.advanced(mul_wide(row, matrix.stride), size_of(matrix.element));
   };
-  return {within(first_.c, in_.ldc, output_type(in_.spec)),
-          first_.residual
-              ? std::optional(within(*first_.residual, in_.ldr.value(), in_.spec.residual.value()))
-              : std::nullopt};
+  return {row, col, within(c_), residual_ ? std::optional(within(*residual_)) : std::nullopt};
 }
 
 Vals<f32> Epilogue::load_bias(const Val<u32>& col, int count) const {
   if (!in_.bias) return {};
   const Type type = bias_type(in_.spec);
   const Val<bool> exists = col < in_.n;
-  return load_floats(in_.bias->advanced(col, size_of(type)), type, count, exists);
+  return load_floats(in_.bias->at({col}), type, count, exists);
 }
 
 Vals<f32> Epilogue::load_own_bias(const RegisterTile& sums, const Val<u32>& first_col, int j,
@@ -48,13 +42,15 @@ Vals<f32> Epilogue::load_own_bias(const RegisterTile& sums, const Val<u32>& firs
   const int step = sums.layout().cols.step(j);
   const Val<u32> own_col = first_col + sums.col(0);
   const Val<bool> exists = cast<s32>(in_.n - own_col) > step;
-  return load_floats(in_.bias->advanced(own_col, size_of(type)) + step * size_of(type), type, count,
-                     exists);
+  return load_floats(in_.bias->at({own_col}) + step * size_of(type), type, count, exists);
 }
 
 Vals<f32> Epilogue::prefetch_bias(const RegisterTile& sums, const Val<u32>& first_col) const {
   Vals<f32> bias;
-  if (in_.spec.reads_c || in_.residual || in_.split) return bias;
+  const int held = sums.own_rows() * sums.own_cols() + sums.own_cols();
+  if (in_.spec.reads_c || in_.residual || in_.split || in_.spec.epilogue ||
+      held > (has_long_epilogue(in_.spec) ? kMostHeld - 32 : kMostHeld))
+    return bias;
   const int count = std::min(sums.layout().cols.run(), output_width(in_.spec));
   for (int j = 0; j < sums.own_cols(); j += count) {
     for (const Val<f32>& value : load_own_bias(sums, first_col, j, count)) bias.push_back(value);
@@ -73,24 +69,38 @@ Epilogue::Addends Epilogue::load_addends(Vals<f32> bias, const Place& place, int
           place.residual ? read(*place.residual, in_.spec.residual.value(), exists) : Vals<f32>()};
 }
 
-Val<f32> Epilogue::finish(Arg<f32> sum, const Addends& addends, std::size_t i) const {
+Val<f32> Epilogue::finish(Arg<f32> sum, const Addends& addends, HookReader& reader,
+                          const Place& place, int ahead, int i) const {
+  const auto at = static_cast<std::size_t>(i);
   const auto& [bias, old, residual] = addends;
   std::optional<Val<f32>> term;
   if (!old.empty()) {
-    term.emplace(bias.empty() ? in_.beta * old[i] : fma(in_.beta, old[i], bias[i]));
+    term.emplace(bias.empty() ? in_.beta * old[at] : fma(in_.beta, old[at], bias[at]));
   } else if (!bias.empty()) {
-    term.emplace(bias[i]);
+    term.emplace(bias[at]);
   }
+  const GemmSpec& spec = in_.spec;
   const Val<f32> activated =
-      activate(in_.spec.activation, term ? fma(in_.alpha, sum, *term) : in_.alpha * sum);
-  return residual.empty() ? activated : activated + residual[i];
+      activate(spec.activation, term ? fma(in_.alpha, sum, *term) : in_.alpha * sum,
+               spec.epilogue || spec.residual ? Type::F32 : output_type(spec));
+  const auto hooked = [&] {
+    // An element past the edge stands in for the last, so that a hook sees only places that exist.
+    const Val<s32> row = cast<s32>(min(place.row, in_.m - 1));
+    const Val<u32> col = place.col + (ahead + i);
+    return spec.epilogue(reader, activated, row, cast<s32>(min(col, in_.n - 1)));
+  };
+  const Val<f32> result = spec.epilogue ? hooked() : activated;
+  return residual.empty() ? result : result + residual[at];
 }
 
 void Epilogue::write(const Vals<f32>& sums, const Vals<f32>& bias, const Place& place,
                      const Val<bool>& exists) const {
   const Addends addends = load_addends(bias, place, 0, static_cast<int>(sums.size()), exists);
   Vals<f32> results;
-  for (const Val<f32>& sum : sums) results.push_back(finish(sum, addends, results.size()));
+  HookReader reader(in_.of_hook);
+  for (const Val<f32>& sum : sums)
+    results.push_back(finish(sum, addends, reader, place, 0, static_cast<int>(results.size())));
+  reader.close();
   store_floats(place.c, output_type(in_.spec), results, exists);
 }
 
@@ -102,8 +112,8 @@ void Epilogue::apply(RegisterTile& sums, const Vals<f32>& prefetched_bias,
   };
   std::vector<Row> rows;
   for (int i = 0; i < sums.own_rows(); ++i) {
-    if (!in_.spec.reads_c && !in_.residual) {
-      rows.push_back({first_, constant<s32>(0)});
+    if (!in_.spec.reads_c && !in_.residual && !in_.spec.epilogue) {
+      rows.push_back({{first_row, first_col, c_.data, {}}, constant<s32>(0)});
       continue;
     }
     const Val<u32> row = first_row + sums.row(i);
@@ -114,7 +124,7 @@ void Epilogue::apply(RegisterTile& sums, const Vals<f32>& prefetched_bias,
 
   const AxisLayout& cols = sums.layout().cols;
   const int count = std::min(cols.run(), output_width(in_.spec));
-  const auto finish_columns = [&](int j) {
+  const auto finish_columns = [&](int j, HookReader& reader) {
     const Vals<f32> bias = prefetched_bias.empty() ? load_own_bias(sums, first_col, j, count)
                                                    : Vals<f32>(prefetched_bias.begin() + j,
                                                                prefetched_bias.begin() + j + count);
@@ -123,7 +133,7 @@ void Epilogue::apply(RegisterTile& sums, const Vals<f32>& prefetched_bias,
       const Addends addends =
           load_addends(bias, place, cols.step(j), count, cols_left > cols.step(j));
       for (int l = 0; l < count; ++l)
-        sums.own(i, j + l) = finish(sums.own(i, j + l), addends, static_cast<std::size_t>(l));
+        sums.own(i, j + l) = finish(sums.own(i, j + l), addends, reader, place, cols.step(j), l);
     }
   };
 
@@ -132,16 +142,21 @@ void Epilogue::apply(RegisterTile& sums, const Vals<f32>& prefetched_bias,
   const int element = size_of(output_type(in_.spec));
   const auto in_register = [&](int bytes) { return std::max(bytes * count, 4) / count; };
   const int in_column =
-      sums.own_rows() * ((in_.spec.reads_c ? in_register(element) : 0) +
-                         (in_.residual ? in_register(size_of(in_.spec.residual.value())) : 0));
-  const int batch = in_column != 0 ? round_up(kBytesInFlight / in_column, 2)
-                    : in_.spec.activation == Activation::GeluErf
-                        ? kLongActivationsAtOnce / sums.own_rows()
+      sums.own_rows() *
+      ((in_.spec.reads_c ? in_register(element) : 0) +
+       (in_.residual ? in_register(size_of(in_.spec.residual.value())) : 0) +
+       (in_.spec.epilogue ? kBytesOfHook * (1 + static_cast<int>(in_.spec.epilogue.inputs().size()))
+                          : 0));
+  const int batch = in_column != 0 ? round_up(std::max(kBytesInFlight / in_column, 1), 2)
+                    : has_long_epilogue(in_.spec) && sums.own_rows() * sums.own_cols() > 64
+                        ? round_up(kLongActivationsAtOnce / sums.own_rows(), 2)
                         : sums.own_cols();
   for (int first = 0; first < sums.own_cols(); first += batch) {
     in_.in.if_(first == 0 ? constant<bool>(true) : first_col + cols.step(first) < in_.n, [&] {
+      HookReader reader(in_.of_hook);
       for (int j = first; j < std::min(first + batch, sums.own_cols()); j += count)
-        finish_columns(j);
+        finish_columns(j, reader);
+      reader.close();
     });
   }
 }

@@ -9,13 +9,15 @@ class Epilogue {
  public:
   /// An element of C, and of the residual.
   struct Place {
+    Val<u32> row;
+    Val<u32> col;
     Global<std::byte> c;
     std::optional<Global<std::byte>> residual;
   };
 
-  Epilogue(const Inputs& in, const Val<u32>& item);
+  Epilogue(const GemmInputs& in, const Val<u32>& item);
 
-  const Inputs& inputs() const { return in_; }
+  const GemmInputs& inputs() const { return in_; }
   Place at(const Val<u32>& row, const Val<u32>& col) const;
 
   /// `count` columns of the bias, at most output_width().
@@ -44,10 +46,13 @@ class Epilogue {
                           int count) const;
   Addends load_addends(Vals<f32> bias, const Place& place, int ahead, int count,
                        const Val<bool>& exists) const;
-  Val<f32> finish(Arg<f32> sum, const Addends& addends, std::size_t i) const;
+  /// The ith of some neighbours, which begin `ahead` columns from a place.
+  Val<f32> finish(Arg<f32> sum, const Addends& addends, HookReader& reader, const Place& place,
+                  int ahead, int i) const;
 
-  const Inputs& in_;
-  Place first_;
+  const GemmInputs& in_;
+  GlobalMatrix c_;
+  std::optional<GlobalMatrix> residual_;
 };
 
 }  // namespace ptxgen::kernels

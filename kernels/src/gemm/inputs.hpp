@@ -6,32 +6,42 @@
 namespace ptxgen::kernels {
 
 /// The kernel's parameters, declared in the order in which arguments() passes them.
-struct Inputs {
+struct GemmInputs {
   Builder& in;
   const GemmSpec& spec;
 
-  Global<std::byte> a = in.buffer("a", spec.type);
-  Global<std::byte> b = in.buffer("b", spec.type);
-  Global<std::byte> c = in.buffer("c", output_type(spec));
-  std::optional<Global<std::byte>> bias = buffer_if(spec.bias, in, "bias", bias_type(spec));
+  Global<std::byte> a_data = in.buffer("a", spec.type);
+  Global<std::byte> b_data = in.buffer("b", spec.type);
+  Global<std::byte> c_data = in.buffer("c", output_type(spec));
+  std::optional<Global<std::byte>> bias_data = buffer_if(spec.bias, in, "bias", bias_type(spec));
   Val<u32> m = in.scalar<u32>("m");
   Val<u32> n = in.scalar<u32>("n");
   Val<u32> k = in.scalar<u32>("k");
   Val<u32> batch = in.scalar<u32>("batch");
-  Val<u32> lda = in.scalar<u32>("lda");
-  Val<u32> ldb = in.scalar<u32>("ldb");
-  Val<u32> ldc = in.scalar<u32>("ldc");
-  Val<u64> stride_a = in.scalar<u64>("stride_a");
-  Val<u64> stride_b = in.scalar<u64>("stride_b");
-  Val<u64> stride_c = in.scalar<u64>("stride_c");
+  Vals<u32> row_strides{in.scalar<u32>("lda"), in.scalar<u32>("ldb"), in.scalar<u32>("ldc")};
+  Vals<u64> batch_strides{in.scalar<u64>("stride_a"), in.scalar<u64>("stride_b"),
+                          in.scalar<u64>("stride_c")};
   Val<f32> alpha = in.scalar<f32>("alpha");
   Val<f32> beta = in.scalar<f32>("beta");
-  std::optional<Global<std::byte>> residual =
-      buffer_if(spec.residual.has_value(), in, "residual", spec.residual.value_or(Type::F32));
-  std::optional<Val<u32>> ldr = scalar_if<u32>(residual.has_value(), in, "ldr");
-  std::optional<Val<u64>> stride_r = scalar_if<u64>(residual.has_value(), in, "stride_r");
+
+  // Each matrix is [batch, line, position in the line], as it is stored.
+  View a = operand(a_data, 0, m, k, spec.trans_a);
+  View b = operand(b_data, 1, k, n, spec.trans_b);
+  View c{in,
+         c_data,
+         {{batch, batch_strides[2]}, {m, row_strides[2]}, {n, 1}},
+         View::Access::Written,
+         spec.output_alignment};
+  std::optional<View> bias = view_of_bias();
+  std::optional<View> residual = declare_residual();
+  HookViews of_hook{in, spec.epilogue.inputs()};
   std::optional<Split> split =
-      spec.split_for != 0 ? std::optional<Split>(std::in_place, in) : std::nullopt;
+      spec.schedule.splits ? std::optional<Split>(std::in_place, in) : std::nullopt;
+
+  View operand(const Global<std::byte>& data, std::size_t which, const Val<u32>& rows,
+               const Val<u32>& cols, bool is_transposed) const;
+  std::optional<View> view_of_bias() const;
+  std::optional<View> declare_residual() const;
 };
 
 /// Says what the parameters mean, in the module's header.
@@ -51,11 +61,11 @@ struct BlockWork {
   Val<u32> meeting;
 
   /// Ends the blocks that have none.
-  static BlockWork find(Builder& k, const Inputs& in, int step);
+  static BlockWork find(Builder& k, const GemmInputs& in, int step);
 };
 
 // The two bodies of the entry `gemm`.
-void multiply_tiles(Builder& k, const Inputs& in, const Tiling& tiling);
-void multiply_vectors(Builder& k, const Inputs& in, const Tiling& tiling);
+void multiply_tiles(Builder& k, const GemmInputs& in, const Tiling& tiling);
+void multiply_vectors(Builder& k, const GemmInputs& in, const Tiling& tiling);
 
 }  // namespace ptxgen::kernels

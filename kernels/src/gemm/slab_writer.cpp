@@ -27,7 +27,7 @@ SlabWriter::SlabWriter(Builder& k, Extent slab, int warps, const Val<u32>& warp)
 
 void SlabWriter::write(RegisterTile& sums, Sums state, const Epilogue& epilogue,
                        const Val<u32>& first_row, const Val<u32>& first_col) const {
-  const Inputs& in = epilogue.inputs();
+  const GemmInputs& in = epilogue.inputs();
   const Extent slab = slab_.format().extent;
   const AxisLayout& rows = sums.layout().rows;
   const int width = output_width(in.spec);

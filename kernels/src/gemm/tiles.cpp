@@ -11,7 +11,7 @@ struct Corner {
 
 /// Where this block's tile of C begins. Blocks run down bands of a few tile rows, so that those
 /// which run together share rows of A and columns of B in the L2 cache.
-Corner block_corner(const Val<u32>& block, const Inputs& in, Extent tile) {
+Corner block_corner(const Val<u32>& block, const GemmInputs& in, Extent tile) {
   constexpr int kBandRows = 8;
   const Val<u32> rows = count_pieces(in.m, tile.rows);
   const TilePlace place = place_in_bands(block, rows, count_pieces(in.n, tile.cols), kBandRows);
@@ -27,7 +27,7 @@ Extent slab_within(Extent warp, int bytes) {
 
 }  // namespace
 
-void multiply_tiles(Builder& k, const Inputs& in, const Tiling& tiling) {
+void multiply_tiles(Builder& k, const GemmInputs& in, const Tiling& tiling) {
   const GemmSpec& spec = in.spec;
   const BlockWork work = BlockWork::find(k, in, tiling.depth);
   const GlobalMatrix& a = work.a;

@@ -8,7 +8,7 @@ namespace ptxgen::kernels {
 namespace {
 
 Tiling tensor_core_tiling(const GemmSpec& spec, Target target) {
-  const bool is_small = spec.tile == TileSize::Small;
+  const bool is_small = spec.schedule.tile == TileSize::Small;
   // Copies through registers leave room for only half as many sums.
   if (target.sm < 80 || spec.input_alignment < 4) {
     return is_small ? Tiling{{64, 64}, 32, {2, 2}, 2, 1} : Tiling{{128, 128}, 32, {2, 4}, 2, 1};
@@ -21,7 +21,7 @@ Tiling tensor_core_tiling(const GemmSpec& spec, Target target) {
   // The addresses of the narrowest ones would spill beside 128 sums.
   if (spec.input_alignment == 4) return {{128, 128}, 32, {2, 4}, 3, 1};
   // On sm_80 it stays within 99 KiB, so that the code runs on sm_86 and sm_89 too.
-  if (spec.tile == TileSize::Large) {
+  if (spec.schedule.tile == TileSize::Large) {
     return has_wide_copies && shared_kib >= 192 ? Tiling{{128, 256}, 64, {2, 4}, 3, 1}
                                                 : Tiling{{128, 256}, 32, {2, 4}, 4, 1};
   }
@@ -32,14 +32,14 @@ Tiling tensor_core_tiling(const GemmSpec& spec, Target target) {
 Tiling register_tiling(const GemmSpec& spec, Target target) {
   const bool is_asynchronous = target.sm >= 80 && spec.type == Type::F32;
   const int stages = is_asynchronous ? 4 : 2;
-  if (spec.tile == TileSize::Small) return {{64, 64}, 8, {2, 2}, stages, 1};
+  if (spec.schedule.tile == TileSize::Small) return {{64, 64}, 8, {2, 2}, stages, 1};
   return {{128, 128}, 8, {4, 2}, stages, is_asynchronous ? 2 : 1};
 }
 
 /// Threads run along B's contiguous dimension, each making its widest access.
 Tiling vector_tiling(const GemmSpec& spec) {
   const int width = spec.input_alignment / size_of(spec.type);
-  const int rows = spec.vector_rows;
+  const int rows = spec.schedule.vector_rows;
   return spec.trans_b ? Tiling{{rows, 8}, kWarpSize * width, {1, 8}, 1, 1}
                       : Tiling{{rows, 16 * width}, 16, {1, 8}, 1, 1};
 }
@@ -56,8 +56,8 @@ GemmVariant choose_variant(const GemmSpec& spec, Target target) {
   check_alignment("gemm", output_type(spec), spec.output_alignment);
   check_type("gemm", bias_type(spec));
   check_type("gemm", spec.residual.value_or(Type::F32));
-  check_range("gemm", "vector_rows", spec.vector_rows, 0, kMaxVectorRows);
-  check_range("gemm", "split_for", spec.split_for);
+  check_range("gemm", "vector_rows", spec.schedule.vector_rows, 0, kMaxVectorRows);
+  check_range("gemm", "processors", spec.schedule.processors);
   const bool can = has_tensor_cores(spec.type, target);
   if (spec.variant == GemmVariant::Auto) return can ? GemmVariant::TensorCore : GemmVariant::Tiled;
   if (spec.variant == GemmVariant::TensorCore && !can) {
@@ -69,7 +69,7 @@ GemmVariant choose_variant(const GemmSpec& spec, Target target) {
 
 Tiling choose_tiling(const GemmSpec& spec, Target target) {
   const GemmVariant variant = choose_variant(spec, target);
-  if (spec.vector_rows != 0) return vector_tiling(spec);
+  if (spec.schedule.vector_rows != 0) return vector_tiling(spec);
   return variant == GemmVariant::TensorCore ? tensor_core_tiling(spec, target)
                                             : register_tiling(spec, target);
 }

@@ -30,6 +30,13 @@ TileSize choose_tile_size(s64 m, s64 n, s64 batch, int processors);
 
 inline Type output_type(const GemmSpec& spec) { return spec.output.value_or(spec.type); }
 inline Type bias_type(const GemmSpec& spec) { return spec.bias_type.value_or(output_type(spec)); }
+inline bool has_long_epilogue(const GemmSpec& spec) {
+  return spec.epilogue ||
+         (spec.activation != Activation::None && spec.activation != Activation::Relu);
+}
+inline bool stores_by_tma(const GemmSpec& spec) {
+  return output_type(spec) != Type::F32 && spec.output_alignment == 16;
+}
 /// How many elements of C, the bias or the residual one access may take.
 inline int output_width(const GemmSpec& spec) {
   return spec.output_alignment / size_of(output_type(spec));

@@ -28,7 +28,7 @@ Vals<f32> read_along_row(const GlobalMatrix& matrix, int row, const Val<u32>& co
 
 }  // namespace
 
-void multiply_vectors(Builder& k, const Inputs& in, const Tiling& tiling) {
+void multiply_vectors(Builder& k, const GemmInputs& in, const Tiling& tiling) {
   const BlockWork work = BlockWork::find(k, in, tiling.depth);
   const bool runs_along_k = in.spec.trans_b;
   const int width = in.spec.input_alignment / size_of(in.spec.type);

@@ -14,34 +14,38 @@ namespace {
 
 constexpr int kConsumers = 2;
 constexpr int kConsumerWarps = kConsumers * kWarpgroupSize / kWarpSize;
+/// Enough bytes in flight to cover the memory's latency, however small the tiles.
 constexpr int kMostStages = 8;
+constexpr int kMostNarrowStages = 16;
 /// The rows of C that the tiles of one band cover.
 constexpr int kBandRows = 2048;
 
 /// What follows from a tiling.
 struct Shapes {
   const GemmSpec& spec;
-  WgmmaTiling tiling = spec.wgmma.value();
+  WgmmaTiling tiling = spec.schedule.wgmma.value();
 
   int readers = tiling.ping_pong ? 1 : kConsumers;
+  /// A consumer's part of C.
   Extent sums{tiling.rows / readers, tiling.cols};
   TileFormat a{spec.type, {tiling.rows, kWgmmaDepth}, layout_of(spec.trans_a)};
   TileFormat b{spec.type, {kWgmmaDepth, tiling.cols}, layout_of(spec.trans_b)};
   /// Results leave in pieces, which spares shared memory for another stage. TMA takes them if it
-  /// can, and slabs otherwise.
-  bool stores_by_tma = output_type(spec) != Type::F32 && spec.output_alignment == 16;
-  int piece = tiling.cols <= 128      ? tiling.cols
-              : tiling.cols % 64 == 0 ? std::gcd(tiling.cols, 128)
-                                      : tiling.cols / 2;
+  /// can, and slabs otherwise. Those of a tile for few rows go straight from registers.
+  bool stores_directly = tiling.swapped || tiling.cols % 16 != 0;
+  bool uses_tma = stores_by_tma(spec) && !stores_directly;
+  int buffers = tiling.cols % 64 == 0 ? 2 : 1;
+  int piece = buffers == 2 ? 64 : tiling.cols <= 128 ? tiling.cols : tiling.cols / 2;
   TileFormat c{output_type(spec), {WarpgroupSums::kRows, piece}};
   Extent slab{8, std::gcd(tiling.cols, 128)};
 
   int stages(Target target) const {
-    const int of_results =
-        stores_by_tma ? kConsumers * c.bytes() : kConsumerWarps * SlabWriter::format(slab).bytes();
+    const int of_results = uses_tma ? kConsumers * buffers * c.bytes()
+                                    : kConsumerWarps * SlabWriter::format(slab).bytes();
     const int room =
         static_cast<int>(target.shared_bytes_per_block()) - AsyncTile::kAlignment - of_results;
-    return std::min(room / (a.bytes() + b.bytes()), kMostStages);
+    return std::min(room / (a.bytes() + b.bytes()),
+                    stores_directly ? kMostNarrowStages : kMostStages);
   }
 };
 
@@ -49,7 +53,7 @@ struct Shapes {
 /// other, and so need the same tiles of B. With K split, the last wave's tiles come in parts.
 struct Work {
   Builder& k;
-  const Inputs& in;
+  const GemmInputs& in;
   const WgmmaTiling& tiling;
 
   int height = tiling.rows * tiling.blocks;
@@ -58,8 +62,9 @@ struct Work {
   Val<u32> in_item = rows * cols;
   Val<u32> steps = max(count_pieces(in.k, kWgmmaDepth), 1);
   Val<u32> tiles = in_item * in.batch;
-  Val<u32> shared_tiles =
-      in.split ? tiles % std::max(in.spec.processors / tiling.blocks, 1) : constant<u32>(0);
+  Val<u32> shared_tiles = in.split
+                              ? tiles % std::max(in.spec.schedule.processors / tiling.blocks, 1)
+                              : constant<u32>(0);
   Val<u32> whole_tiles = tiles - shared_tiles;
   Val<u32> parts = in.split ? in.split->parts() : constant<u32>(1);
   Val<u32> steps_of_part = in.split ? count_pieces(steps, parts) : steps;
@@ -92,16 +97,15 @@ struct Work {
   }
 };
 
-void multiply(Builder& k, const Inputs& in, const Shapes& shapes) {
+void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
   const WgmmaTiling& tiling = shapes.tiling;
-  const auto stored = [&](Matrix which) {
-    return [spec = in.spec, which](const Call& call) { return stored_matrices(spec, call, which); };
-  };
-  const MappedMatrices a(k, "a_map", shapes.a, 1, stored(Matrix::A));
-  const MappedMatrices b(k, "b_map", shapes.b, 1, stored(Matrix::B),
-                         MappedMatrices::Reach::Cluster);
+  const MappedMatrices a(k, in.a, shapes.a);
+  const MappedMatrices any_b(k, in.b, shapes.b, MappedMatrices::Reach::Cluster);
+  // With so few rows, B is read only once.
+  const MappedMatrices b =
+      shapes.stores_directly ? any_b.evicted(MappedMatrices::Eviction::First) : any_b;
   std::optional<MappedMatrices> c;
-  if (shapes.stores_by_tma) c.emplace(k, "c_map", shapes.c, 1, stored(Matrix::C));
+  if (shapes.uses_tma) c.emplace(k, in.c, shapes.c);
   const Work work{k, in, tiling};
   const Val<u32>& rounds = work.scheduler.rounds();
 
@@ -113,13 +117,11 @@ void multiply(Builder& k, const Inputs& in, const Shapes& shapes) {
     Channel::Sender sender(channel);
     k.for_(0, rounds, 1, [&](const Val<u32>& round) {
       const Work::Tile tile = work.tile(round);
-      const Val<u32> of_a = select(in.stride_a == 0, 0U, tile.item);
-      const Val<u32> of_b = select(in.stride_b == 0, 0U, tile.item);
       const Val<u32> first_step = tile.part * work.steps_of_part;
       k.for_(0, work.steps_in(round), 1, [&](const Val<u32>& step) {
         const Val<u32> depth = (first_step + step) * kWgmmaDepth;
-        sender.send(
-            {{a_tiles, a.at(tile.row, depth, {of_a})}, {b_tiles, b.at(depth, tile.col, {of_b})}});
+        sender.send({{a_tiles, a.at(tile.row, depth, {tile.item})},
+                     {b_tiles, b.at(depth, tile.col, {tile.item})}});
       });
     });
     sender.close();
@@ -135,15 +137,19 @@ void multiply(Builder& k, const Inputs& in, const Shapes& shapes) {
     std::optional<TileWriter> writer;
     std::optional<SlabWriter> slabs;
     if (c) {
-      writer.emplace(consumer, "c_tiles", shapes.c);
-    } else {
+      writer.emplace(consumer, "c_tiles", shapes.c, shapes.buffers);
+    } else if (!shapes.stores_directly) {
       slabs.emplace(k, shapes.slab, kConsumerWarps, k.warp_index() % kConsumerWarps);
     }
-    WarpgroupSums sums(k, shapes.sums);
+    WarpgroupSums sums(k, tiling.swapped ? Extent{tiling.cols, tiling.rows} : shapes.sums);
+    RegisterTile transposed = sums.of_warp().transposed();
+    RegisterTile& own = tiling.swapped ? transposed : sums.of_warp();
     const auto start_step = [&](WarpgroupSums::Update update) {
       const Stage stage = receiver.receive();
       const AsyncTile lhs = a_tiles[stage];
-      sums.start_product(lhs, first_row, b_tiles[stage], update);
+      const AsyncTile rhs = b_tiles[stage];
+      tiling.swapped ? sums.start_product(rhs.transposed(), 0, lhs.transposed(), update)
+                     : sums.start_product(lhs, first_row, rhs, update);
     };
 
     k.for_(first_round, rounds, kConsumers / shapes.readers, [&](const Val<u32>& round) {
@@ -163,7 +169,6 @@ void multiply(Builder& k, const Inputs& in, const Shapes& shapes) {
       if (tiling.ping_pong) consumer.pass_turn(round + 1 < rounds);
 
       // The last step hides the wait for the bias.
-      Accumulator& own = sums.of_warp();
       const Epilogue epilogue(in, tile.item);
       const Vals<f32> bias = epilogue.prefetch_bias(own, tile.col);
       await_products(k);
@@ -177,6 +182,7 @@ void multiply(Builder& k, const Inputs& in, const Shapes& shapes) {
       epilogue.apply(own, bias, row, tile.col);
       if (writer) writer->write(sums, c.value().at(row, tile.col, {tile.item}));
       if (slabs) slabs->write(own, SlabWriter::Sums::Finished, epilogue, row, tile.col);
+      if (shapes.stores_directly) own.store(in.c.matrix({tile.item}).at(row, tile.col));
     });
     if (writer) writer->close();
   };
@@ -185,23 +191,13 @@ void multiply(Builder& k, const Inputs& in, const Shapes& shapes) {
       .run(k);
 }
 
-/// Throws ArgumentError if the kernel cannot take the call. Gives nothing if that is empty.
-std::optional<GemmCall> checked_call(const GemmSpec& spec, const Call& call) {
-  if (!check_call(spec, call)) return std::nullopt;
-  const GemmCall plain = read_call(spec, call);
-  if (suits_wgmma(spec, plain)) return plain;
-  throw ArgumentError(
-      "gemm: this kernel needs sizes from 1 to 2^30 and strides below 2^40 bytes; generate one "
-      "with fit()");
-}
-
 Split::Needs needs_of_split(const GemmSpec& spec, const Call& call) {
-  const std::optional<GemmCall> plain = checked_call(spec, call);
-  if (!plain) return {};
+  const GemmSizes sizes = GemmSizes::read(spec, call);
+  if (sizes.is_empty()) return {};
   const Shapes shapes{spec};
   const WgmmaTiling& tiling = shapes.tiling;
-  const s64 parts = schedule_for(tiling, true, spec, *plain, spec.processors).parts;
-  const s64 blocks = Waves(tiling, *plain, spec.processors).in_last_wave * tiling.blocks;
+  const s64 parts = estimate(spec, spec.schedule, sizes).parts;
+  const s64 blocks = Waves(tiling, sizes, spec.schedule.processors).in_last_wave * tiling.blocks;
   return {static_cast<u32>(parts), static_cast<std::size_t>(blocks * shapes.readers),
           static_cast<std::size_t>(blocks * parts * tiling.rows * tiling.cols)};
 }
@@ -214,7 +210,7 @@ Kernel multiply_with_wgmma(const GemmSpec& spec, Target target) {
   const WgmmaTiling tiling = shapes.tiling;
   const std::span<const WgmmaTiling> all = all_wgmma_tilings();
   if (!suits_wgmma(spec, target) || std::find(all.begin(), all.end(), tiling) == all.end() ||
-      spec.processors < 1 || spec.vector_rows != 0) {
+      spec.schedule.processors < 1 || spec.schedule.vector_rows != 0) {
     throw ArgumentError(
         fmt::format("gemm: {} has no {} kernel for this spec; complete it with fit()",
                     target.name(), tiling_of(spec)));
@@ -225,17 +221,17 @@ Kernel multiply_with_wgmma(const GemmSpec& spec, Target target) {
                          shapes.stages(target), spec.reads_c ? "" : "; beta must be 0"));
   k.describe(fmt::format("Grid: x = any multiple of {}, at best one block for each multiprocessor",
                          tiling.blocks));
-  multiply(k, Inputs{k, spec}, shapes);
+  multiply(k, GemmInputs{k, spec}, shapes);
 
   Kernel kernel = k.finish([spec, tiling](const Call& call) {
-    const std::optional<GemmCall> plain = checked_call(spec, call);
-    if (!plain) return Dim3{0};
-    const Waves waves(tiling, *plain, spec.processors);
-    const s64 parts = spec.split_for != 0 ? call.get<s64>("splits") : 1;
+    const GemmSizes sizes = GemmSizes::read(spec, call);
+    if (sizes.is_empty()) return Dim3{0};
+    const Waves waves(tiling, sizes, spec.schedule.processors);
+    const s64 parts = spec.schedule.splits ? call.get<s64>("splits") : 1;
     return TileScheduler::grid(static_cast<u32>(waves.tiles + waves.in_last_wave * (parts - 1)),
-                               spec.processors, tiling.blocks);
+                               spec.schedule.processors, tiling.blocks);
   });
-  if (spec.split_for == 0) return kernel;
+  if (!spec.schedule.splits) return kernel;
   return Split::supply(std::move(kernel),
                        [spec](const Call& call) { return needs_of_split(spec, call); });
 }

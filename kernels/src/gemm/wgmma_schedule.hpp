@@ -1,8 +1,9 @@
 // The ways in which the sm_90a kernel can divide a call, and what each costs.
 #pragma once
 
-#include <ptxgen/kernels/gemm.hpp>
 #include <span>
+
+#include "gemm/call.hpp"
 
 namespace ptxgen::kernels {
 
@@ -15,23 +16,29 @@ std::span<const WgmmaTiling> all_wgmma_tilings();
 /// calls' waves.
 std::span<const WgmmaTiling> usual_wgmma_tilings();
 
+/// Whether its accumulators leave no registers for loads of whole tiles: of C, a residual, a hook's
+/// inputs or a split's parts.
+bool is_crowded(const WgmmaTiling& tiling);
+bool can_take(const WgmmaTiling& tiling, const GemmSpec& spec, const GemmSizes& sizes);
+/// False where the estimate is known to flatter a schedule.
+bool is_promising(const GemmSpec& spec, const GemmSchedule& schedule, const GemmSizes& sizes);
+
 /// A call's tiles, as blocks or pairs of them take them, a wave at a time. With K split, each tile
 /// of the last wave, if that is not full, is cut into parts.
 struct Waves {
-  Waves(const WgmmaTiling& tiling, const GemmCall& call, int processors);
+  Waves(const WgmmaTiling& tiling, const GemmSizes& sizes, int processors);
 
   s64 tiles;
   s64 takers;
   s64 in_last_wave = tiles % takers;
 };
 
-struct Schedule {
+struct Estimate {
   s64 parts = 1;      ///< of each tile of the last wave
   double cycles = 0;  ///< roughly; reasoned from the hardware's rates, and not measured
 };
 
-/// The best with a tiling, with or without K split.
-Schedule schedule_for(const WgmmaTiling& tiling, bool splits, const GemmSpec& spec,
-                      const GemmCall& call, int processors);
+/// For the best number of parts, if the schedule splits K.
+Estimate estimate(const GemmSpec& spec, const GemmSchedule& schedule, const GemmSizes& sizes);
 
 }  // namespace ptxgen::kernels

@@ -165,14 +165,16 @@ Dim3 plan_grid(const RowSpec& spec, const RowTiling& tiling, const Call& call) {
       check_range(kernel, matrix.stride_name, stride, cols, kMaxElements);
     check(matrix.name, rows, stride, matrix.type);
   }
-  const auto first_row = [&](const char* name, bool is_in_f32) {
-    return Footprint{name, call.buffer(name), operand_type(spec, is_in_f32), static_cast<u64>(cols),
-                     true};
-  };
   const auto check_vector = [&](const char* name, bool is_in_f32) {
-    check(name, 1, 0, operand_type(spec, is_in_f32));
-    if (spec.sum)
-      check_apart(kernel, first_row("sum", spec.in_f32.sum), first_row(name, is_in_f32));
+    const Type type = operand_type(spec, is_in_f32);
+    check(name, 1, 0, type);
+    // The addresses of a span on no device may be made up.
+    if (!spec.sum || !call.buffer("sum").device) return;
+    const u64 distance = call.buffer(name).address - call.buffer("sum").address;
+    if (distance < static_cast<u64>(cols * size_of(operand_type(spec, spec.in_f32.sum))) ||
+        0 - distance < static_cast<u64>(cols * size_of(type)))
+      throw ArgumentError(
+          fmt::format("{}: sum overlaps {}, which only the ops allow", kernel, name));
   };
   if (spec.gamma) check_vector("gamma", spec.in_f32.gamma);
   if (spec.beta) check_vector("beta", spec.in_f32.beta);

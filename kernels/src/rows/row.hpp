@@ -77,6 +77,9 @@ class Row {
   }
 
   bool is_held() const { return spec_.capacity != 0 && !factor_; }
+  bool has_spare_registers() const {
+    return is_held() && tiling_.accesses * tiling_.width <= 32 && tiling_.width > 2;
+  }
   bool shares_its_warp() const { return tiling_.row_threads < kWarpSize; }
   Val<f32> length() const { return cast<f32>(cols_); }
 

@@ -142,12 +142,23 @@ void normalize(Builder& k, Row& row, const RowSpec& spec) {
   const std::optional<Line> beta = vector_if(spec.beta, "beta", spec.in_f32.beta);
   const bool centres = spec.operation == RowOperation::LayerNorm;
   const auto moments_of = centres ? centred_moments : moments_about_zero;
+  // Where there is room, gamma is on its way during the reduction.
+  std::vector<Vals<f32>> early_gains;
+  if (gamma && row.has_spare_registers()) {
+    for (const Chunk& chunk : row.first_turn().first)
+      early_gains.push_back(row.read_beside(*gamma, chunk));
+  }
+  const auto gains_of = [&](const Row& source, const Chunks& chunks, const Chunk& chunk) {
+    if (source.is_held() && !early_gains.empty())
+      return early_gains[static_cast<std::size_t>(&chunk - chunks.data())];
+    return gamma ? source.read_beside(*gamma, chunk)
+                 : Vals<f32>(chunk.values.size(), constant<f32>(1.0F));
+  };
   const auto write = [&](Row& source, const Moments& moments, const Val<f32>& spread) {
     const Val<f32> scale = rsqrt_approx(spread);
     source.pass([&](const Chunks& chunks) {
       for (const Chunk& chunk : chunks) {
-        const Vals<f32> gains = gamma ? source.read_beside(*gamma, chunk)
-                                      : Vals<f32>(chunk.values.size(), constant<f32>(1.0F));
+        const Vals<f32> gains = gains_of(source, chunks, chunk);
         const Vals<f32> offsets = beta ? source.read_beside(*beta, chunk)
                                        : Vals<f32>(chunk.values.size(), constant<f32>(-0.0F));
         Vals<f32> results;

@@ -5,7 +5,9 @@
 // be f32 in any op but attention. A mismatch throws ArgumentError or ShapeError, by name.
 #pragma once
 
+#include <ptxgen/kernels/attention.hpp>
 #include <ptxgen/kernels/elementwise.hpp>
+#include <ptxgen/kernels/gemm.hpp>
 #include <ptxgen/ops/tensor.hpp>
 #include <tuple>
 
@@ -28,11 +30,15 @@ struct MatmulOptions {
   std::optional<Tensor> residual{};  ///< with the result's shape; it may be `into.out` itself
   /// A row's bits then do not depend on the other rows, or on the batch.
   bool batch_invariant = false;
+  /// DSL code for each element, after the activation: `(x, row, col, inputs)`. It runs on the host
+  /// at every call, and a kernel is compiled for each distinct trace that comes of it.
+  kernels::GemmEpilogue::Function epilogue{};
+  std::vector<Tensor> inputs{};  ///< that the epilogue reads; of any numbers
   Into into{};
 };
 
-/// activation(alpha × a × b + bias) + residual, for [..., m, k] and [..., k, n]. Leading axes
-/// broadcast, and a vector stands for one row of a or one column of b, as in NumPy.
+/// epilogue(activation(alpha × a × b + bias)) + residual, for [..., m, k] and [..., k, n]. Leading
+/// axes broadcast, and a vector stands for one row of a or one column of b, as in NumPy.
 Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options = {});
 
 struct AttentionOptions {
@@ -50,12 +56,18 @@ struct AttentionOptions {
   /// It broadcasts to [batch, heads, queries, keys]. Of bytes, it hides the keys at which it is 0.
   /// Of floats, it is added to the scores.
   std::optional<Tensor> mask{};
-  /// If not 0, each score becomes softcap × tanh(score / softcap), before any mask.
-  f32 softcap = 0;
+  /// Each score becomes softcap × tanh(score / softcap), before any mask.
+  std::optional<f32> softcap{};
   /// f32 [heads]: one more logit for each head, which has no value.
   std::optional<Tensor> sinks{};
   /// A sequence's bits then do not depend on the rest of the batch.
   bool batch_invariant = false;
+  /// DSL code as for matmul's epilogue: `(score, batch, head, query, key, inputs)`, after the
+  /// softcap. The positions count from the start of their sequence.
+  kernels::ScoreMod::Function score_mod{};
+  /// `(batch, head, query, key, inputs)` says whether the query sees the key.
+  kernels::MaskMod::Function mask_mod{};
+  std::vector<Tensor> inputs{};  ///< that those two read
   Into into{};
 };
 

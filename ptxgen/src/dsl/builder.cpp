@@ -2,6 +2,7 @@
 #include <ptxgen/dsl/builder.hpp>
 
 #include "dsl/emitter.hpp"
+#include "dsl/host_view.hpp"
 
 namespace ptxgen {
 
@@ -126,11 +127,14 @@ Kernel Builder::finish(Grid grid, Site site) {
                      .cluster = {static_cast<u32>(cluster_blocks_)},
                      .shared_bytes = done.dynamic_shared_bytes,
                      .may_start_early = may_start_early_};
-  auto planner = [fixed, grid = std::move(grid), maps = std::move(tensor_maps_)](const Call& call) {
+  auto planner = [fixed, grid = std::move(grid), views = std::move(done.views),
+                  maps = std::move(tensor_maps_)](const Call& call) {
     Launch launch = fixed;
     launch.grid = grid(call);
     Plan plan;
     if (launch.grid.volume() == 0) return plan;
+    detail::check_views(fixed.entry, views, call);
+    launch.arguments.reserve(call.arguments().size() + maps.size());
     launch.arguments = call.arguments();
     for (const auto& [position, make] : maps) {
       launch.arguments.emplace(launch.arguments.begin() + static_cast<std::ptrdiff_t>(position),

@@ -29,6 +29,7 @@ Emitter::Emitter(std::string_view name, Target target, Dim3 block, Site site)
          kMaxThreadsPerBlock, kMaxBlock.z, ptxgen::describe(block));
   }
   function_.body.reserve(1024);
+  known_values_.reserve(512);
   tune(".reqntid", {block.x, block.y, block.z});
 }
 
@@ -76,6 +77,7 @@ Value Emitter::input(const Input& input, Site site) {
   const Value value = temporary(formal.type, input.name);
   emit(site, Op::Ld, {Mod::Param, isa::modifier_for(formal.type)},
        {atom({value, site}), ir::Operand::address(symbol, 0)});
+  input_registers_.push_back(atom({value, site}));
   return value;
 }
 
@@ -132,7 +134,7 @@ Emitter::Finished Emitter::finish(Site site) {
   module.items.emplace_back(std::exchange(function_, {}));
   std::string text = text::print_and_locate(module);
   return {Module(std::move(module), std::move(text), std::move(name)), std::move(inputs_),
-          dynamic_shared_bytes};
+          std::move(views_), dynamic_shared_bytes};
 }
 
 }  // namespace ptxgen::detail

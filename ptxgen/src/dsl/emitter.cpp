@@ -59,7 +59,10 @@ Value Emitter::temporary(Type type, std::string_view name) {
   std::optional<u32>& unnamed = unnamed_registers_[static_cast<std::size_t>(stored)];
   if (name.empty() && !unnamed)
     unnamed = registers_named(std::string(default_stem(stored)), stored);
-  const u32 index = name.empty() ? *unnamed : registers_named(stem_for(name), stored);
+  auto& [last_name, last_type, last_index] = last_named_;
+  if (!name.empty() && (name != last_name || stored != last_type))
+    last_named_ = {std::string(name), stored, registers_named(stem_for(name), stored)};
+  const u32 index = name.empty() ? *unnamed : last_index;
   return {Value::Kind::Temporary,
           type,
           index,
@@ -143,9 +146,9 @@ Value Emitter::thread_index() {
   return index;
 }
 
-void Emitter::emit(Site site, Op op, const isa::Modifiers& modifiers,
-                   std::vector<ir::Operand> operands, Atom guard) {
-  check_open(site);
+void Emitter::check(Op op, ir::Instruction& instruction, Site site) {
+  const isa::Modifiers& modifiers = instruction.modifiers;
+  const std::vector<ir::Operand>& operands = instruction.operands;
   const isa::Form* form = isa::find_form(op, modifiers, operands, function_);
   if (form == nullptr) {
     std::string mnemonic;
@@ -155,8 +158,7 @@ void Emitter::emit(Site site, Op op, const isa::Modifiers& modifiers,
     fail(site, "{} does not take these {} operands, counting its result", mnemonic,
          operands.size());
   }
-  ir::Instruction instruction{
-      form, modifiers, guard, std::move(operands), {}, {.site = blamed_.value_or(site)}};
+  instruction.form = form;
   if (const auto fault = isa::find_operand_fault(instruction, function_))
     fail(site, "{}: {}", instruction.mnemonic(), *fault);
   const isa::Needs needs = isa::needs_of(instruction);
@@ -167,6 +169,18 @@ void Emitter::emit(Site site, Op op, const isa::Modifiers& modifiers,
   version_ = std::max(version_, needs.version_on(target_));
   if (const auto lack = needs.find_lack(version_, target_))
     fail(site, "{} {}, and the target is {}", instruction.mnemonic(), *lack, target_.name());
+}
+
+void Emitter::emit(Site site, Op op, const isa::Modifiers& modifiers,
+                   std::vector<ir::Operand> operands, Atom guard) {
+  check_open(site);
+  const isa::Form* form = checked_forms_.find(op, modifiers, operands, function_);
+  ir::Instruction instruction{
+      form, modifiers, guard, std::move(operands), {}, {.site = blamed_.value_or(site)}};
+  if (form == nullptr || guard) {
+    check(op, instruction, site);
+    checked_forms_.pass(instruction.form);
+  }
   function_.body.emplace_back(std::move(instruction));
 }
 

@@ -5,14 +5,19 @@
 #include <ptxgen/dsl/builder.hpp>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <unordered_set>
 #include <vector>
 
+#include "dsl/checked_forms.hpp"
 #include "dsl/known_values.hpp"
 #include "dsl/shared_memory.hpp"
 #include "ir/ir.hpp"
 
 namespace ptxgen::detail {
+
+struct Formula;
+class HostView;
 
 /// One entry under construction. Every instruction of the DSL passes through emit(), which holds
 /// it against the instruction table and the target.
@@ -45,6 +50,8 @@ class Emitter {
 
   Target target() const { return target_; }
   Dim3 block() const { return block_; }
+  /// The entry so far.
+  const ir::Function& function() const { return function_; }
 
   template <class... Args>
   [[noreturn]] void fail(Site site, fmt::format_string<Args...> format, Args&&... args) const {
@@ -108,6 +115,12 @@ class Emitter {
 
   /// Declares a parameter and loads it.
   Value input(const Input& input, Site site);
+  const std::vector<Input>& inputs() const { return inputs_; }
+  /// Which input a register was loaded from, if any.
+  std::optional<std::size_t> input_in(const ir::Atom& reg) const;
+  /// Throws unless the operand depends on scalar inputs alone.
+  Formula formula(const ir::Atom& of, Site site) const;
+  void add_view(std::shared_ptr<const HostView> view) { views_.push_back(std::move(view)); }
   /// Declares a tensor map as a parameter, and gives its generic address.
   Value tensor_map(std::string_view name, Site site);
   std::size_t parameter_count() const { return function_.parameters.size(); }
@@ -119,6 +132,7 @@ class Emitter {
   struct Finished {
     Module module;
     std::vector<Input> inputs;
+    std::vector<std::shared_ptr<const HostView>> views;
     std::size_t dynamic_shared_bytes;
   };
   Finished finish(Site site);
@@ -128,6 +142,8 @@ class Emitter {
   ir::Atom add_parameter(const ir::Variable& formal);
   u32 registers_named(std::string stem, Type type);
   void check_open(Site site) const;
+  /// Gives an instruction its form. Throws if it has none, or if the target lacks it.
+  void check(isa::Op op, ir::Instruction& instruction, Site site);
   std::vector<ir::Comment> header(std::size_t dynamic_shared_bytes) const;
 
   Target target_;
@@ -135,6 +151,8 @@ class Emitter {
   ir::Function function_;
   Version version_;
   std::vector<Input> inputs_;
+  std::vector<ir::Atom> input_registers_;
+  std::vector<std::shared_ptr<const HostView>> views_;
   std::vector<ir::Comment> description_;
   SharedMemory shared_memory_;
   std::unordered_set<std::string> symbols_;
@@ -142,7 +160,10 @@ class Emitter {
   u32 current_block_ = 0;
   std::vector<Loop> loops_;
   KnownValues known_values_;
+  CheckedForms checked_forms_;
   std::array<std::optional<u32>, static_cast<std::size_t>(Type::F64) + 1> unnamed_registers_;
+  /// A tile asks for many registers of one name.
+  std::tuple<std::string, Type, u32> last_named_;
   std::optional<Site> blamed_;
   bool is_finished_ = false;
 };

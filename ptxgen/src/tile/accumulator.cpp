@@ -1,11 +1,11 @@
 #include <ptxgen/tile/fragment.hpp>
+#include <ptxgen/tile/mma_atom.hpp>
 
 #include "tile/registers.hpp"
 
 namespace ptxgen {
 
 using detail::Emitter;
-using isa::Mod;
 
 namespace {
 
@@ -79,19 +79,16 @@ void Accumulator::add_product(const Fragment& a, const Fragment& b, int first_co
   Emitter& emitter = Emitter::of(builder());
   if (a.side() != Fragment::Side::A || b.side() != Fragment::Side::B)
     emitter.fail(site, "a product takes an A fragment, then a B fragment");
-  if (a.element() != b.element())
-    emitter.fail(site, "cannot multiply {} by {}", name_of(a.element()), name_of(b.element()));
+  const MmaAtom& atom =
+      MmaAtom::require(MmaAtom::Team::Warp, a.element(), b.element(), emitter.target(), site);
   if (a.length() != extent_.rows || first_col < 0 || first_col % 8 != 0 ||
       first_col > extent_.cols - b.length()) {
     emitter.fail(site, "a {}x{} product does not fit a {}x{} accumulator at column {}", a.length(),
                  b.length(), extent_.rows, extent_.cols, first_col);
   }
-  const Mod element = isa::modifier_for(a.element());
-  const auto multiply = [&](Mod shape, const ir::Operand& sums, ir::Operand lhs, ir::Operand rhs) {
-    emitter.emit(
-        site, isa::Op::Mma,
-        {Mod::Sync, Mod::Aligned, shape, Mod::Row, Mod::Col, Mod::F32, element, element, Mod::F32},
-        {sums, std::move(lhs), std::move(rhs), sums});
+  const isa::Mnemonic mma = isa::read_mnemonic(atom.mnemonic(atom.most_cols)).value();
+  const auto multiply = [&](const ir::Operand& sums, ir::Operand lhs, ir::Operand rhs) {
+    emitter.emit(site, mma.op, mma.modifiers, {sums, std::move(lhs), std::move(rhs), sums});
   };
   const auto group = [&](const auto&... vars) { return registers(emitter, site, vars...); };
 
@@ -102,11 +99,11 @@ void Accumulator::add_product(const Fragment& a, const Fragment& b, int first_co
           group(own(i, at), own(i, at + 1), own(i + 1, at), own(i + 1, at + 1));
       const Var<u32>* lhs = &a.words_[2 * static_cast<std::size_t>(i)];
       const Var<u32>* rhs = &b.words_[static_cast<std::size_t>(j)];
-      if (emitter.target().sm >= 80) {
-        multiply(Mod::M16n8k16, sums, group(lhs[0], lhs[1], lhs[2], lhs[3]), group(rhs[0], rhs[1]));
+      if (atom.depth == Fragment::kDepth) {
+        multiply(sums, group(lhs[0], lhs[1], lhs[2], lhs[3]), group(rhs[0], rhs[1]));
       } else {
-        multiply(Mod::M16n8k8, sums, group(lhs[0], lhs[1]), group(rhs[0]));
-        multiply(Mod::M16n8k8, sums, group(lhs[2], lhs[3]), group(rhs[1]));
+        multiply(sums, group(lhs[0], lhs[1]), group(rhs[0]));
+        multiply(sums, group(lhs[2], lhs[3]), group(rhs[1]));
       }
     }
   }

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <ptxgen/dsl/math.hpp>
 #include <ptxgen/tile/register_tile.hpp>
 
 #include "dsl/emitter.hpp"
@@ -32,6 +34,13 @@ int span_of_warp(const AxisLayout& axis) {
 bool can_cut(const AxisLayout& axis, int first, int count) {
   const int span = span_of_warp(axis);
   return first >= 0 && first % span == 0 && count % span == 0 && first <= axis.length() - count;
+}
+
+detail::Binary binary_of(Reduce operation) {
+  using detail::Binary;
+  return operation == Reduce::Sum   ? Binary::Add
+         : operation == Reduce::Min ? Binary::Min
+                                    : Binary::Max;
 }
 
 }  // namespace
@@ -84,6 +93,7 @@ RegisterTile::RegisterTile(Builder& k, RegisterLayout layout, Site site)
   if (s64{own_.rows} * own_.cols > kMostElements)
     throw BuildError(site,
                      fmt::format("a thread cannot hold {}x{} elements", own_.rows, own_.cols));
+  elements_.reserve(static_cast<std::size_t>(own_.rows) * static_cast<std::size_t>(own_.cols));
   for (int i = 0; i < own_.rows * own_.cols; ++i)
     elements_.push_back(k.var<f32>({0.0F, site}, "sum"));
 }
@@ -93,11 +103,25 @@ Var<f32>& RegisterTile::own(int i, int j, Site site) {
     throw BuildError(site, fmt::format("a thread holds {}x{} elements, so none is at {},{}",
                                        own_.rows, own_.cols, i, j));
   }
+  return elements_[index_of(i, j)];
+}
+
+std::size_t RegisterTile::index_of(int i, int j) const {
   // The four registers of one MMA are consecutive.
   const bool has_squares = own_.rows % 2 == 0 && layout_.cols.run() == 2;
   const int index =
       has_squares ? (i / 2 * (own_.cols / 2) + j / 2) * 4 + i % 2 * 2 + j % 2 : i * own_.cols + j;
-  return elements_[static_cast<std::size_t>(index)];
+  return static_cast<std::size_t>(index);
+}
+
+RegisterTile RegisterTile::transposed() {
+  RegisterTile other(*k_, {layout_.cols, layout_.rows}, Extent{own_.cols, own_.rows});
+  std::vector<detail::Value> registers(elements_.size());
+  for (int i = 0; i < own_.rows; ++i) {
+    for (int j = 0; j < own_.cols; ++j) registers[other.index_of(j, i)] = own(i, j).untyped();
+  }
+  for (const detail::Value& value : registers) other.elements_.emplace_back(value);
+  return other;
 }
 
 Val<u32> RegisterTile::row(int i) const {
@@ -118,10 +142,66 @@ void RegisterTile::map(const Update& update) {
   }
 }
 
-void RegisterTile::scale_rows(const Vals<f32>& factors) {
-  map([&](const Var<f32>& element, int i, int /*j*/) {
-    return element * factors.at(static_cast<std::size_t>(i));
+void RegisterTile::map(const std::function<Val<f32>(const Var<f32>&)>& update) {
+  map([&](const Var<f32>& element, int /*i*/, int /*j*/) { return update(element); });
+}
+
+RegisterTile& RegisterTile::operator*=(Arg<f32> factor) {
+  const Val<f32> same(factor);
+  for (Var<f32>& element : elements_) element *= {same, factor.site};
+  return *this;
+}
+
+RegisterTile& RegisterTile::operator*=(const Vals<f32>& of_rows) {
+  map([&](const Var<f32>& x, int i, int /*j*/) {
+    return x * of_rows.at(static_cast<std::size_t>(i));
   });
+  return *this;
+}
+
+RegisterTile& RegisterTile::operator-=(const Vals<f32>& of_rows) {
+  map([&](const Var<f32>& x, int i, int /*j*/) {
+    return x - of_rows.at(static_cast<std::size_t>(i));
+  });
+  return *this;
+}
+
+void RegisterTile::keep_where(const Condition& condition, Arg<f32> otherwise) {
+  const Val<f32> other(otherwise);
+  map([&](const Var<f32>& x, int i, int j) { return select(condition(i, j), x, other); });
+}
+
+Vals<f32> RegisterTile::fold_rows(Reduce operation) {
+  Vals<f32> results;
+  for (int i = 0; i < own_.rows; ++i) {
+    detail::Value total = own(i, 0).untyped();
+    for (int j = 1; j < own_.cols; ++j)
+      total = detail::apply(binary_of(operation), {total, {}}, {own(i, j).untyped(), {}});
+    results.emplace_back(detail::snapshot({total, {}}));
+  }
+  return results;
+}
+
+Val<f32> RegisterTile::across_row(Reduce operation, Arg<f32> own) const {
+  const Site site = own.site;
+  detail::Value total = detail::snapshot(own);
+  for (const auto& [count, thread_stride] : layout_.cols.atom) {
+    const auto lanes = static_cast<unsigned>(count * thread_stride);
+    if (thread_stride != 0 && (lanes > kWarpSize || !std::has_single_bit(lanes)))
+      throw BuildError(site, "the threads that share a row must be lanes of one warp");
+    for (unsigned distance = lanes / 2;
+         std::cmp_greater_equal(distance, std::max(thread_stride, 1)); distance /= 2) {
+      const Val<f32> other = shuffle(Shuffle::Xor, Val<f32>(total), {distance, site});
+      total = detail::apply(binary_of(operation), {total, site}, {other.untyped(), site});
+    }
+  }
+  return Val<f32>(total);
+}
+
+Vals<f32> RegisterTile::reduce_rows(Reduce operation) {
+  Vals<f32> results;
+  for (const Val<f32>& part : fold_rows(operation)) results.push_back(across_row(operation, part));
+  return results;
 }
 
 void RegisterTile::store(const SharedTile& to, int first_row, int first_col, Site site) {

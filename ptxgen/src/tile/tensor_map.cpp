@@ -1,6 +1,8 @@
+#include <ptxgen/dsl/math.hpp>
 #include <ptxgen/tile/tensor_map.hpp>
 
 #include "dsl/emitter.hpp"
+#include "dsl/host_view.hpp"
 #include "tile/axes.hpp"
 
 namespace ptxgen {
@@ -98,12 +100,44 @@ MappedMatrices::MappedMatrices(Builder& k, detail::Text name, const TileFormat& 
                emitter.guard(Arg<bool>(k.thread_index() == 0)));
 }
 
+MappedMatrices::MappedMatrices(Builder& k, const View& view, const TileFormat& tile, Reach reach,
+                               Site site)
+    : MappedMatrices(
+          k, {view.name() + "_map", site}, tile, std::max(view.rank() - 2, 0),
+          [on_host = view.on_host_](const Call& call) { return on_host->stored_matrices(call); },
+          reach) {
+  view.require_lines(site);
+  if (view.element() != tile.element || view.on_host_->alignment != 16) {
+    Emitter::of(k).fail(site, "for TMA to move these tiles, '{}' must hold {} and be aligned to 16",
+                        view.name(), name_of(tile.element));
+  }
+  for (std::size_t i = 0; i < stack_axes_; ++i) {
+    const View::Axis& axis = view.axes_[stack_axes_ - 1 - i];
+    if (axis.may_repeat) repeating_strides_.emplace(i, axis.stride.value);
+  }
+}
+
+MappedMatrices MappedMatrices::evicted(Eviction when) const {
+  MappedMatrices hinted = *this;
+  hinted.eviction_ = when;
+  return hinted;
+}
+
 MappedWindow MappedMatrices::at(Arg<u32> row, Arg<u32> col, const Vals<u32>& in_stack) const {
   if (in_stack.size() != stack_axes_) {
     Emitter::of(*k_).fail(row.site, "these matrices are stacked along {} axes, not {}", stack_axes_,
                           in_stack.size());
   }
-  return {*this, Val<u32>(row), Val<u32>(col), in_stack};
+  Vals<u32> mapped;
+  for (const Val<u32>& index : in_stack) {
+    const auto stride = repeating_strides_.find(mapped.size());
+    mapped.push_back(
+        stride == repeating_strides_.end()
+            ? index
+            : select(Val<bool>(detail::convert(Type::Pred, {stride->second, row.site})), index,
+                     0U));
+  }
+  return {*this, Val<u32>(row), Val<u32>(col), mapped};
 }
 
 void MappedWindow::start_copy(const AsyncTile& tile, const std::optional<Shared<u64>>& mbarrier,
@@ -125,11 +159,17 @@ void MappedWindow::start_copy(const AsyncTile& tile, const std::optional<Shared<
   const Axes<Val<u32>> origin = in_memory(format.layout, row, col);
   const Shared<std::byte> start =
       tile.data().advanced(first_line + piece * axes_of(format).outer, width);
-  const std::string mnemonic =
-      fmt::format("cp.async.bulk.tensor.{}d.{}{}", 2 + in_stack.size(),
-                  mbarrier ? "shared::cluster.global.mbarrier::complete_tx::bytes"
-                           : "global.shared::cta.bulk_group",
-                  parts > 1 ? ".multicast::cluster" : "");
+  const std::string mnemonic = fmt::format(
+      "cp.async.bulk.tensor.{}d.{}{}{}", 2 + in_stack.size(),
+      mbarrier ? "shared::cluster.global.mbarrier::complete_tx::bytes"
+               : "global.shared::cta.bulk_group",
+      parts > 1 ? ".multicast::cluster" : "", matrices.eviction_ ? ".L2::cache_hint" : "");
+  std::optional<Val<u64>> policy;
+  if (matrices.eviction_) {
+    policy.emplace(k.op<u64>(matrices.eviction_ == MappedMatrices::Eviction::First
+                                 ? "createpolicy.fractional.L2::evict_first.b64"
+                                 : "createpolicy.fractional.L2::evict_last.b64"));
+  }
 
   for (int panel = 0; panel * box.inner < axes_of(format).inner; ++panel) {
     Vals<u32> coordinates{origin.inner + panel * box.inner};
@@ -143,6 +183,7 @@ void MappedWindow::start_copy(const AsyncTile& tile, const std::optional<Shared<
     std::vector<ir::Operand> operands{global, shared};
     if (mbarrier) operands = {shared, global, emitter.address(mbarrier->untyped(), site)};
     if (parts > 1) operands.emplace_back(emitter.register_for(Arg<u16>((1 << parts) - 1)));
+    if (policy) operands.emplace_back(emitter.atom(Arg<u64>(*policy)));
     emitter.emit(site, mnemonic, std::move(operands));
   }
 }

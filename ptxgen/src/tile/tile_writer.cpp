@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <ptxgen/dsl/math.hpp>
 #include <ptxgen/tile/warpgroup.hpp>
 
@@ -13,9 +14,14 @@ constexpr int kSquare = 16;
 
 }  // namespace
 
-TileWriter::TileWriter(const Consumer& consumer, detail::Text name, const TileFormat& format)
+TileWriter::TileWriter(const Consumer& consumer, detail::Text name, const TileFormat& format,
+                       int buffers)
     : consumer_(consumer),
-      tile_(AsyncTile(consumer.builder(), name, format, consumer.count())[consumer.index()]) {
+      buffers_(std::clamp(buffers, 1, 2)),
+      first_(AsyncTile(consumer.builder(), name, format,
+                       consumer.count() * buffers_)[consumer.index() * buffers_]) {
+  if (buffers != buffers_) throw BuildError(name.site, "a writer has 1 or 2 buffers");
+  if (buffers == 2) next_.emplace(consumer.builder().var<u32>(0, "buffer"));
   if (format.extent.rows != kRows || !is_squares(format.extent.cols) ||
       format.layout != Layout::RowMajor || !detail::is_half(format.element)) {
     throw BuildError(name.site,
@@ -27,7 +33,7 @@ void TileWriter::write(WarpgroupSums& sums, const Element& element, const Mapped
                        Site site) {
   Builder& k = consumer_.builder();
   const Emitter::Blame blame(Emitter::of(k), site);
-  const TileFormat& format = tile_.format();
+  const TileFormat& format = first_.format();
   const int width = format.extent.cols;
   if (sums.extent().cols % width != 0)
     Emitter::of(k).fail(site, "{} columns cannot leave in pieces of {}", sums.extent().cols, width);
@@ -35,7 +41,11 @@ void TileWriter::write(WarpgroupSums& sums, const Element& element, const Mapped
   // Each eight lanes give the eight rows of one quarter of a square.
   const Val<u32> lane = k.lane();
   const Val<u32> lane_row = k.warp_index() % 4 * kSquare + (lane & 15);
-  SharedTile::Cursor cursor = tile_.from(lane_row, lane >> 1 & 8);
+  const Val<u32> next = next_ ? Val<u32>(*next_) : constant<u32>(0);
+  const std::array tiles{first_[next], first_[next_ ? next ^ 1 : next]};
+  std::array cursors{tiles[0].from(lane_row, lane >> 1 & 8),
+                     tiles[1].from(lane_row, lane >> 1 & 8)};
+  int pieces = 0;
   const auto square_at = [&](int row, int col) {
     Vals<u32> quarters;
     for (const int quarter : {0, 1, 2, 3}) {
@@ -52,21 +62,28 @@ void TileWriter::write(WarpgroupSums& sums, const Element& element, const Mapped
       // The arithmetic comes first, while the last piece is still leaving.
       std::vector<Vals<u32>> squares;
       for (int at = 0; at < width; at += kSquare) squares.push_back(square_at(row, col + at));
-      close(site);
-      consumer_.barrier();
+      const auto buffer = static_cast<std::size_t>(pieces++ % buffers_);
+      if (buffers_ == 1) {
+        close(site);
+        consumer_.barrier();
+      }
       for (int at = 0; at < width; at += kSquare) {
-        k.op<void>("stmatrix.sync.aligned.m8n8.x4.shared.b16", cursor.at(0, at),
+        k.op<void>("stmatrix.sync.aligned.m8n8.x4.shared.b16", cursors.at(buffer).at(0, at),
                    squares[static_cast<std::size_t>(at / kSquare)]);
       }
       publish_stores(k, site);
+      // With two, the same barrier tells everyone that the other buffer is free again.
+      if (buffers_ == 2) close(site);
       consumer_.barrier();
       consumer_.in_one_thread([&] {
         const Val<u32> first_row = to.row + row;
-        to.matrices.at(first_row, to.col + col, to.in_stack).start_copy(tile_, std::nullopt, site);
+        to.matrices.at(first_row, to.col + col, to.in_stack)
+            .start_copy(tiles.at(buffer), std::nullopt, site);
         k.op<void>("cp.async.bulk.commit_group");
       });
     }
   }
+  if (next_ && pieces % 2 != 0) *next_ = next ^ 1;
 }
 
 void TileWriter::write(WarpgroupSums& sums, const MappedWindow& to, Site site) {

@@ -1,4 +1,5 @@
 #include <ptxgen/dsl/math.hpp>
+#include <ptxgen/tile/mma_atom.hpp>
 #include <ptxgen/tile/warpgroup.hpp>
 
 #include "tile/axes.hpp"
@@ -14,10 +15,10 @@ constexpr int kRows = WarpgroupSums::kRows;
 constexpr int kDepth = Fragment::kDepth;
 
 Extent warp_share(Extent extent, Site site) {
-  if (extent.rows < kRows || extent.rows % kRows != 0 || !is_squares(extent.cols) ||
+  if (extent.rows < kRows || extent.rows % kRows != 0 || extent.cols < 8 || extent.cols % 8 != 0 ||
       extent.cols > 256) {
     throw BuildError(site, fmt::format("a warpgroup's sums are a multiple of 64 rows by a multiple "
-                                       "of 16 columns up to 256, not {}x{}",
+                                       "of 8 columns up to 256, not {}x{}",
                                        extent.rows, extent.cols));
   }
   return {extent.rows / 4, extent.cols};
@@ -88,15 +89,14 @@ void WarpgroupSums::multiply(Type element, int depth, const Left& left,
   Emitter& emitter = Emitter::of(*k_);
   const Extent own = extent();
   const TileFormat& right = b.format();
-  if (right.element != element)
-    emitter.fail(site, "cannot multiply {} by {}", name_of(element), name_of(right.element));
-  if (right.extent != Extent{depth, own.cols} || depth % kDepth != 0) {
+  const MmaAtom& atom =
+      MmaAtom::require(MmaAtom::Team::Warpgroup, element, right.element, emitter.target(), site);
+  if (right.extent != Extent{depth, own.cols} || depth % atom.depth != 0) {
     emitter.fail(site, "b must be {}x{}, with a multiple of 16 rows, and is {}x{}", depth, own.cols,
                  right.extent.rows, right.extent.cols);
   }
   const Descriptors of_b(b.transposed(), constant<u32>(0), site);
-  const std::string mnemonic = fmt::format("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1}",
-                                           own.cols, name_of(element));
+  const isa::Mnemonic wgmma = isa::read_mnemonic(atom.mnemonic(own.cols)).value();
   std::vector<ir::Operand> sums;
   for (int i = 0; i < of_warp_.own_rows(); i += 2) {
     std::vector<Atom> atoms;
@@ -109,18 +109,18 @@ void WarpgroupSums::multiply(Type element, int depth, const Left& left,
   }
 
   emitter.emit(site, "wgmma.fence.sync.aligned");
-  for (int col = 0; col < depth; col += kDepth) {
+  for (int col = 0; col < depth; col += atom.depth) {
     const Atom rhs = emitter.atom(Arg<u64>(of_b.at(0, col)));
     const Atom adds = Atom::integer(update == Update::Add || col != 0 ? 1 : 0);
     for (std::size_t i = 0; i < sums.size(); ++i) {
       std::vector<ir::Operand> operands{
-          sums[i],         left(static_cast<int>(i) * kRows, col), rhs, adds, Atom::integer(1),
+          sums[i],         left(static_cast<int>(i) * atom.rows, col), rhs, adds, Atom::integer(1),
           Atom::integer(1)};
       // An operand counts as transposed unless the summed dimension is its contiguous one.
       if (layout_of_a)
         operands.emplace_back(Atom::integer(layout_of_a == Layout::RowMajor ? 0 : 1));
       operands.emplace_back(Atom::integer(right.layout == Layout::RowMajor ? 1 : 0));
-      emitter.emit(site, mnemonic, std::move(operands));
+      emitter.emit(site, wgmma.op, wgmma.modifiers, std::move(operands));
     }
   }
   emitter.emit(site, "wgmma.commit_group.sync.aligned");

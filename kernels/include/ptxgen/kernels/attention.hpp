@@ -5,6 +5,7 @@
 #include <array>
 #include <optional>
 #include <ptxgen/kernel.hpp>
+#include <ptxgen/tile/hook.hpp>
 #include <string>
 #include <vector>
 
@@ -12,11 +13,33 @@ namespace ptxgen::kernels {
 
 /// How the sm_90a kernel divides the scores.
 struct WgmmaAttentionTiling {
-  int rows = 0;  ///< queries for a block: 64 for each consumer
-  int keys = 0;  ///< in one step
+  int rows = 0;    ///< queries for a block: 64 for each consumer
+  int keys = 0;    ///< in one step
+  int blocks = 1;  ///< in a cluster; two share their tiles of K and V
 
   auto operator<=>(const WgmmaAttentionTiling&) const = default;
 };
+
+/// How attention is computed, apart from what it computes.
+struct AttentionSchedule {
+  bool few_queries = false;  ///< tiles suited to decoding
+  bool splits = false;       ///< blocks share out the keys too
+  /// If set, the kernel is the one for sm_90a, with a block on each processor. It takes only calls
+  /// with keys and a positive scale.
+  std::optional<WgmmaAttentionTiling> wgmma{};
+  int processors = 0;  ///< that either of those two keeps busy
+
+  std::string name() const;
+  auto operator<=>(const AttentionSchedule&) const = default;
+};
+
+// These take the sequence's rank in the batch, the query's head, and the query's and the key's
+// positions in their sequence.
+
+/// Takes a score too, first, after the scale and any softcap.
+using ScoreMod = Hook<f32(f32, s32, s32, s32, s32)>;
+/// Says whether the query sees the key.
+using MaskMod = Hook<bool(s32, s32, s32, s32)>;
 
 /// What is fixed when attention is generated. Lengths and strides are not.
 struct AttentionSpec {
@@ -32,25 +55,22 @@ struct AttentionSpec {
   int value_dim = 0;  ///< the head dimension of V and O, if it is not `head_dim`
   /// Has fit() choose so that a sequence's bits do not depend on the rest of its batch.
   bool batch_invariant = false;
+  /// With both, they must have the same inputs.
+  ScoreMod score_mod{};
+  MaskMod mask_mod{};
 
   // fit() sets the rest from a call. Leave them to it: they may change in any release.
   int group = 1;  ///< query heads for each key-value head
   bool window = false;
   bool key_lengths = false;
   bool log_sum_exp = false;
-  bool aligned = true;       ///< every row of Q, K, V and O begins at a multiple of 16 bytes
-  bool few_queries = false;  ///< tiles suited to decoding
-  /// If not 0, blocks share out the keys too, so as to keep this many processors busy.
-  int split_for = 0;
-  /// If set, the kernel is the one for sm_90a, with a block on each of `processors`. It takes only
-  /// calls with keys and a positive scale.
-  std::optional<WgmmaAttentionTiling> wgmma{};
-  int processors = 0;
+  bool aligned = true;  ///< every row of Q, K, V and O begins at a multiple of 16 bytes
   bool packed = false;
   bool softcap = false;
   bool sinks = false;
   std::optional<Type> mask{};
   bool mask_pairs = false;  ///< two keys of the mask can be loaded at once
+  AttentionSchedule schedule{};
 
   auto operator<=>(const AttentionSpec&) const = default;
 };
@@ -104,6 +124,7 @@ struct AttentionCall {
   /// sequence see no key. Offsets that fall, or that pass the arrays, fault.
   DeviceSpan query_offsets{};
   DeviceSpan key_offsets{};
+  std::vector<HookOperand> inputs{};  ///< of the hooks
 };
 
 /// The spec that suits a call on a device with that many processors. Unless it is given a target,

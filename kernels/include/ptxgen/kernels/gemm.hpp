@@ -1,10 +1,11 @@
-// C = activation(alpha × A × B + beta × C + bias) + residual, summed in f32.
+// C = epilogue(activation(alpha × A × B + beta × C + bias)) + residual, accumulated in f32.
 // docs/kernels.md has the designs.
 #pragma once
 
 #include <optional>
 #include <ptxgen/kernel.hpp>
 #include <ptxgen/kernels/activation.hpp>
+#include <ptxgen/tile/hook.hpp>
 #include <string>
 #include <vector>
 
@@ -25,9 +26,29 @@ struct WgmmaTiling {
   int cols = 0;
   bool ping_pong = false;  ///< each consumer has tiles of its own, and not half of every tile
   int blocks = 1;          ///< in a cluster; two share their tiles of B
+  bool swapped = false;    ///< the MMA computes Cᵀ, so that a tile can have fewer than 64 rows
 
   auto operator<=>(const WgmmaTiling&) const = default;
 };
+
+/// How a GEMM is computed, apart from what it computes.
+struct GemmSchedule {
+  TileSize tile = TileSize::Medium;
+  /// If not 0, a matrix-vector kernel for up to this many rows of C, at most 4, replaces the tiles.
+  int vector_rows = 0;
+  /// If set, the kernel is the one for sm_90a, with a block on each processor.
+  std::optional<WgmmaTiling> wgmma{};
+  /// Blocks share out K too. Their sums are added in a fixed order, so a call gives the same bits
+  /// every time.
+  bool splits = false;
+  int processors = 0;  ///< that either of those two keeps busy
+
+  std::string name() const;
+  auto operator<=>(const GemmSchedule&) const = default;
+};
+
+/// Takes an element of C, its row and its column.
+using GemmEpilogue = Hook<f32(f32, s32, s32)>;
 
 /// What is fixed when a GEMM is generated. Sizes and strides are not: one kernel takes them all.
 struct GemmSpec {
@@ -45,24 +66,16 @@ struct GemmSpec {
   /// Has fit() choose so that a row's bits do not depend on the other rows or the batch. The
   /// inputs' alignment must be the same.
   bool batch_invariant = false;
+  GemmEpilogue epilogue{};
 
   // fit() sets the rest from a call. Leave them to it: they may change in any release.
-  TileSize tile = TileSize::Medium;
   /// The bytes, a power of two up to 16, that divide the address, the strides and the length of a
   /// stored row of both A and B. A call that breaks the promise is refused.
   int input_alignment = 16;
-  int output_alignment =
-      16;  ///< likewise of C; the bias and the residual are aligned to as many elements
-
-  /// If not 0, a matrix-vector kernel for up to this many rows of C, at most 4, replaces the tiles.
-  int vector_rows = 0;
-  /// If not 0, blocks share out K too, so as to keep this many processors busy. Their sums are
-  /// added in a fixed order, so a call gives the same bits every time.
-  int split_for = 0;
-  /// If set, the kernel is the one for sm_90a, with a block on each of `processors`.
-  std::optional<WgmmaTiling> wgmma{};
-  int processors = 0;
+  /// Likewise of C. The bias and the residual are aligned to as many elements.
+  int output_alignment = 16;
   bool reads_c = true;  ///< if not, beta must be 0
+  GemmSchedule schedule{};
 
   auto operator<=>(const GemmSpec&) const = default;
 };
@@ -85,8 +98,9 @@ struct GemmCall {
   s64 k = 0;
   s64 batch = 1;
   f32 alpha = 1;
-  f32 beta = 0;            ///< if 0, C is not read
-  GemmOperand residual{};  ///< m×n; either C itself, or apart from it
+  f32 beta = 0;                       ///< if 0, C is not read
+  GemmOperand residual{};             ///< m×n; either C itself, or apart from it
+  std::vector<HookOperand> inputs{};  ///< of the epilogue; apart from C
 };
 
 /// The spec with the alignments that a call allows, and a tile that keeps `processors` busy.

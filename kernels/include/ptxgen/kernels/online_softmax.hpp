@@ -25,7 +25,9 @@ class OnlineSoftmax {
   };
   // The two halves of absorb(), for a kernel whose results are still being summed during the first.
   Correction weigh(Accumulator& scores);
-  void correct(Accumulator& results, const Correction& correction);
+  /// `await_results` emits the wait for those MMAs.
+  void correct(Accumulator& results, const Correction& correction,
+               const Builder::Body& await_results = {});
 
   struct Total {
     Val<f32> reciprocal;  ///< of the sum of the weights; 0 if every score was -∞
@@ -47,8 +49,9 @@ class OnlineSoftmax {
     Var<f32> sum;
   };
 
-  Correction raise_peaks(Accumulator& scores);
-  void exponentiate(Accumulator& scores);
+  /// Also gives what to add to each row's scaled scores to make its exponents.
+  Correction raise_peaks(Accumulator& scores, std::vector<Var<f32>>& shifts);
+  void exponentiate(Accumulator& scores, const std::vector<Var<f32>>& shifts);
 
   Builder* k_;
   Val<f32> scale_;

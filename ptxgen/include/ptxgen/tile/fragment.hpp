@@ -41,6 +41,11 @@ class Fragment {
   /// between lanes, so one product can feed the next.
   void take(Accumulator& sums, int first_col, Site site = Site::current());
 
+  /// Its registers, to be filled some other way, such as by dequantising. Each 16×16 square has
+  /// four, for its quarters: upper left, lower left, upper right, lower right. Of a quarter, lane l
+  /// holds line l/4 (a row of A, a column of B), at depths 2(l%4) and the next.
+  std::span<Var<u32>> words() { return words_; }
+
   Side side() const { return side_; }
   Type element() const { return element_; }
   int length() const { return static_cast<int>(words_.size()) * 4; }
@@ -54,7 +59,6 @@ class Fragment {
 
   Side side_;
   Type element_;
-  /// Four for each 16×16 square: upper left, lower left, upper right, lower right.
   std::vector<Var<u32>> words_;
 };
 

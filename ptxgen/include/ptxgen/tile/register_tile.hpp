@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <ptxgen/dsl/warp.hpp>
 #include <ptxgen/tile/tile.hpp>
 #include <vector>
 
@@ -44,6 +45,7 @@ struct RegisterLayout {
 class RegisterTile {
  public:
   using Update = std::function<Val<f32>(const Var<f32>& element, int i, int j)>;
+  using Condition = std::function<Val<bool>(int i, int j)>;
 
   RegisterTile(Builder& k, RegisterLayout layout, Site site = Site::current());
   RegisterTile(RegisterTile&&) = default;
@@ -57,11 +59,32 @@ class RegisterTile {
   Val<u32> row(int i) const;
   Val<u32> col(int j) const;
 
+  /// The same registers, with rows and columns exchanged.
+  RegisterTile transposed();
+
   void clear();
   /// Replaces each element.
   void map(const Update& update);
-  /// Multiplies each own row by its factor.
-  void scale_rows(const Vals<f32>& factors);
+  void map(const std::function<Val<f32>(const Var<f32>& element)>& update);
+  RegisterTile& operator*=(Arg<f32> factor);
+  // These take a value for each own row.
+  RegisterTile& operator*=(const Vals<f32>& of_rows);
+  RegisterTile& operator-=(const Vals<f32>& of_rows);
+  /// Replaces the elements at which a condition does not hold.
+  void keep_where(const Condition& condition, Arg<f32> otherwise);
+
+  /// For each own row, the sum, minimum or maximum of the thread's own elements.
+  Vals<f32> fold_rows(Reduce operation);
+  /// Completes one of those over the threads that share the row, which must be of one warp. All its
+  /// lanes must take part.
+  Val<f32> across_row(Reduce operation, Arg<f32> own) const;
+  /// Both: the result for the whole of each own row.
+  Vals<f32> reduce_rows(Reduce operation);
+
+  /// Reads or writes the part of a matrix of f32, f16 or bf16 that the tile covers. Past its edges
+  /// there are zeros, and nothing is written. The window must be as aligned as its matrix.
+  void load(const Window& from, Site site = Site::current());
+  void store(const Window& to, Site site = Site::current());
 
   /// Writes as much of the warp's part as `to` holds, from a row and a column. That tile is
   /// row-major, and is this warp's alone.
@@ -72,6 +95,10 @@ class RegisterTile {
   Builder& builder() const { return *k_; }
 
  private:
+  RegisterTile(Builder& k, RegisterLayout layout, Extent own)
+      : k_(&k), layout_(std::move(layout)), own_(own) {}
+  std::size_t index_of(int i, int j) const;
+
   Builder* k_;
   RegisterLayout layout_;
   Extent own_;

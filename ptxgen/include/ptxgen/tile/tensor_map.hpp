@@ -1,7 +1,7 @@
 // Matrices as Hopper's TMA sees them.
 #pragma once
 
-#include <ptxgen/tile/tile.hpp>
+#include <ptxgen/tile/view.hpp>
 
 namespace ptxgen {
 
@@ -58,10 +58,21 @@ class MappedMatrices {
 
   MappedMatrices(Builder& k, detail::Text name, const TileFormat& tile, int stack_axes,
                  Source source, Reach reach = Reach::Block);
+  /// The matrices of a view that is aligned to 16 bytes, stacked along its other axes.
+  MappedMatrices(Builder& k, const View& view, const TileFormat& tile, Reach reach = Reach::Block,
+                 Site site = Site::current());
+
+  /// Which lines the L2 cache gives up, when it must.
+  enum class Eviction : std::uint8_t {
+    First,  ///< for what is read once
+    Last,   ///< for what many blocks read
+  };
+  /// The same matrices, whose copies carry that hint.
+  MappedMatrices evicted(Eviction when) const;
 
   const TileFormat& format() const { return format_; }
   /// The tile that begins at an element of one of the matrices. Along a line it must begin at a
-  /// multiple of 16 bytes.
+  /// multiple of 16 bytes. The stack's indices come innermost first.
   MappedWindow at(Arg<u32> row, Arg<u32> col, const Vals<u32>& in_stack = {}) const;
 
  private:
@@ -72,6 +83,9 @@ class MappedMatrices {
   std::size_t stack_axes_;
   int parts_;
   Val<u64> map_;
+  /// The stride of each axis of the stack that may repeat a matrix.
+  std::map<std::size_t, detail::Value> repeating_strides_;
+  std::optional<Eviction> eviction_;
 };
 
 /// A tile's place in mapped matrices. A Channel loads it, and a TileWriter stores it.

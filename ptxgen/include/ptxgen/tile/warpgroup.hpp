@@ -7,7 +7,7 @@
 
 namespace ptxgen {
 
-/// A warpgroup's f32 sums, zero at first: a multiple of 64 rows, by a multiple of 16 columns up to
+/// A warpgroup's f32 sums, zero at first: a multiple of 64 rows, by a multiple of 8 columns up to
 /// 256. Each warp holds 16 of every 64 rows.
 ///
 /// Products run in the background. Until await_products() has covered one, its operands must not
@@ -49,8 +49,10 @@ class TileWriter {
   using Element = std::function<Val<f32>(int i, int j)>;
 
   /// `format` is that of the mapped matrices: 64 row-major rows of f16 or bf16. Sums that are
-  /// larger leave in several pieces.
-  TileWriter(const Consumer& consumer, detail::Text name, const TileFormat& format);
+  /// larger leave in several pieces. With two `buffers`, one piece is written while the last
+  /// leaves.
+  TileWriter(const Consumer& consumer, detail::Text name, const TileFormat& format,
+             int buffers = 1);
 
   /// Writes a value for each of the sums, which are free again when it returns.
   void write(WarpgroupSums& sums, const Element& element, const MappedWindow& to,
@@ -62,7 +64,10 @@ class TileWriter {
 
  private:
   Consumer consumer_;
-  AsyncTile tile_;
+  int buffers_;
+  AsyncTile first_;
+  /// The buffer for the next piece, of two.
+  std::optional<Var<u32>> next_;
 };
 
 }  // namespace ptxgen

@@ -1,0 +1,68 @@
+// The kernel's side of the tensors that hooks read.
+#include <fmt/format.h>
+
+#include <ptxgen/tile/hook.hpp>
+
+namespace ptxgen {
+
+HookViews::HookViews(Builder& k, const std::vector<HookInput>& inputs) : k_(&k) {
+  for (const HookInput& input : inputs) {
+    const std::string name = fmt::format("input{}", views_.size());
+    const Global<std::byte> data = k.buffer(name, input.type);
+    std::vector<View::Axis> axes;
+    for (int axis = 0; axis < input.rank; ++axis) {
+      const Val<u32> size = k.scalar<u32>(fmt::format("{}_size{}", name, axis));
+      axes.push_back({size, k.scalar<u64>(fmt::format("{}_stride{}", name, axis))});
+    }
+    views_.emplace_back(k, data, std::move(axes));
+  }
+}
+
+void HookViews::append(Arguments& arguments, const std::vector<HookInput>& inputs,
+                       const std::vector<HookOperand>& operands) {
+  if (operands.size() != inputs.size()) {
+    throw ArgumentError(fmt::format("the hooks read {} inputs, and the call has {}", inputs.size(),
+                                    operands.size()));
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const auto& [data, type, shape, strides] = operands[i];
+    if (type != inputs[i].type || std::ssize(shape) != inputs[i].rank ||
+        strides.size() != shape.size()) {
+      throw ArgumentError(fmt::format("the hooks' input {} must be {}, with {} sizes and strides",
+                                      i, name_of(inputs[i].type), inputs[i].rank));
+    }
+    arguments.emplace_back(data);
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+      arguments.insert(arguments.end(), {shape[axis], strides[axis]});
+  }
+}
+
+HookReader::HookReader(const HookViews& views, Arg<bool> is_live)
+    : views_(&views), is_live_(is_live), is_in_range_(constant<bool>(true).untyped()) {}
+
+detail::Value HookReader::read(std::size_t number, const HookInput& input,
+                               const std::vector<detail::Value>& indices) {
+  const std::vector<View>& views = views_->views_;
+  if (number >= views.size() || HookInput{views[number].element(), views[number].rank()} != input)
+    throw ArgumentError("this hook was traced with other inputs than the kernel declared");
+  std::vector<u64> key{number};
+  for (const detail::Value& index : indices)
+    key.insert(key.end(), {static_cast<u64>(index.kind), index.registers, index.bits});
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+
+  const View& view = views[number];
+  Vals<u32> place;
+  Vals<bool> fits{constant<bool>(true)};
+  for (const detail::Value& index : indices) {
+    const Val<u32> size = view.size(static_cast<int>(place.size()));
+    fits.push_back(fits.back() & (place.emplace_back(cast<u32>(Val<s32>(index))) < size));
+  }
+  is_in_range_ = (Val<bool>(is_in_range_) & fits.back()).untyped();
+  const Arg<bool> exists = is_live_ & fits.back();
+  const detail::Use zero{detail::Value::constant(input.type, 0), exists.site};
+  return known_[key] = detail::load(view.at(place).untyped(), 1, exists, zero).front();
+}
+
+void HookReader::close() { builder().trap_if(is_live_ & !Val<bool>(is_in_range_)); }
+
+}  // namespace ptxgen
