@@ -174,15 +174,16 @@ TEST_CASE("wgmma takes any epilogue, output and split", "[device][gemm]") {
   GemmSpec loose{type, either(), false, true, flip(), pick(all_activations())};
   loose.bias_type = either();
   if (flip()) loose.residual = either();
-  loose.tiling =
-      std::string(pick(std::array{
-          "wgmma-64x48-pingpong", "wgmma-64x160-pingpong", "wgmma-128x128-pingpong-pairs",
-          "wgmma-128x112", "wgmma-128x256-pairs", "wgmma-16x64-swapped", "wgmma-64x128-swapped"})) +
-      (flip() ? "-split" : "");
+  loose.tiling = std::string(pick(std::array{"wgmma-64x48-pingpong", "wgmma-64x160-pingpong",
+                                             "wgmma-128x128-pingpong-pairs", "wgmma-128x112",
+                                             "wgmma-128x256-pairs", "wgmma-16x64-swapped",
+                                             "wgmma-64x24-pingpong", "wgmma-64x128-swapped"})) +
+                 (flip() ? "-split" : "");
   const s64 unit = pick(std::array{1, 2, 8});
-  const u64 most_rows = loose.tiling.starts_with("wgmma-16x")      ? 16
-                        : loose.tiling.starts_with("wgmma-64x128") ? 64
-                                                                   : 140;
+  const u64 most_rows =
+      loose.tiling.starts_with("wgmma-16x")                                                 ? 16
+      : loose.tiling.starts_with("wgmma-64x128") || loose.tiling.starts_with("wgmma-64x24") ? 64
+                                                                                            : 140;
   const GemmCall call{.m = 1 + below(flip() ? 8 : most_rows),
                       .n = unit * (1 + below(300 / static_cast<u64>(unit))),
                       .k = 8 * (1 + below(110)),
