@@ -44,10 +44,15 @@ struct InPython {
   static T read(Operands& /*operands*/, const char* /*name*/, declared::Use /*use*/, T given) {
     return given;
   }
-  static nb::object shown(const T& usual) {
-    // A float's shortest digits, and not those of the double that it widens to.
-    if constexpr (std::is_same_v<T, f32>) return nb::float_(nb::str(fmt::to_string(usual).c_str()));
-    return nb::cast(usual);
+  static auto shown(const T& usual) {
+    if constexpr (std::is_same_v<T, f32>) {
+      // Its own shortest digits, and not those of the double that it widens to.
+      return nb::float_(nb::str(fmt::to_string(usual).c_str()));
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      return usual;
+    } else {
+      return nb::none();
+    }
   }
 };
 
@@ -65,7 +70,7 @@ struct InPython<ops::Activation> {
       names.append(names.empty() ? "" : ", ").append(name_of(activation));
     throw ArgumentError(fmt::format("the activation must be one of {}, not '{}'", names, *given));
   }
-  static nb::object shown(ops::Activation /*usual*/) { return nb::none(); }
+  static auto shown(ops::Activation /*usual*/) { return nb::none(); }
 };
 
 template <>
@@ -82,7 +87,7 @@ struct InPython<std::optional<Tensor>> {
     }
     return tensor;
   }
-  static nb::object shown(const std::optional<Tensor>& /*usual*/) { return nb::none(); }
+  static auto shown(const std::optional<Tensor>& /*usual*/) { return nb::none(); }
 };
 
 template <class Op, std::size_t I>
@@ -111,7 +116,7 @@ auto function_of(std::index_sequence<Operand...> /*operands*/,
 }
 
 template <class Op, std::size_t I>
-nb::arg_v keyword() {
+auto keyword() {
   const auto& option = std::get<I>(Op::kOptions);
   const typename Op::Options usual;
   return nb::arg(option.name) = OptionAt<Op, I>::shown(usual.*option.member);

@@ -76,8 +76,8 @@ def test_the_loops_are_as_short_as_flash_attentions_and_quacks(row, peers):
 
 def test_a_cluster_launch_goes_through_the_driver():
     words = ["selftest", "--device", "cuda", "--filter"]
-    for cases in ["tt wgmma-128x256-pairs", "x256 heads=1x2:1 causal wgmma-128x64"]:
-        assert "1 passed, 0 failed" in ptxgen(*words, cases, env=stand_in()).stdout
+    for cases in ["tt wgmma-128x256-pairs", "wgmma-128x80-pairs"]:
+        assert re.search(r"\b[12] passed, 0 failed", ptxgen(*words, cases, env=stand_in()).stdout)
 
 
 @pytest.mark.slow
