@@ -36,6 +36,10 @@ OnlineSoftmax::Correction OnlineSoftmax::weigh(Accumulator& scores) {
   std::vector<Var<f32>> shifts;
   Correction correction = raise_peaks(scores, shifts);
   exponentiate(scores, shifts);
+  // The assembler would hoist the caller's wait above the exponentials, which would then overlap no
+  // MMA. So a seldom taken branch ends their basic block. Its shuffle changes nothing.
+  Var<f32>& last = scores.own(scores.own_rows() - 1, scores.own_cols() - 1);
+  k_->if_(correction.is_needed, [&] { last = shuffle(Shuffle::Xor, last, 0); });
   return correction;
 }
 
@@ -89,15 +93,8 @@ void OnlineSoftmax::exponentiate(Accumulator& scores, const std::vector<Var<f32>
   for (std::size_t i = 0; i < rows_.size(); ++i) rows_[i].sum += sums[i];
 }
 
-void OnlineSoftmax::correct(Accumulator& results, const Correction& correction,
-                            const Builder::Body& await_results) {
-  // The assembler hoists a wait to the top of its basic block. This branch ends the block that has
-  // the exponentials, so they stay ahead of both waits and overlap the MMAs.
-  k_->if_(correction.is_needed, [&] {
-    if (await_results) await_results();
-    results *= correction.factors;
-  });
-  if (await_results) await_results();
+void OnlineSoftmax::correct(Accumulator& results, const Correction& correction) {
+  k_->if_(correction.is_needed, [&] { results *= correction.factors; });
 }
 
 OnlineSoftmax::Total OnlineSoftmax::finish(int i) {

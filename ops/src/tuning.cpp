@@ -115,25 +115,26 @@ kernels::AttentionSpec fit_tuned(const kernels::AttentionSpec& spec,
 }
 
 std::string shape_class(const kernels::GemmSpec& spec, const kernels::GemmCall& call) {
-  return fmt::format("gemm {}>{} {}{} m={} n={} k={} batch={} align={},{}{}{}{}{}",
+  return fmt::format("gemm {}>{} {}{} m={} n={} k={} batch={} align={},{}{}{}{}{}{}",
                      name_of(spec.type), name_of(spec.output.value_or(spec.type)),
                      spec.trans_a ? 't' : 'n', spec.trans_b ? 't' : 'n', rounded(call.m),
                      rounded(call.n), rounded(call.k), rounded(call.batch), spec.input_alignment,
                      spec.output_alignment, spec.bias ? " bias" : "",
                      spec.activation != kernels::Activation::None ? " activation" : "",
-                     spec.residual ? " residual" : "", spec.epilogue ? " epilogue" : "");
+                     spec.residual ? " residual" : "", spec.epilogue ? " epilogue" : "",
+                     spec.batch_invariant ? " invariant" : "");
 }
 
 std::string shape_class(const kernels::AttentionSpec& spec, const kernels::AttentionCall& call) {
-  return fmt::format("attention {} dim={} queries={} keys={} heads={} group={}{}{}{}{}{}{}{}{}{}{}",
-                     name_of(spec.type), spec.head_dim, rounded(call.queries), rounded(call.keys),
-                     rounded(call.batch * call.heads), spec.group, spec.causal ? " causal" : "",
-                     spec.window ? " window" : "", spec.key_lengths ? " lengths" : "",
-                     spec.page_size != 0 ? " paged" : "", spec.aligned ? "" : " unaligned",
-                     spec.value_dim != 0 ? fmt::format(" values={}", spec.value_dim) : "",
-                     spec.packed ? " packed" : "", spec.mask ? " mask" : "",
-                     spec.softcap ? " softcap" : "",
-                     spec.score_mod || spec.mask_mod ? " hooks" : "");
+  return fmt::format(
+      "attention {} dim={} queries={} keys={} heads={} group={}{}{}{}{}{}{}{}{}{}{}{}",
+      name_of(spec.type), spec.head_dim, rounded(call.queries), rounded(call.keys),
+      rounded(call.batch * call.heads), spec.group, spec.causal ? " causal" : "",
+      spec.window ? " window" : "", spec.key_lengths ? " lengths" : "",
+      spec.page_size != 0 ? " paged" : "", spec.aligned ? "" : " unaligned",
+      spec.value_dim != 0 ? fmt::format(" values={}", spec.value_dim) : "",
+      spec.packed ? " packed" : "", spec.mask ? " mask" : "", spec.softcap ? " softcap" : "",
+      spec.score_mod || spec.mask_mod ? " hooks" : "", spec.batch_invariant ? " invariant" : "");
 }
 
 std::string key_of(const Device& device) {

@@ -78,7 +78,7 @@ TEST_CASE("a split needs its ticket's release, its acquire and its barrier", "[s
   attending(on, x, out, length, 16, 4).check_ticket();
 }
 
-TEST_CASE("attention over a loaded length needs its consumers' barriers and waits", "[sanitizer]") {
+TEST_CASE("attention over a loaded length needs the barriers of its consumers", "[sanitizer]") {
   const Device on = open_checked("cpu", {.target = kHopper});
   const Tensor x = random({1024, 64}, Type::F16, on);
   const Tensor out = nans({1024, 64}, Type::F16, on);
@@ -95,10 +95,6 @@ TEST_CASE("attention over a loaded length needs its consumers' barriers and wait
     CAPTURE(instruction);
     CHECK(subject.needs_instruction_at(at));
   }
-  // The wait of a step that rescales nothing, which the linter's trials never are.
-  const std::size_t before_rescaling =
-      text.find("wgmma.wait_group.sync.aligned 0", text.find("aligned 1;"));
-  CHECK(subject.needs_instruction_at(text.find("wgmma.wait_group", before_rescaling + 1)));
 }
 
 TEST_CASE("a norm over a cluster needs each arrival, where it rescales too", "[sanitizer]") {

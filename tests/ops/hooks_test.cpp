@@ -126,6 +126,35 @@ TEST_CASE("hooks count within each packed sequence, and ask about no other place
   CHECK(values_of(got.slice(0, 130, 140)) == Doubles(160, 0));
 }
 
+TEST_CASE("an index may be out of range where the result is dropped", "[hooks]") {
+  const Device on = any_card();
+  const Tensor x = random({1, 1, 70, 16}, Type::F16, on);
+  const Tensor by_distance = random({9}, Type::F32, on);
+  const auto biased = [](auto score, auto, auto, auto query, auto key, const HookTensors& in) {
+    return score + in[0].at(query - key);
+  };
+  const auto is_near = [](auto, auto, auto query, auto key, const HookTensors&) {
+    return query - key < 9;
+  };
+  CHECK(excess(ops::attention(
+                   x, x, x,
+                   {.causal = true, .window = 9, .score_mod = biased, .inputs = {by_distance}}),
+               values_of(ops::attention(x, x, x,
+                                        {.causal = true,
+                                         .score_mod = biased,
+                                         .mask_mod = is_near,
+                                         .inputs = {by_distance}}))) <= 1);
+
+  // Every element of the product is 8, and those past its edges are 0.
+  const Tensor ones = Tensor::ones(on, Type::F16, {8, 24});
+  const auto look_up = [](auto sum, auto, auto, const HookTensors& in) {
+    return in[0].at(cast<s32>(sum) - 8);
+  };
+  CHECK(values_of(ops::matmul(ones.slice(0, 0, 5).slice(1, 0, 8), ones,
+                              {.epilogue = look_up, .inputs = {integers(on, {3})}})) ==
+        Doubles(120, 3));
+}
+
 TEST_CASE("a kernel is kept for each trace, and serves any size of input", "[hooks]") {
   const Device cpu = Device::open("cpu");
   const auto result = [&](f32 factor, s64 cols) {

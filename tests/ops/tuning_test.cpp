@@ -98,11 +98,12 @@ TEST_CASE("a stored tiling is passed over for a call that cannot take it", "[tun
   const Device hopper = Device::open("cpu", {.target = Target::parse("sm_90a")});
   const GemmSpec spec{.type = Type::F16};
   const GemmCall call{.m = 2, .n = 64, .k = 64};
+  const GemmSpec invariant{.type = Type::F16, .batch_invariant = true};
   ops::store_tiling(hopper, class_of(call, spec), "vector");
+  ops::store_tiling(hopper, class_of(call, invariant), "small");
   for (int turn = 0; turn < 2; ++turn) {
     CHECK(tiling_of(ops::fit_tuned(spec, call, hopper)) == "vector");
-    CHECK(
-        ops::fit_tuned({.type = Type::F16, .batch_invariant = true}, call, hopper).schedule.wgmma);
+    CHECK(ops::fit_tuned(invariant, call, hopper).schedule.wgmma);
   }
 }
 

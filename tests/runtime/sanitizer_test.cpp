@@ -159,6 +159,18 @@ TEST_CASE("an array is followed through blocks that are laid out backwards", "[s
   CHECK_THAT(Snippet{body}.finding(), Says("offset 124 of 'first'"));
 }
 
+TEST_CASE("the warps of a warpgroup must execute the same wgmma instructions", "[sanitizer]") {
+  const std::string instruction =
+      GENERATE("fence.sync.aligned", "commit_group.sync.aligned", "wait_group.sync.aligned 0");
+  const auto split_at = [&](int thread) {
+    const std::string body = fmt::format("setp.lt.u32 %p, %t, {0}; @%p wgmma.{1};\n@!%p wgmma.{1};",
+                                         thread, instruction);
+    return Snippet{body, 256}.finding();
+  };
+  CHECK_THAT(split_at(160), Says("[divergent-barrier]"));
+  CHECK(split_at(128) == "no error");
+}
+
 TEST_CASE("a barrier is divergent only if it is aligned, and threads stay away", "[sanitizer]") {
   const auto split = [](const std::string& barrier, int at) {
     return Snippet{fmt::format("setp.lt.u32 %p, %t, {0}; @%p {1};\n@!%p {1};", at, barrier), 64}

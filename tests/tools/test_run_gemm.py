@@ -120,3 +120,10 @@ def test_a_mismatch_names_both_shapes(shapes, options):
 def test_a_bad_call_says_why(words, reason):
     saved(a=np.ones((2, 2)))
     assert reason in refusal("run", *words.split())
+
+
+def test_the_residual_is_added_last(normal):
+    a, b, bias, residual = normal(9, 20), normal(20, 33), normal(33), normal(9, 33)
+    flags = ["--residual", "--alpha", -0.5, "--activation", "relu", "--batch-invariant"]
+    c = gemm(*flags, a=a, b=b, bias=bias, residual=residual)
+    assert_close(c, np.maximum(a @ b * -0.5 + bias, 0) + residual)

@@ -40,6 +40,27 @@ def test_attention(normal, dtype, causal, of_q, of_k):
     assert_close(run("attention", *options, q=q, k=k, v=v), wanted, dtype)
 
 
+@pytest.mark.parametrize("keys", [90, 0])
+def test_attention_with_every_feature(normal, keys):
+    shapes = [(2, 70, 32), (2, keys, 32), (2, keys, 16), (70, keys)]
+    q, k, v, mask = (normal(*shape).astype("f2") for shape in shapes)
+    sinks = normal(2).astype("f4")
+    flags = ["--causal", "--window", 20, "--softcap", 2, "--mask", "--sinks", "--scale", 0.25]
+    got = run("attention", *flags, q=q, k=k, v=v, mask=mask, sinks=sinks)
+    assert got.dtype == "f2"
+
+    scores = 2 * np.tanh(q.astype("f8") @ k.swapaxes(1, 2) / 8) + mask
+    seen = np.tri(70, keys, keys - 70, bool) & ~np.tri(70, keys, keys - 90, bool)
+    logits = [np.where(seen, scores, -np.inf), np.broadcast_to(sinks[:, None, None], (2, 70, 1))]
+    assert_close(got, softmax(np.concatenate(logits, -1))[..., :-1] @ v, "f16")
+
+
+def test_a_scale_may_be_as_large_as_the_scores_allow(normal):
+    q, k, v = 3e-19 * normal(9, 8), 1e-19 * normal(9, 8), normal(9, 8)
+    wanted = attention(*(rounded(x, "f32") for x in (q, k, v)), 3e38, False)
+    assert_close(run("attention", "--scale", 3e38, q=q, k=k, v=v), wanted)
+
+
 @each_dtype
 @pytest.mark.parametrize("shape", [(1,), (2, 3, 769), (3, 4096), (1, 100003), (0, 5), (5, 0)])
 def test_row_kernels(normal, dtype, shape):
@@ -96,6 +117,9 @@ def test_bench_times_them(words):
         ("attention --seq 4 --head-dim 12", "multiple of 8 up to 256, not 12"),
         ("attention --seq 4 --head-dim 8 --heads 3 --kv-heads 2", "3 heads cannot share 2"),
         ("attention --seq 4 --head-dim 8 --scale nan", "must be finite"),
+        ("attention --seq 4 --head-dim 0 --value-dim 8", "head dimension must be from 1"),
+        ("attention a.npy a.npy a.npy b.npy --mask", "hold floats, with shape (2, 2)"),
+        ("gemm a.npy a.npy b.npy --trans-b --residual", "residual must have shape (2, 2)"),
         ("layernorm a.npy b.npy", "X.npy GAMMA.npy BETA.npy"),
         ("rmsnorm a.npy a.npy", "the second must have shape (8,)"),
         ("rmsnorm a.npy b.npy --eps=-1", "eps must be 0 or more"),

@@ -40,13 +40,10 @@ NEEDLESS = ("weakened mbarrier.arrive.expect_tx",)
 
 def is_left_to_the_sanitizer(ptx, number, change):
     """The linter judges no global memory, and little of what only some data leads to: the last
-    ticket, a loaded length, a row that overflows or a step that rescales nothing.
-    tests/kernels/mutation_test.cpp has these."""
+    ticket, a loaded length or a row that overflows. tests/kernels/mutation_test.cpp has these."""
     lines = ptx.split("\n")
     if "atom.acq_rel" in "".join(lines[number - 1 : number + 4]):
         return True
-    if change.startswith("deleted wgmma.wait_group"):
-        return "flash_attention" in ptx and lines[number - 2].startswith("$end_if")
     if change == "deleted bar.warp.sync":
         return "atom.acq_rel" in "".join(lines[:number])
     if change.startswith("deleted barrier.cluster.arrive"):

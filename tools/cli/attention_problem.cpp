@@ -34,7 +34,7 @@ class AttentionProblem final : public TiledProblem {
               .softcap = options.attention.softcap.value_or(0)} {
     // Each of these counts as given by its address alone.
     constexpr DeviceSpan kAligned{256};
-    if (has_mask_) call_.mask = {kAligned, spec_.type, {0, 0, call_.keys, 1}};
+    if (has_mask_ && call_.keys != 0) call_.mask = {kAligned, spec_.type, {0, 0, call_.keys, 1}};
     if (has_sinks_) call_.sinks = kAligned;
     if (value_dim_ != of_q_.back()) {
       if (value_dim_ == 0) throw ShapeError("attention: the rows of V are empty");
@@ -42,7 +42,8 @@ class AttentionProblem final : public TiledProblem {
     }
     spec_.batch_invariant = options.attention.batch_invariant;
     // With rows of no elements there is nothing to launch, and any kernel will do.
-    if (spec_.head_dim == 0) std::tie(spec_.head_dim, call_.batch) = std::pair(8, 0);
+    if (spec_.head_dim == 0 && value_dim_ == 0)
+      std::tie(spec_.head_dim, call_.batch) = std::pair(8, 0);
     spec_ = fit(spec_, call_, 1);
     confine(options.tiling);
   }
@@ -99,7 +100,7 @@ class AttentionProblem final : public TiledProblem {
     call.k.data = inputs[1];
     call.v.data = inputs[2];
     call.o.data = output;
-    if (has_mask_) call.mask.data = inputs[3];
+    if (spec_.mask) call.mask.data = inputs[3];
     if (has_sinks_) call.sinks = inputs.back();
     return kernels::arguments(spec_, call);
   }

@@ -21,12 +21,12 @@ void require_real(const NpyReader& reader) {
 }
 
 /// Neither 16-bit type holds the other, so a mixture takes f32.
-Type widest_type(const std::list<NpyReader>& readers) {
+Type widest_type(const std::list<NpyReader>& readers, int left_out) {
   for (const Type type : {Type::F16, Type::BF16}) {
     const auto has_type = [&](const NpyReader& each) {
       return each.element() == Element::of(type);
     };
-    if (std::all_of(readers.begin(), readers.end(), has_type)) return type;
+    if (std::all_of(readers.begin(), std::prev(readers.end(), left_out), has_type)) return type;
   }
   return Type::F32;
 }
@@ -65,16 +65,18 @@ std::optional<std::string> narrowing_of(const NpyReader& reader, Type type) {
 
 }  // namespace
 
-InputFiles::InputFiles(const std::vector<std::string>& paths, std::optional<Type> given) {
+InputFiles::InputFiles(const std::vector<std::string>& paths, std::optional<Type> given,
+                       bool ends_in_f32) {
   std::list<NpyReader> readers;
   for (const std::string& path : paths) require_real(readers.emplace_back(path));
-  type = given.value_or(widest_type(readers));
+  type = given.value_or(widest_type(readers, ends_in_f32 ? 1 : 0));
   first_element = readers.front().element();
   for (NpyReader& reader : readers) {
-    arrays.push_back(reader.read(Element::of(type)));
+    const Type own = ends_in_f32 && &reader == &readers.back() ? Type::F32 : type;
+    arrays.push_back(reader.read(Element::of(own)));
     shapes.push_back({reader.path(), arrays.back().shape, reader.element().is_float()});
-    require_held(reader, type, given.has_value());
-    if (const auto narrowing = narrowing_of(reader, type)) narrowings.push_back(*narrowing);
+    require_held(reader, own, given.has_value());
+    if (const auto narrowing = narrowing_of(reader, own)) narrowings.push_back(*narrowing);
   }
 }
 

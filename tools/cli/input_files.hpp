@@ -8,7 +8,8 @@ namespace ptxgen::tools {
 struct InputFiles {
   /// With no type given, takes the widest of the files'. Throws FileError for a file with a value
   /// that the type cannot hold, or an integer that a type which nobody asked for would round.
-  InputFiles(const std::vector<std::string>& paths, std::optional<Type> given);
+  /// With `ends_in_f32`, the last file is read as f32, whatever the others are.
+  InputFiles(const std::vector<std::string>& paths, std::optional<Type> given, bool ends_in_f32);
 
   Type type = Type::F32;
   std::vector<Array> arrays;

@@ -37,17 +37,12 @@ Job job_from_files(const Options& options) {
     throw ArgumentError(fmt::format("the files give the shape, so --{} cannot be given too",
                                     options.kernel.sizes.begin()->first));
   }
-  InputFiles files(options.files, options.kernel.dtype);
+  InputFiles files(options.files, options.kernel.dtype, options.kernel.tensors.contains("sinks"));
   KernelOptions completed = options.kernel;
   completed.dtype = files.type;
   Job job{family.from_files(completed, files.shapes), std::move(files.arrays),
           files.type == Type::F16 && files.first_element == Element::of(Type::F16),
           std::move(files.narrowings)};
-  auto array = job.inputs.begin();
-  for (const Problem::Operand& input : job.problem->inputs()) {
-    if (input.type) *array = Array::of(array->values(), Element::of(*input.type), array->shape);
-    ++array;
-  }
   std::size_t bytes_held = 0;
   for (const Array& input : job.inputs) bytes_held += input.data.size();
   require_host_memory(host_bytes(*job.problem, options.check) - bytes_held);

@@ -63,6 +63,10 @@ void append(Arguments& arguments, const DeviceSpan& data, std::span<const s64> s
   arguments.insert(arguments.end(), strides.begin(), strides.end());
 }
 
+bool is_deferrable(f32 scale) {
+  return scale >= kLeastDeferredScale && scale <= kMostDeferredScale;
+}
+
 void check_scalars(const AttentionSizes& sizes, s64 kv_heads, f32 scale, f32 softcap) {
   constexpr s64 kMaxLength = kMaxSize / 2;  // so that a difference of positions fits s32
   check_range(kName, "batch", sizes.batch);
@@ -128,7 +132,7 @@ AttentionSizes AttentionSizes::read(const AttentionSpec& spec, const Call& call)
     throw ArgumentError(
         "attention: this kernel loads the mask in aligned pairs of keys; generate one with fit()");
   }
-  if (spec.schedule.wgmma && (sizes.keys == 0 || scale < kLeastDeferredScale)) {
+  if (spec.schedule.wgmma && (sizes.keys == 0 || !is_deferrable(scale))) {
     throw ArgumentError(
         "attention: this kernel needs keys and a positive scale; generate one with fit()");
   }
@@ -157,7 +161,7 @@ AttentionSpec CheckedCall::completing(AttentionSpec spec) const {
 }
 
 bool CheckedCall::suits_wgmma(const AttentionSpec& spec) const {
-  bool suits = !sizes().is_empty() && keys > 0 && scale >= kLeastDeferredScale;
+  bool suits = !sizes().is_empty() && keys > 0 && is_deferrable(scale.value());
   for (const Stored& stored : arrays_of(spec, *this)) {
     for (std::size_t axis = 0; axis < 3; ++axis) {
       const s64 stride = (this->*stored.operand).strides.value()[axis];

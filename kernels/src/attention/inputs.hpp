@@ -14,9 +14,9 @@ constexpr s64 kLeastKeysInSplit = 128;
 /// With `batch_invariant`, every split has this many, a multiple of any step.
 constexpr s64 kInvariantKeysInSplit = 512;
 
-/// Scores are multiplied by a smaller scale than this at once, and their softmax then has a scale
-/// of 1.
+/// Scores are multiplied at once by a scale outside these, and their softmax then has a scale of 1.
 constexpr f32 kLeastDeferredScale = 0x1p-100F;
+constexpr f32 kMostDeferredScale = 0x1p100F;
 
 /// The first parameters of a [batch, head, position, head_dim] array: a pointer and three strides.
 struct Strided {

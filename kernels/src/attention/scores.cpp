@@ -8,9 +8,10 @@ namespace {
 
 /// Only a positive scale can wait until after the maximum. The sm_90a kernel is given no other.
 Val<bool> can_defer_scale(const AttentionInputs& in) {
-  return changes_scores(in.spec) || in.spec.schedule.wgmma
-             ? constant<bool>(!changes_scores(in.spec))
-             : in.scale >= kLeastDeferredScale;
+  if (changes_scores(in.spec) || in.spec.schedule.wgmma)
+    return constant<bool>(!changes_scores(in.spec));
+  const Val<bool> is_positive = in.scale >= kLeastDeferredScale;
+  return is_positive & (in.scale <= kMostDeferredScale);
 }
 
 /// Good to about 2^-20 of the result. The 11 bits of tanh.approx would put a score of 50 off by
@@ -74,10 +75,17 @@ struct ScorePlaces {
 void apply_hooks(RegisterTile& scores, const ScorePlaces& at) {
   const AttentionSpec& spec = at.tile.in.spec;
   HookReader reader(at.tile.in.of_hooks, at.tile.sequence.keys > 0);
+  const RegisterTile::Condition is_in_view = at.are_seen();
   scores.map([&](const Var<f32>& own, int i, int j) {
-    const Val<f32> score =
-        spec.score_mod ? at.ask(spec.score_mod, reader, i, j, own) : Val<f32>(own);
-    return spec.mask_mod ? select(at.ask(spec.mask_mod, reader, i, j), score, -INFINITY) : score;
+    // What a hook reads for a score that is hidden anyway does not matter.
+    const Val<bool> has_row = at.tile.has(at.tile.first_row + scores.row(i));
+    const Val<bool> counts = has_row & is_in_view(i, j);
+    const Val<bool> is_seen =
+        spec.mask_mod ? at.ask(spec.mask_mod, reader.used_if(counts), i, j) : constant<bool>(true);
+    reader.used_if(counts & is_seen);
+    return select(is_seen,
+                  spec.score_mod ? at.ask(spec.score_mod, reader, i, j, own) : Val<f32>(own),
+                  -INFINITY);
   });
   reader.close();
 }

@@ -252,8 +252,10 @@ void attend(Builder& k, const AttentionInputs& in, const Shapes& shapes) {
                               Update::Add);
         consumer.pass_turn(true);
         await_products(k, 1);
-        softmax.correct(results.of_warp(), weigh(step), [&] { await_products(k); });
+        const OnlineSoftmax::Correction correction = weigh(step);
+        await_products(k);
         v_receiver.release();
+        softmax.correct(results.of_warp(), correction);
         round_weights();
       });
       q_receiver.release();

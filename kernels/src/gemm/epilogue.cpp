@@ -87,6 +87,8 @@ Val<f32> Epilogue::finish(Arg<f32> sum, const Addends& addends, HookReader& read
     // An element past the edge stands in for the last, so that a hook sees only places that exist.
     const Val<s32> row = cast<s32>(min(place.row, in_.m - 1));
     const Val<u32> col = place.col + (ahead + i);
+    const Val<bool> has_row = place.row < in_.m;
+    reader.used_if(has_row & (col < in_.n));
     return spec.epilogue(reader, activated, row, cast<s32>(min(col, in_.n - 1)));
   };
   const Val<f32> result = spec.epilogue ? hooked() : activated;

@@ -38,7 +38,15 @@ void HookViews::append(Arguments& arguments, const std::vector<HookInput>& input
 }
 
 HookReader::HookReader(const HookViews& views, Arg<bool> is_live)
-    : views_(&views), is_live_(is_live), is_in_range_(constant<bool>(true).untyped()) {}
+    : views_(&views),
+      is_live_(is_live),
+      is_used_(constant<bool>(true).untyped()),
+      has_strayed_(constant<bool>(false).untyped()) {}
+
+HookReader& HookReader::used_if(Arg<bool> is_used) {
+  is_used_ = Val<bool>(is_used).untyped();
+  return *this;
+}
 
 detail::Value HookReader::read(std::size_t number, const HookInput& input,
                                const std::vector<detail::Value>& indices) {
@@ -48,21 +56,27 @@ detail::Value HookReader::read(std::size_t number, const HookInput& input,
   std::vector<u64> key{number};
   for (const detail::Value& index : indices)
     key.insert(key.end(), {static_cast<u64>(index.kind), index.registers, index.bits});
-  if (const auto found = known_.find(key); found != known_.end()) return found->second;
-
-  const View& view = views[number];
-  Vals<u32> place;
-  Vals<bool> fits{constant<bool>(true)};
-  for (const detail::Value& index : indices) {
-    const Val<u32> size = view.size(static_cast<int>(place.size()));
-    fits.push_back(fits.back() & (place.emplace_back(cast<u32>(Val<s32>(index))) < size));
+  if (!known_.contains(key)) {
+    const View& view = views[number];
+    Vals<u32> place;
+    Vals<bool> fits{constant<bool>(true)};
+    for (const detail::Value& index : indices) {
+      const Val<u32> size = view.size(static_cast<int>(place.size()));
+      fits.push_back(fits.back() & (place.emplace_back(cast<u32>(Val<s32>(index))) < size));
+    }
+    const Arg<bool> exists = is_live_ & fits.back();
+    const detail::Use zero{detail::Value::constant(input.type, 0), exists.site};
+    const detail::Value element = detail::load(view.at(place).untyped(), 1, exists, zero).front();
+    known_[key] = {element, (!fits.back()).untyped()};
   }
-  is_in_range_ = (Val<bool>(is_in_range_) & fits.back()).untyped();
-  const Arg<bool> exists = is_live_ & fits.back();
-  const detail::Use zero{detail::Value::constant(input.type, 0), exists.site};
-  return known_[key] = detail::load(view.at(place).untyped(), 1, exists, zero).front();
+
+  const auto& [element, is_outside] = known_[key];
+  const Val<bool> strays = Val<bool>(is_outside) & Val<bool>(is_used_);
+  if (strays.untyped().is_constant() || counted_.insert(strays.untyped().bits).second)
+    has_strayed_ = (Val<bool>(has_strayed_) | strays).untyped();
+  return element;
 }
 
-void HookReader::close() { builder().trap_if(is_live_ & !Val<bool>(is_in_range_)); }
+void HookReader::close() { builder().trap_if(is_live_ & Val<bool>(has_strayed_)); }
 
 }  // namespace ptxgen

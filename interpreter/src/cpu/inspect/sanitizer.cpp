@@ -87,6 +87,7 @@ void Sanitizer::restart(u64 rank) {
   copied_padding_.clear();
   for (Warp& warp : warps_) {
     warp.doubts.clear();
+    warp.owed.clear();
     warp.mma_registers.restart(job_.code.mma_registers.size());
   }
   grid_controls_.assign(job_.cluster_blocks(), {});
@@ -395,6 +396,29 @@ void Sanitizer::check_barrier(std::span<const Party> parties, Group& group, u32 
            first.step},
           {"every thread that has not exited must reach the same barrier"}}});
   }
+}
+
+void Sanitizer::check_in_step(const Step& step, Group& group) {
+  Warp& own = warp_of(group);
+  if (own.owed.empty()) {
+    const u32 rank = group.warp_of(0) % validator::kWarpgroupWarps;
+    if ((group.warp_of(0) - rank + validator::kWarpgroupWarps) * kWarpLanes > job_.block_threads())
+      return;
+    for (Warp& other : std::span(&own - rank, validator::kWarpgroupWarps)) {
+      if (&other != &own) other.owed.emplace_back(&step, group.thread_of(0));
+    }
+    return;
+  }
+  const auto [first, thread] = own.owed.front();
+  own.owed.pop_front();
+  if (first == &step || is_disabled(rule::kDivergentBarrier)) return;
+  group.fault(
+      step, 0,
+      {rule::kDivergentBarrier,
+       "it executes this, and another warp of its warpgroup another wgmma instruction",
+       {{reporter_.name_of(order_.cluster(), thread, group.block().placement.block) + " is here",
+         first},
+        {"branch around wgmma, its fence, commit or wait only if all 128 threads agree"}}});
 }
 
 void Sanitizer::begin_copies(const Step& step, Group& group, const AsyncCopies::Batch& batch) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "cpu/inspect/reports.hpp"
 #include "cpu/steps/addressing.hpp"
 #include "cpu/steps/registers.hpp"
@@ -53,6 +55,9 @@ class Sanitizer {
   void check_barrier(std::span<const Party> parties, Group& group, u32 barrier,
                      bool is_for_whole_block);
 
+  /// A warp executes a `wgmma` instruction, which the rest of its warpgroup must execute too.
+  void check_in_step(const Step& step, Group& group);
+
   // Asynchronous work is checked when it is issued.
 
   /// Due before a `cp.async` locates its source and then its destination.
@@ -82,6 +87,9 @@ class Sanitizer {
   struct Warp {
     Doubts doubts;
     validator::MmaRegisters mma_registers;
+    /// The `wgmma` instructions that other warps of its warpgroup have executed, and it has not
+    /// yet, each with a thread that did.
+    std::deque<std::pair<const Step*, u32>> owed;
   };
   /// How a block has used `griddepcontrol`.
   struct GridControl {

@@ -98,7 +98,13 @@ void check_operands(const Product& product, Group& group, Sanitizer& sanitizer) 
     sanitizer.carry_tile(step, group, Doubts::Operand::B, tile, b.locate(tile), b.is_transposed());
 }
 
+void check_in_step(const Step& step, Group& group, LaneMask lanes) {
+  if (Sanitizer* sanitizer = group.sanitizer(); sanitizer != nullptr && lanes)
+    sanitizer->check_in_step(step, group);
+}
+
 void issue(const Step& step, Group& group, LaneMask lanes) {
+  check_in_step(step, group, lanes);
   Counts overdue{};
   for (unsigned warp = 0; warp < kWarps; ++warp) {
     if (lanes.warp(warp) == 0) continue;
@@ -117,6 +123,7 @@ void issue(const Step& step, Group& group, LaneMask lanes) {
 }
 
 void commit(const Step& step, Group& group, LaneMask lanes) {
+  check_in_step(step, group, lanes);
   for (unsigned warp = 0; warp < kWarps; ++warp) {
     if (lanes.warp(warp) == 0) continue;
     for (Product& product : group.products(warp)) ++product.commits_since;
@@ -124,7 +131,8 @@ void commit(const Step& step, Group& group, LaneMask lanes) {
   group.order_by(step, lanes);
 }
 
-void fence(const Step& /*step*/, Group& group, LaneMask /*lanes*/) {
+void fence(const Step& step, Group& group, LaneMask lanes) {
+  check_in_step(step, group, lanes);
   if (Sanitizer* sanitizer = group.sanitizer()) sanitizer->fence_mma_registers(group);
 }
 
@@ -147,6 +155,7 @@ LaneMask wait(const Step& step, Group& group, LaneMask lanes) {
     if (*std::min_element(first, first + kWarpgroupWarps) < finished[own])
       lanes -= LaneMask::of_warp(warp);
   }
+  check_in_step(step, group, lanes);
   group.order_by(step, lanes);
   return lanes;
 }

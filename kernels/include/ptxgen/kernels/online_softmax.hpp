@@ -25,9 +25,7 @@ class OnlineSoftmax {
   };
   // The two halves of absorb(), for a kernel whose results are still being summed during the first.
   Correction weigh(Accumulator& scores);
-  /// `await_results` emits the wait for those MMAs.
-  void correct(Accumulator& results, const Correction& correction,
-               const Builder::Body& await_results = {});
+  void correct(Accumulator& results, const Correction& correction);
 
   struct Total {
     Val<f32> reciprocal;  ///< of the sum of the weights; 0 if every score was -∞

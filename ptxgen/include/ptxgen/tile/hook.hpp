@@ -4,6 +4,7 @@
 #include <compare>
 #include <ptxgen/dsl/math.hpp>
 #include <ptxgen/tile/view.hpp>
+#include <set>
 
 namespace ptxgen {
 
@@ -71,6 +72,8 @@ class HookReader {
  public:
   /// Where `is_live` is false nothing is read, and nothing faults.
   explicit HookReader(const HookViews& views, Arg<bool> is_live = true);
+  /// Says whether the results of the next calls are used. If not, their indices may be anything.
+  HookReader& used_if(Arg<bool> is_used);
   /// Call it last. It traps if an index was out of range: one branch, however many loads.
   void close();
 
@@ -82,8 +85,12 @@ class HookReader {
 
   const HookViews* views_;
   Val<bool> is_live_;
-  detail::Value is_in_range_;
-  std::map<std::vector<u64>, detail::Value> known_;
+  detail::Value is_used_;
+  detail::Value has_strayed_;
+  /// Each element that has been read, and whether it lies outside its tensor.
+  std::map<std::vector<u64>, std::pair<detail::Value, detail::Value>> known_;
+  /// The registers of the conditions that `has_strayed_` has taken in.
+  std::set<u64> counted_;
 };
 
 namespace detail {
