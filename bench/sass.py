@@ -11,7 +11,6 @@ from pathlib import Path
 
 from remembered import remembered
 
-
 INSTRUCTION_BYTES = 16
 
 

@@ -58,12 +58,19 @@ def is_followed_by_a_ticket(ptx, number, change):
     return change == "deleted bar.sync" and ticket and ".shared" not in between
 
 
+def is_the_last_turn(ptx, number, change):
+    """It orders nothing, and only leaves no arrival pending when the block exits."""
+    own, *rest = ptx.split("\n")[number - 1 :]
+    return change == "deleted bar.sync" and own.endswith(", 256;") and "bar." not in "".join(rest)
+
+
 def assert_needs_its_synchronization(modules):
     covered = set()
     for survivor in surviving_mutants(modules):
         name, number, change = re.fullmatch(r"(.*)@(\d+) (.*)", survivor).groups()
         place = modules[name], int(number), change
-        if is_left_to_the_sanitizer(*place) or is_followed_by_a_ticket(*place):
+        excuses = is_left_to_the_sanitizer, is_followed_by_a_ticket, is_the_last_turn
+        if any(excuse(*place) for excuse in excuses):
             continue
         groups = [group for group in COVERED if change.startswith(group)]
         assert groups or change.startswith(NEEDLESS), survivor
