@@ -83,6 +83,7 @@ TEST_CASE("score_mod and mask_mod do what a mask of their values would", "[atten
   const Doubles slopes{1.0 / 64, -1.0 / 32};
   const auto document_of = [](s64 item, s64 position) { return position / (40 + item * 50) % 2; };
   std::vector<s32> documents;
+  documents.reserve(2 * kKeys);
   for (s64 i = 0; i < 2 * kKeys; ++i)
     documents.push_back(static_cast<s32>(document_of(i / kKeys, i % kKeys)));
   Doubles terms;

@@ -27,7 +27,8 @@ TEST_CASE("who has seen a strong write may reset it with an ordinary store", "[s
       const std::string start =
           is_shared ? "st.shared.u32 [cells], 0; bar.sync 0; shr.u32 %b, %t, 5; and.b32 %t, %t, 31;"
                     : "";
-      return findings_of({start + kOneThread + body, is_shared ? 128U : 32U, is_shared ? 1U : 4U});
+      return findings_of({fmt::format("{}{}{}", start, kOneThread, body), is_shared ? 128U : 32U,
+                          is_shared ? 1U : 4U});
     };
     const auto ticket = [&](int resetter) {
       return fmt::format("atom.{}.add.u32 %r0, {}, 1; setp.eq.u32 %p, %r0, {}; @%p st.{}, 0;",

@@ -13,8 +13,9 @@ template <class T>
 using Choices = std::vector<std::pair<std::string, T>>;
 
 template <class T>
-void add_choice_of(CLI::App& app, const std::string& name, const std::function<void(T)>& store,
-                   const Choices<T>& choices, const std::string& help) {
+void add_choice_of(CLI::App& app, const std::string& name,
+                   const std::function<void(const T&)>& store, const Choices<T>& choices,
+                   const std::string& help) {
   std::vector<std::string> names;
   for (const auto& choice : choices) names.push_back(choice.first);
   const std::string all = fmt::format("{}", fmt::join(names, "|"));
@@ -32,7 +33,7 @@ template <class T, class Field>
 void add_choice(CLI::App& app, const std::string& name, Field& field, const Choices<T>& choices,
                 const std::string& help) {
   add_choice_of<T>(
-      app, name, [&field](T choice) { field = choice; }, choices, help);
+      app, name, [&field](const T& choice) { field = choice; }, choices, help);
 }
 
 /// CLI11's own reading takes 010 as eight, and lets a negative number wrap.

@@ -74,7 +74,7 @@ struct ScorePlaces {
 
 void apply_hooks(RegisterTile& scores, const ScorePlaces& at) {
   const AttentionSpec& spec = at.tile.in.spec;
-  HookReader reader(at.tile.in.of_hooks, at.tile.sequence.keys > 0);
+  HookReader reader(at.tile.in.of_hooks);
   const RegisterTile::Condition is_in_view = at.are_seen();
   scores.map([&](const Var<f32>& own, int i, int j) {
     // What a hook reads for a score that is hidden anyway does not matter.
@@ -131,7 +131,8 @@ void prepare_scores(RegisterTile& scores, const QueryTile& tile, const Val<s32>&
   const ScorePlaces at{scores, tile, first_key};
   if (changes_scores(in.spec)) scores *= in.softcap ? in.scale * rcp_approx(*in.softcap) : in.scale;
   if (in.softcap) scores.map([&](const Var<f32>& score) { return tanh_of(score) * *in.softcap; });
-  if (in.spec.score_mod || in.spec.mask_mod) apply_hooks(scores, at);
+  if (in.spec.score_mod || in.spec.mask_mod)
+    in.in.if_(first_key < tile.sequence.keys, [&] { apply_hooks(scores, at); });
   if (in.mask) apply_mask(scores, at);
 
   // Few steps have a boundary. One branch serves for those, and for a scale that cannot wait.

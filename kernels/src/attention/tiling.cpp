@@ -38,6 +38,8 @@ AttentionTiling AttentionTiling::choose(const AttentionSpec& spec, Target target
     tiling.keys = spec.aligned && tiling.width() <= 128 ? 32 : 16;
   } else if (tiling.width() > 128) {
     tiling.keys = is_crowded ? 16 : 32;
+  } else if (spec.score_mod || spec.mask_mod) {
+    tiling.keys = tiling.width() <= 64 ? 64 : 32;
   } else if (spec.schedule.few_queries || is_crowded) {
     tiling.keys = tiling.width() <= 64 && !is_crowded ? 128 : 64;
   } else {

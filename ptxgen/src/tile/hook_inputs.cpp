@@ -37,9 +37,9 @@ void HookViews::append(Arguments& arguments, const std::vector<HookInput>& input
   }
 }
 
-HookReader::HookReader(const HookViews& views, Arg<bool> is_live)
+HookReader::HookReader(const HookViews& views)
     : views_(&views),
-      is_live_(is_live),
+
       is_used_(constant<bool>(true).untyped()),
       has_strayed_(constant<bool>(false).untyped()) {}
 
@@ -64,7 +64,7 @@ detail::Value HookReader::read(std::size_t number, const HookInput& input,
       const Val<u32> size = view.size(static_cast<int>(place.size()));
       fits.push_back(fits.back() & (place.emplace_back(cast<u32>(Val<s32>(index))) < size));
     }
-    const Arg<bool> exists = is_live_ & fits.back();
+    const Arg<bool> exists = fits.back();
     const detail::Use zero{detail::Value::constant(input.type, 0), exists.site};
     const detail::Value element = detail::load(view.at(place).untyped(), 1, exists, zero).front();
     known_[key] = {element, (!fits.back()).untyped()};
@@ -77,6 +77,6 @@ detail::Value HookReader::read(std::size_t number, const HookInput& input,
   return element;
 }
 
-void HookReader::close() { builder().trap_if(is_live_ & Val<bool>(has_strayed_)); }
+void HookReader::close() { builder().trap_if(Val<bool>(has_strayed_)); }
 
 }  // namespace ptxgen

@@ -70,8 +70,7 @@ class HookViews {
 /// Does the loads of some calls of hooks, in one block, and each distinct one only once.
 class HookReader {
  public:
-  /// Where `is_live` is false nothing is read, and nothing faults.
-  explicit HookReader(const HookViews& views, Arg<bool> is_live = true);
+  explicit HookReader(const HookViews& views);
   /// Says whether the results of the next calls are used. If not, their indices may be anything.
   HookReader& used_if(Arg<bool> is_used);
   /// Call it last. It traps if an index was out of range: one branch, however many loads.
@@ -84,7 +83,6 @@ class HookReader {
                      const std::vector<detail::Value>& indices);
 
   const HookViews* views_;
-  Val<bool> is_live_;
   detail::Value is_used_;
   detail::Value has_strayed_;
   /// Each element that has been read, and whether it lies outside its tensor.
