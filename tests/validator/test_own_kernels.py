@@ -1,6 +1,7 @@
 """Our kernels draw no complaint, and no barrier, wait or fence of theirs can go without one."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -64,17 +65,36 @@ def is_the_last_turn(ptx, number, change):
     return change == "deleted bar.sync" and own.endswith(", 256;") and "bar." not in "".join(rest)
 
 
+def closes_an_earlier_channel(ptx, number, change):
+    """A pair's consumers release V last, so the producer's wait for that covers those for Q and K."""
+    producer = "".join(ptx.split("\n")[number:]).partition("setmaxnreg.inc")[0]
+    is_closing = (
+        "setmaxnreg.inc" in "".join(ptx.split("\n")[number:]) and "cp.async" not in producer
+    )
+    return change.startswith("deleted mbarrier.try_wait") and is_closing and "try_wait" in producer
+
+
+EXCUSES = [
+    is_left_to_the_sanitizer,
+    is_followed_by_a_ticket,
+    is_the_last_turn,
+    closes_an_earlier_channel,
+]
+
+
 def assert_needs_its_synchronization(modules):
     covered = set()
+    unexplained = []
     for survivor in surviving_mutants(modules):
         name, number, change = re.fullmatch(r"(.*)@(\d+) (.*)", survivor).groups()
         place = modules[name], int(number), change
-        excuses = is_left_to_the_sanitizer, is_followed_by_a_ticket, is_the_last_turn
-        if any(excuse(*place) for excuse in excuses):
+        if any(excuse(*place) for excuse in EXCUSES):
             continue
         groups = [group for group in COVERED if change.startswith(group)]
-        assert groups or change.startswith(NEEDLESS), survivor
+        if not groups and not change.startswith(NEEDLESS):
+            unexplained.append(survivor)
         covered |= {(name, group) for group in groups}
+    assert not unexplained, "\n".join(unexplained)
     for name, group in covered:
         # Without a cluster, the barrier cannot be weakened, and is enough by itself.
         if "mbarrier_init" in group[0] and "barrier.cluster" not in modules[name]:
@@ -109,9 +129,9 @@ def test_some_kernels_are_clean_and_need_every_barrier(arch):
 
 
 def synchronization_of(ptx):
-    """What modules share that differ only in their types, sizes and arithmetic."""
+    """What modules share that differ only in their types, sizes, arithmetic and unrolling."""
     mutations = [mutation(label, line) for line in ptx.split("\n") for label, _ in changes_to(line)]
-    return re.findall(r"\.reqntid.*", ptx)[0], *mutations
+    return re.findall(r"\.reqntid.*", ptx)[0], frozenset(pairwise(mutations))
 
 
 @pytest.fixture(scope="module")
