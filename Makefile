@@ -81,10 +81,11 @@ test-tritons: everything
 	$(PYTHON) -m pip install -q --upgrade --no-deps --target build/newest-triton triton
 	PYTHONPATH=$(CURDIR)/build/newest-triton $(PYTEST) tests/python/test_run_triton.py
 
-# numba-cuda takes effect through a .pth file, so it needs an environment of its own.
+# numba-cuda takes effect through a .pth file, so it needs an environment of its own. It uses
+# names that NumPy 2.5 dropped.
 test-numba: all
 	$(PYTHON) -m venv build/numba-venv
-	build/numba-venv/bin/python -m pip install -q --upgrade 'numba-cuda[cu13]' pytest
+	build/numba-venv/bin/python -m pip install -q --upgrade 'numba-cuda[cu13]' 'numpy<2.5' pytest
 	build/numba-venv/bin/python -m pytest tests/tools/test_numba.py
 
 test-models: everything

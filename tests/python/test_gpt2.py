@@ -138,7 +138,11 @@ def check_as_an_h100(folder, reference, count):
     text = tokenizer.decode(tokens).rstrip("\N{REPLACEMENT CHARACTER}")
     assert printed.startswith(f"{text}\n\nf16 on cpu")
     assert "\n300 tokens of prompt" in printed
-    for launch in ["gemm +wgmma", "flash_attention_causal +wgmma", "flash_attention_causal +mma"]:
+    for launch in [
+        "gemm +wgmma",
+        "flash_attention_causal +wgmma",
+        "flash_attention_causal +mma.sync",
+    ]:
         assert re.search(rf"\d  {launch} ", printed)
 
 

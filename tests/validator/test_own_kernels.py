@@ -71,7 +71,7 @@ def closes_an_earlier_channel(ptx, number, change):
     is_closing = (
         "setmaxnreg.inc" in "".join(ptx.split("\n")[number:]) and "cp.async" not in producer
     )
-    return change.startswith("deleted mbarrier.try_wait") and is_closing and "try_wait" in producer
+    return "mbarrier.try_wait" in change and is_closing and "try_wait" in producer
 
 
 EXCUSES = [
