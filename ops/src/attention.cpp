@@ -61,7 +61,7 @@ Tensor attend(Dispatch& dispatch, const AttentionTensors& tensors) {
   if (!reads_indices) tensors.check_shapes();
   const HookOperands hooked(Checker(tensors.op(), "q", q), options.inputs, has_hooks);
   const auto is_apart = [&](const Tensor& written) {
-    return is_apart_from_all(written, options.inputs) &&
+    return is_apart_from_all(written, tensors.options.inputs) &&
            std::none_of(read.begin(), read.end(), [&](const Tensor* input) {
              return input != nullptr && may_overlap(written, *input);
            });

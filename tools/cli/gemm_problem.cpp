@@ -163,8 +163,9 @@ class GemmProblem final : public TiledProblem {
           spec_.trans_b ? reference::Matrix{right, 1, k} : reference::Matrix{right, n, 1}, count, n,
           k);
       for (std::size_t i = 0; i < sums.size(); ++i) {
+        const std::size_t place = rows[i / n] * n + i % n;
         const auto own_in = [&](const std::vector<double>& all) {
-          return all.empty() ? 0 : all[rows[i / n] * n + i % n];
+          return all.empty() ? 0 : all[place];
         };
         const double sum =
             call_.alpha * sums[i] + call_.beta * own_in(old_c) + (spec_.bias ? bias[i % n] : 0);
