@@ -52,8 +52,10 @@ struct Selection {
   Schedules with_wgmma(std::span<const WgmmaTiling> tilings) const {
     Schedules schedules;
     if (!allows_wgmma) return schedules;
+    const GemmSpec spec = with({.wgmma = tilings.front()});
+    schedules.reserve(2 * tilings.size());
     for (const WgmmaTiling& tiling : tilings) {
-      if (!can_take(tiling, with({.wgmma = tiling}), sizes)) continue;
+      if (!can_take(tiling, spec, sizes)) continue;
       schedules.push_back({.wgmma = tiling, .processors = processors});
       if (allows_splits && !is_crowded(tiling)) schedules.push_back(split(schedules.back()));
     }
