@@ -66,7 +66,7 @@ def is_the_last_turn(ptx, number, change):
 
 
 def closes_an_earlier_channel(ptx, number, change):
-    """A pair's consumers release V last, so the producer's wait for that covers those for Q and K."""
+    """A pair's consumers release V last, so the wait for that covers those for Q and K."""
     producer = "".join(ptx.split("\n")[number:]).partition("setmaxnreg.inc")[0]
     is_closing = (
         "setmaxnreg.inc" in "".join(ptx.split("\n")[number:]) and "cp.async" not in producer
