@@ -30,6 +30,8 @@ enum class Type : std::uint8_t {
   TF32,
   F32,
   F64,
+  E4M3,  ///< fp8 with no infinity: float8_e4m3fn
+  E5M2,
 };
 
 /// PTX's spelling, without the dot: "bf16".
@@ -43,7 +45,9 @@ constexpr int size_of(Type type) {
     case Pred: return 0;
     case B8:
     case U8:
-    case S8: return 1;
+    case S8:
+    case E4M3:
+    case E5M2: return 1;
     case B16:
     case U16:
     case S16:
@@ -62,6 +66,7 @@ constexpr bool is_untyped(Type type) { return type >= Type::B8 && type <= Type::
 constexpr bool is_integer(Type type) { return type >= Type::U8 && type <= Type::S64; }
 constexpr bool is_signed(Type type) { return type >= Type::S8 && type <= Type::S64; }
 constexpr bool is_float(Type type) { return type >= Type::F16; }
+constexpr bool is_fp8(Type type) { return type >= Type::E4M3; }
 
 // The host's names for PTX's types.
 using u8 = std::uint8_t;
@@ -94,10 +99,24 @@ struct Half {
 using f16 = Half<Type::F16>;
 using bf16 = Half<Type::BF16>;
 
+/// An 8-bit float for storage.
+template <Type Format>
+struct Fp8 {
+  u8 bits = 0;
+
+  Fp8() = default;
+  /// Rounds to nearest, ties to even. What is too large becomes the largest finite value.
+  explicit Fp8(double value);
+  explicit operator float() const;
+};
+using e4m3 = Fp8<Type::E4M3>;
+using e5m2 = Fp8<Type::E5M2>;
+
 /// A host type that stands for a PTX type; bool stands for a predicate.
 template <class T>
 concept Scalar = std::is_integral_v<T> || std::is_same_v<T, f16> || std::is_same_v<T, bf16> ||
-    std::is_same_v<T, f32> || std::is_same_v<T, f64>;
+    std::is_same_v<T, f32> || std::is_same_v<T, f64> || std::is_same_v<T, e4m3> ||
+    std::is_same_v<T, e5m2>;
 
 template <Scalar T>
 constexpr Type type_of() {
@@ -110,6 +129,8 @@ constexpr Type type_of() {
     return sizeof(T) == 1 ? U8 : sizeof(T) == 2 ? U16 : sizeof(T) == 4 ? U32 : U64;
   } else if constexpr (std::is_floating_point_v<T>) {
     return sizeof(T) == 4 ? F32 : F64;
+  } else if constexpr (sizeof(T) == 1) {
+    return std::is_same_v<T, e4m3> ? E4M3 : E5M2;
   } else {
     return std::is_same_v<T, f16> ? F16 : BF16;
   }

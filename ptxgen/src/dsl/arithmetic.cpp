@@ -126,6 +126,8 @@ Value apply(Unary operation, const Use& a) {
     case Unary::Log2: return approximate(Op::Lg2);
     case Unary::Rcp: return approximate(Op::Rcp);
     case Unary::Rsqrt: return approximate(Op::Rsqrt);
+    case Unary::Sin: return approximate(Op::Sin);
+    case Unary::Cos: return approximate(Op::Cos);
     default: return make(Op::Tanh, {Mod::Approx, t});
   }
 }

@@ -95,8 +95,14 @@ void Builder::cluster_barrier() {
 void Builder::fence() { emitter_->emit({}, Op::Fence, {Mod::AcqRel, Mod::Gpu}); }
 
 void Builder::await_earlier_kernel(Site site) {
-  if (emitter_->current_block() != 0 || emitter_->has_touched_global_memory())
-    emitter_->fail(site, "await the earlier kernel in no block, and before using global memory");
+  if (emitter_->current_block() != 0) emitter_->fail(site, "await the earlier kernel in no block");
+  await_earlier_kernel([] {}, site);
+}
+
+void Builder::await_earlier_kernel(const Body& meanwhile, Site site) {
+  if (emitter_->has_touched_global_memory())
+    emitter_->fail(site, "await the earlier kernel before using global memory");
+  meanwhile();
   if (target().sm < 90) return;
   emitter_->emit(site, "griddepcontrol.wait");
   // The next kernel may now start too, if it is one that waits like this.

@@ -15,7 +15,7 @@ namespace ptxgen::detail {
 struct Computation {
   isa::Op op = isa::Op::Mov;
   isa::Modifiers modifiers{};
-  std::array<ir::Atom, 3> sources{};
+  std::array<ir::Atom, 4> sources{};
 
   bool operator==(const Computation&) const = default;
 

@@ -2,6 +2,7 @@
 #include <ptxgen/dsl/math.hpp>
 
 #include "dsl/arithmetic.hpp"
+#include "dsl/fp8.hpp"
 #include "isa/floats.hpp"
 
 namespace ptxgen {
@@ -51,7 +52,7 @@ Value widen(const Use& half) {
 void require_half(Type element, const Use& use) {
   if (!is_half(element))
     throw BuildError(use.site,
-                     fmt::format("only f16 and bf16 come in pairs, not {}", name_of(element)));
+                     fmt::format("only f16, bf16 and fp8 come in pairs, not {}", name_of(element)));
 }
 
 }  // namespace
@@ -62,6 +63,15 @@ Value detail::convert(Type to, const Use& a) {
     return Use{literal(type, Type::U64, n, a.site), a.site};
   };
   if (to == from) return snapshot(a);
+  if (is_fp8(from)) {
+    const Val<u32> byte = cast<u32>(Val<u8>(reinterpret(Type::U8, a)), a.site);
+    const Val<u32> halves = widen_fp8(from, {byte, a.site}).word;
+    return convert(to, {bitcast<f16>(cast<u16>(halves, a.site)).untyped(), a.site});
+  }
+  if (is_fp8(to)) {
+    const Val<u32> pair = narrow_to_fp8(to, {Val<f32>(convert(Type::F32, a)), a.site}, 0.0F);
+    return reinterpret(to, {cast<u8>(pair, a.site).untyped(), a.site});
+  }
   if (from == Type::Pred) return select(a, number(to, 1), number(to, 0));
   if (is_half(from)) return convert(to, {widen(a), a.site});
   if (to == Type::Pred) {
@@ -103,6 +113,8 @@ Val<f32> exp2_approx(Arg<f32> x) { return Val<f32>(apply(Unary::Exp2, x)); }
 Val<f32> log2_approx(Arg<f32> x) { return Val<f32>(apply(Unary::Log2, x)); }
 Val<f32> rcp_approx(Arg<f32> x) { return Val<f32>(apply(Unary::Rcp, x)); }
 Val<f32> rsqrt_approx(Arg<f32> x) { return Val<f32>(apply(Unary::Rsqrt, x)); }
+Val<f32> sin_approx(Arg<f32> x) { return Val<f32>(apply(Unary::Sin, x)); }
+Val<f32> cos_approx(Arg<f32> x) { return Val<f32>(apply(Unary::Cos, x)); }
 Val<f32> tanh_approx(Arg<f32> x) { return Val<f32>(apply(Unary::Tanh, x)); }
 
 Val<f32> exp_approx(Arg<f32> x) {
@@ -110,7 +122,14 @@ Val<f32> exp_approx(Arg<f32> x) {
   return exp2_approx({scaled, x.site});
 }
 
+Val<u32> mask_and_merge(Arg<u32> word, Arg<u32> mask, Arg<u32> more) {
+  constexpr u32 kTable = (0xf0 & 0xcc) | 0xaa;
+  return Val<u32>(
+      evaluate_or_emit(Type::U32, Op::Lop3, {Mod::B32}, {word, mask, more, Arg<u32>(kTable)}));
+}
+
 Val<u32> pack(Type element, Arg<f32> first, Arg<f32> second) {
+  if (is_fp8(element)) return detail::narrow_to_fp8(element, first, second);
   require_half(element, first);
   Emitter* emitter = detail::emitter_of({first, second});
   if (has_ampere_conversions(emitter)) {
@@ -127,6 +146,7 @@ Val<u32> pack(Type element, Arg<f32> first, Arg<f32> second) {
 }
 
 std::pair<Val<f32>, Val<f32>> unpack(Type element, Arg<u32> word) {
+  if (is_fp8(element)) return unpack(Type::F16, {widen_fp8(element, word).word, word.site});
   require_half(element, word);
   Emitter* emitter = word.value.emitter;
   if (emitter == nullptr) {

@@ -26,7 +26,7 @@ isa::Modifiers access(const Pointer& pointer, Type element, int count, Site site
         site, "an access moves 1, 2 or 4 elements and at most 16 bytes, not {} of {}", count,
         name_of(element));
   }
-  const Type stored = is_half(element) ? Type::B16 : element;
+  const Type stored = is_half(element) ? Type::B16 : is_fp8(element) ? Type::B8 : element;
   return {modifier_for(pointer.space),
           count == 4   ? Mod::V4
           : count == 2 ? Mod::V2
@@ -39,17 +39,19 @@ ir::Operand data_operand(Emitter& emitter, std::span<const Value> values, Site s
                             : emitter.vector(values, site);
 }
 
-/// How floats in memory are cut into accesses: f32 as themselves, and 16-bit ones in pairs.
+/// How floats in memory are cut into accesses: f32 as themselves, and narrower ones in pairs, or
+/// fp8 in fours.
 struct FloatAccesses {
   Type unit;
   int units_per_access;
   int accesses;
 
   FloatAccesses(const Emitter& emitter, Type element, int count, Site site)
-      : unit(element == Type::F32 || count == 1 ? element : Type::U32) {
-    if (element != Type::F32 && !is_half(element)) {
-      emitter.fail(site, "the elements must be f32, f16 or bf16, not {}", name_of(element));
-    }
+      : unit(element == Type::F32 || count == 1 ? element
+             : is_fp8(element) && count == 2    ? Type::U16
+                                                : Type::U32) {
+    if (element != Type::F32 && !is_half(element) && !is_fp8(element))
+      emitter.fail(site, "the elements must be f32, f16, bf16 or fp8, not {}", name_of(element));
     if (count < 1 || !std::has_single_bit(static_cast<unsigned>(count)))
       emitter.fail(site, "the count must be a power of two, not {}", count);
     const int units = count * size_of(element) / size_of(unit);
@@ -59,6 +61,15 @@ struct FloatAccesses {
 };
 
 }  // namespace
+
+Pointer select(const Use& condition, const Pointer& a, const Pointer& b) {
+  const auto address = [&](const Pointer& pointer) {
+    const Use offset{Value::constant(Type::U64, static_cast<u64>(pointer.offset)), condition.site};
+    return Use{apply(Binary::Add, {pointer.base, condition.site}, offset), condition.site};
+  };
+  const Use first = address(a);
+  return {a.space, select(condition, first, address(b))};
+}
 
 Pointer advance(const Pointer& pointer, const Use& index, int element_bytes) {
   const Type type = index.value.type;
@@ -119,8 +130,11 @@ Vals<f32> load_floats(const Pointer& from, Type element, int count, const Use& w
          load(shifted(from, s64{i} * kWidestAccess), plan.units_per_access, when, zero)) {
       if (plan.unit == element) {
         floats.emplace_back(convert(Type::F32, {unit, when.site}));
-      } else {
-        const auto [first, second] = unpack(element, Val<u32>(unit));
+        continue;
+      }
+      const Val<u32> word(convert(Type::U32, {unit, when.site}));
+      for (int byte = 0; byte < size_of(plan.unit); byte += 2 * size_of(element)) {
+        const auto [first, second] = unpack(element, word >> 8 * byte);
         floats.push_back(first);
         floats.push_back(second);
       }
@@ -134,12 +148,21 @@ void store_floats(const Pointer& to, Type element, const Vals<f32>& values, cons
   const Emitter::Blame blame(emitter, when.site);
   const FloatAccesses plan(emitter, element, static_cast<int>(values.size()), when.site);
   auto next = values.begin();
+  const auto next_pair = [&] {
+    const Val<f32>& first = *next++;
+    return pack(element, first, *next++);
+  };
   for (int i = 0; i < plan.accesses; ++i) {
     std::vector<Value> units;
     for (int j = 0; j < plan.units_per_access; ++j) {
-      const Val<f32>& first = *next++;
-      units.push_back(plan.unit == element ? convert(element, {first.untyped(), when.site})
-                                           : pack(element, first, *next++).untyped());
+      if (plan.unit == element) {
+        units.push_back(convert(element, {next++->untyped(), when.site}));
+        continue;
+      }
+      const Val<u32> lower = next_pair();
+      const bool has_two_pairs = is_fp8(element) && plan.unit == Type::U32;
+      const Val<u32> word = has_two_pairs ? fma(next_pair(), 1 << 16, lower) : lower;
+      units.push_back(convert(plan.unit, {word.untyped(), when.site}));
     }
     store(shifted(to, s64{i} * kWidestAccess), units, when);
   }

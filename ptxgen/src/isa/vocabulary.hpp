@@ -63,13 +63,16 @@ Needs needs_of(Mod mod);
 
 constexpr bool is_video(Op op) { return op >= Op::Vabsdiff && op <= Op::Vsub4; }
 constexpr bool is_type(Mod mod) { return mod <= Mod::F64; }
-/// A type, or a format that ptxgen::Type lacks, such as .e4m3 or .s4.
+/// A type, or a format that no register can be declared with, such as .e4m3 or .s4.
 constexpr bool is_format(Mod mod) { return mod <= Mod::S16x2; }
 constexpr bool is_shape(Mod mod) { return mod >= Mod::M8n8 && mod <= Mod::M64n256k256; }
 /// Whether the meaning of a modifier depends on its place among the others of its group.
 constexpr bool is_positional(Mod mod) { return mod <= Mod::Col; }
 constexpr bool is_variant(Mod mod) { return mod >= Mod::Approx && mod <= Mod::To; }
-constexpr Mod modifier_for(Type type) { return static_cast<Mod>(type); }
+constexpr Mod modifier_for(Type type) {
+  if (is_fp8(type)) return type == Type::E4M3 ? Mod::E4m3 : Mod::E5m2;
+  return static_cast<Mod>(type);
+}
 static_assert(modifier_for(Type::F64) == Mod::F64);
 /// For an integer type of under 64 bits.
 constexpr Type twice_as_wide(Type type) { return static_cast<Type>(static_cast<int>(type) + 1); }
@@ -80,7 +83,7 @@ Mod modifier_for(Space space);
 std::optional<Space> space_of(Mod mod);
 /// The bits in one value of a format: 4 for .s4, 16 for .e4m3x2.
 int bits_in(Mod format);
-/// The format itself if it is a Type, or else the smallest untyped one that holds it.
+/// The format itself if is_type(), or else the smallest untyped one that holds it.
 Type type_holding(Mod format);
 
 /// A is m by k, B is k by n, and C and D are m by n. `.m8n8` has no k.

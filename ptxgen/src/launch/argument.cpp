@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
+#include <bit>
 #include <ptxgen/argument.hpp>
 #include <ptxgen/error.hpp>
 
+#include "isa/floats.hpp"
 #include "isa/semantics.hpp"
 
 namespace ptxgen {
@@ -20,6 +22,12 @@ DeviceSpan DeviceSpan::skip_bytes(std::size_t count) const {
 std::optional<Number> Number::converted_to(Type wanted) const {
   if (wanted == type) return *this;
   const Type from = type == Type::Pred ? Type::U8 : type;
+  if (is_fp8(from))
+    return Number{Type::F64, bits_of(isa::decode_float(bits, from))}.converted_to(wanted);
+  if (is_fp8(wanted)) {
+    const auto value = std::bit_cast<f64>(converted_to(Type::F64).value().bits);
+    return Number{wanted, wanted == Type::E4M3 ? e4m3(value).bits : e5m2(value).bits};
+  }
   if (is_float(wanted)) {
     isa::Operation convert(isa::Op::Cvt, {isa::modifier_for(wanted), isa::modifier_for(from)});
     return Number{wanted, isa::evaluate(convert, {bits})};

@@ -10,9 +10,10 @@ using detail::Emitter;
 namespace {
 
 RegisterLayout layout_for(Extent extent, Site site) {
-  if (!is_squares(extent.rows) || !is_squares(extent.cols)) {
-    throw BuildError(site, fmt::format("an accumulator's sides are multiples of 16, not {}x{}",
-                                       extent.rows, extent.cols));
+  if (!is_squares(extent.rows) || !is_half_squares(extent.cols)) {
+    throw BuildError(
+        site, fmt::format("an accumulator has a multiple of 16 rows and of 8 columns, not {}x{}",
+                          extent.rows, extent.cols));
   }
   return RegisterLayout::of_mma(extent);
 }
@@ -99,7 +100,7 @@ void Accumulator::add_product(const Fragment& a, const Fragment& b, int first_co
           group(own(i, at), own(i, at + 1), own(i + 1, at), own(i + 1, at + 1));
       const Var<u32>* lhs = &a.words_[2 * static_cast<std::size_t>(i)];
       const Var<u32>* rhs = &b.words_[static_cast<std::size_t>(j)];
-      if (atom.depth == Fragment::kDepth) {
+      if (atom.depth == a.depth()) {
         multiply(sums, group(lhs[0], lhs[1], lhs[2], lhs[3]), group(rhs[0], rhs[1]));
       } else {
         multiply(sums, group(lhs[0], lhs[1]), group(rhs[0]));

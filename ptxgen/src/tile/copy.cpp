@@ -36,6 +36,11 @@ struct Coverage {
     // Sixteen of the narrowest pieces fill a sector. Going no wider leaves fewer lines to address.
     threads_across =
         std::gcd(tile.inner / piece_elements, piece_bytes == 2 ? std::gcd(threads, 16) : threads);
+    // A tile of a few long lines would leave most threads idle. Its last pass is ragged instead.
+    const int pieces = tile.inner / piece_elements;
+    const int lines = static_cast<int>(std::bit_ceil(static_cast<unsigned>(tile.outer)));
+    if (threads % lines == 0 && ceil_div(pieces, threads / lines) < pieces / threads_across)
+      threads_across = threads / lines;
     pass = {threads / threads_across, threads_across * piece_elements};
 
     // In these tiles eight lines begin in eight different chunks, and neighbours overlap the most.
@@ -103,9 +108,12 @@ void for_each_piece(const SharedTile& to, const Window& from, const Coverage& co
   for (int outer = 0; outer < coverage.tile.outer; outer += coverage.pass.outer) {
     lines.push_back(next_line(outer));
     const int spare = coverage.tile.outer - outer;
-    const Val<bool> is_in_tile =
+    const Val<bool> has_line =
         spare < coverage.pass.outer ? own.outer < spare : constant<bool>(true);
     for (int inner = 0; inner < coverage.tile.inner; inner += coverage.pass.inner) {
+      const int rest = coverage.tile.inner - inner;
+      const Val<bool> is_in_tile =
+          rest < coverage.pass.inner ? has_line & (own.inner < rest) : has_line;
       // Folding the one test into the other leaves a single comparison for each piece.
       const Val<s32> readable = select(cast<s32>(own.inner) < left.inner - inner, lines_left, 0);
       const auto [rows, cols] = as_rows_and_cols(layout, Axes<int>{outer, inner});
@@ -169,6 +177,44 @@ std::function<void()> start_copy(const SharedTile& to, const Window& from,
 
 void copy(const SharedTile& to, const Window& from, Site site) {
   start_copy(to, from, std::nullopt, site)();
+}
+
+void copy(const SharedTile& to, const SharedTile& from, Site site) {
+  static constexpr int kWidth = 8;
+  Emitter& emitter = emitter_of(to.data());
+  const Emitter::Blame blame(emitter, site);
+  const TileFormat& format = to.format();
+  const Axes<int> tile = axes_of(format);
+  if (format.extent != from.format().extent || format.layout != from.format().layout ||
+      tile.inner % kWidth != 0) {
+    emitter.fail(site, "the tiles must have one extent and layout, and lines of a multiple of 8");
+  }
+  const int across = tile.inner / kWidth;
+  const auto threads = static_cast<int>(emitter.block().volume());
+  // An access must stay within one chunk of a swizzled tile.
+  const auto width_in = [](const SharedTile& each) {
+    return std::min(kWidth, 16 / size_of(each.format().element));
+  };
+  for (int first = 0; first < tile.outer * across; first += threads) {
+    const Val<u32> piece = Val<u32>(emitter.thread_index()) + first;
+    const int left = tile.outer * across - first;
+    const Val<bool> exists = left < threads ? piece < first + left : constant<bool>(true);
+    const auto place_in = [&](const SharedTile& each, int ahead) {
+      const Axes<Val<u32>> own{piece / across, piece % across * kWidth + ahead};
+      const auto [row, col] = as_rows_and_cols(format.layout, own);
+      return each.at(row, col);
+    };
+    Vals<f32> values;
+    for (int i = 0; i < kWidth; i += width_in(from)) {
+      for (const Val<f32>& value :
+           load_floats(place_in(from, i), from.format().element, width_in(from), exists))
+        values.push_back(value);
+    }
+    for (int i = 0; i < kWidth; i += width_in(to)) {
+      store_floats(place_in(to, i), format.element,
+                   Vals<f32>(values.begin() + i, values.begin() + i + width_in(to)), exists);
+    }
+  }
 }
 
 }  // namespace ptxgen

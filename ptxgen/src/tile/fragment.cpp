@@ -29,9 +29,9 @@ Fragment::Fragment(Builder& k, Side side, Type element, int length, Site site)
 
 Fragment::Fragment(Emitter& emitter, Side side, Type element, int length, Site site)
     : side_(side), element_(element) {
-  if (!detail::is_half(element))
-    emitter.fail(site, "a fragment holds f16 or bf16, not {}", name_of(element));
-  if (!is_squares(length))
+  if (!detail::is_half(element) && !is_fp8(element))
+    emitter.fail(site, "a fragment holds f16, bf16 or fp8, not {}", name_of(element));
+  if (!(side == Side::A ? is_squares(length) : is_half_squares(length)))
     emitter.fail(site, "a fragment's length is a multiple of 16, not {}", length);
   for (int i = 0; i < length / 4; ++i)
     words_.emplace_back(emitter.variable(Type::U32, side == Side::A ? "lhs" : "rhs"));
@@ -45,9 +45,13 @@ void Fragment::load(const SharedTile& tile, Arg<u32> row, Arg<u32> col) {
   if (format.element != element_)
     emitter.fail(site, "cannot load a fragment of {} from a tile of {}", name_of(element_),
                  name_of(format.element));
-  if ((axes_of(format).inner + format.padding.value_or(0)) % 8 != 0)
+  if (!is_squares(length())) emitter.fail(site, "only a multiple of 16 columns can be loaded");
+  const bool is_row_major = format.layout == Layout::RowMajor;
+  const bool is_k_major = is_row_major == (side_ == Side::A);
+  if (is_fp8(element_) && !is_k_major) emitter.fail(site, "ldmatrix cannot transpose fp8");
+  if ((axes_of(format).inner + format.padding.value_or(0)) * size_of(element_) % 16 != 0)
     emitter.fail(site, "ldmatrix needs a tile whose lines are 16 bytes apart, or a multiple");
-  const Extent own = side_ == Side::A ? Extent{length(), kDepth} : Extent{kDepth, length()};
+  const Extent own = side_ == Side::A ? Extent{length(), depth()} : Extent{depth(), length()};
   const auto overruns = [](const detail::Use& start, int count, int limit) {
     return (start.value.is_constant() ? start.value.bits : 0) + static_cast<u64>(count) >
            static_cast<u64>(limit);
@@ -59,15 +63,15 @@ void Fragment::load(const SharedTile& tile, Arg<u32> row, Arg<u32> col) {
 
   // Each eight lanes give the eight lines of one quarter of a square.
   const Val<u32> thread(emitter.thread_index());
-  const bool is_row_major = format.layout == Layout::RowMajor;
-  const Val<u32> lane_row = thread & (is_row_major ? 15 : 8);
+  const int in_pair = depth() / kDepth;
+  const Val<u32> lane_row = is_row_major ? thread & 15 : (thread & 8) * in_pair;
   const Val<u32> right_half = (thread >> 1) & 8;
-  const Val<u32> lane_col = is_row_major ? right_half : right_half | (thread & 7);
+  const Val<u32> lane_col = is_row_major ? right_half * in_pair : right_half | (thread & 7);
   const Val<u32> first_row = lane_row + row;
   SharedTile::Cursor cursor = tile.from(first_row, lane_col + col);
 
   // The instruction wants the summed dimension to be the contiguous one.
-  const Mod transposes = is_row_major == (side_ == Side::A) ? Mod::None : Mod::Trans;
+  const Mod transposes = is_k_major ? Mod::None : Mod::Trans;
   for (std::size_t i = 0; i < words_.size(); i += 4) {
     const int along = static_cast<int>(i) * 4;
     const Shared<std::byte> line = side_ == Side::A ? cursor.at(along, 0) : cursor.at(0, along);
@@ -79,9 +83,11 @@ void Fragment::load(const SharedTile& tile, Arg<u32> row, Arg<u32> col) {
 }
 
 void Fragment::take(Accumulator& sums, int first_col, Site site) {
-  if (side_ != Side::A || length() != sums.extent().rows || first_col % kDepth != 0) {
+  if (side_ != Side::A || is_fp8(element_) || length() != sums.extent().rows ||
+      first_col % kDepth != 0) {
     throw BuildError(
-        site, "sums go to an A fragment of as many rows, from a column that is a multiple of 16");
+        site,
+        "sums go to a 16-bit A fragment of as many rows, from a column that is a multiple of 16");
   }
   for (std::size_t word = 0; word < words_.size(); ++word) {
     const auto i = static_cast<int>(word / 4 * 2 + word % 2);

@@ -37,9 +37,10 @@ void HookViews::append(Arguments& arguments, const std::vector<HookInput>& input
   }
 }
 
-HookReader::HookReader(const HookViews& views)
-    : views_(&views),
+HookReader::HookReader(const HookViews& views) : HookReader(*views.k_) { views_ = views.views_; }
 
+HookReader::HookReader(Builder& k)
+    : k_(&k),
       is_used_(constant<bool>(true).untyped()),
       has_strayed_(constant<bool>(false).untyped()) {}
 
@@ -50,14 +51,14 @@ HookReader& HookReader::used_if(Arg<bool> is_used) {
 
 detail::Value HookReader::read(std::size_t number, const HookInput& input,
                                const std::vector<detail::Value>& indices) {
-  const std::vector<View>& views = views_->views_;
-  if (number >= views.size() || HookInput{views[number].element(), views[number].rank()} != input)
+  if (number >= views_.size() ||
+      HookInput{views_[number].element(), views_[number].rank()} != input)
     throw ArgumentError("this hook was traced with other inputs than the kernel declared");
   std::vector<u64> key{number};
   for (const detail::Value& index : indices)
     key.insert(key.end(), {static_cast<u64>(index.kind), index.registers, index.bits});
   if (!known_.contains(key)) {
-    const View& view = views[number];
+    const View& view = views_[number];
     Vals<u32> place;
     Vals<bool> fits{constant<bool>(true)};
     for (const detail::Value& index : indices) {

@@ -7,21 +7,27 @@ namespace {
 
 using enum Type;
 using enum MmaAtom::Team;
-using enum MmaAtom::Source;
 
 constexpr Target kHopper{90, Target::Reach::Exact};
 
+/// The fastest first.
 constexpr MmaAtom kAtoms[] = {
-    {Warpgroup, 64, 256, 16, F16, F16, F32, Either, Shared, kHopper},
-    {Warpgroup, 64, 256, 16, BF16, BF16, F32, Either, Shared, kHopper},
-    {Warp, 16, 8, 16, F16, F16, F32, Registers, Registers, {80}},
-    {Warp, 16, 8, 16, BF16, BF16, F32, Registers, Registers, {80}},
-    {Warp, 16, 8, 8, F16, F16, F32, Registers, Registers, {75}},
+    {Warpgroup, 64, 256, 16, F16, F16, F32, kHopper},
+    {Warpgroup, 64, 256, 16, BF16, BF16, F32, kHopper},
+    {Warpgroup, 64, 256, 32, E4M3, E4M3, F32, kHopper},
+    {Warpgroup, 64, 256, 32, E4M3, E5M2, F32, kHopper},
+    {Warpgroup, 64, 256, 32, E5M2, E4M3, F32, kHopper},
+    {Warpgroup, 64, 256, 32, E5M2, E5M2, F32, kHopper},
+    {Warp, 16, 8, 16, F16, F16, F32, {80}},
+    {Warp, 16, 8, 16, BF16, BF16, F32, {80}},
+    {Warp, 16, 8, 32, E4M3, E4M3, F32, {89}},
+    {Warp, 16, 8, 32, E4M3, E5M2, F32, {89}},
+    {Warp, 16, 8, 32, E5M2, E4M3, F32, {89}},
+    {Warp, 16, 8, 32, E5M2, E5M2, F32, {89}},
+    {Warp, 16, 8, 8, F16, F16, F32, {75}},
 };
 
 }  // namespace
-
-std::span<const MmaAtom> MmaAtom::all() { return kAtoms; }
 
 const MmaAtom* MmaAtom::find(Team team, Type a, Type b, Target target) {
   for (const MmaAtom& atom : kAtoms) {

@@ -78,7 +78,20 @@ void Pipeline::finish(bool has_copies_in_flight) {
   if (!keeps_rings_) k_->barrier();
 }
 
+void Pipeline::prefetch(const Fill& fill) {
+  prime(fill);
+  prefetched_ = with_prefetched(fill);
+}
+
+Pipeline::Fill Pipeline::with_prefetched(const Fill& fill) const {
+  return [earlier = prefetched_, fill](const Stage& stage, const Val<u32>& step) {
+    if (earlier) earlier(stage, step);
+    if (fill) fill(stage, step);
+  };
+}
+
 void Pipeline::prime(const Fill& fill) {
+  if (!fill) return;
   k_->comment("Fill all stages but one.");
   loop(*k_, stages_ - 1, [&](const Val<u32>& step) {
     start(fill, {step}, step);
@@ -101,7 +114,7 @@ void Pipeline::run(Arg<u32> steps, const Fill& fill, const Compute& compute) {
   loop(*k_, steps, [&](const Val<u32>& step) {
     await(stages_ - 2);
     const Stage free{writing};
-    start(fill, free, step + (stages_ - 1));
+    start(with_prefetched(fill), free, step + (stages_ - 1));
     compute({reading}, step);
     land();
     advance(reading, writing);
@@ -114,6 +127,7 @@ void Pipeline::run(Arg<u32> steps, const std::vector<Phase>& phases) {
     throw BuildError(steps.site,
                      fmt::format("{} stages take as many phases, not {}", stages_, phases.size()));
   }
+  if (prefetched_) throw BuildError(steps.site, "a pipeline of phases cannot prefetch");
   const Val<u32> count(steps);
   start(phases[0].fill, {constant<u32>(0)}, constant<u32>(0), count != 0);
   land();
@@ -156,10 +170,11 @@ void Pipeline::run(Arg<u32> steps, const Fill& fill, const Slices& slices) {
       slices.fetch(next == 0 ? Stage{reading} : current, next, next % 2);
       if (slice == 0) {
         const Stage free{writing};
-        start(fill, free, step + (stages_ - 1));
+        start(with_prefetched(fill), free, step + (stages_ - 1));
       }
       slices.compute(slice % 2);
     }
+    if (slices.finish) slices.finish(step);
   });
   finish(stages_ > 2);
 }

@@ -12,7 +12,6 @@ using detail::Emitter;
 using ir::Atom;
 
 constexpr int kRows = WarpgroupSums::kRows;
-constexpr int kDepth = Fragment::kDepth;
 
 Extent warp_share(Extent extent, Site site) {
   if (extent.rows < kRows || extent.rows % kRows != 0 || extent.cols < 8 || extent.cols % 8 != 0 ||
@@ -44,9 +43,13 @@ class Descriptors {
   static constexpr u32 kAddressMask = 0x3ffff;
 
   static const TileFormat& checked(const TileFormat& format, Site site) {
-    if (format.padding || panel_width(format) < 32 || !detail::is_half(format.element))
+    const bool is_k_major_fp8 = is_fp8(format.element) && format.layout == Layout::RowMajor;
+    if (format.padding || panel_width(format) < 32 ||
+        !(detail::is_half(format.element) || is_k_major_fp8)) {
       throw BuildError(site,
-                       "wgmma takes swizzled tiles of f16 or bf16, in multiples of 16 a line");
+                       "wgmma takes swizzled tiles of f16, bf16 or K-major fp8, in multiples of 32 "
+                       "bytes a line");
+    }
     return format;
   }
 
@@ -92,8 +95,8 @@ void WarpgroupSums::multiply(Type element, int depth, const Left& left,
   const MmaAtom& atom =
       MmaAtom::require(MmaAtom::Team::Warpgroup, element, right.element, emitter.target(), site);
   if (right.extent != Extent{depth, own.cols} || depth % atom.depth != 0) {
-    emitter.fail(site, "b must be {}x{}, with a multiple of 16 rows, and is {}x{}", depth, own.cols,
-                 right.extent.rows, right.extent.cols);
+    emitter.fail(site, "b must be {}x{}, with a multiple of {} rows, and is {}x{}", depth, own.cols,
+                 atom.depth, right.extent.rows, right.extent.cols);
   }
   const Descriptors of_b(b.transposed(), constant<u32>(0), site);
   const isa::Mnemonic wgmma = isa::read_mnemonic(atom.mnemonic(own.cols)).value();
@@ -117,9 +120,10 @@ void WarpgroupSums::multiply(Type element, int depth, const Left& left,
           sums[i],         left(static_cast<int>(i) * atom.rows, col), rhs, adds, Atom::integer(1),
           Atom::integer(1)};
       // An operand counts as transposed unless the summed dimension is its contiguous one.
-      if (layout_of_a)
+      if (layout_of_a && !is_fp8(element))
         operands.emplace_back(Atom::integer(layout_of_a == Layout::RowMajor ? 0 : 1));
-      operands.emplace_back(Atom::integer(right.layout == Layout::RowMajor ? 1 : 0));
+      if (!is_fp8(element))
+        operands.emplace_back(Atom::integer(right.layout == Layout::RowMajor ? 1 : 0));
       emitter.emit(site, wgmma.op, wgmma.modifiers, std::move(operands));
     }
   }
@@ -156,12 +160,13 @@ void WarpgroupSums::start_product(const std::vector<Fragment>& a, const AsyncTil
                    of_warp_.extent().rows, name_of(element));
     }
   }
+  const int depth = a.empty() ? 0 : a.front().depth();
   const auto left = [&](int row, int col) {
-    const Var<u32>* words = &a[static_cast<std::size_t>(col / kDepth)]
-                                 .words_[static_cast<std::size_t>(row / kRows) * 4];
+    const Var<u32>* words =
+        &a[static_cast<std::size_t>(col / depth)].words_[static_cast<std::size_t>(row / kRows) * 4];
     return registers(emitter, site, words[0], words[1], words[2], words[3]);
   };
-  multiply(element, static_cast<int>(a.size()) * kDepth, left, std::nullopt, b, update, site);
+  multiply(element, static_cast<int>(a.size()) * depth, left, std::nullopt, b, update, site);
 }
 
 void await_products(Builder& k, int unfinished, Site site) {

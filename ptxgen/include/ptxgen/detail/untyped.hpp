@@ -37,7 +37,7 @@ struct Pointer {
   s64 offset = 0;
 };
 
-enum class Unary : std::uint8_t { Negate, Not, Abs, Sqrt, Exp2, Log2, Rcp, Rsqrt, Tanh };
+enum class Unary : std::uint8_t { Negate, Not, Abs, Sqrt, Exp2, Log2, Rcp, Rsqrt, Sin, Cos, Tanh };
 enum class Binary : std::uint8_t {
   Add,
   Sub,
@@ -74,6 +74,7 @@ Value select(const Use& condition, const Use& a, const Use& b);
 Value convert(Type to, const Use& a);
 Value reinterpret(Type to, const Use& a);
 
+Pointer select(const Use& condition, const Pointer& a, const Pointer& b);
 Pointer advance(const Pointer& pointer, const Use& index, int element_bytes);
 /// Where `when` is false, nothing is read and each result is `otherwise`.
 std::vector<Value> load(const Pointer& from, int count, const Use& when, const Use& otherwise);

@@ -143,6 +143,9 @@ class Builder {
   /// and waits here for that one's results. Call it in no block, before any access to global
   /// memory.
   void await_earlier_kernel(Site site = Site::current());
+  /// The same, after `meanwhile`, which may read what no earlier kernel writes. It may be in a
+  /// shared_scope(), but every thread must come to it.
+  void await_earlier_kernel(const Body& meanwhile, Site site = Site::current());
   /// One bit for each lane of the warp, all of which must take part.
   Val<u32> ballot(Arg<bool> condition);
 

@@ -5,7 +5,8 @@
 
 namespace ptxgen {
 
-/// Converts as static_cast does, except that a float saturates to an integer's range.
+/// Converts as static_cast does, except that a float saturates to the range of an integer or an
+/// fp8.
 template <Scalar To, detail::Expression E>
 Val<To> cast(const E& x, Site site = Site::current()) {
   return Val<To>(detail::convert(type_of<To>(), {x.untyped(), site}));
@@ -51,12 +52,18 @@ Val<f32> exp_approx(Arg<f32> x);
 Val<f32> log2_approx(Arg<f32> x);
 Val<f32> rcp_approx(Arg<f32> x);
 Val<f32> rsqrt_approx(Arg<f32> x);
+// Within 2^-20 for angles from -π to π, and ever worse beyond.
+Val<f32> sin_approx(Arg<f32> x);
+Val<f32> cos_approx(Arg<f32> x);
 /// Good only to about 2^-11.
 Val<f32> tanh_approx(Arg<f32> x);
 
-/// Rounds two floats to f16 or bf16, and puts them in one word as they would lie in memory.
+/// `(word & mask) | more`, as one instruction.
+Val<u32> mask_and_merge(Arg<u32> word, Arg<u32> mask, Arg<u32> more);
+
+/// Rounds two floats to f16, bf16 or fp8, and puts them in one word as they would lie in memory.
 Val<u32> pack(Type element, Arg<f32> first, Arg<f32> second);
-/// The two f16 or bf16 of a word, in memory order.
+/// The first two f16, bf16 or fp8 of a word, in memory order.
 std::pair<Val<f32>, Val<f32>> unpack(Type element, Arg<u32> word);
 
 }  // namespace ptxgen

@@ -55,6 +55,12 @@ using Global = Ptr<Space::Global, T>;
 template <class T>
 using Shared = Ptr<Space::Shared, T>;
 
+/// `condition ? a : b`, without a branch.
+template <class T>
+Global<T> select(Arg<bool> condition, const Global<T>& a, const Global<T>& b) {
+  return Global<T>(detail::select(condition, a.untyped(), b.untyped()));
+}
+
 /// Reads only where `when` holds; elsewhere the address may be wild.
 template <Space S, Scalar T>
 Val<T> load_if(Arg<bool> when, const Ptr<S, T>& from, std::type_identity_t<Arg<T>> otherwise) {
@@ -102,8 +108,8 @@ Value compare_and_swap(const Pointer& at, const Use& expected, const Use& desire
 
 }  // namespace detail
 
-/// Reads `count` consecutive f32, f16 or bf16, a power of two, with the widest accesses there are,
-/// and widens them. The address must be aligned to their size, or to 16 bytes if that is less.
+/// Reads `count` consecutive f32, f16, bf16 or fp8, a power of two, with the widest accesses there
+/// are, and widens them. The address must be aligned to their size, or to 16 bytes if that is less.
 /// Where `when` is false the results are zero.
 template <Space S>
 Vals<f32> load_floats(const Ptr<S, std::byte>& from, Type element, int count, Arg<bool> when = true,

@@ -12,6 +12,9 @@ struct Packed {
   Site site = Site::current();
 };
 
+/// The two fp8 in the lower half of a word, as f16.
+Packed widen_fp8(Type element, Arg<u32> word);
+
 Packed operator+(const Packed& a, const Packed& b);
 Packed operator-(const Packed& a, const Packed& b);
 Packed operator*(const Packed& a, const Packed& b);

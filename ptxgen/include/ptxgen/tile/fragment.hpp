@@ -18,7 +18,7 @@ struct WarpTile {
 
 class Accumulator;
 
-/// One slice of an f16 or bf16 operand, kDepth deep.
+/// One slice of an f16 or bf16 operand, kDepth deep, or of an fp8 one, twice as deep.
 class Fragment {
  public:
   static constexpr int kDepth = 16;
@@ -27,14 +27,15 @@ class Fragment {
     B,  ///< kDepth rows by `length` columns
   };
 
-  /// Declares registers, to be filled by load(). `length` is a multiple of 16.
+  /// Declares registers, to be filled by load(). `length` is a multiple of 16, or for a B that is
+  /// filled through words(), of 8.
   Fragment(Builder& k, Side side, Type element, int length, Site site = Site::current());
   Fragment(Fragment&&) = default;
   /// It would emit nothing; use load().
   Fragment& operator=(Fragment&&) = delete;
 
   /// Reads the part of a tile, in either layout, that begins at an element. Both coordinates must
-  /// be multiples of 8.
+  /// be multiples of 8. A tile of fp8 must be K-major, and is read from a multiple of 16 along K.
   void load(const SharedTile& tile, Arg<u32> row, Arg<u32> col);
 
   /// Rounds kDepth columns of sums, from a multiple of that, into an A fragment. No data moves
@@ -48,6 +49,7 @@ class Fragment {
 
   Side side() const { return side_; }
   Type element() const { return element_; }
+  int depth() const { return kDepth * 2 / size_of(element_); }
   int length() const { return static_cast<int>(words_.size()) * 4; }
 
  private:
@@ -68,7 +70,7 @@ Fragment load_a(const SharedTile& tile, const WarpTile& warp, int depth,
 Fragment load_b(const SharedTile& tile, const WarpTile& warp, int depth,
                 Site site = Site::current());
 
-/// A warp's f32 sums, zero at first. Its rows and columns are multiples of 16.
+/// A warp's f32 sums, zero at first. Its rows are a multiple of 16, and its columns of 8.
 ///
 /// Lane l holds the elements at rows l/4 + 8i and columns 2(l%4) + 8j + {0, 1}.
 class Accumulator : public RegisterTile {

@@ -5,6 +5,7 @@
 #include <ptxgen/dsl/math.hpp>
 #include <ptxgen/tile/view.hpp>
 #include <set>
+#include <span>
 
 namespace ptxgen {
 
@@ -71,6 +72,8 @@ class HookViews {
 class HookReader {
  public:
   explicit HookReader(const HookViews& views);
+  /// For hooks that read no tensor.
+  explicit HookReader(Builder& k);
   /// Says whether the results of the next calls are used. If not, their indices may be anything.
   HookReader& used_if(Arg<bool> is_used);
   /// Call it last. It traps if an index was out of range: one branch, however many loads.
@@ -78,11 +81,12 @@ class HookReader {
 
  private:
   friend detail::UntypedHook;
-  Builder& builder() const { return *views_->k_; }
+  Builder& builder() const { return *k_; }
   detail::Value read(std::size_t number, const HookInput& input,
                      const std::vector<detail::Value>& indices);
 
-  const HookViews* views_;
+  Builder* k_;
+  std::span<const View> views_;
   detail::Value is_used_;
   detail::Value has_strayed_;
   /// Each element that has been read, and whether it lies outside its tensor.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <ptxgen/tile/register_tile.hpp>
-#include <span>
 #include <string>
 
 namespace ptxgen {
@@ -11,7 +10,6 @@ namespace ptxgen {
 struct MmaAtom {
   /// The threads that issue it together.
   enum class Team : std::uint8_t { Warp, Warpgroup };
-  enum class Source : std::uint8_t { Registers, Shared, Either };
 
   Team team;
   int rows;
@@ -20,12 +18,8 @@ struct MmaAtom {
   Type a;
   Type b;
   Type accumulator;
-  Source source_of_a;
-  Source source_of_b;
   Target first_target;  ///< with Reach::Exact, the only one
 
-  /// Every atom that the tile layer uses, the fastest first.
-  static std::span<const MmaAtom> all();
   /// The fastest that a target has for those types, or null.
   static const MmaAtom* find(Team team, Type a, Type b, Target target);
   /// The same, but throws BuildError for none.

@@ -60,6 +60,8 @@ class Pipeline {
     int count = 2;
     std::function<void(const Stage& stage, int slice, int buffer)> fetch;
     std::function<void(int buffer)> compute;
+    /// If set, it follows a step's last slice.
+    std::function<void(Val<u32> step)> finish{};
   };
 
   /// One part of a step that has as many parts as there are stages, each with a stage of its own.
@@ -78,6 +80,10 @@ class Pipeline {
   /// Promises that nothing will use the rings' memory after the loop, which saves a barrier.
   void keep_rings() { keeps_rings_ = true; }
 
+  /// Starts some of the copies now, such as those of weights before await_earlier_kernel(). run()
+  /// goes on with them, beside those of its own `fill`, which may then be empty.
+  void prefetch(const Fill& fill);
+
   /// Emits the loop. After it no copy is in flight and the rings are free.
   void run(Arg<u32> steps, const Fill& fill, const Compute& compute);
   void run(Arg<u32> steps, const Fill& fill, const Slices& slices);
@@ -87,6 +93,7 @@ class Pipeline {
   friend void copy_async(const StageTile& to, const Window& from, Site site);
 
   void prime(const Fill& fill);
+  Fill with_prefetched(const Fill& fill) const;
   void start(const Fill& fill, const Stage& stage, const Val<u32>& step,
              const Val<bool>& is_wanted = constant<bool>(true));
   void land();
@@ -99,6 +106,7 @@ class Pipeline {
   std::optional<u32> filling_block_;
   bool is_asynchronous_ = false;
   bool keeps_rings_ = false;
+  Fill prefetched_;
   /// Whether the step that is being filled will be computed, as far as the loop knows.
   std::optional<Val<bool>> is_wanted_;
   /// The second halves of copies that go through registers.

@@ -33,6 +33,12 @@ struct GlobalMatrix {
 
   /// The part that begins at an element, as large as the tile that it is copied to.
   Window at(Arg<u32> row, Arg<u32> col) const;
+  /// A matrix that is laid out alike, with another start and size.
+  GlobalMatrix viewing(const Global<std::byte>& start, Arg<u32> row_count,
+                       Arg<u32> col_count) const {
+    return {start,  element,   layout, Val<u32>(row_count), Val<u32>(col_count),
+            stride, alignment, gather};
+  }
 };
 
 /// A place in a matrix. It may reach past the matrix's edges, where it reads as zeros.
@@ -102,5 +108,7 @@ class SharedTile::Cursor {
 
 /// Fills a tile from global memory, with every thread of the block. A barrier must follow.
 void copy(const SharedTile& to, const Window& from, Site site = Site::current());
+/// The same from another tile of floats, converting them.
+void copy(const SharedTile& to, const SharedTile& from, Site site = Site::current());
 
 }  // namespace ptxgen

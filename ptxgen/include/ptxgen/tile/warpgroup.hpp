@@ -23,8 +23,8 @@ class WarpgroupSums {
   /// The rows that this thread's warp holds. Its row(i) counts among the warpgroup's.
   Accumulator& of_warp() { return of_warp_; }
 
-  /// Starts a × b, for swizzled tiles of f16 or bf16 in either layout. It takes the rows of a from
-  /// `first_row`, a multiple of 64, and all of b.
+  /// Starts a × b, for swizzled tiles of f16 or bf16 in either layout, or of K-major fp8. It takes
+  /// the rows of a from `first_row`, a multiple of 64, and all of b.
   void start_product(const AsyncTile& a, Arg<u32> first_row, const AsyncTile& b, Update update);
   /// The same for an a that is in registers, as one fragment of the warp's rows for each slice.
   void start_product(const std::vector<Fragment>& a, const AsyncTile& b, Update update,
