@@ -58,7 +58,9 @@ void Heap::release(u64 address, bool quarantine) {
   constexpr std::size_t kMaxRemembered = 256;
   constexpr u64 kMaxQuarantinedBytes = u64{256} << 20;
   const std::scoped_lock lock(mutex_);
-  const auto node = blocks_.extract(address);
+  const auto found = blocks_.find(address);
+  if (--found->second->holders != 0) return;
+  const auto node = blocks_.extract(found);
   const Block& block = *node.mapped();
   quarantine &= block.bytes <= kMaxQuarantinedBytes;
   released_.push_front({{address, block.bytes}, quarantine ? block.owner : nullptr});
@@ -67,6 +69,29 @@ void Heap::release(u64 address, bool quarantine) {
     if (released_.back().quarantined) quarantined_bytes_ -= released_.back().region.bytes;
     released_.pop_back();
   }
+}
+
+std::shared_ptr<void> Heap::keep(u64 address) {
+  const std::shared_ptr<Heap> heap = instance();
+  std::optional<u64> allocation;
+  std::vector<Loan> loans;
+  {
+    const std::scoped_lock lock(heap->mutex_);
+    if (const auto [written, offset] = heap->written_at(address, 1); written != nullptr) {
+      allocation = address - offset;
+      ++heap->blocks_.at(*allocation)->holders;
+    }
+    for (const Loan& loan : heap->loans_) {
+      if (address - loan.address < loan.bytes && (loans.empty() || loans.back() != loan))
+        loans.push_back(loan);
+    }
+    heap->loans_.insert(loans.begin(), loans.end());
+  }
+  return {nullptr, [heap, allocation, loans](void* /*nothing*/) {
+            if (allocation) heap->release(*allocation);
+            for (const Loan& loan : loans)
+              heap->give_back(loan.address, loan.bytes, loan.is_read_only);
+          }};
 }
 
 std::optional<Region> Heap::find_released(u64 address) {

@@ -46,6 +46,7 @@ class Heap {
     HostBytes owner;
     u64 bytes;
     Written written;
+    int holders = 1;  ///< each of which releases it
   };
 
  public:
@@ -87,6 +88,8 @@ class Heap {
   Region allocate(std::size_t bytes, std::size_t alignment = 256);
   /// With `quarantine`, the memory is not used again for a while, so that a stale pointer faults.
   void release(u64 address, bool quarantine = false);
+  /// Keeps whatever allocation or loans hold an address within reach, until the result is dropped.
+  static std::shared_ptr<void> keep(u64 address);
   /// The allocation that held an address until lately, if any did.
   std::optional<Region> find_released(u64 address);
   /// Notes that the host has written to a range, or to several that are `pitch` bytes apart.

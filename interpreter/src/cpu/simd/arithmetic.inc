@@ -321,6 +321,49 @@ LaneKernel narrowing_kernel(bool packs) {
                : PTXGEN_UNARY(f32, narrow<Half>(a));
 }
 
+/// a × b + c for 16-bit floats, rounded to odd, so that narrowing it rounds only once.
+HWY_INLINE Floats multiply_add_to_odd(Floats a, Floats b, Floats c) {
+  const Floats product = hn::Mul(a, b);
+  const Floats sum = hn::MulAdd(a, b, c);
+  const Floats of_c = hn::Sub(sum, product);
+  const Floats lost = hn::Add(hn::Sub(product, hn::Sub(sum, of_c)), hn::Sub(c, of_c));
+  const Words is_too_large = hn::ShiftRight<31>(as<u32>(hn::Xor(lost, sum)));
+  const Words odd = hn::Or(hn::Sub(as<u32>(sum), is_too_large), splat(1U));
+  const auto is_inexact = hn::And(hn::Gt(hn::Abs(lost), splat(0.0F)), hn::IsFinite(lost));
+  return hn::IfThenElse(is_inexact, as<f32>(odd), sum);
+}
+
+/// Arithmetic on both halves of each word. An f32 is wide enough that a sum or a product can be
+/// rounded twice.
+template <Type Half, Op Operation>
+HWY_INLINE Words on_halves(Words a, Words b, Words c) {
+  const auto one = [&](const auto& half_of) HWY_ATTR {
+    const auto wide = [&](Words word) HWY_ATTR {
+      return Half == Type::BF16 ? as<f32>(hn::ShiftLeft<16>(half_of(word)))
+                                : widen_f16(Tag<u32>(), half_of(word));
+    };
+    return narrow<Half>(Operation == Op::Add   ? hn::Add(wide(a), wide(b))
+                        : Operation == Op::Sub ? hn::Sub(wide(a), wide(b))
+                        : Operation == Op::Mul ? hn::Mul(wide(a), wide(b))
+                                               : multiply_add_to_odd(wide(a), wide(b), wide(c)));
+  };
+  return hn::Or(
+      one([](Words word) HWY_ATTR { return hn::And(word, splat(0xffffU)); }),
+      hn::ShiftLeft<16>(one([](Words word) HWY_ATTR { return hn::ShiftRight<16>(word); })));
+}
+
+template <Type Half>
+LaneKernel pair_kernel(const isa::Operation& operation) {
+  if (operation.flush || !kHasHalfConversions || HWY_NATIVE_FMA == 0) return nullptr;
+  switch (operation.op) {
+    case Op::Add: return PTXGEN_BINARY(u32, on_halves<Half, Op::Add>(a, b, b));
+    case Op::Sub: return PTXGEN_BINARY(u32, on_halves<Half, Op::Sub>(a, b, b));
+    case Op::Mul: return PTXGEN_BINARY(u32, on_halves<Half, Op::Mul>(a, b, b));
+    case Op::Fma: return PTXGEN_TERNARY(u32, on_halves<Half, Op::Fma>(a, b, c));
+    default: return nullptr;
+  }
+}
+
 LaneKernel move_kernel(int bytes) {
   return bytes == 8 ? PTXGEN_UNARY(u64, a) : PTXGEN_UNARY(u32, a);
 }
@@ -365,6 +408,8 @@ LaneKernel find_kernel(const isa::Operation& operation) {
   if (operation.op == Op::Mov) return move_kernel(bytes);
   if (operation.op == Op::Selp) return bytes == 8 ? select<u64> : select<u32>;
   if (operation.op == Op::Cvt) return conversion_kernel(operation);
+  if (operation.type == Type::F16x2) return pair_kernel<Type::F16>(operation);
+  if (operation.type == Type::BF16x2) return pair_kernel<Type::BF16>(operation);
   if (is_float(operation.type))
     return operation.type == Type::F32 ? float_kernel(operation) : nullptr;
   return bytes == 4   ? integer_32_kernel(operation)

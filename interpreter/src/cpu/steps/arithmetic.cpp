@@ -106,6 +106,31 @@ void split_halves(const Step& step, Group& group, LaneMask lanes) {
                  [](u32 word) { return word >> 16; });
 }
 
+/// `lop3`, whose last source is the truth table.
+void look_up_bits(const Step& step, Group& group, LaneMask lanes) {
+  if (lanes != group.live()) return evaluate_each_lane(step, group, lanes);
+  std::array<PerLane<u32>, 3> sources;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    if (step.in[i].uniform) {
+      sources[i].fill(static_cast<u32>(group.get(step.in[i], 0)));
+    } else {
+      std::memcpy(sources[i].data(), group.bytes(step.in[i]), sizeof sources[i]);
+    }
+  }
+  const u64 table = group.get(step.in[3], 0);
+  const auto entry = [table](int index) { return -static_cast<u32>(table >> index & 1); };
+  const auto choose = [](u32 bits, u32 if_clear, u32 if_set) {
+    return if_clear ^ (bits & (if_clear ^ if_set));
+  };
+  u32* results = group.words(step.out[0]);
+  const auto& [a, b, c] = sources;
+  for (std::size_t i = 0; i < kLanes; ++i) {
+    results[i] = choose(
+        a[i], choose(b[i], choose(c[i], entry(0), entry(1)), choose(c[i], entry(2), entry(3))),
+        choose(b[i], choose(c[i], entry(4), entry(5)), choose(c[i], entry(6), entry(7))));
+  }
+}
+
 /// Whether each operand is stored just as its type says, which the vector kernels rely on.
 bool is_plain(const Step& step) {
   const ir::Instruction& instruction = *step.instruction;
@@ -130,6 +155,8 @@ void implement_arithmetic(Step& step, const Simd& simd) {
     step.action = step.in[0].bits == 32 && !step.in[0].uniform && step.out.size() == 2
                       ? split_halves
                       : split_parts;
+  } else if (operation.op == Op::Lop3 && step.out.size() == 1 && step.in.size() == 4) {
+    step.action = look_up_bits;
   } else {
     if (simd.find_kernel != nullptr && is_plain(step)) step.kernel = simd.find_kernel(operation);
     step.action = step.kernel != nullptr ? run_kernel : evaluate_each_lane;

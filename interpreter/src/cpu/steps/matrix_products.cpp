@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "cpu/steps/fp8_sums.hpp"
 #include "cpu/steps/fragments.hpp"
 #include "isa/table.hpp"
 
@@ -75,11 +76,42 @@ class DotProduct {
   std::size_t interleave_;
 };
 
+/// Ada adds products of fp8 in runs of 16. Later GPUs widen them first, and lose nothing.
+void add_as_ada(const isa::MatrixFormats& formats, const Fragment& d, std::span<const double> a,
+                std::span<const double> b, std::span<const double> c, std::span<u64> results) {
+  constexpr std::size_t kRun = 16;
+  constexpr std::size_t kWidth = Fp8Sums::kWidth;
+  const std::size_t depth = a.size() / d.rows();
+  for (std::size_t first = 0; first < d.size(); first += kWidth) {
+    Fp8Sums::Row sums;
+    for (std::size_t i = 0; i < kWidth; ++i) sums[i] = static_cast<f32>(c[first + i]);
+    for (std::size_t start = 0; start < depth; start += kRun) {
+      std::array<f32, kRun * kWidth> left;
+      std::array<f32, kRun * kWidth> right;
+      for (std::size_t i = 0; i < kWidth; ++i) {
+        const double* row = &a[(first + i) / d.cols() * depth + start];
+        const double* col = &b[(first + i) % d.cols() * depth + start];
+        for (std::size_t k = 0; k < kRun; ++k) {
+          left[k * kWidth + i] = static_cast<f32>(row[k]);
+          right[k * kWidth + i] = static_cast<f32>(col[k]);
+        }
+      }
+      Fp8Sums(formats).add(sums, left.data(), right.data(), kRun);
+    }
+    for (std::size_t i = 0; i < kWidth; ++i)
+      results[first + i] = isa::encode_float(sums[i], d.format());
+  }
+}
+
 /// Any shape and formats, one element at a time.
 void multiply_plainly(const Step& step, Group& group, LaneMask lanes) {
   const Fragment a(*step.instruction, Matrix::A);
   const Fragment d(*step.instruction, Matrix::D);
   const DotProduct dot_product(step.operation, a, d.format());
+  const isa::MatrixFormats formats =
+      isa::matrix_formats(step.operation.op, step.instruction->modifiers);
+  const bool is_ada_fp8 =
+      (formats.a == Mod::E4m3 || formats.a == Mod::E5m2) && group.job().card.target.sm == 89;
   std::array<u64, Fragment::kMaxElements> bits;
   for (unsigned warp = 0; warp < kWarps; ++warp) {
     if (lanes.warp(warp) == 0) continue;
@@ -94,7 +126,8 @@ void multiply_plainly(const Step& step, Group& group, LaneMask lanes) {
     const std::vector<double> left = values_of(Matrix::A);
     const std::vector<double> right = values_of(Matrix::B);
     const std::vector<double> addend = values_of(Matrix::C);
-    for (std::size_t i = 0; i < d.size(); ++i) {
+    if (is_ada_fp8) add_as_ada(formats, d, left, right, addend, bits);
+    for (std::size_t i = 0; i < d.size() && !is_ada_fp8; ++i) {
       const std::size_t row = i / d.cols();
       const std::size_t col = row / d.rows() * d.cols() + i % d.cols();
       bits[i] = dot_product(addend[i], &left[row * a.cols()], &right[col * a.cols()]);

@@ -27,7 +27,7 @@ std::string find_fault(const TensorMapLayout& map, std::size_t rank) {
     return fmt::format("has {} dimensions, and the copy {}", map.last_dimension + 1, rank);
   if (map.interleave != 0 || map.fill != 0 || map.swizzle > 3)
     return "is interleaved, fills with NaNs or has a swizzle that the interpreter lacks";
-  if (map.element == Type::Pred || map.element == Type::B128 || map.element > Type::F64)
+  if (map.element == Type::Pred || map.element == Type::B128 || map.element > Type::E5M2)
     return "has no valid type of element";
   for (std::size_t d = 0; d < rank; ++d) {
     if (map.box[d] < 1 || map.box[d] > 256 || map.steps[d] < 1 || map.dims[d] > u64{1} << 32)

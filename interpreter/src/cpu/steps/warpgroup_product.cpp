@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "cpu/steps/bulk.hpp"
+#include "cpu/steps/fp8_sums.hpp"
 
 namespace ptxgen::cpu {
 namespace {
@@ -247,6 +248,35 @@ void Multiplier::add_through_f32(const Product& product, Mod format) const {
   }
 }
 
+void Multiplier::add_fp8(const Product& product, const isa::MatrixFormats& formats) const {
+  static_assert(Fp8Sums::kWidth == kWarpLanes);
+  const Fp8Sums adder(formats);
+  const bool is_f16 = formats.d == Mod::F16;
+  alignas(64) std::array<f32, kMaxDepth * kWarpLanes> b;
+  for (std::size_t column = 0; column < 2 * tiles_; ++column) {
+    for (std::size_t i = 0; i < depth_ * kWarpLanes; i += 4)
+      std::copy_n(&b_[4 * (depth_ * column + i / kWarpLanes)], 4, &b[i]);
+    for (std::size_t lower = 0; lower < 2; ++lower) {
+      const std::size_t element = column / 2 * 4 + 2 * lower + column % 2;
+      u32* words =
+          group_.words(product.step->out[is_f16 ? element / 2 : element]) + product.first_lane;
+      const std::size_t shift = 16 * (element % 2);
+      Fp8Sums::Row sums;
+      for (std::size_t lane = 0; lane < kWarpLanes; ++lane) {
+        sums[lane] = is_f16 ? value_of(words[lane] >> shift & 0xffff, Mod::F16)
+                            : std::bit_cast<f32>(words[lane]);
+      }
+      for (std::size_t k = 0; k < depth_; k += step_depth_)
+        adder.add(sums, &a_[lower][k * kWarpLanes], &b[k * kWarpLanes], step_depth_);
+      for (std::size_t lane = 0; lane < kWarpLanes; ++lane) {
+        words[lane] = is_f16
+                          ? (words[lane] & ~(0xffffU << shift)) | u32{f16(sums[lane]).bits} << shift
+                          : std::bit_cast<u32>(sums[lane]);
+      }
+    }
+  }
+}
+
 void Multiplier::compute(const Batch& batch) {
   const Products products = batch.products();
   const Product& first = *products.front();
@@ -268,6 +298,7 @@ void Multiplier::compute(const Batch& batch) {
   }
   for (std::size_t i = 0; i < products.size(); ++i)
     spread_a(read_a(*products[i]), formats.a, products[i]->operands.negates, i * step_depth_);
+  if (formats.a == Mod::E4m3 || formats.a == Mod::E5m2) return add_fp8(first, formats);
   formats.d == Mod::F32 ? multiply(group_.registers() + sizeof(u32) * first.first_lane, sums)
                         : add_through_f32(first, formats.d);
 }

@@ -58,6 +58,7 @@ class Multiplier {
   /// Adds to one warp's part of some rows, four for each tile.
   void multiply(std::byte* registers, std::span<const Slot> sums) const;
   void count_bits(const Product& product) const;
+  void add_fp8(const Product& product, const isa::MatrixFormats& formats) const;
   void add_through_f32(const Product& product, isa::Mod format) const;
 
   Group& group_;
