@@ -46,6 +46,18 @@ class Queue {
   virtual void copy(u64 to, u64 from, std::size_t bytes) = 0;
 };
 
+/// What a queue has captured.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  virtual void replay(Queue& queue) = 0;
+};
+
+/// The queue that takes all of this thread's work for a device, during a GraphCapture; else null.
+std::shared_ptr<Queue> capturing_queue(int device);
+/// Throws ArgumentError if there is one.
+void require_no_capture(int device);
+
 /// Throws Unsupported if anything is asked, which a GPU cannot do.
 inline void require_uninspected(const Inspection& inspection, std::string_view gpu) {
   if (!inspection.is_on()) return;
@@ -54,7 +66,7 @@ inline void require_uninspected(const Inspection& inspection, std::string_view g
       " cannot sanitize, profile, limit or perturb a launch: only the cpu device can");
 }
 
-class Executable {
+class Executable : public std::enable_shared_from_this<Executable> {
  public:
   virtual ~Executable() = default;
   /// The most shared memory, static and dynamic together, that a block of it can have.
@@ -86,6 +98,7 @@ class Backend {
   virtual ~Backend() = default;
   virtual const Info& info() const = 0;
   virtual MemoryInfo memory() = 0;
+  virtual double bandwidth() { return 0; }
 
   // No size is zero.
   virtual Memory allocate(std::size_t bytes) = 0;
@@ -100,6 +113,9 @@ class Backend {
   virtual std::shared_ptr<Queue> create_queue() = 0;
   virtual std::shared_ptr<Queue> wrap_queue(void* native) = 0;
   virtual void synchronize() = 0;
+  /// A queue that records its work, and discards it if it is dropped before end_capture().
+  virtual std::shared_ptr<Queue> begin_capture() = 0;
+  virtual std::shared_ptr<Recording> end_capture(Queue& queue) = 0;
 
   virtual std::unique_ptr<Executable> load(const Module& module, Source source) = 0;
   /// The map is valid, and its strides are given. `address` stands in for that of its data.
@@ -109,6 +125,7 @@ class Backend {
 /// Makes a transfer after all the device's work, since some streams do not hold up the default one.
 template <class Transfer>
 void transfer_now(Backend& device, const Transfer& transfer) {
+  require_no_capture(device.info().id);
   device.synchronize();
   const std::shared_ptr<Queue> queue = device.default_queue();
   transfer(*queue);

@@ -71,7 +71,8 @@ void Allocation::copy_from(const Allocation& source, const std::optional<Stream>
   if (source.bytes_ == 0) return;
   if (source.device_->info().id != device_->info().id)
     throw ArgumentError("the two allocations are on different devices");
-  (stream ? stream->queue_on(*device_) : device_->default_queue())
+  stream.value_or(Stream(device_->info().id, device_->default_queue()))
+      .queue_on(*device_)
       ->copy(to, source.address_of(0, 0), source.bytes_);
 }
 

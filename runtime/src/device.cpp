@@ -101,6 +101,7 @@ Version Device::capability() const { return contents_->info.capability; }
 Target Device::target() const { return contents_->info.target; }
 int Device::processors() const { return contents_->info.processors; }
 MemoryInfo Device::memory() const { return backend().memory(); }
+double Device::bandwidth() const { return backend().bandwidth(); }
 const DeviceOptions& Device::options() const { return contents_->options; }
 const std::string& Device::fallback_reason() const { return contents_->fallback_reason; }
 
@@ -112,7 +113,10 @@ Allocation Device::allocate_bytes(std::size_t bytes, const Stream& stream) const
   return {contents_->backend, stream.allocate(backend(), bytes), bytes};
 }
 
-void Device::trim_pool() const { backend().trim_pool(); }
+void Device::trim_pool() const {
+  backend::require_no_capture(id());
+  backend().trim_pool();
+}
 
 std::shared_ptr<void> Device::pinned_bytes(std::size_t bytes) const {
   return bytes != 0 ? backend().allocate_pinned(bytes) : nullptr;
@@ -145,6 +149,10 @@ Stream Device::create_stream() const { return {id(), backend().create_queue()}; 
 Stream Device::wrap_stream(void* native) const {
   return native != nullptr ? Stream(id(), backend().wrap_queue(native)) : default_stream();
 }
-void Device::synchronize() const { backend().synchronize(); }
+
+void Device::synchronize() const {
+  backend::require_no_capture(id());
+  backend().synchronize();
+}
 
 }  // namespace ptxgen

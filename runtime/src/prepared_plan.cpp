@@ -89,7 +89,7 @@ void PreparedPlan::run(const Device& handle, const Stream& stream, const Inspect
                        const std::optional<DeviceSpan>& workspace) {
   const Program::Contents& contents = *program_;
   backend::Backend& device = contents.device.backend();
-  const std::shared_ptr<backend::Queue>& queue = stream.queue_on(device);
+  const std::shared_ptr<backend::Queue> queue = stream.queue_on(device);
   if (inspection.is_on() && contents.device.is_gpu())
     backend::require_uninspected(inspection, contents.device.label());
 

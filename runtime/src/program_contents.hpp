@@ -8,7 +8,7 @@ struct Program::Contents {
   Device device;
   Module module;
   std::optional<Kernel> kernel;
-  std::unique_ptr<backend::Executable> executable;
+  std::shared_ptr<backend::Executable> executable;
 };
 
 }  // namespace ptxgen

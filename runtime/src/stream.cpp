@@ -21,14 +21,19 @@ std::chrono::duration<double> Event::since(const Event& earlier) const {
   return std::chrono::duration<double>(marker_->seconds_since(*earlier.marker_));
 }
 
-void Stream::synchronize() const { queue_->synchronize(); }
+void Stream::synchronize() const {
+  backend::require_no_capture(device_);
+  queue_->synchronize();
+}
+
 Event Stream::record() const { return {device_, queue_->record()}; }
 void* Stream::native() const { return queue_->native(); }
 
-const std::shared_ptr<backend::Queue>& Stream::queue_on(const backend::Backend& device) const {
+std::shared_ptr<backend::Queue> Stream::queue_on(const backend::Backend& device) const {
   if (device_ != device.info().id)
     throw ArgumentError(fmt::format("the stream is not one of {}", device.info().label));
-  return queue_;
+  std::shared_ptr<backend::Queue> capturing = backend::capturing_queue(device_);
+  return capturing ? capturing : queue_;
 }
 
 Stream Stream::with_allocator(Allocator allocator) const {
@@ -39,7 +44,7 @@ Stream Stream::with_allocator(Allocator allocator) const {
 
 backend::Memory Stream::allocate(backend::Backend& device, std::size_t bytes) const {
   constexpr u64 kAlignment = 256;
-  const std::shared_ptr<backend::Queue>& queue = queue_on(device);
+  const std::shared_ptr<backend::Queue> queue = queue_on(device);
   if (bytes == 0) return nullptr;
   // A framework may not know of the capture, and would hand the graph's memory to others.
   if (!allocator_ || queue->is_capturing()) return device.allocate_on(queue, bytes);

@@ -44,6 +44,7 @@ STANDS_FOR(EventHandle, CUevent);
 STANDS_FOR(PoolHandle, CUmemoryPool);
 STANDS_FOR(LinkHandle, CUlinkState);
 STANDS_FOR(GraphHandle, CUgraph);
+STANDS_FOR(GraphExecHandle, CUgraphExec);
 STANDS_FOR(NodeHandle, CUgraphNode);
 STANDS_FOR(UserObjectHandle, CUuserObject);
 STANDS_FOR(Copy2d, CUDA_MEMCPY2D);
@@ -80,6 +81,8 @@ constexpr bool same(Ours ours, Theirs theirs) {
 PTXGEN_CUDA_RESULTS(CHECK_RESULT)
 static_assert(same(Result::Success, CUDA_SUCCESS));
 static_assert(same(DeviceAttribute::MultiprocessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
+static_assert(same(DeviceAttribute::MemoryKilohertz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE));
+static_assert(same(DeviceAttribute::MemoryBusBits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH));
 static_assert(same(DeviceAttribute::CapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR));
 static_assert(same(DeviceAttribute::CapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR));
 static_assert(same(DeviceAttribute::MaxSharedBytesOptIn,

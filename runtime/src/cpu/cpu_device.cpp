@@ -12,6 +12,7 @@
 #include "cpu/host.hpp"
 #include "cpu/inspect/history.hpp"
 #include "cpu/launch.hpp"
+#include "cpu/recording.hpp"
 #include "cpu/tensor_map_layout.hpp"
 
 namespace ptxgen::cpu {
@@ -158,6 +159,7 @@ class CpuExecutable final : public backend::Executable {
   void require_runnable(std::size_t entry) const override { entries_[entry].code(); }
 
   void launch(const backend::PackedLaunch& launch, backend::Queue& queue) override {
+    if (queue.is_capturing()) return static_cast<CpuRecording&>(queue).launch(*this, launch);
     const DeviceOptions& options = *launch.options;
     const auto print_in_turn = [&](std::string_view text) {
       const std::shared_ptr<std::mutex> turn = machine_->printing_mutex();
@@ -238,6 +240,12 @@ class CpuBackend final : public backend::Backend {
   void synchronize() override {
     ++*waits_;
     queue_->synchronize();
+  }
+  std::shared_ptr<backend::Queue> begin_capture() override {
+    return std::make_shared<CpuRecording>();
+  }
+  std::shared_ptr<backend::Recording> end_capture(backend::Queue& queue) override {
+    return std::make_shared<CpuRecording>(std::move(static_cast<CpuRecording&>(queue)));
   }
 
   std::unique_ptr<backend::Executable> load(const Module& module,

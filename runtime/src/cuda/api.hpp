@@ -59,6 +59,8 @@ enum class Result : int {
 
 enum class DeviceAttribute : int {
   MultiprocessorCount = 16,
+  MemoryKilohertz = 36,
+  MemoryBusBits = 37,
   CapabilityMajor = 75,
   CapabilityMinor = 76,
   MaxSharedBytesOptIn = 97,
@@ -100,6 +102,7 @@ using EventHandle = struct OpaqueEvent*;
 using PoolHandle = struct OpaquePool*;
 using LinkHandle = struct OpaqueLink*;
 using GraphHandle = struct OpaqueGraph*;
+using GraphExecHandle = struct OpaqueGraphExec*;
 using NodeHandle = struct OpaqueNode*;
 using UserObjectHandle = struct OpaqueUserObject*;
 
@@ -210,7 +213,7 @@ struct alignas(128) TensorMapBytes {
                      unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes, \
                      StreamHandle stream, void** parameters, void** extra))
 
-// Drivers before CUDA 11.3 lack the calls for pools and captures, and those before 12 the last two.
+// Drivers before CUDA 11.4 lack the calls for pools and captures, and those before 12 the last two.
 #define PTXGEN_CUDA_OPTIONAL_CALLS(X)                                                             \
   X(cuMemPoolCreate, (PoolHandle* pool, const PoolProperties* properties))                        \
   X(cuMemPoolDestroy, (PoolHandle pool))                                                          \
@@ -222,6 +225,13 @@ struct alignas(128) TensorMapBytes {
   X(cuStreamGetCaptureInfo_v2, (StreamHandle stream, CaptureStatus* status, std::uint64_t* id,    \
                                 GraphHandle* graph, const NodeHandle** leaves,                    \
                                 std::size_t* leaf_count))                                         \
+  X(cuStreamBeginCapture_v2, (StreamHandle stream, CaptureMode mode))                             \
+  X(cuStreamEndCapture, (StreamHandle stream, GraphHandle* graph))                                \
+  X(cuGraphDestroy, (GraphHandle graph))                                                          \
+  X(cuGraphInstantiateWithFlags, (GraphExecHandle* executable, GraphHandle graph,                 \
+                                  unsigned long long flags))                                      \
+  X(cuGraphLaunch, (GraphExecHandle executable, StreamHandle stream))                             \
+  X(cuGraphExecDestroy, (GraphExecHandle executable))                                             \
   X(cuUserObjectCreate, (UserObjectHandle* object, void* data, void (*destroy)(void*),            \
                          unsigned references, unsigned flags))                                    \
   X(cuUserObjectRelease, (UserObjectHandle object, unsigned references))                          \

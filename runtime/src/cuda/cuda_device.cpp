@@ -6,7 +6,7 @@
 
 #include "cuda/executable.hpp"
 #include "cuda/jit.hpp"
-#include "cuda/queue.hpp"
+#include "cuda/recording.hpp"
 #include "cuda/tensor_map.hpp"
 
 namespace ptxgen::cuda {
@@ -15,15 +15,9 @@ namespace {
 class CudaBackend final : public backend::Backend {
  public:
   CudaBackend(int ordinal, const DeviceOptions& options) {
-    DeviceHandle device = 0;
-    PTXGEN_CUDA(cuDeviceGet, &device, ordinal);
-    const auto attribute = [device](DeviceAttribute which) {
-      int value = 0;
-      PTXGEN_CUDA(cuDeviceGetAttribute, &value, which, device);
-      return value;
-    };
+    PTXGEN_CUDA(cuDeviceGet, &device_, ordinal);
     std::array<char, 256> name{};
-    PTXGEN_CUDA(cuDeviceGetName, name.data(), static_cast<int>(name.size()) - 1, device);
+    PTXGEN_CUDA(cuDeviceGetName, name.data(), static_cast<int>(name.size()) - 1, device_);
     const Version capability{attribute(DeviceAttribute::CapabilityMajor),
                              attribute(DeviceAttribute::CapabilityMinor)};
     const std::string label = fmt::format("cuda:{}", ordinal);
@@ -37,7 +31,7 @@ class CudaBackend final : public backend::Backend {
     info_ = {ordinal,    label,  name.data(),
              capability, target, attribute(DeviceAttribute::MultiprocessorCount)};
     shared_bytes_limit_ = static_cast<std::size_t>(attribute(DeviceAttribute::MaxSharedBytesOptIn));
-    context_ = std::make_shared<Context>(device);
+    context_ = std::make_shared<Context>(device_);
     keeper_ = Keeper::of(context_, ordinal,
                          Driver::usable().cuStreamGetCaptureInfo_v2 != nullptr &&
                              attribute(DeviceAttribute::HasMemoryPools) != 0);
@@ -47,6 +41,11 @@ class CudaBackend final : public backend::Backend {
   const Info& info() const override { return info_; }
 
   MemoryInfo memory() override { return keeper_->memory(); }
+  /// The memory moves data on both edges of its clock.
+  double bandwidth() override {
+    return 2e3 * attribute(DeviceAttribute::MemoryKilohertz) *
+           attribute(DeviceAttribute::MemoryBusBits) / 8;
+  }
 
   backend::Memory allocate(std::size_t bytes) override {
     return keeper_->allocate(Allocator::Kind::Plain, bytes);
@@ -75,6 +74,10 @@ class CudaBackend final : public backend::Backend {
   }
 
   void synchronize() override { keeper_->synchronize(); }
+  std::shared_ptr<backend::Queue> begin_capture() override { return cuda::begin_capture(keeper_); }
+  std::shared_ptr<backend::Recording> end_capture(backend::Queue& queue) override {
+    return cuda::end_capture(keeper_, queue);
+  }
 
   std::unique_ptr<backend::Executable> load(const Module& module, backend::Source source) override {
     return compile(keeper_, info_, shared_bytes_limit_, module, source);
@@ -94,6 +97,13 @@ class CudaBackend final : public backend::Backend {
   }
 
  private:
+  int attribute(DeviceAttribute which) const {
+    int value = 0;
+    PTXGEN_CUDA(cuDeviceGetAttribute, &value, which, device_);
+    return value;
+  }
+
+  DeviceHandle device_ = 0;
   Info info_;
   std::size_t shared_bytes_limit_ = 0;
   std::shared_ptr<const Context> context_;

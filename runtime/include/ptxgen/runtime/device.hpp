@@ -13,6 +13,8 @@
 
 namespace ptxgen {
 
+class Graph;
+
 struct DeviceOptions {
   /// Host threads for the interpreter; 0 takes one for each core that the process may use.
   int threads = 0;
@@ -64,6 +66,8 @@ class Device {
   /// or as sm_90a two for each, since a thread runs a whole cluster.
   int processors() const;
   MemoryInfo memory() const;
+  /// The peak of a GPU's memory, in bytes a second. The CPU gives 0.
+  double bandwidth() const;
   /// What it was opened with.
   const DeviceOptions& options() const;
   /// Why "auto" gave the CPU; empty for a device that came any other way.
@@ -120,10 +124,18 @@ class Device {
   /// Waits for all streams. Throws KernelFault if a kernel has failed.
   void synchronize() const;
 
+  /// Records what `work` queues from this thread on any of the device's streams, in that order, and
+  /// runs none of it. Whatever would wait for the device throws ArgumentError meanwhile.
+  Graph capture(const std::function<void()>& work) const;
+  /// Whether this thread is in such a capture.
+  bool is_capturing() const;
+
   /// Equal devices can use each other's memory, whatever options they were opened with.
   bool operator==(const Device& other) const { return id() == other.id(); }
 
  private:
+  friend Graph;
+  friend class GraphCapture;
   friend Program;
   friend class PreparedPlan;
   struct Contents;

@@ -54,11 +54,13 @@ class Stream {
  private:
   friend class Allocation;
   friend class Device;
+  friend class Graph;
   friend class PreparedPlan;
   Stream(int device, std::shared_ptr<backend::Queue> queue)
       : device_(device), queue_(std::move(queue)) {}
-  /// Throws ArgumentError if it is another device's.
-  const std::shared_ptr<backend::Queue>& queue_on(const backend::Backend& device) const;
+  /// Where its work goes, which in a capture is elsewhere. Throws ArgumentError if it is another
+  /// device's.
+  std::shared_ptr<backend::Queue> queue_on(const backend::Backend& device) const;
   std::shared_ptr<void> allocate(backend::Backend& device, std::size_t bytes) const;
 
   int device_;
