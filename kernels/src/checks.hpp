@@ -33,8 +33,14 @@ inline void check_type(std::string_view kernel, Type type) {
   }
 }
 
+inline void check_index_type(std::string_view kernel, std::string_view name, Type type) {
+  if (type != Type::S32 && type != Type::S64)
+    throw ArgumentError(
+        fmt::format("{}: {} must be s32 or s64, not {}", kernel, name, name_of(type)));
+}
+
 inline void check_alignment(std::string_view kernel, Type type, int alignment) {
-  check_type(kernel, type);
+  if (!is_fp8(type)) check_type(kernel, type);
   if (alignment < size_of(type) || alignment > 16 ||
       !std::has_single_bit(static_cast<unsigned>(alignment))) {
     throw ArgumentError(

@@ -19,6 +19,19 @@ inline Vals<u32> unravel(const Val<u32>& index, const Vals<u32>& inner_sizes) {
   return {innermost_first.rbegin(), innermost_first.rend()};
 }
 
+/// Declares a buffer and `name`_stride, the elements between its rows.
+inline View declare_rows(Builder& k, const std::string& name, Type element,
+                         const View::Amount& rows, const View::Amount& cols, View::Access access,
+                         int alignment) {
+  const Global<std::byte> data = k.buffer(name, element);
+  return {k, data, {{rows, k.scalar<u32>(name + "_stride")}, {cols, 1}}, access, alignment};
+}
+
+/// An s32 or an s64, widened.
+inline Val<s64> load_index(const Global<std::byte>& at, Type type) {
+  return size_of(type) == 8 ? load(at.as<s64>()) : cast<s64>(load(at.as<s32>()));
+}
+
 // Inputs that only some variants of a kernel have.
 
 template <class T>

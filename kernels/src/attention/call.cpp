@@ -15,6 +15,7 @@ struct Stored {
   AttentionOperand AttentionCall::*operand;
   std::array<s64, 3> sizes;
   int width;
+  Type type;
 };
 
 std::array<Stored, 4> arrays_of(const AttentionSpec& spec, const CheckedCall& call) {
@@ -22,15 +23,16 @@ std::array<Stored, 4> arrays_of(const AttentionSpec& spec, const CheckedCall& ca
   const bool is_paged = spec.page_size != 0;
   const std::array<s64, 3> of_keys{is_paged ? call.pages : call.sizes().items(),
                                    call.kv_heads.value(), is_paged ? spec.page_size : call.keys};
-  return {{{&AttentionCall::q, of_queries, spec.head_dim},
-           {&AttentionCall::k, of_keys, spec.head_dim},
-           {&AttentionCall::v, of_keys, value_dim(spec)},
-           {&AttentionCall::o, of_queries, value_dim(spec)}}};
+  return {{{&AttentionCall::q, of_queries, spec.head_dim, spec.type},
+           {&AttentionCall::k, of_keys, spec.head_dim, cache_type(spec)},
+           {&AttentionCall::v, of_keys, value_dim(spec), cache_type(spec)},
+           {&AttentionCall::o, of_queries, value_dim(spec), spec.type}}};
 }
 
-int alignment_of(const AttentionOperand& operand, Type type) {
+int alignment_of(const AttentionOperand& operand, const Stored& stored) {
   const auto& [batch, head, row] = operand.strides.value();
-  return kernels::alignment_of(operand.data.address, batch | head | row, type);
+  return kernels::alignment_of(operand.data.address, batch | head | row | stored.width,
+                               stored.type);
 }
 
 AttentionSpec with_features_of(const CheckedCall& call, AttentionSpec spec) {
@@ -156,7 +158,7 @@ AttentionSpec CheckedCall::completing(AttentionSpec spec) const {
   spec.mask_pairs = has_mask_pairs(*this);
   spec.aligned = true;
   for (const Stored& stored : arrays_of(spec, *this))
-    spec.aligned &= alignment_of(this->*stored.operand, spec.type) == 16;
+    spec.aligned &= alignment_of(this->*stored.operand, stored) == 16;
   return spec;
 }
 
@@ -173,6 +175,9 @@ bool CheckedCall::suits_wgmma(const AttentionSpec& spec) const {
 
 void check_spec(const AttentionSpec& spec) {
   check_type(kName, spec.type);
+  if (spec.cache && !is_fp8(*spec.cache))
+    throw ArgumentError(fmt::format("attention: a cache of another type than q is fp8, not {}",
+                                    name_of(*spec.cache)));
   for (const int width : {spec.head_dim, value_dim(spec)}) {
     if (width >= 8 && width <= 256 && width % 8 == 0) continue;
     throw ShapeError(fmt::format(

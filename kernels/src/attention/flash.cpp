@@ -15,14 +15,9 @@ GlobalMatrix cache_of(const View& cache, const QueryTile& tile, const Val<u32>& 
   const bool is_paged = tile.in.block_table.has_value();
   const Val<u32> zero = constant<u32>(0);
   const GlobalMatrix first = cache.matrix({zero, zero});
-  GlobalMatrix matrix{
+  GlobalMatrix matrix = first.viewing(
       cache.at({is_paged ? zero : tile.sequence.item, kv_head, tile.sequence.first_key}),
-      first.element,
-      Layout::RowMajor,
-      cast<u32>(keys.end),
-      first.cols,
-      first.stride,
-      first.alignment};
+      cast<u32>(keys.end), first.cols);
   if (!is_paged) return matrix;
   matrix.gather = [&cache, &tile, zero](const Val<u32>& key, const Val<bool>& exists) {
     return cache.offset({page_of(tile, key, exists), zero, key % tile.in.spec.page_size});
@@ -136,7 +131,18 @@ Kernel flash_attention(const AttentionSpec& spec, const AttentionTiling& tiling,
 
   Pipeline pipe(k, 2);
   pipe.keep_rings();
-  const Ring tiles = pipe.ring("kv_tiles", tiling.format(tiling.keys));
+  const TileFormat wide = tiling.format(tiling.keys);
+  const Ring tiles = pipe.ring(
+      "kv_tiles", spec.cache ? TileFormat{*spec.cache, wide.extent, Layout::RowMajor, 0} : wide);
+  // All the warps widen an fp8 tile, even where only one has rows.
+  const std::optional<SharedTile> widened =
+      spec.cache ? std::optional(SharedTile(k, "wide_tile", wide)) : std::nullopt;
+  const auto operand_in = [&](const Stage& stage) -> SharedTile {
+    if (!widened) return tiles[stage];
+    copy(*widened, tiles[stage]);
+    k.barrier();
+    return *widened;
+  };
   const auto first_key = [&](const Val<u32>& step) {
     return seen.begin + cast<s32>(step * tiling.keys);
   };
@@ -146,15 +152,17 @@ Kernel flash_attention(const AttentionSpec& spec, const AttentionTiling& tiling,
     };
   };
   const auto score = [&](const Stage& stage, const Val<u32>& step) {
+    const SharedTile of_keys = operand_in(stage);
     k.if_(has_rows, [&] {
-      products.score(scores, q_tile, warp_row, tiles[stage]);
+      products.score(scores, q_tile, warp_row, of_keys);
       prepare_scores(scores, own, first_key(step));
     });
   };
   const auto weigh = [&](const Stage& stage, const Val<u32>& /*step*/) {
+    const SharedTile of_values = operand_in(stage);
     k.if_(has_rows, [&] {
       softmax.absorb(scores, results);
-      products.weigh(results, scores, tiles[stage]);
+      products.weigh(results, scores, of_values);
     });
   };
   const Val<u32> steps = count_pieces(cast<u32>(seen.end - seen.begin), tiling.keys);

@@ -36,6 +36,8 @@ inline int value_dim(const AttentionSpec& spec) {
   return spec.value_dim != 0 ? spec.value_dim : spec.head_dim;
 }
 
+inline Type cache_type(const AttentionSpec& spec) { return spec.cache.value_or(spec.type); }
+
 inline const std::vector<HookInput>& hook_inputs(const AttentionSpec& spec) {
   return spec.score_mod ? spec.score_mod.inputs() : spec.mask_mod.inputs();
 }
@@ -51,8 +53,10 @@ struct AttentionInputs {
   Builder& in;
   const AttentionSpec& spec;
 
-  std::array<Strided, 4> arrays{
-      {{in, "q", spec.type}, {in, "k", spec.type}, {in, "v", spec.type}, {in, "o", spec.type}}};
+  std::array<Strided, 4> arrays{{{in, "q", spec.type},
+                                 {in, "k", cache_type(spec)},
+                                 {in, "v", cache_type(spec)},
+                                 {in, "o", spec.type}}};
   Val<u32> batch = in.scalar<u32>("batch");
   Val<u32> kv_heads = in.scalar<u32>("kv_heads");
   Val<u32> queries = in.scalar<u32>("queries");

@@ -88,7 +88,8 @@ Selection select_for(AttentionSpec spec, const AttentionCall& call, int processo
 }  // namespace
 
 std::vector<WgmmaAttentionTiling> wgmma_tilings(const AttentionSpec& spec, Target target) {
-  if (!has_wgmma(spec.type, target) || !spec.aligned || spec.page_size % kLeastPageRows != 0)
+  if (!has_wgmma(spec.type, target) || !spec.aligned || spec.cache ||
+      spec.page_size % kLeastPageRows != 0)
     return {};
   // Scores, half as many weights and the results must fit a consumer's registers, and two stages
   // each of K and V shared memory.

@@ -33,7 +33,7 @@ AttentionTiling AttentionTiling::choose(const AttentionSpec& spec, Target target
   // A thread holds warp_rows × (width + keys) / 32 sums, and copies need registers besides: many,
   // unless they are wide, asynchronous and evenly spaced.
   const bool has_cheap_copies = target.sm >= 80 && spec.aligned && spec.page_size == 0;
-  const bool is_crowded = spec.window || spec.packed || changes_scores(spec);
+  const bool is_crowded = spec.window || spec.packed || spec.cache || changes_scores(spec);
   if (!tiling.has_tensor_cores || !has_cheap_copies) {
     tiling.keys = spec.aligned && tiling.width() <= 128 ? 32 : 16;
   } else if (tiling.width() > 128) {

@@ -17,7 +17,8 @@ struct Simplified {
   explicit Simplified(const MapCall& call) : operands(call.inputs) {
     operands.push_back(call.output);
     for (const MapOperand& operand : operands) {
-      if (!is_integer(operand.type) && operand.type != Type::F64) check_type(kName, operand.type);
+      if (!is_integer(operand.type) && operand.type != Type::F64 && !is_fp8(operand.type))
+        check_type(kName, operand.type);
       if (operand.strides.size() != call.shape.size())
         throw ShapeError("map: each operand has a stride for each axis of the shape");
     }

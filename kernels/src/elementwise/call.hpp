@@ -16,7 +16,7 @@ Dim3 plan_grid(const MapSpec& spec, const Call& call);
 
 /// Whether elements of a type can be read as f32, several at once.
 constexpr bool is_widened(Type type) {
-  return type == Type::F32 || type == Type::F16 || type == Type::BF16;
+  return type == Type::F32 || type == Type::F16 || type == Type::BF16 || is_fp8(type);
 }
 
 }  // namespace ptxgen::kernels

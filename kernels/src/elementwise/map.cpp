@@ -101,6 +101,8 @@ auto with_type(Type type, const Visit& visit) {
     case Type::S16: return visit(s16{});
     case Type::S32: return visit(s32{});
     case Type::S64: return visit(s64{});
+    case Type::E4M3: return visit(e4m3{});
+    case Type::E5M2: return visit(e5m2{});
     case Type::F16: return visit(f16{});
     case Type::BF16: return visit(bf16{});
     case Type::F32: return visit(f32{});
@@ -138,7 +140,9 @@ Finish start_converting(std::span<const Line> lines, const Val<u32>& col, int /*
 }  // namespace
 
 Kernel map(const MapSpec& spec, const MapFunction& function, Target target, std::string_view name) {
-  for (const MapSpec::Operand& operand : spec.operands) check_type(name, operand.type);
+  for (const MapSpec::Operand& operand : spec.operands) {
+    if (!is_fp8(operand.type)) check_type(name, operand.type);
+  }
   const auto start = [&](std::span<const Line> lines, const Val<u32>& col, int count,
                          const Val<bool>& exists) -> Finish {
     std::vector<Vals<f32>> by_element(static_cast<std::size_t>(count));

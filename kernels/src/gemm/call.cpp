@@ -58,22 +58,27 @@ struct Operands {
 };
 
 Operands operands_of(const GemmSpec& spec, const GemmCall& call) {
-  GemmSizes::of(call);
+  const GemmSizes sizes = GemmSizes::of(call);
+  if (spec.grouped != (sizes.groups != 0))
+    throw ArgumentError("gemm: a call has offsets if GemmSpec::grouped is set, and only then");
+  if (spec.scaling == GemmScaling::None &&
+      (call.a_scale.data.address | call.b_scale.data.address) != 0)
+    throw ArgumentError("gemm: the call has scales, but GemmSpec::scaling is not set");
   if (!spec.bias && call.bias.address != 0)
     throw ArgumentError("gemm: the call has a bias, but GemmSpec::bias is not set");
   if (!spec.residual && call.residual.data.address != 0)
     throw ArgumentError("gemm: the call has a residual, but GemmSpec::residual is not set");
   const auto stored = [&](std::string_view name, const GemmOperand& operand, s64 rows, s64 cols,
-                          bool transposed) {
+                          bool transposed, s64 batch) {
     return Stored(name, operand, spec.type, transposed ? cols : rows, transposed ? rows : cols,
-                  call.batch);
+                  batch);
   };
-  return {stored("a", call.a, call.m, call.k, spec.trans_a),
-          stored("b", call.b, call.k, call.n, spec.trans_b),
-          Stored("c", call.c, output_type(spec), call.m, call.n, call.batch),
+  return {stored("a", call.a, call.m, call.k, spec.trans_a, sizes.batch),
+          stored("b", call.b, call.k, call.n, spec.trans_b, call.batch),
+          Stored("c", call.c, output_type(spec), call.m, call.n, sizes.batch),
           Stored("bias", {call.bias}, bias_type(spec), 1, spec.bias ? call.n : 0, 1),
           spec.residual
-              ? Stored("residual", call.residual, *spec.residual, call.m, call.n, call.batch)
+              ? Stored("residual", call.residual, *spec.residual, call.m, call.n, sizes.batch)
               : Stored("residual", {}, Type::F32, 0, 0, 1)};
 }
 
@@ -84,14 +89,17 @@ GemmSizes GemmSizes::of(const GemmCall& call) {
   check_range("gemm", "n", call.n);
   check_range("gemm", "k", call.k);
   check_range("gemm", "batch", call.batch);
-  return {call.m, call.n, call.k, call.batch};
+  if (call.offsets.address == 0) return {call.m, call.n, call.k, call.batch};
+  check_range("gemm", "the number of groups", call.batch, 1, kMostGroups);
+  return {call.m, call.n, call.k, 1, call.batch};
 }
 
 GemmSizes GemmSizes::read(const GemmSpec& spec, const Call& call) {
   const GemmSizes sizes = of({.m = call.get<s64>("m"),
                               .n = call.get<s64>("n"),
                               .k = call.get<s64>("k"),
-                              .batch = call.get<s64>("batch")});
+                              .batch = call.get<s64>("batch"),
+                              .offsets = spec.grouped ? call.buffer("offsets") : DeviceSpan{}});
   if (sizes.is_empty()) return sizes;
   if (spec.schedule.vector_rows != 0)
     check_range("gemm", "for this kernel, m", sizes.m, 0, spec.schedule.vector_rows);
@@ -105,7 +113,7 @@ GemmSizes GemmSizes::read(const GemmSpec& spec, const Call& call) {
 bool GemmSizes::suit_wgmma() const {
   // Coordinates are signed, and those of a tile may lie past the edge.
   const auto is_size = [](s64 size) { return size >= 1 && size <= s64{1} << 30; };
-  const s64 tiles = ceil_div<s64>(m, 64) * ceil_div<s64>(n, 32);
+  const s64 tiles = row_tiles(64) * ceil_div<s64>(n, 32);
   return is_size(m) && is_size(n) && is_size(k) && is_size(tiles) && is_size(tiles * batch);
 }
 
@@ -139,13 +147,18 @@ Arguments arguments(const GemmSpec& spec, const GemmCall& call) {
               a.batch_stride, b.batch_stride, c.batch_stride, call.alpha, call.beta});
   if (spec.residual)
     all.insert(all.end(), {residual.data, residual.row_stride, residual.batch_stride});
+  if (spec.scaling != GemmScaling::None) {
+    for (const GemmScale& scale : {call.a_scale, call.b_scale})
+      all.insert(all.end(), {scale.data, scale.strides[0], scale.strides[1]});
+  }
+  if (spec.grouped) all.emplace_back(call.offsets);
   HookViews::append(all, spec.epilogue.inputs(), call.inputs);
   return all;
 }
 
 Dim3 plan_grid(const Tiling& tiling, const GemmSizes& sizes, s64 splits) {
   if (sizes.is_empty()) return {0, 0, 0};
-  const u32 tiles = blocks_in("gemm", {ceil_div<s64>(sizes.m, tiling.block.rows),
+  const u32 tiles = blocks_in("gemm", {sizes.row_tiles(tiling.block.rows),
                                        ceil_div<s64>(sizes.n, tiling.block.cols), splits});
   const auto batch = static_cast<u64>(sizes.batch);
   const u64 layers = ceil_div(batch, kMaxGridY);

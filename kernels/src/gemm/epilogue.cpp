@@ -15,9 +15,9 @@ constexpr int kBytesOfHook = 4;
 
 }  // namespace
 
-Epilogue::Epilogue(const GemmInputs& in, const Val<u32>& item)
+Epilogue::Epilogue(const GemmInputs& in, const Val<u32>& item, const Val<u32>& end)
     : in_(in),
-      c_(in.c.matrix({item})),
+      c_(in.c.matrix({item}).viewing(in.c.at({item}), end, in.n)),
       residual_(in.residual ? std::optional(in.residual->matrix({item})) : std::nullopt) {}
 
 Epilogue::Place Epilogue::at(const Val<u32>& row, const Val<u32>& col) const {
@@ -85,9 +85,9 @@ Val<f32> Epilogue::finish(Arg<f32> sum, const Addends& addends, HookReader& read
                spec.epilogue || spec.residual ? Type::F32 : output_type(spec));
   const auto hooked = [&] {
     // An element past the edge stands in for the last, so that a hook sees only places that exist.
-    const Val<s32> row = cast<s32>(min(place.row, in_.m - 1));
+    const Val<s32> row = cast<s32>(min(place.row, c_.rows - 1));
     const Val<u32> col = place.col + (ahead + i);
-    const Val<bool> has_row = place.row < in_.m;
+    const Val<bool> has_row = place.row < c_.rows;
     reader.used_if(has_row & (col < in_.n));
     return spec.epilogue(reader, activated, row, cast<s32>(min(col, in_.n - 1)));
   };
@@ -106,6 +106,20 @@ void Epilogue::write(const Vals<f32>& sums, const Vals<f32>& bias, const Place& 
   store_floats(place.c, output_type(in_.spec), results, exists);
 }
 
+// The assembler would start every load, or every polynomial, and then spill. So a branch ends each
+// batch of them.
+int Epilogue::columns_at_once(const RegisterTile& sums, int count) const {
+  const GemmSpec& spec = in_.spec;
+  const auto in_register = [&](Type type) { return std::max(size_of(type) * count, 4) / count; };
+  int loaded = spec.reads_c ? in_register(output_type(spec)) : 0;
+  if (spec.residual) loaded += in_register(*spec.residual);
+  if (spec.epilogue) loaded += kBytesOfHook * (1 + static_cast<int>(spec.epilogue.inputs().size()));
+  if (loaded != 0) return round_up(std::max(kBytesInFlight / (loaded * sums.own_rows()), 1), 2);
+  if (!has_long_epilogue(spec) || sums.own_rows() * sums.own_cols() <= 2 * kLongActivationsAtOnce)
+    return sums.own_cols();
+  return round_up(kLongActivationsAtOnce / sums.own_rows(), 2);
+}
+
 void Epilogue::apply(RegisterTile& sums, const Vals<f32>& prefetched_bias,
                      const Val<u32>& first_row, const Val<u32>& first_col) const {
   struct Row {
@@ -121,7 +135,7 @@ void Epilogue::apply(RegisterTile& sums, const Vals<f32>& prefetched_bias,
     const Val<u32> row = first_row + sums.row(i);
     const Val<u32> col = first_col + sums.col(0);
     const Val<s32> cols_left = cast<s32>(in_.n - col);
-    rows.push_back({at(row, col), select(row < in_.m, cols_left, 0)});
+    rows.push_back({at(row, col), select(row < c_.rows, cols_left, 0)});
   }
 
   const AxisLayout& cols = sums.layout().cols;
@@ -139,20 +153,7 @@ void Epilogue::apply(RegisterTile& sums, const Vals<f32>& prefetched_bias,
     }
   };
 
-  // The assembler would start every load, or every polynomial, and then spill. So a branch ends
-  // each batch of them.
-  const int element = size_of(output_type(in_.spec));
-  const auto in_register = [&](int bytes) { return std::max(bytes * count, 4) / count; };
-  const int in_column =
-      sums.own_rows() *
-      ((in_.spec.reads_c ? in_register(element) : 0) +
-       (in_.residual ? in_register(size_of(in_.spec.residual.value())) : 0) +
-       (in_.spec.epilogue ? kBytesOfHook * (1 + static_cast<int>(in_.spec.epilogue.inputs().size()))
-                          : 0));
-  const int batch = in_column != 0 ? round_up(std::max(kBytesInFlight / in_column, 1), 2)
-                    : has_long_epilogue(in_.spec) && sums.own_rows() * sums.own_cols() > 64
-                        ? round_up(kLongActivationsAtOnce / sums.own_rows(), 2)
-                        : sums.own_cols();
+  const int batch = columns_at_once(sums, count);
   for (int first = 0; first < sums.own_cols(); first += batch) {
     in_.in.if_(first == 0 ? constant<bool>(true) : first_col + cols.step(first) < in_.n, [&] {
       HookReader reader(in_.of_hook);

@@ -15,9 +15,11 @@ class Epilogue {
     std::optional<Global<std::byte>> residual;
   };
 
-  Epilogue(const GemmInputs& in, const Val<u32>& item);
+  /// Rows from `end` on are left alone.
+  Epilogue(const GemmInputs& in, const Val<u32>& item, const Val<u32>& end);
 
   const GemmInputs& inputs() const { return in_; }
+  const GlobalMatrix& c() const { return c_; }
   Place at(const Val<u32>& row, const Val<u32>& col) const;
 
   /// `count` columns of the bias, at most output_width().
@@ -46,6 +48,8 @@ class Epilogue {
                           int count) const;
   Addends load_addends(Vals<f32> bias, const Place& place, int ahead, int count,
                        const Val<bool>& exists) const;
+  /// How many own columns are finished between two branches.
+  int columns_at_once(const RegisterTile& sums, int count) const;
   /// The ith of some neighbours, which begin `ahead` columns from a place.
   Val<f32> finish(Arg<f32> sum, const Addends& addends, HookReader& reader, const Place& place,
                   int ahead, int i) const;

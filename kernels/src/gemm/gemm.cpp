@@ -16,9 +16,10 @@ void describe(Builder& k, const GemmSpec& spec, const Tiling& tiling) {
       spec.schedule.vector_rows != 0 || choose_variant(spec, k.target()) == GemmVariant::Tiled
           ? "in f32 registers"
           : "on tensor cores"));
-  k.describe(fmt::format("Grid: x = ceil(m / {}) * ceil(n / {}){}, and y * z >= batch",
-                         tiling.block.rows, tiling.block.cols,
-                         spec.schedule.splits ? " * splits" : ""));
+  k.describe(fmt::format(
+      fmt::runtime(spec.grouped ? "Grid: x = (m / {} + batch + 1) * ceil(n / {}){}"
+                                : "Grid: x = ceil(m / {}) * ceil(n / {}){}, and y * z >= batch"),
+      tiling.block.rows, tiling.block.cols, spec.schedule.splits ? " * splits" : ""));
 }
 
 Kernel multiply(const GemmSpec& spec, const Tiling& tiling, Target target) {

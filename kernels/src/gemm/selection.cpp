@@ -18,7 +18,7 @@ struct Selection {
   GemmSpec problem;
 
   GemmSizes sizes = GemmSizes::of(call);
-  bool allows_splits = !problem.batch_invariant;
+  bool allows_splits = !problem.batch_invariant && kernels::can_split(problem);
   bool is_deep = allows_splits && sizes.k >= 2 * kLeastSplitDepth;
   bool allows_vectors =
       allows_splits && problem.variant == GemmVariant::Auto && sizes.m <= kMaxVectorRows;
@@ -68,9 +68,9 @@ struct Selection {
   GemmSchedule best() const {
     if (!allows_wgmma) {
       const GemmSchedule portable =
-          allows_vectors
-              ? vectors()
-              : GemmSchedule{choose_tile_size(sizes.m, sizes.n, sizes.batch, processors)};
+          allows_vectors ? vectors()
+                         : GemmSchedule{choose_tile_size(sizes.rows_together(), sizes.n, call.batch,
+                                                         processors)};
       return can_split(portable, 2) ? split(portable) : portable;
     }
     std::optional<std::pair<double, GemmSchedule>> fastest;

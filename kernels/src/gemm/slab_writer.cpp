@@ -41,7 +41,7 @@ void SlabWriter::write(RegisterTile& sums, Sums state, const Epilogue& epilogue,
       const Val<u32> slab_row = i + lane_row;
       const Val<u32> row = warp_row + top + slab_row;
       for (const Strip& strip : strips) {
-        const Val<bool> exists = (row < in.m) & strip.exists;
+        const Val<bool> exists = (row < epilogue.c().rows) & strip.exists;
         const Epilogue::Place place = epilogue.at(row, strip.col);
         const Vals<f32> values = load_floats(slab_.at(slab_row, strip.slab_col), Type::F32, width);
         state == Sums::Raw ? epilogue.write(values, strip.bias, place, exists)

@@ -7,6 +7,22 @@
 namespace ptxgen::kernels {
 namespace {
 
+/// A step is as deep as a block of scales. Its partial sums take as many registers as the totals.
+Tiling fp8_tiling(const GemmSpec& spec, Target target) {
+  if (target.sm < 80 || spec.input_alignment < 16) return {{64, 64}, kScaleBlock, {2, 4}, 2, 1};
+  return spec.schedule.tile == TileSize::Small || target.sm < 89
+             ? Tiling{{64, 64}, kScaleBlock, {2, 2}, 3, 1}
+             : Tiling{{128, 128}, kScaleBlock, {2, 4}, 3, 1};
+}
+
+void check_fp8(const GemmSpec& spec) {
+  if (is_fp8(spec.type) ? !is_fp8(b_type(spec)) : spec.b_type || spec.scaling != GemmScaling::None)
+    throw ArgumentError("gemm: only fp8 operands have scales, or differ in type");
+  if (is_fp8(spec.type) && (spec.trans_a || !spec.trans_b || spec.variant == GemmVariant::Tiled))
+    throw ArgumentError(
+        "gemm: fp8 runs on tensor cores, with both operands K-major: set only trans_b");
+}
+
 Tiling tensor_core_tiling(const GemmSpec& spec, Target target) {
   const bool is_small = spec.schedule.tile == TileSize::Small;
   // Copies through registers leave room for only half as many sums.
@@ -21,7 +37,7 @@ Tiling tensor_core_tiling(const GemmSpec& spec, Target target) {
   // The addresses of the narrowest ones would spill beside 128 sums.
   if (spec.input_alignment == 4) return {{128, 128}, 32, {2, 4}, 3, 1};
   // On sm_80 it stays within 99 KiB, so that the code runs on sm_86 and sm_89 too.
-  if (spec.schedule.tile == TileSize::Large) {
+  if (spec.schedule.tile == TileSize::Large && !spec.grouped) {
     return has_wide_copies && shared_kib >= 192 ? Tiling{{128, 256}, 64, {2, 4}, 3, 1}
                                                 : Tiling{{128, 256}, 32, {2, 4}, 4, 1};
   }
@@ -53,12 +69,16 @@ s64 most_parts(s64 depth) {
 
 GemmVariant choose_variant(const GemmSpec& spec, Target target) {
   check_alignment("gemm", spec.type, spec.input_alignment);
+  check_type("gemm", output_type(spec));
   check_alignment("gemm", output_type(spec), spec.output_alignment);
+  check_fp8(spec);
   check_type("gemm", bias_type(spec));
   check_type("gemm", spec.residual.value_or(Type::F32));
   check_range("gemm", "vector_rows", spec.schedule.vector_rows, 0, kMaxVectorRows);
   check_range("gemm", "processors", spec.schedule.processors);
-  const bool can = has_tensor_cores(spec.type, target);
+  if (!can_split(spec) && (spec.schedule.splits || spec.schedule.vector_rows != 0))
+    throw ArgumentError("gemm: this spec has no split or vector kernel; complete it with fit()");
+  const bool can = is_fp8(spec.type) || has_tensor_cores(spec.type, target);
   if (spec.variant == GemmVariant::Auto) return can ? GemmVariant::TensorCore : GemmVariant::Tiled;
   if (spec.variant == GemmVariant::TensorCore && !can) {
     throw ArgumentError(fmt::format("gemm: {} has no tensor-core variant for {}; use the tiled one",
@@ -70,6 +90,7 @@ GemmVariant choose_variant(const GemmSpec& spec, Target target) {
 Tiling choose_tiling(const GemmSpec& spec, Target target) {
   const GemmVariant variant = choose_variant(spec, target);
   if (spec.schedule.vector_rows != 0) return vector_tiling(spec);
+  if (is_fp8(spec.type)) return fp8_tiling(spec, target);
   return variant == GemmVariant::TensorCore ? tensor_core_tiling(spec, target)
                                             : register_tiling(spec, target);
 }

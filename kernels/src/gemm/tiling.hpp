@@ -29,13 +29,17 @@ Tiling choose_tiling(const GemmSpec& spec, Target target);
 TileSize choose_tile_size(s64 m, s64 n, s64 batch, int processors);
 
 inline Type output_type(const GemmSpec& spec) { return spec.output.value_or(spec.type); }
+inline Type b_type(const GemmSpec& spec) { return spec.b_type.value_or(spec.type); }
 inline Type bias_type(const GemmSpec& spec) { return spec.bias_type.value_or(output_type(spec)); }
+/// Whether K may be shared out among blocks, or among the threads of the vector kernel.
+inline bool can_split(const GemmSpec& spec) { return !is_fp8(spec.type) && !spec.grouped; }
 inline bool has_long_epilogue(const GemmSpec& spec) {
   return spec.epilogue ||
          (spec.activation != Activation::None && spec.activation != Activation::Relu);
 }
 inline bool stores_by_tma(const GemmSpec& spec) {
-  return output_type(spec) != Type::F32 && spec.output_alignment == 16;
+  // A group's last tile ends within C, where TMA would not stop.
+  return output_type(spec) != Type::F32 && spec.output_alignment == 16 && !spec.grouped;
 }
 /// How many elements of C, the bias or the residual one access may take.
 inline int output_width(const GemmSpec& spec) {

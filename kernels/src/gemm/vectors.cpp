@@ -29,7 +29,7 @@ Vals<f32> read_along_row(const GlobalMatrix& matrix, int row, const Val<u32>& co
 }  // namespace
 
 void multiply_vectors(Builder& k, const GemmInputs& in, const Tiling& tiling) {
-  const BlockWork work = BlockWork::find(k, in, tiling.depth);
+  const BlockWork work = BlockWork::find(k, in, tiling);
   const bool runs_along_k = in.spec.trans_b;
   const int width = in.spec.input_alignment / size_of(in.spec.type);
   const int own_cols = runs_along_k ? 1 : width;
@@ -41,7 +41,7 @@ void multiply_vectors(Builder& k, const GemmInputs& in, const Tiling& tiling) {
   const Val<u32> thread = k.thread_x();
   const Val<u32> layer = runs_along_k ? thread % deep : thread / across;
   const Val<u32> tile_col = (runs_along_k ? thread / deep : thread % across) * own_cols;
-  const Val<u32> first_col = work.tile * tiling.block.cols;
+  const Val<u32>& first_col = work.col;
 
   std::vector<std::vector<Var<f32>>> sums(static_cast<std::size_t>(tiling.block.rows));
   for (std::vector<Var<f32>>& row : sums) {
@@ -93,7 +93,7 @@ void multiply_vectors(Builder& k, const GemmInputs& in, const Tiling& tiling) {
     });
   }
   if (in.split) k.return_if(!in.split->add_up(totals, exists, work.meeting, work.part));
-  const Epilogue epilogue(in, work.item);
+  const Epilogue epilogue(in, work.item, in.m);
   for (int i = 0; i < totals.own_rows(); ++i) {
     const Val<u32> row = row_of(i);
     const Vals<f32> bias = epilogue.load_bias(col_of(i), 1);

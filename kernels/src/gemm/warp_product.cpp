@@ -2,42 +2,70 @@
 
 #include <array>
 
+#include "checks.hpp"
+
 namespace ptxgen::kernels {
 namespace {
 
+/// Half of a fragment of fp8, as f16. Its K comes in another order, which is the same for A and B.
+Fragment widened(Builder& k, Fragment& narrow, std::size_t half) {
+  Fragment wide(k, narrow.side(), Type::F16, narrow.length());
+  // Of a square's four words, this bit tells the later half of K from the earlier.
+  const std::size_t later = narrow.side() == Fragment::Side::A ? 2 : 1;
+  for (std::size_t i = 0; i < wide.words().size(); ++i) {
+    const Val<u32> word = narrow.words()[(i & ~later) | half * later];
+    wide.words()[i] = widen_fp8(narrow.element(), word >> ((i & later) != 0 ? 16 : 0)).word;
+  }
+  return wide;
+}
+
 class TensorCoreProduct final : public WarpProduct {
  public:
-  TensorCoreProduct(Builder& k, Type type, const WarpTile& warp)
-      : warp_(warp), sums_(k, warp.extent), slices_{{{k, type, warp}, {k, type, warp}}} {}
+  TensorCoreProduct(Builder& k, const GemmSpec& spec, const WarpTile& warp)
+      : k_(k), warp_(warp), sums_(k, warp.extent), slices_{{{k, spec, warp}, {k, spec, warp}}} {
+    if (is_fp8(spec.type)) partial_.emplace(k, warp.extent);
+  }
 
   // ldmatrix transposes, so swizzled tiles can keep the layout that they come in.
   TileFormat format_of_a(TileFormat as_stored) const override { return as_stored; }
   TileFormat format_of_b(TileFormat as_stored) const override { return as_stored; }
 
-  int slice_depth() const override { return Fragment::kDepth; }
+  int slice_depth() const override { return slices_[0].a.depth(); }
 
   void fetch(const SharedTile& a, const SharedTile& b, int depth, int buffer) override {
     slice(buffer).a.load(a, warp_.row, depth);
     slice(buffer).b.load(b, depth, warp_.col);
   }
 
-  void multiply(int buffer) override { sums_.add_product(slice(buffer).a, slice(buffer).b); }
+  void multiply(int buffer) override {
+    Accumulator& sums = partial_ ? *partial_ : sums_;
+    Slice& own = slice(buffer);
+    if (has_tensor_cores(own.a.element(), k_.target())) return sums.add_product(own.a, own.b);
+    for (const std::size_t half : {0U, 1U}) {
+      const Fragment a = widened(k_, own.a, half);
+      sums.add_product(a, widened(k_, own.b, half));
+    }
+  }
+
   RegisterTile& sums() override { return sums_; }
+  RegisterTile* partial_sums() override { return partial_ ? &*partial_ : nullptr; }
 
  private:
   struct Slice {
     Fragment a;
     Fragment b;
 
-    Slice(Builder& k, Type type, const WarpTile& warp)
-        : a(k, Fragment::Side::A, type, warp.extent.rows),
-          b(k, Fragment::Side::B, type, warp.extent.cols) {}
+    Slice(Builder& k, const GemmSpec& spec, const WarpTile& warp)
+        : a(k, Fragment::Side::A, spec.type, warp.extent.rows),
+          b(k, Fragment::Side::B, b_type(spec), warp.extent.cols) {}
   };
 
   Slice& slice(int buffer) { return slices_.at(static_cast<std::size_t>(buffer)); }
 
+  Builder& k_;
   WarpTile warp_;
   Accumulator sums_;
+  std::optional<Accumulator> partial_;
   std::array<Slice, 2> slices_;
 };
 
@@ -118,7 +146,7 @@ std::unique_ptr<WarpProduct> WarpProduct::make(Builder& k, const GemmSpec& spec,
                                                const WarpTile& warp) {
   if (choose_variant(spec, k.target()) == GemmVariant::Tiled)
     return std::make_unique<RegisterProduct>(k, warp);
-  return std::make_unique<TensorCoreProduct>(k, spec.type, warp);
+  return std::make_unique<TensorCoreProduct>(k, spec, warp);
 }
 
 }  // namespace ptxgen::kernels

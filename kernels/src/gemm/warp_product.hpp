@@ -28,6 +28,8 @@ class WarpProduct {
   virtual void multiply(int buffer) = 0;
 
   virtual RegisterTile& sums() = 0;
+  /// If there are any, multiply() adds to these, and each step must promote them.
+  virtual RegisterTile* partial_sums() { return nullptr; }
 };
 
 }  // namespace ptxgen::kernels

@@ -6,6 +6,8 @@
 
 #include "checks.hpp"
 #include "gemm/call.hpp"
+#include "gemm/promotion.hpp"
+#include "gemm/row_tiles.hpp"
 #include "gemm/slab_writer.hpp"
 #include "gemm/wgmma_schedule.hpp"
 
@@ -28,8 +30,8 @@ struct Shapes {
   int readers = tiling.ping_pong ? 1 : kConsumers;
   /// A consumer's part of C.
   Extent sums{tiling.rows / readers, tiling.cols};
-  TileFormat a{spec.type, {tiling.rows, kWgmmaDepth}, layout_of(spec.trans_a)};
-  TileFormat b{spec.type, {kWgmmaDepth, tiling.cols}, layout_of(spec.trans_b)};
+  TileFormat a{spec.type, {tiling.rows, wgmma_depth(spec)}, layout_of(spec.trans_a)};
+  TileFormat b{b_type(spec), {wgmma_depth(spec), tiling.cols}, layout_of(spec.trans_b)};
   /// Results leave in pieces, which spares shared memory for another stage. TMA takes them if it
   /// can, and slabs otherwise. Those of a tile for few rows go straight from registers.
   bool stores_directly = tiling.swapped || tiling.cols % 16 != 0;
@@ -42,8 +44,8 @@ struct Shapes {
   int stages(Target target) const {
     const int of_results = uses_tma ? kConsumers * buffers * c.bytes()
                                     : kConsumerWarps * SlabWriter::format(slab).bytes();
-    const int room =
-        static_cast<int>(target.shared_bytes_per_block()) - AsyncTile::kAlignment - of_results;
+    const int room = static_cast<int>(target.shared_bytes_per_block()) - AsyncTile::kAlignment -
+                     of_results - RowTiles::shared_bytes(spec);
     return std::min(room / (a.bytes() + b.bytes()),
                     stores_directly ? kMostNarrowStages : kMostStages);
   }
@@ -57,11 +59,12 @@ struct Work {
   const WgmmaTiling& tiling;
 
   int height = tiling.rows * tiling.blocks;
-  Val<u32> rows = count_pieces(in.m, height);
+  RowTiles row_tiles{k, in, height};
+  Val<u32> rows = row_tiles.count();
   Val<u32> cols = count_pieces(in.n, tiling.cols);
   Val<u32> in_item = rows * cols;
-  Val<u32> steps = max(count_pieces(in.k, kWgmmaDepth), 1);
-  Val<u32> tiles = in_item * in.batch;
+  Val<u32> steps = max(count_pieces(in.k, wgmma_depth(in.spec)), 1);
+  Val<u32> tiles = in_item * in.items;
   Val<u32> shared_tiles = in.split
                               ? tiles % std::max(in.spec.schedule.processors / tiling.blocks, 1)
                               : constant<u32>(0);
@@ -76,6 +79,7 @@ struct Work {
     Val<u32> col;
     Val<u32> shared;  ///< its rank among the tiles that are in parts
     Val<u32> part;
+    RowTiles::Tile of_rows;
   };
 
   Val<bool> is_part(const Val<u32>& round) const {
@@ -92,8 +96,13 @@ struct Work {
     const Vals<u32> share = unravel(in.split ? number - whole : constant<u32>(0), {parts});
     const Vals<u32> ranks = unravel(whole + share[0], {in_item});
     const TilePlace place = place_in_bands(ranks[1], rows, cols, kBandRows / height);
-    return {ranks[0], fma(place.row, height, k.cluster_rank() * tiling.rows),
-            place.col * tiling.cols, share[0], share[1]};
+    const RowTiles::Tile own = row_tiles.find(place.row, ranks[0]);
+    return {ranks[0],
+            fma(k.cluster_rank(), tiling.rows, own.first),
+            place.col * tiling.cols,
+            share[0],
+            share[1],
+            own};
   }
 };
 
@@ -106,6 +115,8 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
       shapes.stores_directly ? any_b.evicted(MappedMatrices::Eviction::First) : any_b;
   std::optional<MappedMatrices> c;
   if (shapes.uses_tma) c.emplace(k, in.c, shapes.c);
+  // The groups' offsets are read before the roles begin.
+  if (in.offsets) k.await_earlier_kernel();
   const Work work{k, in, tiling};
   const Val<u32>& rounds = work.scheduler.rounds();
 
@@ -117,11 +128,12 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
     Channel::Sender sender(channel);
     k.for_(0, rounds, 1, [&](const Val<u32>& round) {
       const Work::Tile tile = work.tile(round);
-      const Val<u32> first_step = tile.part * work.steps_of_part;
+      const Val<u32> first_step =
+          select(tile.of_rows.has_product, tile.part * work.steps_of_part, work.steps);
       k.for_(0, work.steps_in(round), 1, [&](const Val<u32>& step) {
-        const Val<u32> depth = (first_step + step) * kWgmmaDepth;
+        const Val<u32> depth = (first_step + step) * wgmma_depth(in.spec);
         sender.send({{a_tiles, a.at(tile.row, depth, {tile.item})},
-                     {b_tiles, b.at(depth, tile.col, {tile.item})}});
+                     {b_tiles, b.at(depth, tile.col, {tile.of_rows.item_of_b})}});
       });
     });
     sender.close();
@@ -143,13 +155,38 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
     }
     WarpgroupSums sums(k, tiling.swapped ? Extent{tiling.cols, tiling.rows} : shapes.sums);
     RegisterTile transposed = sums.of_warp().transposed();
+    std::optional<WarpgroupSums> partial;
+    if (is_fp8(in.spec.type)) partial.emplace(k, shapes.sums);
     RegisterTile& own = tiling.swapped ? transposed : sums.of_warp();
-    const auto start_step = [&](WarpgroupSums::Update update) {
+    const auto start_step = [&](WarpgroupSums& into, WarpgroupSums::Update update) {
       const Stage stage = receiver.receive();
       const AsyncTile lhs = a_tiles[stage];
       const AsyncTile rhs = b_tiles[stage];
-      tiling.swapped ? sums.start_product(rhs.transposed(), 0, lhs.transposed(), update)
-                     : sums.start_product(lhs, first_row, rhs, update);
+      tiling.swapped ? into.start_product(rhs.transposed(), 0, lhs.transposed(), update)
+                     : into.start_product(lhs, first_row, rhs, update);
+    };
+    // Each step's MMAs start before the last step's have ended, and the final ones are left
+    // running.
+    const auto overlap_steps = [&](const Val<u32>& round) {
+      k.for_(1, work.steps_in(round), 1, [&](const Val<u32>& /*step*/) {
+        start_step(sums, WarpgroupSums::Update::Add);
+        await_products(k, 1);
+        receiver.release();
+      });
+    };
+    // While one consumer promotes a step, the other has the tensor cores.
+    const auto promote_steps = [&](const Val<u32>& row, const Val<u32>& col) {
+      own.clear();
+      Promotion promotion(in, own, row, col);
+      k.for_(0, work.steps, 1, [&](const Val<u32>& step) {
+        k.no_unroll();
+        const Vals<f32> factors = promotion.factors(step);
+        start_step(partial.value(), WarpgroupSums::Update::Replace);
+        await_products(k);
+        receiver.release();
+        promotion.add(partial.value().of_warp(), factors);
+      });
+      promotion.finish();
     };
 
     k.for_(first_round, rounds, kConsumers / shapes.readers, [&](const Val<u32>& round) {
@@ -157,22 +194,20 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
         receiver.skip(select(round == 0, 0U, work.steps_in(round - 1)));
         consumer.await_turn(round != 0);
       }
-      start_step(WarpgroupSums::Update::Replace);
+      if (!partial) start_step(sums, WarpgroupSums::Update::Replace);
       // Only the epilogue needs the tile's place, so its divisions wait until an MMA hides them.
       const Work::Tile tile = work.tile(round);
       const Val<u32> row = tile.row + first_row;
-      k.for_(1, work.steps_in(round), 1, [&](const Val<u32>& /*step*/) {
-        start_step(WarpgroupSums::Update::Add);
-        await_products(k, 1);
-        receiver.release();
-      });
+      partial ? promote_steps(row, tile.col) : overlap_steps(round);
       if (tiling.ping_pong) consumer.pass_turn(round + 1 < rounds);
 
       // The last step hides the wait for the bias.
-      const Epilogue epilogue(in, tile.item);
+      const Epilogue epilogue(in, tile.item, tile.of_rows.end);
       const Vals<f32> bias = epilogue.prefetch_bias(own, tile.col);
-      await_products(k);
-      receiver.release();
+      if (!partial) {
+        await_products(k);
+        receiver.release();
+      }
       k.if_(work.is_part(round), [&] {
         const Val<u32> of_block = fma(tile.shared, tiling.blocks, k.cluster_rank());
         const Val<u32> meeting = of_block * shapes.readers + first_row / shapes.sums.rows;
@@ -182,12 +217,15 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
       epilogue.apply(own, bias, row, tile.col);
       if (writer) writer->write(sums, c.value().at(row, tile.col, {tile.item}));
       if (slabs) slabs->write(own, SlabWriter::Sums::Finished, epilogue, row, tile.col);
-      if (shapes.stores_directly) own.store(in.c.matrix({tile.item}).at(row, tile.col));
+      if (shapes.stores_directly) own.store(epilogue.c().at(row, tile.col));
     });
     if (writer) writer->close();
   };
 
-  Roles{.producer = produce, .consumer = consume, .producer_registers = 40, .starts_early = true}
+  Roles{.producer = produce,
+        .consumer = consume,
+        .producer_registers = 40,
+        .starts_early = !in.offsets}
       .run(k);
 }
 
@@ -217,7 +255,7 @@ Kernel multiply_with_wgmma(const GemmSpec& spec, Target target) {
   }
   Builder k("gemm", target, Roles::block(kConsumers), tiling.blocks);
   describe_problem(k, spec);
-  k.describe(fmt::format("Tiles: {}, {} deep in {} stages{}", tiling_of(spec), kWgmmaDepth,
+  k.describe(fmt::format("Tiles: {}, {} deep in {} stages{}", tiling_of(spec), wgmma_depth(spec),
                          shapes.stages(target), spec.reads_c ? "" : "; beta must be 0"));
   k.describe(fmt::format("Grid: x = any multiple of {}, at best one block for each multiprocessor",
                          tiling.blocks));

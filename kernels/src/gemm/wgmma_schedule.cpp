@@ -19,6 +19,7 @@ constexpr WgmmaTiling kForFewRows[] = {{64, 24, true, 1},        {64, 40, true, 
 
 // What one multiprocessor of an H100 does in a cycle, and how many cycles some things take.
 constexpr double kMultiplyAdds = 2048;
+constexpr double kStepOfHalves = 64;  ///< fp8 takes twice the depth in the same time
 constexpr double kBytesFromMemory = 15;
 constexpr double kBytesOfParts = 48;
 constexpr double kRoundTrip = 600;
@@ -49,9 +50,17 @@ bool is_crowded(const WgmmaTiling& tiling) {
 }
 
 bool can_take(const WgmmaTiling& tiling, const GemmSpec& spec, const GemmSizes& sizes) {
+  if (is_fp8(spec.type)) {
+    // Partial sums take as many registers again, and a tile has one block of B's scales.
+    const int own = tiling.rows * tiling.cols / (tiling.ping_pong ? 1 : 2);
+    if (tiling.swapped || own > 64 * 128) return false;
+    if (spec.scaling == GemmScaling::Blocks && kScaleBlock % tiling.cols != 0) return false;
+  }
+  if (spec.grouped && tiling.blocks != 1) return false;
+  const bool has_few_rows = sizes.rows_together() <= tiling.rows;
   // Nothing promises that an MMA gives the same bits with its operands exchanged.
-  if (tiling.swapped) return sizes.m <= tiling.rows && !spec.batch_invariant;
-  if (tiling.cols % 16 != 0) return sizes.m <= tiling.rows && spec.trans_b;
+  if (tiling.swapped) return has_few_rows && !spec.batch_invariant;
+  if (tiling.cols % 16 != 0) return has_few_rows && spec.trans_b;
   return !is_crowded(tiling) || (!spec.reads_c && !spec.residual && !spec.epilogue &&
                                  stores_by_tma(spec) && spec.activation != Activation::GeluErf);
 }
@@ -66,7 +75,7 @@ bool is_promising(const GemmSpec& spec, const GemmSchedule& schedule, const Gemm
 }
 
 Waves::Waves(const WgmmaTiling& tiling, const GemmSizes& sizes, int processors)
-    : tiles(blocks_in("gemm", {ceil_div(sizes.m, s64{tiling.rows} * tiling.blocks),
+    : tiles(blocks_in("gemm", {sizes.row_tiles(s64{tiling.rows} * tiling.blocks),
                                ceil_div<s64>(sizes.n, tiling.cols), sizes.batch})),
       takers(std::max(processors / tiling.blocks, 1)) {}
 
@@ -75,17 +84,18 @@ Estimate estimate(const GemmSpec& spec, const GemmSchedule& schedule, const Gemm
   const bool splits = schedule.splits;
   const auto real = [](s64 count) { return static_cast<double>(count); };
   const Waves waves(tiling, sizes, schedule.processors);
-  const s64 steps = ceil_div<s64>(sizes.k, kWgmmaDepth);
+  const s64 steps = ceil_div<s64>(sizes.k, wgmma_depth(spec));
   const double area = tiling.rows * tiling.cols;
   // Loads are partly hidden, and count as two cycles for each row of A and column of B; a pair
   // shares those of B.
   const double step =
-      area * kWgmmaDepth / kMultiplyAdds + 2 * (tiling.rows + real(tiling.cols) / tiling.blocks);
+      area * kStepOfHalves / kMultiplyAdds + 2 * (tiling.rows + real(tiling.cols) / tiling.blocks);
   // Ping-pong hides the end of every tile but the last, for which it has half the threads.
   const double ends = area / (has_long_epilogue(spec) ? 4 : 16) *
                       real(tiling.ping_pong ? 2 : ceil_div(waves.tiles, waves.takers));
-  const double memory = real(sizes.m + sizes.n) * real(sizes.k) * real(sizes.batch) *
-                        size_of(spec.type) / kBytesFromMemory / schedule.processors;
+  const double memory = real(sizes.m + sizes.n * std::clamp<s64>(sizes.groups, 1, sizes.m)) *
+                        real(sizes.k) * real(sizes.batch) * size_of(spec.type) / kBytesFromMemory /
+                        schedule.processors;
   const double part =
       kRoundTrip + real(std::min<s64>(sizes.m, tiling.rows)) * tiling.cols * 4 / kBytesOfParts;
 

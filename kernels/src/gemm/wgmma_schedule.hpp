@@ -8,7 +8,7 @@
 namespace ptxgen::kernels {
 
 /// The columns of A, and rows of B, in one stage: 128 bytes, the widest swizzle.
-constexpr int kWgmmaDepth = 64;
+inline int wgmma_depth(const GemmSpec& spec) { return 128 / size_of(spec.type); }
 
 /// Every tiling that the kernel can have.
 std::span<const WgmmaTiling> all_wgmma_tilings();

@@ -58,6 +58,7 @@ struct AttentionSpec {
   /// With both, they must have the same inputs.
   ScoreMod score_mod{};
   MaskMod mask_mod{};
+  std::optional<Type> cache{};  ///< E4M3 or E5M2, if K and V have that type
 
   // fit() sets the rest from a call. Leave them to it: they may change in any release.
   int group = 1;  ///< query heads for each key-value head

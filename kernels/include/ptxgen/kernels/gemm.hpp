@@ -2,6 +2,7 @@
 // docs/kernels.md has the designs.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <ptxgen/kernel.hpp>
 #include <ptxgen/kernels/activation.hpp>
@@ -50,9 +51,18 @@ struct GemmSchedule {
 /// Takes an element of C, its row and its column.
 using GemmEpilogue = Hook<f32(f32, s32, s32)>;
 
+/// The f32 factors of an fp8 product.
+enum class GemmScaling : std::uint8_t {
+  None,
+  Outer,   ///< one for each row of A, and one for each column of B
+  Blocks,  ///< one for each 1×128 of A, and one for each 128×128 of B
+};
+constexpr int kScaleBlock = 128;
+constexpr int kMostGroups = 1024;
+
 /// What is fixed when a GEMM is generated. Sizes and strides are not: one kernel takes them all.
 struct GemmSpec {
-  Type type = Type::F32;         ///< of A and B: F32, F16 or BF16
+  Type type = Type::F32;         ///< of A and B: F32, F16, BF16, or with only `trans_b`, an fp8
   std::optional<Type> output{};  ///< of C; that of A if not given
   bool trans_a = false;          ///< A is stored K×M
   bool trans_b = false;          ///< B is stored N×K
@@ -67,6 +77,10 @@ struct GemmSpec {
   /// inputs' alignment must be the same.
   bool batch_invariant = false;
   GemmEpilogue epilogue{};
+  std::optional<Type> b_type{};  ///< if A is one fp8 and B the other
+  GemmScaling scaling = GemmScaling::None;
+  /// The batch counts only the matrices of B, each of which goes with some rows of one A and one C.
+  bool grouped = false;
 
   // fit() sets the rest from a call. Leave them to it: they may change in any release.
   /// The bytes, a power of two up to 16, that divide the address, the strides and the length of a
@@ -87,6 +101,12 @@ struct GemmOperand {
   std::optional<s64> batch_stride{};  ///< 0 uses one matrix for the whole batch
 };
 
+/// A matrix of factors, with as many rows and columns as its operand has of them.
+struct GemmScale {
+  DeviceSpan data{};
+  std::array<s64, 2> strides{};  ///< in elements; 0 repeats one
+};
+
 /// What changes from call to call. Sizes and row strides are below 2^31.
 struct GemmCall {
   GemmOperand a{};
@@ -101,6 +121,11 @@ struct GemmCall {
   f32 beta = 0;                       ///< if 0, C is not read
   GemmOperand residual{};             ///< m×n; either C itself, or apart from it
   std::vector<HookOperand> inputs{};  ///< of the epilogue; apart from C
+  GemmScale a_scale{};
+  GemmScale b_scale{};
+  /// s32 [batch], read when the kernel runs: the row at which each group ends. Rows past the last
+  /// have a product of 0. Offsets that fall, or that pass m, fault.
+  DeviceSpan offsets{};
 };
 
 /// The spec with the alignments that a call allows, and a tile that keeps `processors` busy.
