@@ -29,10 +29,6 @@ kernels::AttentionMask mask_of(const AttentionTensors& call) {
   return {data, type, {strides[0], strides[1], strides[2], strides[3]}};
 }
 
-int width_of(const Tensor& tensor) {
-  return static_cast<int>(std::min<s64>(tensor.size(-1), INT32_MAX));
-}
-
 Tensor attend(Dispatch& dispatch, const AttentionTensors& tensors) {
   const auto& [q, k, v, options, query_offsets, key_offsets] = tensors;
   const Tensor* key_lengths = pointer_to(options.key_lengths);
@@ -50,8 +46,8 @@ Tensor attend(Dispatch& dispatch, const AttentionTensors& tensors) {
   if (has_hooks || !options.inputs.empty()) dispatch.never_replay();
   const Device& device = q.device();
   // Indices are no part of a signature, so a replay needs their check too.
-  const bool reads_indices =
-      !device.is_gpu() && (key_lengths != nullptr || table != nullptr || tensors.is_packed());
+  const bool reads_indices = (key_lengths != nullptr || table != nullptr || tensors.is_packed()) &&
+                             can_read_indices(device);
   if (reads_indices) {
     tensors.check_shapes();
     tensors.check_indices();
@@ -120,13 +116,14 @@ Tensor attend(Dispatch& dispatch, const AttentionTensors& tensors) {
       .inputs = hooked.operands};
   const kernels::AttentionSpec spec{
       .type = q.type(),
-      .head_dim = width_of(q),
+      .head_dim = narrowed(q.size(-1)),
       .causal = options.causal,
       .page_size = is_paged ? static_cast<int>(of_k[2]) : 0,
-      .value_dim = v.size(-1) != of_q[3] ? width_of(v) : 0,
+      .value_dim = v.size(-1) != of_q[3] ? narrowed(v.size(-1)) : 0,
       .batch_invariant = options.batch_invariant,
       .score_mod = hooked.trace<kernels::ScoreMod>(options.score_mod, device),
-      .mask_mod = hooked.trace<kernels::MaskMod>(options.mask_mod, device)};
+      .mask_mod = hooked.trace<kernels::MaskMod>(options.mask_mod, device),
+      .cache = k.type() != q.type() ? std::optional(k.type()) : std::nullopt};
   dispatch.launch(kernels::attention, fit_tuned(spec, call, device), call, output.target());
   if (log_sum_exp) log_sum_exp->finish();
   return output.finish();

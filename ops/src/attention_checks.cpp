@@ -69,14 +69,15 @@ void AttentionTensors::check_shapes() const {
   if (q.rank() < 2 || q.rank() > 4)
     check.mismatch("q", q,
                    "it must be [batch, heads, positions, head_dim], or the last 2 or 3 of those");
-  check.alike("k", k);
+  const std::optional<Type> of_cache = is_fp8(k.type()) ? std::optional(k.type()) : std::nullopt;
+  check.alike("k", k, of_cache);
   if (k.rank() != (options.block_table ? 4 : q.rank()))
     check.mismatch(
         "k", k,
         options.block_table ? "a pool of pages has four axes" : "they must have the same rank");
   Shape of_v = k.shape();
   if (v.rank() != 0) of_v.back() = v.size(-1);
-  check.exactly("v", v, of_v);
+  check.exactly("v", v, of_v, of_cache);
   const Shape of_q = in_order(q.shape());
   const Shape of_k = in_order(k.shape());
   if (of_k[3] != of_q[3]) check.mismatch("k", k, "their head dimensions differ");

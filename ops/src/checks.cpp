@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 namespace ptxgen::ops {
 
-Checker::Checker(std::string_view op, std::string_view name, const Tensor& first)
+Checker::Checker(std::string_view op, std::string_view name, const Tensor& first, First kind)
     : op_(op), first_name_(name), first_(first) {
-  any_float(name, first);
+  if (kind == First::Float) any_float(name, first);
 }
 
 void Checker::same_device(std::string_view name, const Tensor& tensor) const {
@@ -21,6 +23,13 @@ void Checker::any_float(std::string_view name, const Tensor& tensor) const {
   if (type == Type::F32 || type == Type::F16 || type == Type::BF16) return;
   throw ArgumentError(
       fmt::format("{}: {} must be f32, f16 or bf16, not {}", op_, name, name_of(type)));
+}
+
+void Checker::any_index(std::string_view name, const Tensor& tensor) const {
+  same_device(name, tensor);
+  if (tensor.type() == Type::S32 || tensor.type() == Type::S64) return;
+  throw ArgumentError(
+      fmt::format("{}: {} must be s32 or s64, not {}", op_, name, name_of(tensor.type())));
 }
 
 void Checker::alike(std::string_view name, const Tensor& tensor, std::optional<Type> type) const {
@@ -55,6 +64,30 @@ void Checker::mismatch(std::string_view name, const Tensor& tensor, std::string_
       name == first_name_ ? "" : fmt::format(" and {} has shape {}", name, text_of(tensor.shape()));
   throw ShapeError(fmt::format("{}: {} has shape {}{}: {}", op_, first_name_,
                                text_of(first_.shape()), other, reason));
+}
+
+void check_indices(std::string_view op, std::string_view name, const Tensor& indices, s64 count,
+                   std::string_view of) {
+  const auto check = [&](const auto& all) {
+    for (std::size_t i = 0; i < all.size(); ++i) {
+      if (all[i] >= 0 && all[i] < count) continue;
+      throw ArgumentError(
+          fmt::format("{}: {}[{}] is {}, and {} has {} rows", op, name, i, all[i], of, count));
+    }
+  };
+  indices.type() == Type::S32 ? check(indices.read<s32>()) : check(indices.read<s64>());
+}
+
+void check_rope(const Checker& check, const Tensor& positions, const RopeOptions& options,
+                s64 width) {
+  if (!(options.base > 0) || std::isinf(options.base))
+    throw ArgumentError(
+        fmt::format("{}: the base must be finite and above 0, not {}", check.op(), options.base));
+  const std::optional<Tensor>& frequencies = options.frequencies;
+  check.any_index("positions", positions);
+  check.shaped("positions", positions, {check.first().size(0)});
+  const bool is_wide = frequencies && frequencies->type() == Type::F64;
+  check.exactly("frequencies", frequencies, {width / 2}, is_wide ? Type::F64 : Type::F32);
 }
 
 std::optional<Shape> broadcast(const Shape& a, const Shape& b) {

@@ -18,30 +18,24 @@ inline const Tensor* pointer_to(const std::optional<Tensor>& tensor) {
 class Dispatch {
  public:
   /// For a declared op. Its options and operands must outlive the dispatch.
-  template <class Op, std::same_as<Tensor>... Tensors>
-  Dispatch(Op /*op*/, const typename Op::Options& options, const Tensor& first,
-           const Tensors&... others)
-      : into_(options.into), device_(first.device()) {
-    constexpr std::size_t kOptions = std::tuple_size_v<decltype(Op::kOptions)>;
-    std::array<u64, 1 + kOptions> words{std::bit_cast<std::uintptr_t>(&Op::kName)};
-    std::array<const Tensor*, 2 + sizeof...(others) + kOptions> tensors{&first, &others...};
-    std::size_t word = 1;
-    std::size_t tensor = 1 + sizeof...(others);
-    declared::for_each_option<Op>(
-        [&]<class Options, class T>(const declared::Option<Options, T>& option) {
-          if constexpr (std::is_same_v<T, std::optional<Tensor>>) {
-            tensors.at(tensor++) = pointer_to(options.*option.member);
-          } else {
-            words.at(word++) = word_of(options.*option.member);
-          }
-        });
-    tensors.at(tensor++) = pointer_to(options.into.out);
-    signature_.emplace(std::span(words).first(word), std::span(tensors).first(tensor));
+  template <class Op, class First, class... Others>
+  Dispatch(Op /*op*/, const typename Op::Options& options, const First& first,
+           const Others&... others)
+      : into_(options.into), device_(stored_in(first).device()) {
+    constexpr std::size_t kMost = 2 + sizeof...(others) + std::tuple_size_v<decltype(Op::kOptions)>;
+    Listing<kMost> listing;
+    listing.add(std::bit_cast<std::uintptr_t>(&Op::kName));
+    listing.add(first);
+    (listing.add(others), ...);
+    declared::for_each_option<Op>([&](const auto& option) { listing.add(options.*option.member); });
+    listing.add(options.into.out);
+    signature_.emplace(std::span(listing.words).first(listing.word_count),
+                       std::span(listing.tensors).first(listing.tensor_count));
   }
   /// For a call that no signature describes.
   Dispatch(const Into& into, const Device& device) : into_(into), device_(device) {}
 
-  /// For a call with hooks, whose traces are in no signature.
+  /// For a call with hooks, whose traces are in no signature, or one of several launches.
   void never_replay() { signature_.reset(); }
   /// Queues the call and gives its result, if this thread has made one like it.
   std::optional<Tensor> replay();
@@ -58,11 +52,31 @@ class Dispatch {
   }
 
  private:
-  static u64 word_of(Scalar auto number) { return bits_of(number); }
-  static u64 word_of(Activation activation) { return static_cast<u64>(activation); }
-  static u64 word_of(const std::optional<f32>& number) {
-    return number ? bits_of(*number) : ~u64{0};
-  }
+  /// The words and tensors of a signature, for up to `Most` operands and options.
+  template <std::size_t Most>
+  struct Listing {
+    std::array<u64, Most> words;
+    std::array<const Tensor*, 2 * Most> tensors;
+    std::size_t word_count = 0;
+    std::size_t tensor_count = 0;
+
+    void add(Scalar auto number) { words.at(word_count++) = bits_of(number); }
+    void add(Activation activation) { add(static_cast<u64>(activation)); }
+    void add(const std::optional<f32>& number) { add(number ? bits_of(*number) : ~u64{0}); }
+    void add(const Tensor* tensor) { tensors.at(tensor_count++) = tensor; }
+    void add(const Tensor& tensor) { add(&tensor); }
+    void add(const std::optional<Tensor>& tensor) { add(pointer_to(tensor)); }
+    void add(const Weights& weights) {
+      const std::optional<Quantized>& quantized = weights.quantized();
+      add(quantized ? quantized->kind() : u64{weights.is_constant()});
+      add(weights.stored());
+      add(quantized ? pointer_to(quantized->order()) : nullptr);
+    }
+    void add(const std::optional<Weights>& weights) { weights ? add(*weights) : add(~u64{0}); }
+  };
+
+  static const Tensor& stored_in(const Tensor& tensor) { return tensor; }
+  static const Tensor& stored_in(const Weights& weights) { return weights.stored(); }
 
   void run(PreparedPlan& plan) const;
 

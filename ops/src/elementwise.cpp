@@ -13,7 +13,8 @@ using Generate = std::function<Kernel(const kernels::MapSpec&, Target)>;
 /// The type itself, or for bits that are no one number, the unsigned integer of their size.
 Type as_number(Type type) {
   using enum Type;
-  if (is_integer(type) || type == F16 || type == BF16 || type == F32 || type == F64) return type;
+  if (is_integer(type) || type == F16 || type == BF16 || type == F32 || type == F64 || is_fp8(type))
+    return type;
   switch (size_of(type)) {
     case 1: return U8;
     case 2: return U16;

@@ -13,7 +13,7 @@ HookOperands::HookOperands(const Checker& check, const std::vector<Tensor>& tens
     check.same_device(name, tensor);
     // Bools come as untyped bytes.
     const Type type = tensor.type() == Type::B8 ? Type::U8 : tensor.type();
-    if (!is_integer(type) && type != Type::F64) check.any_float(name, tensor);
+    if (!is_integer(type) && type != Type::F64 && !is_fp8(type)) check.any_float(name, tensor);
     if (tensor.rank() > View::kMostAxes)
       check.mismatch(name, tensor, fmt::format("a hook reads up to {} axes", View::kMostAxes));
     DeviceSpan data = tensor.span();

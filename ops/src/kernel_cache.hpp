@@ -6,16 +6,20 @@
 #include <ptxgen/kernels/attention.hpp>
 #include <ptxgen/kernels/elementwise.hpp>
 #include <ptxgen/kernels/gemm.hpp>
+#include <ptxgen/kernels/linear.hpp>
 #include <ptxgen/kernels/rows.hpp>
+#include <ptxgen/kernels/tokens.hpp>
 #include <ptxgen/runtime.hpp>
 #include <variant>
 
 namespace ptxgen::ops {
 
 /// All that decides a kernel's code, but for its target. An elementwise kernel's function stands
-/// here as a text.
+/// here as a text, and a bare type for `advance`.
 using KernelKey = std::variant<kernels::GemmSpec, kernels::AttentionSpec, kernels::RowSpec,
-                               kernels::MomentsSpec, std::pair<kernels::MapSpec, std::string>>;
+                               kernels::MomentsSpec, std::pair<kernels::MapSpec, std::string>,
+                               kernels::LinearSpec, kernels::PrologueSpec, kernels::EmbeddingSpec,
+                               kernels::RopeSpec, kernels::ChoiceSpec, Type>;
 
 struct CompiledKernel {
   CompiledKernel(Kernel generated, const Device& device);

@@ -2,45 +2,10 @@
 
 #include "dispatch.hpp"
 #include "hook_operands.hpp"
-#include "output.hpp"
+#include "matrices.hpp"
 
 namespace ptxgen::ops {
 namespace {
-
-/// A [batch, rows, cols] tensor as GEMM takes it.
-struct Matrices {
-  Tensor stored;
-  bool is_transposed;
-
-  kernels::GemmOperand operand() const {
-    return {stored.span(), stored.stride(1), stored.stride(0)};
-  }
-};
-
-bool is_row_major(const std::optional<Tensor>& matrices) {
-  return has_rows(matrices) && (matrices->size(1) <= 1 || matrices->stride(1) >= matrices->size(2));
-}
-
-/// Copies only if neither layout fits, or the batch's axes cannot be joined. A copy keeps the
-/// layout, so that the kernel does not depend on whether one was needed.
-Matrices as_matrices(const Tensor& tensor, const Shape& shape,
-                     const std::optional<Stream>& stream) {
-  if (const std::optional<Tensor> viewed = tensor.try_view(shape)) {
-    if (is_row_major(viewed)) return {*viewed, false};
-    if (is_row_major(viewed->transpose())) return {viewed->transpose(), true};
-  }
-  if (has_rows(tensor) || !has_rows(tensor.transpose()))
-    return {copy(tensor, {.stream = stream}).view(shape), false};
-  return {copy(tensor.transpose(), {.stream = stream}).view({shape[0], shape[2], shape[1]}), true};
-}
-
-/// Row-major, with a copy if need be.
-Matrices as_row_major(const Tensor& tensor, const Shape& shape,
-                      const std::optional<Stream>& stream) {
-  const std::optional<Tensor> viewed = tensor.try_view(shape);
-  return {viewed && is_row_major(viewed) ? *viewed : copy(tensor, {.stream = stream}).view(shape),
-          false};
-}
 
 /// The same matrices, as aligned as the length of their rows allows. Alignment picks the kernel,
 /// and so must not be left to where a batch happens to lie.

@@ -92,7 +92,7 @@ std::vector<Tensor> moments_of(const Tensor& x, f32 eps, const std::optional<Str
   const auto result = [&] { return make_tensor(device, Type::F32, {x.size(1)}, stream); };
   std::vector moments{result(), result(), result()};
   if (x.count() == 0) return moments;
-  const Tensor dense = x.is_contiguous() ? x : copy(x, {.stream = stream});
+  const Tensor dense = as_dense(x, stream);
   const s64 length = x.count() / x.size(0) / x.size(1);
   const kernels::MomentsSpec spec{x.type(), length < 8};
   const Into into{.stream = stream};

@@ -42,6 +42,22 @@ Tensor as_rows(const Tensor& tensor, const Shape& shape, const std::optional<Str
   return viewed && has_rows(viewed) ? *viewed : copy(tensor, {.stream = stream}).view(shape);
 }
 
+Tensor as_aligned_rows(const Tensor& tensor, const Shape& shape,
+                       const std::optional<Stream>& stream) {
+  const Tensor rows = as_rows(tensor, shape, stream);
+  const bool could_be = shape.back() * size_of(tensor.type()) % 16 == 0;
+  return could_be && !has_aligned_rows(rows) ? copy(rows, {.stream = stream}) : rows;
+}
+
+Tensor as_dense(const Tensor& tensor, const std::optional<Stream>& stream) {
+  return tensor.is_contiguous() ? tensor : copy(tensor, {.stream = stream});
+}
+
+kernels::RowOperand row_operand(const Tensor& matrix) {
+  // A stride that is never taken must not spoil the alignment.
+  return {matrix.span(), matrix.size(0) > 1 ? matrix.stride(0) : matrix.size(1)};
+}
+
 bool has_rows(const std::optional<Tensor>& tensor) {
   return tensor && (tensor->size(-1) == 1 || tensor->stride(-1) == 1);
 }

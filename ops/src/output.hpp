@@ -14,6 +14,17 @@ std::optional<Tensor> seen_as(const Tensor& tensor, const Shape& shape);
 /// The tensor as `shape`, with its last axis contiguous: a view if that can be, else of a copy.
 Tensor as_rows(const Tensor& tensor, const Shape& shape, const std::optional<Stream>& stream);
 
+/// The same with every row at a multiple of 16 bytes, if the rows' length allows that.
+Tensor as_aligned_rows(const Tensor& tensor, const Shape& shape,
+                       const std::optional<Stream>& stream);
+/// The tensor itself if it is row-major with no gaps, and otherwise such a copy.
+Tensor as_dense(const Tensor& tensor, const std::optional<Stream>& stream);
+
+/// A matrix whose last axis is contiguous.
+kernels::RowOperand row_operand(const Tensor& matrix);
+/// A size that a spec holds. One too large for it stays too large for the kernel.
+inline int narrowed(s64 size) { return static_cast<int>(std::min<s64>(size, INT32_MAX)); }
+
 /// Whether there is a tensor, and its last axis is contiguous.
 bool has_rows(const std::optional<Tensor>& tensor);
 /// Whether every row begins at a multiple of 16 bytes, and none is repeated.

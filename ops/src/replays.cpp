@@ -58,7 +58,7 @@ Signature::Signature(std::span<const u64> options, std::span<const Tensor* const
   *next++ = pair_of(device.processors(), target.sm << 8 | static_cast<int>(target.reach));
   next = std::copy(options.begin(), options.end(), next);
 
-  std::array<u64, kMostTensors> ends{};
+  std::array<u64, kMostTensors> ends;
   const u64* const last = words_.data() + words_.size();
   for (const Tensor* tensor : tensors) {
     if (next == last) return;

@@ -15,7 +15,7 @@ namespace ptxgen::ops {
 /// differ only in their addresses.
 class Signature {
  public:
-  static constexpr std::size_t kMostTensors = 11;
+  static constexpr std::size_t kMostTensors = 19;
 
   /// The first tensor is there, and any other may be null.
   Signature(std::span<const u64> options, std::span<const Tensor* const> tensors);
@@ -30,7 +30,7 @@ class Signature {
   void add_address(const Tensor& result) { addresses_.at(tensors_++) = result.span().address; }
 
  private:
-  std::array<u64, 128> words_;
+  std::array<u64, 160> words_;
   std::size_t size_ = 0;
   std::array<u64, kMostTensors + 1> addresses_;
   std::size_t tensors_ = 0;

@@ -127,14 +127,15 @@ std::string shape_class(const kernels::GemmSpec& spec, const kernels::GemmCall& 
 
 std::string shape_class(const kernels::AttentionSpec& spec, const kernels::AttentionCall& call) {
   return fmt::format(
-      "attention {} dim={} queries={} keys={} heads={} group={}{}{}{}{}{}{}{}{}{}{}{}",
+      "attention {} dim={} queries={} keys={} heads={} group={}{}{}{}{}{}{}{}{}{}{}{}{}",
       name_of(spec.type), spec.head_dim, rounded(call.queries), rounded(call.keys),
       rounded(call.batch * call.heads), spec.group, spec.causal ? " causal" : "",
       spec.window ? " window" : "", spec.key_lengths ? " lengths" : "",
       spec.page_size != 0 ? " paged" : "", spec.aligned ? "" : " unaligned",
       spec.value_dim != 0 ? fmt::format(" values={}", spec.value_dim) : "",
       spec.packed ? " packed" : "", spec.mask ? " mask" : "", spec.softcap ? " softcap" : "",
-      spec.score_mod || spec.mask_mod ? " hooks" : "", spec.batch_invariant ? " invariant" : "");
+      spec.score_mod || spec.mask_mod ? " hooks" : "", spec.batch_invariant ? " invariant" : "",
+      spec.cache ? " fp8" : "");
 }
 
 std::string key_of(const Device& device) {

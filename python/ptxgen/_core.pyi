@@ -4,13 +4,14 @@ from typing import Any, Literal, Protocol, TypeAlias, TypeVar, final
 
 from numpy.typing import NDArray
 
-from ._records import Finding
+from ._records import Constant, Finding, ProfileLine
 
 class _Array(Protocol):
     def __dlpack_device__(self) -> Any: ...
 
 _A = TypeVar("_A", bound=_Array)
 _Activation: TypeAlias = Literal["none", "relu", "gelu", "gelu-erf", "silu"] | None
+_Weights: TypeAlias = _Array | Quantized | Constant
 _Extent: TypeAlias = int | Sequence[int]
 _Index: TypeAlias = int | slice | EllipsisType
 
@@ -28,6 +29,7 @@ class Device:
         sanitize: bool = False,
         worst_error: bool = False,
         seed: int = 0,
+        profile: bool = False,
     ) -> None: ...
     @property
     def label(self) -> str: ...
@@ -38,11 +40,50 @@ class Device:
     @property
     def processors(self) -> int: ...
     @property
+    def bandwidth(self) -> float: ...
+    @property
     def is_gpu(self) -> bool: ...
     @property
     def fallback_reason(self) -> str: ...
     def synchronize(self) -> None: ...
+    def capture(self) -> Graph: ...
+    def profile(self) -> list[ProfileLine]: ...
     def trim_pool(self) -> None: ...
+
+@final
+class Graph:
+    def __init__(self, device: Device) -> None: ...
+    def __enter__(self) -> Graph: ...
+    def __exit__(self, kind: object, error: object, traceback: object, /) -> None: ...
+    def replay(self, stream: int | None = None) -> None: ...
+
+@final
+class Quantized:
+    @staticmethod
+    def from_gguf(
+        blocks: _Array, format: str, *, device: Device | str | None = None
+    ) -> Quantized: ...
+    @staticmethod
+    def from_awq(
+        qweight: _Array, qzeros: _Array, scales: _Array, *, device: Device | str | None = None
+    ) -> Quantized: ...
+    @staticmethod
+    def from_gptq(
+        qweight: _Array,
+        qzeros: _Array,
+        scales: _Array,
+        g_idx: _Array | None = None,
+        *,
+        device: Device | str | None = None,
+    ) -> Quantized: ...
+    @property
+    def shape(self) -> tuple[int, int]: ...
+    @property
+    def format(self) -> str: ...
+    @property
+    def device(self) -> Device: ...
+    @property
+    def nbytes(self) -> int: ...
 
 @final
 class Tensor:
@@ -54,6 +95,8 @@ class Tensor:
     def dtype(self) -> str: ...
     @property
     def device(self) -> Device: ...
+    @property
+    def nbytes(self) -> int: ...
     def __len__(self) -> int: ...
     def __getitem__(self, index: _Index | tuple[_Index, ...]) -> Tensor: ...
     def view(self, *shape: _Extent) -> Tensor: ...
@@ -176,6 +219,89 @@ def bias_activation(
     out: _A | None = None,
     device: Device | str | None = None,
 ) -> _A: ...
+def scaled_matmul(
+    a: _A,
+    b: _Array,
+    a_scale: _Array,
+    b_scale: _Array,
+    *,
+    bias: _Array | None = None,
+    out: _A | None = None,
+    device: Device | str | None = None,
+) -> _A: ...
+def grouped_matmul(
+    a: _A,
+    b: _Array,
+    offsets: _Array,
+    *,
+    out: _A | None = None,
+    device: Device | str | None = None,
+) -> _A: ...
+def linear(
+    x: _A,
+    w: _Weights,
+    bias: _Array | None = None,
+    *,
+    activation: _Activation = None,
+    residual: _Array | None = None,
+    up: _Weights | None = None,
+    norm: _Array | None = None,
+    eps: float = 1e-5,
+    batch_invariant: bool = False,
+    out: _A | None = None,
+    device: Device | str | None = None,
+) -> _A: ...
+def rope(
+    x: _A,
+    positions: _Array,
+    base: float = 10000.0,
+    interleaved: bool = False,
+    frequencies: _Array | None = None,
+    *,
+    out: _A | None = None,
+    device: Device | str | None = None,
+) -> _A: ...
+def project_qkv(
+    x: _A,
+    wq: _Weights,
+    wk: _Weights,
+    wv: _Weights,
+    positions: _Array,
+    k_cache: _Array,
+    v_cache: _Array,
+    *,
+    norm: _Array | None = None,
+    eps: float = 1e-5,
+    q_bias: _Array | None = None,
+    k_bias: _Array | None = None,
+    v_bias: _Array | None = None,
+    q_norm: _Array | None = None,
+    k_norm: _Array | None = None,
+    base: float = 10000.0,
+    interleaved: bool = False,
+    frequencies: _Array | None = None,
+    slots: _Array | None = None,
+    out: _A | None = None,
+    device: Device | str | None = None,
+) -> _A: ...
+def embedding(
+    table: _Weights, ids: _A, *, out: _A | None = None, device: Device | str | None = None
+) -> _A: ...
+def argmax(x: _A, *, out: _A | None = None, device: Device | str | None = None) -> _A: ...
+def sample(
+    logits: _A,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    top_p: float = 1.0,
+    seed: int = 0,
+    offset: _Array | None = None,
+    *,
+    out: _A | None = None,
+    device: Device | str | None = None,
+) -> _A: ...
+def advance(counters: _Array, by: int = 1, *, device: Device | str | None = None) -> None: ...
+def await_writes(w: _Array) -> None: ...
+def quantize(w: _Array, format: str, *, device: Device | str | None = None) -> Quantized: ...
 def copy(x: _A, *, out: _A | None = None, device: Device | str | None = None) -> _A: ...
 def cached_kernels() -> list[str]: ...
 def clear_kernel_cache() -> None: ...

@@ -12,8 +12,19 @@ from typing import Any
 
 import numpy as np
 
-Exported = tuple[object, bool, bool]
-"""A DLPack capsule, whether its 16-bit elements are really bf16, and whether it is read-only."""
+NUMPY_NAMES = {
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"s{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    "bf16": "bfloat16",
+    "e4m3": "float8_e4m3fn",
+    "e5m2": "float8_e5m2",
+}
+"""For each PTX type, what NumPy with ml_dtypes calls it, and PyTorch too."""
+PTX_NAMES = {numpy: ptx for ptx, numpy in NUMPY_NAMES.items()}
+
+Exported = tuple[object, str, bool]
+"""A DLPack capsule, its PTX type if the capsule has only the bits, and whether it is read-only."""
 
 READ, POINTER, WRITTEN = range(3)
 """What a call does with an array. A kernel that is given a pointer may or may not write."""
@@ -27,6 +38,10 @@ class Framework(ABC):
     @abstractmethod
     def empty(self, like: Any, *shape: int) -> Any:
         """A new row-major array, with the type and device of another."""
+
+    @abstractmethod
+    def empty_of(self, like: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+        """The same, of a PTX type."""
 
     @abstractmethod
     def export(self, array: Any, use: int) -> Exported:
@@ -65,6 +80,9 @@ class NumPy(Framework):
     def empty(self, like: Any, *shape: int) -> Any:
         return np.empty(shape, like.dtype.newbyteorder("="))
 
+    def empty_of(self, like: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+        return np.empty(shape, NUMPY_NAMES[dtype])
+
     def export(self, array: Any, use: int) -> Exported:
         if isinstance(array, np.ma.MaskedArray):
             raise BufferError("it has a mask, which kernels cannot follow")
@@ -82,7 +100,7 @@ class NumPy(Framework):
         is_read_only = not array.flags.writeable
         if is_read_only:
             array = self._writable_view(array)
-        return array.__dlpack__(), is_added and dtype.name == "bfloat16", is_read_only
+        return array.__dlpack__(), PTX_NAMES.get(dtype.name, "") if is_added else "", is_read_only
 
     def _writable_view(self, array: Any) -> Any:
         """Before 2.1, NumPy exports no read-only array. The interpreter keeps kernels off it."""
@@ -112,6 +130,9 @@ class PyTorch(Framework):
         # PyTorch reads sizes one by one in two thirds of the time that it takes for a tuple.
         return like.new_empty(*shape) if shape else like.new_empty(())
 
+    def empty_of(self, like: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+        return like.new_empty(shape, dtype=getattr(self._torch, NUMPY_NAMES[dtype]))
+
     def is_watched(self) -> bool:
         has_duals: bool = self._forward_ad._current_level >= 0
         return has_duals or self._is_tracing() or self._is_in_mode()
@@ -131,7 +152,7 @@ class PyTorch(Framework):
             raise BufferError("a trace would miss the call; wrap it in torch.library.custom_op")
         if array.is_neg() and use != READ:
             raise BufferError("a kernel may write to it, and it is a negated view")
-        return self._torch.utils.dlpack.to_dlpack(array.detach().resolve_neg()), False, False
+        return self._torch.utils.dlpack.to_dlpack(array.detach().resolve_neg()), "", False
 
     def stream(self, gpu: int) -> int:
         return int(self._torch.cuda.current_stream(gpu).cuda_stream)
@@ -151,13 +172,17 @@ class CuPy(Framework):
         with like.device:
             return self._cupy.empty(shape, like.dtype)
 
+    def empty_of(self, like: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+        with like.device:
+            return self._cupy.empty(shape, NUMPY_NAMES[dtype])
+
     def export(self, array: Any, use: int) -> Exported:
         if min(array.strides, default=0) < 0:
             if use != READ:
                 raise BufferError("a kernel may write to it, and it has a negative stride")
             with array.device:
                 array = array.copy()
-        return array.__dlpack__(stream=-1), False, False
+        return array.__dlpack__(stream=-1), "", False
 
     def stream(self, gpu: int) -> int:
         with self._cupy.cuda.Device(gpu):

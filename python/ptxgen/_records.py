@@ -36,3 +36,33 @@ class TensorMap:
     shape: Sequence[int] | None = None
     strides: Sequence[int] | None = None
     tf32: bool = False
+
+
+@dataclass(frozen=True)
+class Constant:
+    """Weights that no kernel which may still be running writes to. `constant` makes one."""
+
+    array: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.array.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.array.nbytes)
+
+
+@dataclass(frozen=True)
+class ProfileLine:
+    """What one line of a kernel did, summed over its warps and launches."""
+
+    kernel: str
+    line: int
+    text: str
+    instructions: int
+    divergent_branches: int
+    bank_conflicts: int
+    global_bytes_moved: int
+    """In whole 32-byte sectors, as if there were no cache."""
+    global_bytes_used: int

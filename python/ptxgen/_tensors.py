@@ -1,22 +1,17 @@
 """Making the module's own tensors, which put data on a GPU without any framework."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._core import Device, Tensor
+from ._core import Device, Quantized, Tensor
 from ._devices import as_device
 from ._errors import ArgumentError
-
-NUMPY_NAMES = {
-    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    **{f"s{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-    "bf16": "bfloat16",
-}
-_PTX_NAMES = {numpy: ptx for ptx, numpy in NUMPY_NAMES.items()}
+from ._frameworks import NUMPY_NAMES, PTX_NAMES
+from ._records import Constant
 
 
 def _checked(dtype: str) -> str:
@@ -43,9 +38,23 @@ def tensor(values: ArrayLike, dtype: str | None = None, device: Device | str = "
     """A row-major copy of host data, in its own type or converted as NumPy would."""
     if dtype is None:
         values = np.asarray(values)
-        dtype = _PTX_NAMES.get(values.dtype.name, values.dtype.name)
-    if _checked(dtype) == "bf16":
-        # NumPy has no such type, so the device rounds.
+        dtype = PTX_NAMES.get(values.dtype.name, values.dtype.name)
+    if _checked(dtype) in ("bf16", "e4m3", "e5m2"):
+        # NumPy has such types only from ml_dtypes, so the device rounds.
+        values = np.asarray(values)
+        if values.dtype.name == NUMPY_NAMES[dtype]:
+            return _core.upload(np.asarray(values, order="C"), as_device(device))
         wide = tensor(values, "f32", device)
         return _core.copy(wide, out=empty(wide.shape, dtype, device))
     return _core.upload(np.asarray(values, NUMPY_NAMES[dtype], order="C"), as_device(device))
+
+
+def constant(w: Any) -> Constant | Quantized:
+    """Waits for the device, and promises that no later kernel writes to these weights.
+
+    `linear` and `project_qkv` then fetch them while the kernel before is ending.
+    """
+    if isinstance(w, Constant | Quantized):
+        return w
+    _core.await_writes(w)
+    return Constant(w)

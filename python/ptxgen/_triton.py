@@ -15,9 +15,10 @@ import numpy as np
 
 from . import _core
 from ._errors import ArgumentError, KernelFault, Unsupported
+from ._frameworks import NUMPY_NAMES
 from ._ptx import Extent, load
 from ._records import TensorMap
-from ._tensors import NUMPY_NAMES, empty
+from ._tensors import empty
 from ._triton_copies import copy_of
 
 Grid = Extent | Callable[[dict[str, Any]], Extent]

@@ -20,6 +20,8 @@ using namespace nb::literals;
 void translate_errors();
 void bind_devices(nb::module_& module);
 void bind_tensors(nb::module_& module);
+void bind_weights(nb::module_& module);
+void bind_graphs(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_ptx(nb::module_& module);
 void bind_trace(nb::module_& module);
@@ -28,6 +30,9 @@ void bind_trace(nb::module_& module);
 const Device& plain_device(int id);
 /// The `ptxgen.Device` that a name stands for now.
 nb::object as_device(nb::handle name);
+
+/// Has the graph that this thread is capturing keep an object alive. False if there is none.
+bool keep_for_graph(nb::handle object);
 
 inline void* pointer_to(u64 address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)

@@ -42,12 +42,31 @@ Target target_named(std::string_view name) {
 }
 
 void construct(Device* self, std::string_view name, std::optional<std::string_view> arch,
-               int threads, int processors, bool sanitize, bool worst_error, u64 seed) {
-  new (self) Device(
-      open(name, {.threads = threads,
-                  .target = arch ? std::optional(target_named(*arch)) : std::nullopt,
-                  .inspection = {.sanitize = sanitize, .seed = seed, .worst_error = worst_error},
-                  .processors = processors}));
+               int threads, int processors, bool sanitize, bool worst_error, u64 seed,
+               bool profile) {
+  new (self)
+      Device(open(name, {.threads = threads,
+                         .target = arch ? std::optional(target_named(*arch)) : std::nullopt,
+                         .inspection = {.sanitize = sanitize,
+                                        .seed = seed,
+                                        .profile = profile ? std::make_shared<Profile>() : nullptr,
+                                        .worst_error = worst_error},
+                         .processors = processors}));
+}
+
+nb::list profile_of(const Device& device) {
+  const std::shared_ptr<Profile>& profile = device.options().inspection.profile;
+  if (!profile) throw ArgumentError("only a Device(profile=True) has a profile");
+  const nb::object record = nb::module_::import_("ptxgen._records").attr("ProfileLine");
+  nb::list lines;
+  for (const KernelProfile& kernel : profile->kernels()) {
+    for (const auto& [place, counts] : kernel.lines) {
+      lines.append(record(kernel.entry, place.line, to_python(place.text), counts.instructions,
+                          counts.divergent_branches, counts.bank_conflicts,
+                          counts.global_bytes_moved, counts.global_bytes_used));
+    }
+  }
+  return lines;
 }
 
 std::vector<Device> all_devices() {
@@ -76,21 +95,29 @@ void bind_devices(nb::module_& module) {
                      "A GPU, or the CPU running the same PTX on an interpreter.")
       .def("__init__", construct, "name"_a = "auto", nb::kw_only(), "arch"_a = nb::none(),
            "threads"_a = 0, "processors"_a = 0, "sanitize"_a = false, "worst_error"_a = false,
-           "seed"_a = 0,
+           "seed"_a = 0, "profile"_a = false,
            "Opens 'cpu', 'cuda', 'cuda:N' or 'auto', which prefers a GPU.\n\n"
            "`arch` is the target that ops generate PTX for. `threads` are the interpreter's, and 0 "
            "takes all cores. With `processors`, it picks kernels as a GPU with that many "
            "multiprocessors would. `sanitize` has it stop at a race or a read of unwritten memory. "
-           "`worst_error` and `seed` are as in Program.launch.")
+           "`worst_error` and `seed` are as in Program.launch. With `profile`, it counts what each "
+           "line does.")
       .def_prop_ro("label", &Device::label, "'cpu' or 'cuda:N'.")
       .def_prop_ro("name", &Device::name, "The product's name.")
       .def_prop_ro("arch", [](const Device& device) { return device.target().name(); })
       .def_prop_ro("processors", &Device::processors, "The count of multiprocessors.")
+      .def_prop_ro("bandwidth", &Device::bandwidth,
+                   "The peak of a GPU's memory, in bytes a second.")
       .def_prop_ro("is_gpu", &Device::is_gpu)
       .def_prop_ro("fallback_reason", &Device::fallback_reason,
                    "Why 'auto' gave the CPU, if it did.")
       .def("synchronize", &Device::synchronize, nb::call_guard<WithoutGil>(),
            "Waits for all of its streams.")
+      .def(
+          "capture",
+          [](nb::handle self) { return nb::module_::import_("ptxgen._core").attr("Graph")(self); },
+          "A Graph, which in a `with` block records this thread's ops instead of running them.")
+      .def("profile", profile_of, "What each line of PTX has done, over the launches so far.")
       .def("trim_pool", &Device::trim_pool, nb::call_guard<WithoutGil>(),
            "Waits, and gives the memory that tensors and ops have freed back to the driver.")
       .def(

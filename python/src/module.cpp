@@ -36,6 +36,8 @@ NB_MODULE(_core, module) {
   translate_errors();
   bind_devices(module);
   bind_tensors(module);
+  bind_weights(module);
+  bind_graphs(module);
   bind_ops(module);
   bind_ptx(module);
   bind_trace(module);

@@ -16,6 +16,7 @@ struct Framework {
   nb::object is_plain;
   nb::object export_array;
   nb::object empty;
+  nb::object empty_of;
   nb::object scratch;
   nb::object stream;
   nb::object gpu_of;
@@ -53,12 +54,12 @@ const Framework* framework_of(nb::handle object) {
   if (const auto found = known.find(type.ptr()); found != known.end()) return &found->second;
   const nb::object rules = nb::module_::import_("ptxgen._frameworks").attr("framework_of")(type);
   if (rules.is_none()) return nullptr;
-  Framework framework{nb::borrow(type),         nb::cast<std::string>(rules.attr("name")),
-                      rules.attr("is_watched"), rules.attr("is_plain"),
-                      rules.attr("export"),     rules.attr("empty"),
-                      rules.attr("scratch"),    rules.attr("stream"),
-                      rules.attr("gpu_of"),     rules.attr("mark_written"),
-                      exchange_of(type)};
+  Framework framework{nb::borrow(type),           nb::cast<std::string>(rules.attr("name")),
+                      rules.attr("is_watched"),   rules.attr("is_plain"),
+                      rules.attr("export"),       rules.attr("empty"),
+                      rules.attr("empty_of"),     rules.attr("scratch"),
+                      rules.attr("stream"),       rules.attr("gpu_of"),
+                      rules.attr("mark_written"), exchange_of(type)};
   return &known.try_emplace(type.ptr(), std::move(framework)).first->second;
 }
 
@@ -107,9 +108,8 @@ Tensor Operands::take(std::string_view name, nb::handle array, Use use) {
   if (nb::isinstance<Tensor>(array)) {
     const Tensor& tensor = nb::cast<const Tensor&>(array);
     if (device_ == nullptr) device_ = &tensor.device();
-    const bool decides_options = !first_.is_valid();
     settle(name, array, nullptr, tensor.device().id());
-    if (!decides_options || &tensor.device().options() == &device_->options()) return tensor;
+    if (&tensor.device().options() == &device_->options()) return tensor;
     return tensor.on(*device_);
   }
   const Framework* framework = framework_of(array);
@@ -119,7 +119,19 @@ Tensor Operands::take(std::string_view name, nb::handle array, Use use) {
                     call_, name, nb::inst_name(array).c_str())
             .c_str());
   }
+  // A graph must read the array itself at each replay, and not a copy of it as it is now.
+  if (keep_for_graph(array) && use == Use::Read) use = Use::Pointer;
   return view(name, array, *framework, use, can_exchange(*framework, array));
+}
+
+Weights Operands::weights(std::string_view name, nb::handle object) {
+  // The GIL guards it.
+  static auto& constant_type = *new nb::object;
+  if (nb::isinstance<Quantized>(object)) return nb::cast<const Quantized&>(object);
+  if (!constant_type.is_valid())
+    constant_type = nb::module_::import_("ptxgen._records").attr("Constant");
+  if (!object.type().is(constant_type)) return input(name, object);
+  return {input(name, kept_.emplace_back(object.attr("array"))), true};
 }
 
 bool Operands::can_exchange(const Framework& framework, nb::handle array) {
@@ -133,13 +145,13 @@ bool Operands::can_exchange(const Framework& framework, nb::handle array) {
 Tensor Operands::view(std::string_view name, nb::handle array, const Framework& framework, Use use,
                       bool is_plain) {
   DLTensor described;
-  bool is_bf16 = false;
+  std::optional<Type> named_type;
   bool is_read_only = false;
   try {
     if (!is_plain) {
       const nb::object exported = call(framework.export_array, array, static_cast<int>(use));
       described = array_in(nb::cast<nb::capsule>(kept_.emplace_back(exported[0])));
-      is_bf16 = nb::cast<bool>(exported[1]);
+      named_type = type_named(nb::cast<std::string>(exported[1]));
       is_read_only = nb::cast<bool>(exported[2]);
     } else if (framework.exchange->dltensor_from_py_object_no_sync(array.ptr(), &described) != 0) {
       nb::raise_python_error();
@@ -151,7 +163,7 @@ Tensor Operands::view(std::string_view name, nb::handle array, const Framework& 
     refuse(name, "cannot be passed: " + reason.substr(0, reason.find('\n')));
   }
 
-  const std::optional<Type> type = is_bf16 ? Type::BF16 : dlpack::type_of(described.dtype);
+  const std::optional<Type> type = named_type ? named_type : dlpack::type_of(described.dtype);
   if (!type) refuse(name, "must have elements of 1, 2, 4 or 8 bytes");
   const std::optional<int> device_id = device_id_of(described.device, framework, array);
   if (!device_id) refuse(name, "is on neither the CPU nor a CUDA device");
@@ -188,9 +200,12 @@ void Operands::settle(std::string_view name, nb::handle array, const Framework* 
                            name_of(framework), name_of(framework_)));
 }
 
-std::pair<nb::object, Tensor> Operands::make_result(const Shape& shape) {
-  nb::object array =
-      surviving_shutdown([&] { return framework_->empty(first_, *to_python(shape)); });
+std::pair<nb::object, Tensor> Operands::make_result(const Shape& shape, std::optional<Type> type) {
+  nb::object array = surviving_shutdown([&] {
+    return type ? framework_->empty_of(first_, name_of(*type), to_python(shape))
+                : framework_->empty(first_, *to_python(shape));
+  });
+  keep_for_graph(array);
   const Framework& framework = *framework_of(array);
   Tensor tensor = view("the result", array, framework, Use::Written, framework.exchange != nullptr);
   return {std::move(array), std::move(tensor)};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <ptxgen/ops/weights.hpp>
 #include <string>
 #include <vector>
 
@@ -36,6 +37,8 @@ class Operands {
     note_written(array);
     return tensor;
   }
+  /// An array, a `ptxgen.Quantized`, or what `ptxgen.constant` gives.
+  Weights weights(std::string_view name, nb::handle object);
   // These take None too.
   std::optional<Tensor> optional_input(std::string_view name, nb::handle array);
   std::optional<Tensor> optional_output(std::string_view name, nb::handle array);
@@ -60,8 +63,9 @@ class Operands {
 
   /// Whether the first array is a framework's, and not a `ptxgen.Tensor`.
   bool is_foreign() const { return framework_ != nullptr; }
-  /// Has that framework make a row-major array with the type and device of the first.
-  std::pair<nb::object, Tensor> make_result(const Shape& shape);
+  /// Has that framework make a row-major array with the device of the first, and unless one is
+  /// given, its type.
+  std::pair<nb::object, Tensor> make_result(const Shape& shape, std::optional<Type> type = {});
 
   std::string_view op() const { return call_; }
   /// Null if none was given and there has been no array.

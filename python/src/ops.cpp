@@ -16,14 +16,14 @@ namespace declared = ops::declared;
 /// A framework makes its own arrays, so that its rules for streams and graphs hold for them. That
 /// takes `shape()`, which is asked for only then.
 template <class ShapeOfResult, class Op>
-nb::object run(Operands& operands, nb::handle out, const ShapeOfResult& shape, ops::Into& into,
-               const Op& op) {
+nb::object run(Operands& operands, nb::handle out, const ShapeOfResult& shape,
+               std::optional<Type> type, ops::Into& into, const Op& op) {
   nb::object result;
   if (!out.is_none()) {
     result = nb::borrow(out);
     into.out = operands.output("out", out);
   } else if (operands.is_foreign()) {
-    std::tie(result, into.out) = operands.make_result(shape());
+    std::tie(result, into.out) = operands.make_result(shape(), type);
   }
   into.stream = operands.stream();
   std::optional<Tensor> made;
@@ -31,7 +31,7 @@ nb::object run(Operands& operands, nb::handle out, const ShapeOfResult& shape, o
   return result.is_valid() ? std::move(result) : nb::cast(std::move(*made));
 }
 
-/// Such as "bool" or "float8_e4m3fn", which both arrive as untyped bytes.
+/// Such as "bool" or "float8_e4m3fnuz", which both arrive as untyped bytes.
 std::string dtype_of(nb::handle array) {
   const std::string name = nb::str(nb::getattr(array, "dtype", nb::str("bool"))).c_str();
   return name.substr(name.rfind('.') + 1);
@@ -90,6 +90,27 @@ struct InPython<std::optional<Tensor>> {
   static auto shown(const std::optional<Tensor>& /*usual*/) { return nb::none(); }
 };
 
+template <>
+struct InPython<std::optional<Weights>> {
+  using Given = nb::handle;
+  static std::optional<Weights> read(Operands& operands, const char* name, declared::Use /*use*/,
+                                     nb::handle given) {
+    return given.is_none() ? std::nullopt : std::optional(operands.weights(name, given));
+  }
+  static auto shown(const std::optional<Weights>& /*usual*/) { return nb::none(); }
+};
+
+template <class Op, std::size_t I>
+auto operand_at(Operands& operands, nb::handle given) {
+  if constexpr ((Op::kWeights >> I & 1) != 0) {
+    return operands.weights(Op::kOperands[I], given);
+  } else if constexpr ((Op::kWritten >> I & 1) != 0) {
+    return operands.output(Op::kOperands[I], given);
+  } else {
+    return operands.input(Op::kOperands[I], given);
+  }
+}
+
 template <class Op, std::size_t I>
 using OptionAt = InPython<std::remove_cvref_t<decltype(std::declval<typename Op::Options>().*
                                                        std::get<I>(Op::kOptions).member)>>;
@@ -103,15 +124,17 @@ auto function_of(std::index_sequence<Operand...> /*operands*/,
   return [](Array<Operand>... arrays, typename OptionAt<Op, Option>::Given... given, nb::handle out,
             nb::handle device) {
     Operands operands(Op::kName, device);
-    const std::array tensors{operands.input(Op::kOperands[Operand], arrays)...};
+    const std::tuple all{operand_at<Op, Operand>(operands, arrays)...};
     typename Op::Options options;
     ((options.*std::get<Option>(Op::kOptions).member =
           OptionAt<Op, Option>::read(operands, std::get<Option>(Op::kOptions).name,
                                      std::get<Option>(Op::kOptions).use, given)),
      ...);
-    const auto shape = [&]() -> decltype(auto) { return Op::result_shape(tensors[Operand]...); };
-    return run(operands, out, shape, options.into,
-               [&] { return Op::kRun(tensors[Operand]..., options); });
+    const auto shape = [&]() -> decltype(auto) {
+      return Op::result_shape(std::get<Operand>(all)...);
+    };
+    return run(operands, out, shape, Op::result_type(std::get<Operand>(all)...), options.into,
+               [&] { return Op::kRun(std::get<Operand>(all)..., options); });
   };
 }
 
@@ -159,7 +182,14 @@ nb::object copy(nb::handle x, nb::handle out, nb::handle device) {
     input = as_source_for(input, x, operands.input("out", out), out);
   ops::Into into;
   const auto shape = [&]() -> const Shape& { return input.shape(); };
-  return run(operands, out, shape, into, [&] { return ops::copy(input, into); });
+  return run(operands, out, shape, std::nullopt, into, [&] { return ops::copy(input, into); });
+}
+
+void advance(nb::handle counters, s64 by, nb::handle device) {
+  Operands operands("advance", device);
+  const Tensor tensor = operands.output("counters", counters);
+  const std::optional<Stream> stream = operands.stream();
+  operands.run([&] { ops::advance(tensor, by, stream); });
 }
 
 std::vector<std::string> cached_kernels() {
@@ -174,8 +204,11 @@ std::vector<std::string> cached_kernels() {
 
 void bind_ops(nb::module_& module) {
   using namespace declared;
-  define_all<Matmul, Attention, PackedAttention, Softmax, LayerNorm, RmsNorm, BiasActivation>(
+  define_all<Matmul, Attention, PackedAttention, Softmax, LayerNorm, RmsNorm, BiasActivation,
+             ScaledMatmul, GroupedMatmul, Linear, Rope, ProjectQkv, Embedding, Argmax, Sample>(
       module);
+  module.def("advance", advance, "counters"_a, "by"_a = 1, nb::kw_only(), "device"_a = nb::none(),
+             "Adds to integers of 32 or 64 bits where they are, such as a graph's positions.");
   module.def(Copy::kName, copy, "x"_a, nb::kw_only(), "out"_a = nb::none(), "device"_a = nb::none(),
              Copy::kDoc);
   module.def("cached_kernels", cached_kernels, nb::call_guard<WithoutGil>(),

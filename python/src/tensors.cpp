@@ -117,9 +117,13 @@ nb::object to_dlpack(const Tensor& tensor, std::optional<s64> stream, const nb::
 }
 
 nb::object to_numpy(const Tensor& tensor) {
+  // The CPU has nothing else to wait for, and would give what the recorded work has yet to write.
+  if (tensor.device().is_capturing()) tensor.device().synchronize();
   const Device& cpu = plain_device(-1);
   const Tensor host = without_gil([&] {
-    return (tensor.type() == Type::BF16 ? ops::convert(tensor, Type::F32) : tensor).to(cpu);
+    return (tensor.type() == Type::BF16 || is_fp8(tensor.type()) ? ops::convert(tensor, Type::F32)
+                                                                 : tensor)
+        .to(cpu);
   });
   const nb::object array = shared_as<nb::numpy>(host);
   return host.span().address == tensor.span().address ? array.attr("copy")() : array;
@@ -164,11 +168,13 @@ void bind_tensors(nb::module_& module) {
           "In elements.")
       .def_prop_ro("dtype", [](const Tensor& tensor) { return name_of(tensor.type()); })
       .def_prop_ro("device", [](const Tensor& tensor) { return Device(tensor.device()); })
+      .def_prop_ro("nbytes", &Tensor::bytes, "Of its elements.")
       .def("__len__", [](const Tensor& tensor) { return tensor.size(0); })
       .def("__getitem__", indexed, "index"_a)
       .def("view", viewed, "shape"_a, "The same elements in another shape. One size may be -1.")
       .def("transpose", &Tensor::transpose, "axis"_a = -2, "other"_a = -1)
-      .def("numpy", to_numpy, "Waits for the device, and gives a copy. bf16 comes as float32.")
+      .def("numpy", to_numpy,
+           "Waits for the device, and gives a copy. bf16 and fp8 come as float32.")
       .def("__array__", for_numpy, "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack__", to_dlpack, nb::kw_only(), "stream"_a = nb::none(), "options"_a)
       .def("__dlpack_device__",

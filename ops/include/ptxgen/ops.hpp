@@ -8,12 +8,16 @@
 #include <ptxgen/kernels/attention.hpp>
 #include <ptxgen/kernels/elementwise.hpp>
 #include <ptxgen/kernels/gemm.hpp>
+#include <ptxgen/kernels/linear.hpp>
 #include <ptxgen/ops/tensor.hpp>
+#include <ptxgen/ops/weights.hpp>
 #include <tuple>
 
 namespace ptxgen::ops {
 
 using kernels::Activation;
+using ptxgen::constant;
+using ptxgen::quantize;
 
 /// Where an op's result goes, and when. Each op's options end with one.
 struct Into {
@@ -40,6 +44,106 @@ struct MatmulOptions {
 /// epilogue(activation(alpha × a × b + bias)) + residual, for [..., m, k] and [..., k, n]. Leading
 /// axes broadcast, and a vector stands for one row of a or one column of b, as in NumPy.
 Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options = {});
+
+struct ScaledMatmulOptions {
+  std::optional<Tensor> bias{};  ///< [n]
+  Into into{};
+};
+
+/// a × b for [m, k] and [k, n] of e4m3 or e5m2, as bf16 unless `into.out` is f32 or f16. The scales
+/// are f32: one each; or [m, 1] and [1, n]; or [m, k / 128] and [k / 128, n / 128], rounded up.
+/// Unless b is column-major, it is copied first.
+Tensor scaled_matmul(const Tensor& a, const Tensor& b, const Tensor& a_scale, const Tensor& b_scale,
+                     const ScaledMatmulOptions& options = {});
+
+/// For a of [rows, k] and b of [groups, k, n], with up to 1,024 groups. `offsets` is s32 [groups],
+/// read on the device: the row at which each group ends. Rows past the last give zeros.
+Tensor grouped_matmul(const Tensor& a, const Tensor& b, const Tensor& offsets,
+                      const Into& into = {});
+
+struct LinearOptions {
+  std::optional<Tensor> bias{};  ///< [features]
+  Activation activation = Activation::None;
+  std::optional<Tensor> residual{};  ///< with the result's shape; it may be `into.out` itself
+  std::optional<Weights> up{};       ///< the activation is multiplied by x × upᵀ
+  std::optional<Tensor> norm{};      ///< [depth]: x first goes through RMSNorm with this gamma
+  f32 eps = 1e-5F;
+  /// A row's bits then do not depend on the other rows.
+  bool batch_invariant = false;
+  /// DSL code as for matmul's epilogue, for each element of x after any norm:
+  /// `(x, root mean square of the row as given, row, col, inputs)`. Rows count over all leading
+  /// axes.
+  kernels::LinearPrologue::Function prologue{};
+  kernels::GemmEpilogue::Function epilogue{};
+  std::vector<Tensor> inputs{};  ///< that those two read
+  Into into{};
+};
+
+/// epilogue(activation(x × wᵀ + bias)) + residual, for x of [..., depth] and w of [features,
+/// depth]. Quantised weights are decoded to the type of x.
+Tensor linear(const Tensor& x, const Weights& w, const LinearOptions& options = {});
+
+struct RopeOptions {
+  f64 base = 10000;
+  bool interleaved = false;  ///< feature 2i pairs with 2i + 1, and not i with i + head_dim / 2
+  /// f32 or f64 [head_dim / 2], in radians for each position, in place of base^(−2i / head_dim).
+  std::optional<Tensor> frequencies{};
+  Into into{};
+};
+
+/// Turns each pair of [tokens, heads, head_dim] by its token's position, an s32 or s64.
+Tensor rope(const Tensor& x, const Tensor& positions, const RopeOptions& options = {});
+
+struct QkvOptions {
+  std::optional<Tensor> norm{};  ///< as for linear()
+  f32 eps = 1e-5F;               ///< of all three norms
+  std::optional<Tensor> q_bias{};
+  std::optional<Tensor> k_bias{};
+  std::optional<Tensor> v_bias{};
+  /// [head_dim]: each head goes through RMSNorm with this gamma before RoPE.
+  std::optional<Tensor> q_norm{};
+  std::optional<Tensor> k_norm{};
+  // As for rope().
+  f64 base = 10000;
+  bool interleaved = false;
+  std::optional<Tensor> frequencies{};
+  /// s32 or s64 [tokens]: each token's place in the caches, if that is not its position.
+  std::optional<Tensor> slots{};
+  Into into{};
+};
+
+/// All of a layer before its attention, for x of [tokens, depth]: the norm, the three products,
+/// RoPE on q and k, and the stores of k and v in their caches. It returns q, [tokens, heads,
+/// head_dim].
+///
+/// The caches are [slots, kv_heads, head_dim], with the last two axes dense. They may be fp8.
+Tensor project_qkv(const Tensor& x, const Weights& wq, const Weights& wk, const Weights& wv,
+                   const Tensor& positions, const Tensor& k_cache, const Tensor& v_cache,
+                   const QkvOptions& options = {});
+
+/// The rows of a table at some s32 or s64. A quantised table gives f32, unless `into.out` has
+/// another type.
+Tensor embedding(const Weights& table, const Tensor& ids, const Into& into = {});
+
+/// The s32 place of the first largest value along the last axis. A NaN is the largest.
+Tensor argmax(const Tensor& x, const Into& into = {});
+
+struct SampleOptions {
+  f32 temperature = 1;  ///< 0 gives argmax()
+  s64 top_k = 0;        ///< if not 0, only so many of the likeliest, and their equals
+  f32 top_p = 1;        ///< of those, only the fewest that have this share of their probability
+  u64 seed = 0;
+  /// One integer on the device that is mixed with the seed, and then advanced by 1.
+  std::optional<Tensor> offset{};
+  Into into{};
+};
+
+/// An s32 for each row, drawn from the softmax of its logits. A row with a NaN, or with only −∞,
+/// gives −1.
+Tensor sample(const Tensor& logits, const SampleOptions& options = {});
+
+/// Adds to dense integers of 32 or 64 bits where they are, such as a graph's positions.
+void advance(const Tensor& counters, s64 by = 1, const std::optional<Stream>& stream = {});
 
 struct AttentionOptions {
   /// The last query lines up with the last key. A query that sees no key gives zeros.
@@ -73,6 +177,7 @@ struct AttentionOptions {
 
 /// softmax(scale × q × kᵀ) × v, for [batch, heads, positions, head_dim], or without the first one
 /// or two axes. The heads of k and v divide those of q. The result has the head dimension of v.
+/// k and v may both be e4m3, or e5m2.
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v,
                  const AttentionOptions& options = {});
 
