@@ -71,6 +71,9 @@ void for_each_op(KernelOptions& options, const Visit& visit) {
   visit(Attention(), options.attention, "attention");
   visit(AnyNorm(), options.norm, "layernorm, rmsnorm");
   visit(BiasActivation(), options.bias_activation, "bias-activation");
+  visit(Linear(), options.linear, "linear");
+  visit(Rope(), options.rope, "rope");
+  visit(Sample(), options.sample, "sample");
 }
 
 /// Calls `visit(kernels, field)` for each op that has a flag for an option of that name and type.
@@ -101,14 +104,15 @@ void add_flag_for(CLI::App& app, KernelOptions& options,
   const auto store = [fields](const auto& value) {
     for (T* field : fields) *field = value;
   };
-  if constexpr (std::is_same_v<T, std::optional<Tensor>>) {
+  if constexpr (std::is_same_v<T, std::optional<Tensor>> ||
+                std::is_same_v<T, std::optional<Weights>>) {
     app.add_flag_function(
         flag, [&options, name = option.name](s64 count) { options.want(name, count > 0); }, help);
   } else if constexpr (std::is_same_v<T, bool>) {
     app.add_flag_function(
         flag, [store](s64 count) { store(count > 0); }, help);
-  } else if constexpr (std::is_same_v<T, s64>) {
-    add_count<s64>(app, flag, store, help);
+  } else if constexpr (std::is_integral_v<T>) {
+    add_count<T>(app, flag, store, help);
   } else if constexpr (std::is_same_v<T, ops::Activation>) {
     Choices<T> activations;
     for (const T activation : kernels::all_activations())
@@ -183,15 +187,15 @@ void add_kernel(CLI::App& app, KernelOptions& options, bool is_required) {
   app.add_option("kernel", options.kernel, "One of those that 'ptxgen list' names")
       ->required(is_required);
   const Choices<const char*> sizes = {
-      {"m", "gemm: rows of A and C"},
-      {"n", "gemm: columns of B and C"},
-      {"k", "gemm: the summed dimension"},
-      {"batch", "gemm, attention: independent problems (default: 1)"},
-      {"seq", "attention: queries"},
+      {"m", "The products: rows of A and C, or tokens"},
+      {"n", "The products: columns of B and C, or features"},
+      {"k", "The products: the summed dimension"},
+      {"batch", "gemm, attention: independent problems (default: 1); grouped-gemm: groups"},
+      {"seq", "attention: queries; rope, embedding: tokens"},
       {"seq-kv", "attention: keys (default: --seq)"},
-      {"head-dim", "attention: a multiple of 8, up to 256"},
+      {"head-dim", "attention: a multiple of 8, up to 256; rope: even"},
       {"value-dim", "attention: the head dimension of V (default: --head-dim)"},
-      {"heads", "attention: query heads (default: 1)"},
+      {"heads", "attention, rope: query heads (default: 1)"},
       {"kv-heads", "attention: key-value heads (default: --heads)"},
       {"rows", "The other kernels: rows"},
       {"cols", "The other kernels: the length of a row"}};
@@ -215,8 +219,15 @@ void add_kernel(CLI::App& app, KernelOptions& options, bool is_required) {
   app.add_option("--tiling", options.tiling,
                  "gemm, attention: one of those that 'ptxgen tune' times; a wrong name lists them")
       ->type_name("NAME");
+  app.add_option(
+         "--format", options.format,
+         "linear, embedding: one of GGUF's, such as q4_k; scaled-gemm: e4m3 (default) or e5m2")
+      ->type_name("NAME");
+  add_choice<std::string>(app, "--scaling", options.scaling,
+                          {{"tensor", "tensor"}, {"rows", "rows"}, {"blocks", "blocks"}},
+                          "scaled-gemm: what has a scale (default: tensor)");
   app.add_flag("--trans-a", options.trans_a, "gemm: A is stored K x M");
-  app.add_flag("--trans-b", options.trans_b, "gemm: B is stored N x K");
+  app.add_flag("--trans-b", options.trans_b, "gemm, grouped-gemm: B is stored N x K");
   for_each_op(options, [&]<class Op>(Op, typename Op::Options&, const char*) {
     ops::declared::for_each_option<Op>(
         [&](const auto& option) { add_flag_for(app, options, option); });

@@ -22,7 +22,7 @@ T require_number(std::string_view text) {
 Type require_type(std::string_view name) {
   const std::optional<Type> type = type_named(name);
   if (!type || size_of(*type) < 1 || size_of(*type) > 8 || type == Type::F16x2 ||
-      type == Type::BF16x2) {
+      type == Type::BF16x2 || is_fp8(*type)) {
     throw ArgumentError(fmt::format("'{}' is not a type such as u32, s64 or f32", name));
   }
   return *type;

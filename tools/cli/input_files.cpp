@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <list>
 
 #include "support/npy.hpp"
@@ -21,12 +20,15 @@ void require_real(const NpyReader& reader) {
 }
 
 /// Neither 16-bit type holds the other, so a mixture takes f32.
-Type widest_type(const std::list<NpyReader>& readers, int left_out) {
+Type widest_type(const std::list<NpyReader>& readers, const InputFiles::Fixed& fixed) {
+  std::vector<Element> elements;
+  std::size_t number = 0;
+  for (const NpyReader& reader : readers) {
+    if (!fixed(number++)) elements.push_back(reader.element());
+  }
   for (const Type type : {Type::F16, Type::BF16}) {
-    const auto has_type = [&](const NpyReader& each) {
-      return each.element() == Element::of(type);
-    };
-    if (std::all_of(readers.begin(), std::prev(readers.end(), left_out), has_type)) return type;
+    if (!elements.empty() && elements == std::vector(elements.size(), Element::of(type)))
+      return type;
   }
   return Type::F32;
 }
@@ -66,13 +68,13 @@ std::optional<std::string> narrowing_of(const NpyReader& reader, Type type) {
 }  // namespace
 
 InputFiles::InputFiles(const std::vector<std::string>& paths, std::optional<Type> given,
-                       bool ends_in_f32) {
+                       const Fixed& fixed) {
   std::list<NpyReader> readers;
   for (const std::string& path : paths) require_real(readers.emplace_back(path));
-  type = given.value_or(widest_type(readers, ends_in_f32 ? 1 : 0));
+  type = given.value_or(widest_type(readers, fixed));
   first_element = readers.front().element();
   for (NpyReader& reader : readers) {
-    const Type own = ends_in_f32 && &reader == &readers.back() ? Type::F32 : type;
+    const Type own = fixed(arrays.size()).value_or(type);
     arrays.push_back(reader.read(Element::of(own)));
     shapes.push_back({reader.path(), arrays.back().shape, reader.element().is_float()});
     require_held(reader, own, given.has_value());

@@ -6,10 +6,12 @@
 namespace ptxgen::tools {
 
 struct InputFiles {
+  using Fixed = std::function<std::optional<Type>(std::size_t)>;
+
   /// With no type given, takes the widest of the files'. Throws FileError for a file with a value
   /// that the type cannot hold, or an integer that a type which nobody asked for would round.
-  /// With `ends_in_f32`, the last file is read as f32, whatever the others are.
-  InputFiles(const std::vector<std::string>& paths, std::optional<Type> given, bool ends_in_f32);
+  /// A file for whose number `fixed` gives a type is read as that, whatever the others are.
+  InputFiles(const std::vector<std::string>& paths, std::optional<Type> given, const Fixed& fixed);
 
   Type type = Type::F32;
   std::vector<Array> arrays;

@@ -17,8 +17,10 @@ std::string launch_comment(const Problem& problem, const Kernel& kernel) {
   std::string text = fmt::format("// {}\n", problem.name());
   for (const Problem::Operand& operand : operands) {
     spans.push_back({(spans.size() + 1) << kAddressShift});
-    text += fmt::format("//   @{}: {} {}\n", operand.name,
-                        name_of(operand.type.value_or(problem.type())), text_of(operand.shape));
+    text += fmt::format(
+        "//   @{}: {} {}\n", operand.name,
+        name_of(operand.stored ? operand.stored->type : operand.type.value_or(problem.type())),
+        text_of(operand.stored ? operand.stored->shape : operand.shape));
   }
   const Plan plan = kernel.plan(problem.arguments({spans.begin(), spans.end() - 1}, spans.back()));
   if (plan.launches.empty()) text += "// The result is empty, so there is nothing to launch.\n";

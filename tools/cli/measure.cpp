@@ -50,7 +50,7 @@ Measurement measure(const Problem& problem, const Device& device) {
   if (problem.output_bytes() == 0) throw ArgumentError(result.name + " has no work to time");
   require_host_memory(host_bytes(problem, true));
   result.flops = problem.flops();
-  result.bytes = static_cast<double>(problem.elements()) * size_of(problem.type());
+  result.bytes = static_cast<double>(problem.bytes());
 
   Progress progress(1 + kRounds);
   progress.begin("making the data");
@@ -86,7 +86,7 @@ Measurement measure(const Problem& problem, const Device& device) {
   if (!sanitized.empty()) result.sanitized_run = median(sanitized);
   if (peer) result.peer_run = median(theirs);
   if (peer && peer->result)
-    result.agreement.emplace(trial.result(), peer->result(), problem.type());
+    result.agreement.emplace(trial.result(), peer->result(), problem.precision());
   return result;
 }
 

@@ -14,26 +14,31 @@ namespace ptxgen::tools {
 
 /// A kernel, its shape and its options.
 struct KernelOptions {
-  std::string kernel;
-  std::optional<Type> dtype;
+  std::string kernel{};
+  std::optional<Type> dtype{};
   /// The shape options that were given, by name without the dashes.
-  std::map<std::string, s64, std::less<>> sizes;
+  std::map<std::string, s64, std::less<>> sizes{};
 
   kernels::GemmVariant variant = kernels::GemmVariant::Auto;
-  std::optional<kernels::TileSize> tile;
-  std::string tiling;
+  std::optional<kernels::TileSize> tile{};
+  std::string tiling{};
+  std::string format{};
+  std::string scaling = "tensor";
   bool trans_a = false;
   bool trans_b = false;
 
   // The ops' own options. One that is a tensor is only named, and becomes another input.
-  ops::MatmulOptions matmul;
-  ops::AttentionOptions attention;
-  ops::NormOptions norm;
-  ops::declared::BiasActivation::Options bias_activation;
-  std::set<std::string, std::less<>> tensors;
+  ops::MatmulOptions matmul{};
+  ops::AttentionOptions attention{};
+  ops::NormOptions norm{};
+  ops::LinearOptions linear{};
+  ops::RopeOptions rope{};
+  ops::SampleOptions sample{};
+  ops::declared::BiasActivation::Options bias_activation{};
+  std::set<std::string, std::less<>> tensors{};
 
   /// Every option above that was given, but for the type, with its dashes.
-  std::vector<std::string> given;
+  std::vector<std::string> given{};
 
   /// Throws ArgumentError if the option was not given and has no default.
   s64 size(std::string_view name, std::optional<s64> fallback = {}) const;

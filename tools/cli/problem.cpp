@@ -32,6 +32,15 @@ std::size_t Problem::elements() const {
   return count;
 }
 
+std::size_t Problem::bytes() const {
+  std::size_t count = output_bytes();
+  for (const Operand& input : inputs()) {
+    count += input.stored ? count_of(input.stored->shape) * Element::of(input.stored->type).bytes
+                          : count_of(input.shape) * Element::of(input.type.value_or(type())).bytes;
+  }
+  return count;
+}
+
 std::size_t TiledProblem::output_rows() const {
   const Shape shape = output().shape;
   return count_of(shape) == 0 ? 0 : count_of({shape.begin(), shape.end() - 1});
@@ -47,6 +56,8 @@ std::span<const Family> all_families() {
   static const std::vector<Family> families = [] {
     std::vector<Family> all = row_families();
     all.insert(all.begin(), {gemm_family(), attention_family()});
+    for (const std::vector<Family>& more : {product_families(), token_families()})
+      all.insert(all.end(), more.begin(), more.end());
     return all;
   }();
   return families;

@@ -37,6 +37,15 @@ class Problem {
     Shape shape;
     double deviation = 1;        ///< of random data that keeps the problem well conditioned
     std::optional<Type> type{};  ///< if it is not the problem's
+    /// If set, it takes a seed and makes random data, for which a normal distribution will not do.
+    std::function<Array(u64)> draw{};
+    /// What the device holds, if that is not the array itself.
+    struct Stored {
+      Type type;
+      Shape shape;
+      std::function<Array(const Array&)> from;
+    };
+    std::optional<Stored> stored{};
   };
 
   virtual ~Problem() = default;
@@ -48,7 +57,14 @@ class Problem {
   virtual Operand output() const = 0;
   /// Of the inputs and the output together.
   std::size_t elements() const;
-  std::size_t output_bytes() const { return count_of(output().shape) * Element::of(type()).bytes; }
+  /// The same on the device.
+  std::size_t bytes() const;
+  Type output_type() const { return output().type.value_or(type()); }
+  std::size_t output_bytes() const {
+    return count_of(output().shape) * Element::of(output_type()).bytes;
+  }
+  /// The type whose tolerance the result is held to.
+  virtual Type precision() const { return output_type(); }
   /// Whether the last input is the output's starting value, and not a buffer of its own.
   virtual bool updates_in_place() const { return false; }
   /// Those of its matrix products.
@@ -115,6 +131,8 @@ struct Family {
   Problems (*model_cases)(const Card& card);
   /// The shapes that `bench` times when it is given none.
   std::vector<KernelOptions> (*bench_cases)(const KernelOptions& options, const Device& device);
+  /// Bit i is set if file i has indices or scales, which are read exactly, whatever the dtype.
+  unsigned exact_files = 0;
 
   bool takes(const std::string& option) const {
     return options.find(option + ' ') != std::string_view::npos;
@@ -124,6 +142,8 @@ struct Family {
 Family gemm_family();
 Family attention_family();
 std::vector<Family> row_families();
+std::vector<Family> product_families();
+std::vector<Family> token_families();
 
 std::span<const Family> all_families();
 /// Throws ArgumentError if there is no such kernel, or it does not take one of the options given.

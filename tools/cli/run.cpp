@@ -37,7 +37,10 @@ Job job_from_files(const Options& options) {
     throw ArgumentError(fmt::format("the files give the shape, so --{} cannot be given too",
                                     options.kernel.sizes.begin()->first));
   }
-  InputFiles files(options.files, options.kernel.dtype, options.kernel.tensors.contains("sinks"));
+  InputFiles files(options.files, options.kernel.dtype, [&](std::size_t i) -> std::optional<Type> {
+    if (i + 1 == options.files.size() && options.kernel.tensors.contains("sinks")) return Type::F32;
+    return i < 8 && (family.exact_files >> i & 1) != 0 ? std::optional(Type::F64) : std::nullopt;
+  });
   KernelOptions completed = options.kernel;
   completed.dtype = files.type;
   Job job{family.from_files(completed, files.shapes), std::move(files.arrays),
@@ -107,14 +110,16 @@ Status run(const Options& options) {
   }
   if (options.check) {
     progress.begin("checking");
-    const Verdict verdict(result, job.problem->reference(job.inputs), type);
+    const Verdict verdict(result, job.problem->reference(job.inputs), job.problem->precision());
     progress.hide();
     fmt::print("check {}: {}\n", verdict.is_right() ? "passed" : "FAILED", verdict.text());
     if (!verdict.is_right()) return Status::SubjectAtFault;
   }
   if (file) {
     progress.begin("writing");
-    write_npy(*file, result, Element::of(job.saves_f16 ? Type::F16 : Type::F32));
+    write_npy(*file, result,
+              result.element.is_float() ? Element::of(job.saves_f16 ? Type::F16 : Type::F32)
+                                        : result.element);
     file->commit();
   }
   return Status::Fine;

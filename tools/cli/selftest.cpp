@@ -44,7 +44,7 @@ std::string run_case(const SelftestCase& test, const Device& device, const Optio
     const std::vector<Array> inputs = repeating_inputs(problem, options.seed);
     const Trial trial(problem, device, kernel, inputs);
     trial.launch();
-    const Verdict verdict(trial.result(), problem.reference(inputs), problem.type());
+    const Verdict verdict(trial.result(), problem.reference(inputs), problem.precision());
     return static_cast<char>(verdict.is_right() ? kPassed : kFailed) + verdict.text();
   } catch (const FileError&) {
     throw;  // the call's fault, not the kernel's

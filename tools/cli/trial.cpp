@@ -18,8 +18,10 @@ std::size_t host_bytes(const Problem& problem, bool with_reference) {
 std::vector<Array> random_inputs(const Problem& problem, u64 seed) {
   std::vector<Array> inputs;
   for (const Problem::Operand& input : problem.inputs()) {
-    inputs.push_back(Array::random(input.type.value_or(problem.type()), input.shape,
-                                   seed * 16 + inputs.size(), input.deviation));
+    const u64 own = seed * 16 + inputs.size();
+    inputs.push_back(input.draw ? input.draw(own)
+                                : Array::random(input.type.value_or(problem.type()), input.shape,
+                                                own, input.deviation));
   }
   return inputs;
 }
@@ -29,6 +31,10 @@ std::vector<Array> repeating_inputs(const Problem& problem, u64 seed) {
   constexpr std::size_t kPeriod = 100'003;
   std::vector<Array> inputs;
   for (const Problem::Operand& input : problem.inputs()) {
+    if (input.draw) {
+      inputs.push_back(input.draw(seed * 16 + inputs.size()));
+      continue;
+    }
     const std::size_t count = count_of(input.shape);
     Array array = Array::random(input.type.value_or(problem.type()),
                                 {static_cast<s64>(std::min(count, kPeriod))},
@@ -58,7 +64,11 @@ Array download(const Allocation& memory, const Element& element, Shape shape) {
 Trial::Trial(const Problem& problem, const Device& device, const Kernel& kernel,
              const std::vector<Array>& inputs)
     : problem_(&problem), program_(device.load(kernel)) {
-  for (const Array& input : inputs) inputs_.push_back(upload(device, input));
+  for (const Problem::Operand& operand : problem.inputs()) {
+    const Array& input = inputs.at(inputs_.size());
+    inputs_.push_back(operand.stored ? upload(device, operand.stored->from(input))
+                                     : upload(device, input));
+  }
   if (problem.updates_in_place()) {
     output_ = std::move(inputs_.back());
     inputs_.pop_back();
@@ -70,7 +80,7 @@ Trial::Trial(const Problem& problem, const Device& device, const Kernel& kernel,
 }
 
 Array Trial::result() const {
-  return download(output_, Element::of(problem_->type()), problem_->output().shape);
+  return download(output_, Element::of(problem_->output_type()), problem_->output().shape);
 }
 
 Verdict::Verdict(const Array& result, const std::vector<double>& wanted, Type type)

@@ -95,6 +95,7 @@ double relative_error(std::span<const double> got, std::span<const double> wante
 }
 
 double tolerance(Type type) {
+  if (is_integer(type)) return 0;
   return type == Type::F16 ? 2e-3 : type == Type::BF16 ? 1.6e-2 : 2e-5;
 }
 
