@@ -1,8 +1,9 @@
-// A transformer block on whichever device there is. It decodes 200 tokens, one at a time with a
-// growing cache, and checks them against one pass over the whole sequence.
+// A layer of a Llama in five launches, on whichever device there is. One graph decodes 200 tokens
+// with a growing cache, and they are checked against one pass over the whole sequence.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <numeric>
 #include <ptxgen/ops.hpp>
 #include <random>
 
@@ -12,8 +13,10 @@ using namespace ptxgen;
 
 constexpr Type kType = Type::F16;
 constexpr s64 kHeads = 4;
+constexpr s64 kKvHeads = 2;
 constexpr s64 kHeadDim = 64;
 constexpr s64 kWidth = kHeads * kHeadDim;
+constexpr s64 kHidden = 3 * kWidth;
 constexpr s64 kTokens = 200;
 
 Tensor random(const Device& device, const Shape& shape, double deviation) {
@@ -26,60 +29,72 @@ Tensor random(const Device& device, const Shape& shape, double deviation) {
   return tensor;
 }
 
-struct Block {
+Tensor counting(const Device& device, s32 first, s64 count) {
+  std::vector<s32> values(static_cast<std::size_t>(count));
+  std::iota(values.begin(), values.end(), first);
+  Tensor tensor = Tensor::empty(device, Type::S32, {count});
+  tensor.write(values);
+  return tensor;
+}
+
+struct Layer {
   Device device;
   Tensor gamma = Tensor::ones(device, kType, {kWidth});
-  Tensor to_qkv = random(device, {kWidth, 3 * kWidth}, 0.06);
-  Tensor from_heads = random(device, {kWidth, kWidth}, 0.06);
-  Tensor up = random(device, {kWidth, 4 * kWidth}, 0.06);
-  Tensor up_bias = random(device, {4 * kWidth}, 0.1);
-  Tensor down = random(device, {4 * kWidth, kWidth}, 0.03);
-  Tensor cache = Tensor::empty(device, kType, {2, kHeads, kTokens, kHeadDim});
+  Weights wq = constant(random(device, {kWidth, kWidth}, 0.06));
+  Weights wk = constant(random(device, {kKvHeads * kHeadDim, kWidth}, 0.06));
+  Weights wv = constant(random(device, {kKvHeads * kHeadDim, kWidth}, 0.06));
+  Weights wo = constant(random(device, {kWidth, kWidth}, 0.06));
+  Weights gate = quantize(random(device, {kHidden, kWidth}, 0.06), "q4_0");
+  Weights up = quantize(random(device, {kHidden, kWidth}, 0.06), "q4_0");
+  Weights down = quantize(random(device, {kWidth, kHidden}, 0.03), "q8_0");
+  Tensor keys = Tensor::empty(device, kType, {kTokens, kKvHeads, kHeadDim});
+  Tensor values = Tensor::empty(device, kType, {kTokens, kKvHeads, kHeadDim});
 
-  /// Runs the tokens of x, [tokens, width], which stand from `position` on.
-  Tensor operator()(const Tensor& x, s64 position) const {
-    const s64 tokens = x.size(0);
-    const Tensor qkv = ops::matmul(ops::layer_norm(x, {.gamma = gamma}), to_qkv)
-                           .view({tokens, 3, kHeads, kHeadDim})
-                           .transpose(0, 1)
-                           .transpose(1, 2);
-    ops::copy(qkv.slice(0, 1, 3), {.out = cache.slice(2, position, position + tokens)});
-    const Tensor seen = cache.slice(2, 0, position + tokens);
-    const Tensor heads = Tensor::empty(device, kType, {tokens, kHeads, kHeadDim});
-    ops::attention(qkv.select(0, 0), seen.select(0, 0), seen.select(0, 1),
-                   {.causal = true, .into = {heads.transpose(0, 1)}});
-    const Tensor sum = ops::matmul(heads.view({tokens, kWidth}), from_heads);
-    const Tensor normed = ops::layer_norm(sum, {.gamma = gamma, .residual = x, .sum = sum});
+  /// Adds to x, which is [tokens, width]. The cache then holds `length` tokens.
+  void operator()(const Tensor& x, const Tensor& positions, const Tensor& length) const {
+    const Tensor q = ops::project_qkv(x, wq, wk, wv, positions, keys, values, {.norm = gamma});
+    const Tensor heads = Tensor::empty(device, kType, q.shape());
+    ops::attention(q.transpose(0, 1), keys.transpose(0, 1), values.transpose(0, 1),
+                   {.causal = true, .key_lengths = length, .into = {heads.transpose(0, 1)}});
+    ops::linear(heads.view(x.shape()), wo, {.residual = x, .into = {x}});
     const Tensor hidden =
-        ops::matmul(normed, up, {.bias = up_bias, .activation = ops::Activation::Gelu});
-    return ops::map(std::tuple(sum, ops::matmul(hidden, down)),
-                    [](const auto& a, const auto& b) { return a + b; });
+        ops::linear(x, gate, {.activation = ops::Activation::Silu, .up = up, .norm = gamma});
+    ops::linear(hidden, down, {.residual = x, .into = {x}});
   }
 };
 
 bool run_example() {
-  const Block block{Device::open("auto")};
-  const Tensor tokens = random(block.device, {kTokens, kWidth}, 1);
+  const Device device = Device::open("auto");
+  const Layer layer{device};
+  const Tensor words = random(device, {kTokens, kWidth}, 1);
 
-  std::vector<f16> decoded;
-  std::size_t after_first = 0;
-  for (s64 position = 0; position < kTokens; ++position) {
-    const std::vector<f16> next =
-        block(tokens.slice(0, position, position + 1), position).read<f16>();
-    decoded.insert(decoded.end(), next.begin(), next.end());
-    if (position == 0) after_first = ops::cached_modules().size();
-  }
+  // The position and the length stay on the device, so every token is the same launches.
+  const Tensor counters = counting(device, 0, 2);
+  const Tensor position = counters.slice(0, 0, 1);
+  const Tensor x = Tensor::empty(device, kType, {1, kWidth});
+  const Graph step = device.capture([&] {
+    ops::embedding(words, position, {x});
+    layer(x, position, counters.slice(0, 1, 2));
+    ops::advance(counters);
+  });
   const std::size_t kernels = ops::cached_modules().size();
-  std::printf("%s: %d tokens took %zu kernels, %zu of them for the first\n",
-              block.device.label().c_str(), static_cast<int>(kTokens), kernels, after_first);
+  std::vector<f16> decoded;
+  for (s64 token = 0; token < kTokens; ++token) {
+    step.replay();
+    const std::vector<f16> next = x.read<f16>();
+    decoded.insert(decoded.end(), next.begin(), next.end());
+  }
+  std::printf("%s: %d tokens from one graph of %zu kernels\n", device.label().c_str(),
+              static_cast<int>(kTokens), kernels);
 
-  const std::vector<f16> at_once = block(tokens, 0).read<f16>();
+  layer(words, counting(device, 0, kTokens), counting(device, kTokens, 1));
+  const std::vector<f16> at_once = words.read<f16>();
   const auto is_close = [](f16 a, f16 b) {
     return std::abs(static_cast<f32>(a) - static_cast<f32>(b)) < 0.02F;
   };
   const bool agrees = std::equal(decoded.begin(), decoded.end(), at_once.begin(), is_close);
   std::printf("one pass over all the tokens %s\n", agrees ? "agrees" : "DISAGREES");
-  return agrees && kernels == after_first;
+  return agrees;
 }
 
 }  // namespace
