@@ -50,8 +50,9 @@ class Run:
         profiles = self._chosen([self._steps.profile(case) for case in self._sweep.profiled])
         peer_jobs = self._chosen([Job(case) for case in self._sweep.peers_only])
         self._decode = self._chosen([self._steps.decode()])
+        models = self._chosen(self._steps.models())
         # The most valuable first.
-        self._timed: list[Step | Job] = [*self._jobs, *profiles, *peer_jobs, *self._decode]
+        self._timed: list[Step | Job] = [*models, *self._jobs, *profiles, *peer_jobs, *self._decode]
         if not self._checks and not self._timed:
             raise ValueError(f"no step's or case's name matches '{options.only.pattern}'")
 

@@ -18,7 +18,7 @@ from xml.etree import ElementTree
 import pytest
 from harness import BUILD, ROOT, absent, call, ptxgen, stand_in
 from kit import worker
-from kit.cases import FULL, TINY, Gemm, Job, Rows, Sweep
+from kit.cases import FULL, TINY, Gemm, Job, Product, Rows, Sweep
 from kit.processes import Step, run_together
 from kit.report import plot, report, tilings
 from kit.results import Results
@@ -91,7 +91,7 @@ def test_a_faulty_call_is_refused(kit):
 def test_every_case_has_its_own_name_and_the_command_agrees():
     names = [job.name for job in [*FULL.jobs(), *map(Job, FULL.peers_only)]]
     assert len(set(names)) == len(names)
-    for case in FULL.ours + FULL.profiled:
+    for case in [case for case in FULL.ours if not isinstance(case, Product)] + FULL.profiled:
         name = case.name
         if isinstance(case, Rows) and case.op == "bias-gelu":
             name = name.replace("gelu", "activation") + " gelu"
@@ -206,7 +206,8 @@ def test_a_contender_that_hangs_or_crashes_costs_only_itself(monkeypatch):
 def test_the_rehearsal_passes_and_leaves_its_files(kit, torch):
     run(kit, "--rehearse")
     skipped = {name for name, verdict in verdicts().items() if verdict != "passed"}
-    assert skipped <= {"checks.py", "decode.cu", "test_gpt2", "other compilers' PTX"}
+    assert skipped <= {"checks.py", "decode.cu", "test_gpt2", "test_llama", "other compilers' PTX"}
+    assert "of the memory's bandwidth" in results()["steps"]["tokens of tiny"][2]
     scores = results()["scores"]
     assert len(scores) == len(TINY.jobs()) + len(TINY.peers_only)
     for job, contenders in scores.items():

@@ -32,8 +32,9 @@ class Gemm:
         return 2 * self.batch * self.m * self.n * self.k
 
     @property
-    def elements(self) -> int:
-        return self.batch * (self.m * self.k + self.k * self.n + self.m * self.n)
+    def bytes(self) -> int:
+        elements = self.m * self.k + self.k * self.n + self.m * self.n
+        return self.batch * elements * ELEMENT_BYTES[self.dtype]
 
     def arguments(self) -> list[str]:
         """For the ptxgen command."""
@@ -71,9 +72,9 @@ class Attention:
         return 2 * self.batch * self.heads * self.head_dim * twice_the_scores
 
     @property
-    def elements(self) -> int:
+    def bytes(self) -> int:
         rows = self.heads * self.queries + self.kv_heads * self.keys
-        return 2 * self.batch * rows * self.head_dim
+        return 2 * self.batch * rows * self.head_dim * ELEMENT_BYTES[self.dtype]
 
     def arguments(self) -> list[str]:
         return (
@@ -97,8 +98,8 @@ class Rows:
         return f"{self.op} {self.dtype} {self.rows}x{self.cols}"
 
     @property
-    def elements(self) -> int:
-        return 2 * self.rows * self.cols
+    def bytes(self) -> int:
+        return 2 * self.rows * self.cols * ELEMENT_BYTES[self.dtype]
 
     def arguments(self) -> list[str]:
         kernel = "bias-activation --activation gelu" if self.op == "bias-gelu" else self.op
@@ -106,20 +107,63 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class QuantizedGemm:
-    format: str
-    """fp8 for both operands, or int4 for the weights in groups of 128."""
+class Product:
+    """One that a language model has, with bf16 results."""
+
     m: int
     n: int
     k: int
 
     @property
-    def group(self) -> str:
-        return f"{self.format} gemm"
+    def flops(self) -> int:
+        return 2 * self.m * self.n * self.k
+
+    @property
+    def sizes(self) -> str:
+        return f"{self.m}x{self.n}x{self.k}"
+
+
+@dataclass(frozen=True)
+class Fp8Gemm(Product):
+    scaling: str = "tensor"
+    group = "fp8 gemm"
 
     @property
     def name(self) -> str:
-        return f"{self.group} {self.m}x{self.n}x{self.k}"
+        return f"{self.group} {self.sizes} {self.scaling}"
+
+    @property
+    def bytes(self) -> int:
+        return (self.m + self.n) * self.k + 2 * self.m * self.n
+
+
+@dataclass(frozen=True)
+class Int4Gemm(Product):
+    """The weights are in groups of 128."""
+
+    group = "int4 gemm"
+
+    @property
+    def name(self) -> str:
+        return f"{self.group} {self.sizes}"
+
+    @property
+    def bytes(self) -> int:
+        return self.n * self.k * 67 // 128 + 2 * self.m * (self.k + self.n)
+
+
+@dataclass(frozen=True)
+class GroupedGemm(Product):
+    experts: int
+    group = "grouped gemm"
+
+    @property
+    def name(self) -> str:
+        return f"{self.group} {self.sizes} in {self.experts}"
+
+    @property
+    def bytes(self) -> int:
+        return 2 * (self.experts * self.n * self.k + self.m * (self.k + self.n))
 
 
 @dataclass(frozen=True)
@@ -131,10 +175,16 @@ class Backward:
     def name(self) -> str:
         return f"backward {self.forward.name}"
 
+    @property
+    def bytes(self) -> int:
+        return self.forward.bytes
 
-OUR_KINDS = (Gemm, Attention, Rows)
-OurCase = Union[Gemm, Attention, Rows]
-Case = Union[OurCase, QuantizedGemm, Backward]
+
+TILED_KINDS = (Gemm, Attention)
+OUR_KINDS = (Gemm, Attention, Rows, Fp8Gemm, Int4Gemm, GroupedGemm)
+CommandCase = Union[Gemm, Attention, Rows]
+OurCase = Union[CommandCase, Fp8Gemm, Int4Gemm, GroupedGemm]
+Case = Union[OurCase, Backward]
 
 
 class Job(NamedTuple):
@@ -150,14 +200,14 @@ class Job(NamedTuple):
 
 class Sweep(NamedTuple):
     ours: list[OurCase]
-    profiled: list[OurCase]
+    profiled: list[CommandCase]
     """One for each main kernel."""
     peers_only: list[Case]
     """What ptxgen has no op for."""
 
     def jobs(self) -> list[Job]:
         """Those of ours, the most valuable first."""
-        tiled = [case for case in self.ours if not isinstance(case, Rows)]
+        tiled = [case for case in self.ours if isinstance(case, TILED_KINDS)]
         return [*map(Job, self.ours), *(Job(case, of_tilings=True) for case in tiled)]
 
 
@@ -212,24 +262,38 @@ def rows() -> list[Rows]:
     return [Rows(op, *shape) for shape in tall + wide for op in ROW_OPS]
 
 
-def peers_only() -> list[Case]:
-    short = [(16, 28672, 4096), (16, 4096, 14336), (128, 6144, 4096)]
+def fp8_gemms() -> list[Fp8Gemm]:
     tall = [(4096, 4096, 4096), (4096, 28672, 4096), (8192, 8192, 8192)]
+    short = [(16, 28672, 4096), (16, 4096, 14336), (128, 6144, 4096)]
+    scaled = [Fp8Gemm(*tall[0], scaling) for scaling in ("rows", "blocks")]
+    return [*(Fp8Gemm(*shape) for shape in tall + short), *scaled]
+
+
+def int4_gemms() -> list[Int4Gemm]:
+    layers = [(28672, 4096), (4096, 14336)]
+    return [Int4Gemm(m, n, k) for m in (1, 16, 128, 2048) for n, k in layers]
+
+
+def grouped_gemms() -> list[GroupedGemm]:
+    # The experts of Mixtral, and of Qwen3-30B.
+    layers = [(14336, 4096, 8), (1536, 2048, 128)]
+    return [GroupedGemm(m, *layer) for m in (8192, 256) for layer in layers]
+
+
+def peers_only() -> list[Case]:
     # Each has 16k tokens, in a model that is 2048 wide.
     trained = [(4096, 128, False), (4096, 128, True), (16384, 128, True)]
     trained += [(4096, 64, True), (1024, 64, True)]
     return [
-        *(QuantizedGemm("fp8", *shape) for shape in short + tall),
-        *(QuantizedGemm("int4", *shape) for shape in [(1, 28672, 4096), *short]),
-        *(
-            Backward(Attention(16384 // seq, 2048 // width, 2048 // width, seq, seq, width, causal))
-            for seq, width, causal in trained
-        ),
+        Backward(Attention(16384 // seq, 2048 // width, 2048 // width, seq, seq, width, causal))
+        for seq, width, causal in trained
     ]
 
 
 FULL = Sweep(
-    ours=in_turns(gemms(), prefills(), decodes(), rows()),
+    ours=in_turns(
+        gemms(), prefills(), decodes(), rows(), int4_gemms(), fp8_gemms(), grouped_gemms()
+    ),
     profiled=[
         Gemm(4096, 4096, 4096),
         Attention(1, 32, 8, 4096, 4096, 128, True),
@@ -246,7 +310,8 @@ TINY = Sweep(
         [Gemm(72, 40, 88), Gemm(1, 40, 88, "nn"), Gemm(24, 40, 16, "tn", 2, "f32")],
         [Attention(1, 2, 2, 70, 70, 64, True), Attention(2, 4, 2, 1, 150, 64)],
         [Rows(op, 5, 200) for op in ROW_OPS],
+        [Int4Gemm(3, 32, 256), Fp8Gemm(16, 32, 128), GroupedGemm(40, 32, 64, 4)],
     ),
     profiled=[Gemm(72, 40, 88)],
-    peers_only=[QuantizedGemm("fp8", 16, 32, 128), Backward(Attention(1, 2, 2, 8, 8, 64, True))],
+    peers_only=[Backward(Attention(1, 2, 2, 8, 8, 64, True))],
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cache, partial
-from typing import Callable, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 import ptxgen
 
 from . import OURS
-from .cases import Attention, Backward, Case, Gemm, QuantizedGemm, Rows
+from .cases import Attention, Backward, Case, Fp8Gemm, Gemm, GroupedGemm, Int4Gemm, Rows
 
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 BACKENDS = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "flash": SDPBackend.FLASH_ATTENTION}
@@ -25,11 +25,11 @@ Run = Callable[..., Tensor]
 
 
 class Contest(NamedTuple):
-    make: Callable[[], list[Tensor]]
+    make: Callable[[], list[Any]]
     """A new output and new inputs."""
     contenders: dict[str, Run]
     reference: Run | None = None
-    """Takes the inputs in float64."""
+    """Takes those inputs that are PyTorch's, in float64."""
 
 
 class Contests:
@@ -46,7 +46,9 @@ class Contests:
             return self._rows(case)
         if isinstance(case, Backward):
             return self._backward(case.forward)
-        return self._fp8(case) if case.format == "fp8" else self._int4(case)
+        if isinstance(case, GroupedGemm):
+            return self._grouped(case)
+        return self._fp8(case) if isinstance(case, Fp8Gemm) else self._int4(case)
 
     def _normal(self, dtype: str, *shape: int) -> Tensor:
         return torch.randn(shape, dtype=DTYPES[dtype], device=self._place)
@@ -109,35 +111,83 @@ class Contests:
         peers: dict[str, Run] = {name: partial(backward, each) for name, each in BACKENDS.items()}
         return Contest(self._attention(case).make, peers)
 
-    def _fp8(self, case: QuantizedGemm) -> Contest:
-        def make() -> list[Tensor]:
-            a, b = (self._normal("bf16", rows, case.k) for rows in (case.m, case.n))
-            c = self._normal("bf16", case.m, case.n)
-            return [c, a.to(torch.float8_e4m3fn), b.to(torch.float8_e4m3fn).T]
-
-        def scaled(*shapes: tuple[int, ...], fast: bool = False) -> Run:
-            scales = [torch.ones(shape, device=self._place) for shape in shapes]
-            options = {"out_dtype": torch.bfloat16, "use_fast_accum": fast}
-            return lambda c, a, b: torch._scaled_mm(a, b, *scales, **options)
-
-        peers = {
-            "scale per tensor": scaled((), ()),
-            "fast accumulation": scaled((), (), fast=True),
-            "scale per row": scaled((case.m, 1), (1, case.n)),
+    def _fp8(self, case: Fp8Gemm) -> Contest:
+        m, n, k = case.m, case.n, case.k
+        shapes: dict[str, list[tuple[int, ...]]] = {
+            "tensor": [(), ()],
+            "rows": [(m, 1), (1, n)],
+            "blocks": [(m, k // 128), (k // 128, n // 128)],
         }
-        return Contest(make, peers)
 
-    def _int4(self, case: QuantizedGemm) -> Contest:
         def make() -> list[Tensor]:
-            pairs = torch.randint(256, (case.n, case.k // 2), dtype=torch.uint8, device=self._place)
-            shapes = [(case.m, case.n), (case.m, case.k), (case.k // 128, case.n, 2)]
-            c, a, scales = (self._normal("bf16", *shape) for shape in shapes)
-            return [c, a, torch._convert_weight_to_int4pack(pairs, 8), scales]
+            a, b = (self._normal("bf16", rows, k).to(torch.float8_e4m3fn) for rows in (m, n))
+            scales = [torch.rand(shape, device=self._place) + 1 for shape in shapes[case.scaling]]
+            if case.scaling == "blocks":  # cuBLAS wants them column-major
+                scales = [each.T.contiguous().T for each in scales]
+            return [self._normal("bf16", m, n), a, b.T, *scales]
 
-        def product(c: Tensor, a: Tensor, weights: Tensor, scales: Tensor) -> Tensor:
-            return torch._weight_int4pack_mm(a, weights, 128, scales)
+        def peer(fast: bool, c: Tensor, *inputs: Tensor) -> Tensor:
+            return torch._scaled_mm(*inputs, out_dtype=torch.bfloat16, use_fast_accum=fast)
 
-        return Contest(make, {"PyTorch": product})
+        contenders: dict[str, Run] = {
+            OURS: lambda c, *inputs: ptxgen.scaled_matmul(*inputs, out=c, device=self._device),
+            "cuBLAS": partial(peer, False),
+            "fast accumulation": partial(peer, True),
+        }
+        return Contest(make, contenders, lambda a, b, s, t: scaled(a, s) @ scaled(b, t))
+
+    def _int4(self, case: Int4Gemm) -> Contest:
+        m, n, k = case.m, case.n, case.k
+        is_gpu = self._place == "cuda"
+
+        def make() -> list[Any]:
+            pairs = torch.randint(256, (n, k // 2), dtype=torch.uint8, device=self._place)
+            # With powers of two for scales, the weights are exact in bf16 too.
+            scales = (2.0 ** -torch.randint(5, 9, (k // 128, n), device=self._place)).bfloat16()
+            codes = torch.stack([pairs & 15, pairs >> 4], -1).view(n, k)
+            dense = scaled(codes.bfloat16() - 8, scales.T)
+            zeros = torch.full((k // 128, n // 8), 0x7777_7777, dtype=torch.int32)
+            ours = ptxgen.Quantized.from_gptq(
+                pairs.cpu().view(torch.int32).T, zeros, scales.cpu(), device=self._place
+            )
+            theirs = is_gpu and (
+                torch._convert_weight_to_int4pack(pairs << 4 | pairs >> 4, 8),
+                128,
+                torch.stack([scales, torch.zeros_like(scales)], -1),
+            )
+            return [self._normal("bf16", m, n), self._normal("bf16", m, k), dense, ours, theirs]
+
+        contenders: dict[str, Run] = {
+            OURS: lambda c, a, dense, w, _: ptxgen.linear(a, w, out=c, device=self._device),
+            "cuBLAS in bf16": lambda c, a, dense, *_: torch.matmul(a, dense.T, out=c),
+        }
+        if is_gpu:
+            contenders["PyTorch"] = lambda c, a, *rest: torch._weight_int4pack_mm(a, *rest[-1])
+        return Contest(make, contenders, lambda a, dense: a @ dense.T)
+
+    def _grouped(self, case: GroupedGemm) -> Contest:
+        def make() -> list[Tensor]:
+            counts = torch.randint(case.experts, (case.m,)).bincount(minlength=case.experts)
+            shapes = [(case.m, case.n), (case.m, case.k), (case.experts, case.n, case.k)]
+            c, a, b = (self._normal("bf16", *shape) for shape in shapes)
+            return [c, a, b.mT, counts.cumsum(0).to(self._place, torch.int32)]
+
+        def reference(a: Tensor, b: Tensor, ends: Tensor) -> Tensor:
+            groups = a.tensor_split(ends[:-1].long().tolist())
+            return torch.cat([rows @ b[expert] for expert, rows in enumerate(groups)])
+
+        contenders: dict[str, Run] = {
+            OURS: lambda c, *inputs: ptxgen.grouped_matmul(*inputs, out=c, device=self._device),
+            "PyTorch": lambda c, *inputs: torch._grouped_mm(*inputs),
+        }
+        return Contest(make, contenders, reference)
+
+
+def scaled(matrix: Tensor, scales: Tensor) -> Tensor:
+    """Each scale covers an equal block."""
+    scales = torch.atleast_2d(scales)
+    blocks = matrix.reshape(len(scales), len(matrix) // len(scales), scales.shape[1], -1)
+    return (blocks * scales[:, None, :, None]).view(matrix.shape)
 
 
 def sdpa(case: Attention, backend: SDPBackend, o: Tensor | None, *qkv: Tensor) -> Tensor:

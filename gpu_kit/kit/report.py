@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from . import OURS
-from .cases import ELEMENT_BYTES, OUR_KINDS, Attention, Case, Gemm, Job, OurCase, Sweep
+from .cases import OUR_KINDS, Attention, Case, Gemm, Job, OurCase, Sweep
 from .results import Results, Score
 
 RESULTS = "results.json"
@@ -61,7 +61,7 @@ def our_cells(results: Results, case: OurCase) -> list[str]:
     cells = [time_text(results.scores.get(case.name, {}).get(OURS, {})), "-", "-", "-"]
     if seconds := results.times(Job(case)).get(OURS):
         cells[1] = f"{case.flops / seconds / 1e12:.1f}" if case.flops else "-"
-        cells[2] = f"{case.elements * ELEMENT_BYTES[case.dtype] / seconds / 1e9:.0f}"
+        cells[2] = f"{case.bytes / seconds / 1e9:.0f}"
     if times := results.times(Job(case, of_tilings=True)):
         best = min(times, key=times.__getitem__)
         cells[3] = f"{times[best] * 1e6:.1f} {best}"

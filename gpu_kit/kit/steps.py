@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import KIT, PTXGEN
-from .cases import OurCase
+from .cases import CommandCase
 from .processes import Step
 
 PROBE = "instruction probe"
@@ -27,6 +27,7 @@ SANITIZED = [
     ("racecheck", "layernorm f16"),
 ]
 DECODE = KIT / "extras" / "decode.cu"
+FOR_LLAMA = ["torch", "transformers", "gguf", "ml_dtypes"]
 
 
 def missing(*needs: str | Path) -> str:
@@ -77,6 +78,8 @@ class Steps:
             self._pytest("python/test_tensors.py", "both_ways", missing("numpy")),
             self._pytest("python/test_ptx.py", "in_the_package or where_its", missing("numpy")),
             self._pytest("python/test_gpt2.py", "", missing("torch", "transformers")),
+            self._pytest("python/test_llama.py", "", missing(*FOR_LLAMA)),
+            self._pytest("python/test_graphs.py", "draws_afresh", missing("numpy")),
             self._pytest("driver_rules.py", "events_order", missing("cuda", "cuda.bindings")),
             Step(extra.name, [sys.executable, extra], missing(extra, "torch") or self._gpu()),
             *(
@@ -89,7 +92,14 @@ class Steps:
             ),
         ]
 
-    def profile(self, case: OurCase) -> Step:
+    def models(self) -> list[Step]:
+        command: list[object] = [sys.executable, "-m", "kit.models"]
+        return [
+            Step(f"tokens of {name}", [*command, name], missing("numpy"), seconds=120)
+            for name in (["tiny"] if self.is_rehearsal else ["1B-bf16", "8B-q4_k"])
+        ]
+
+    def profile(self, case: CommandCase) -> Step:
         command = [PTXGEN, "run", *case.arguments(), "--device", "cuda"]
         return self._under("ncu --set full --clock-control none", f"ncu {case.name}", command)
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import ptxgen
 
 from . import PTXGEN
-from .cases import OurCase
+from .cases import CommandCase
 from .report import write_whole
 
 
-def entries_of(case: OurCase, device_options: Sequence[str]) -> list[str]:
+def entries_of(case: CommandCase, device_options: Sequence[str]) -> list[str]:
     """Kept in the scratch folder, since asking takes as long as opening the GPU."""
     listing = Path(f"{case.name}.tilings")
     if not listing.exists():
@@ -23,7 +23,7 @@ def entries_of(case: OurCase, device_options: Sequence[str]) -> list[str]:
     return listing.read_text().splitlines()
 
 
-def each_tiling(case: OurCase, device_options: Sequence[str]) -> Iterator[str]:
+def each_tiling(case: CommandCase, device_options: Sequence[str]) -> Iterator[str]:
     """Each is in force until the next is asked for. The heuristic's choice is first."""
     file = Path(f"tuning-{os.getpid()}.tsv").resolve()
     try:

@@ -15,7 +15,7 @@ from torch import Tensor
 import ptxgen
 
 from . import OURS
-from .cases import OUR_KINDS, Job
+from .cases import TILED_KINDS, Job
 from .contenders import COPY, Contest, Contests, Run
 from .results import Score
 from .tilings import each_tiling
@@ -110,10 +110,11 @@ class Race:
         self._job = job
         self._contest = machine.contests.of(job.case)
         first = self._contest.make()
-        count = 2 + 2 * machine.cache_bytes // sum(tensor.nbytes for tensor in first)
+        count = 2 + 2 * machine.cache_bytes // job.case.bytes
         self._sets = [first, *(self._contest.make() for _ in range(min(count, MOST_CALLS) - 1))]
         reference = self._contest.reference
-        self._wanted = reference(*(each.double() for each in first[1:])) if reference else None
+        inputs = (each.double() for each in first[1:] if isinstance(each, Tensor))
+        self._wanted = reference(*inputs) if reference else None
 
     def run(self, left_out: Collection[str], blame: Callable[[str], None]) -> dict[str, Score]:
         """`blame` is told each contender before it runs, in case that is the process's end."""
@@ -171,7 +172,7 @@ class Race:
 
 def entrants(machine: Cpu | Gpu, job: Job, contest: Contest) -> Iterator[tuple[str, Run]]:
     if job.of_tilings:
-        assert isinstance(job.case, OUR_KINDS)
+        assert isinstance(job.case, TILED_KINDS)
         for tiling in each_tiling(job.case, machine.options):
             yield tiling, contest.contenders[OURS]
     else:
