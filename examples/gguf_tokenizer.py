@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 import gguf
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, processors
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+)
 
 Metadata = Mapping[str, Any]
 
@@ -58,8 +67,11 @@ def sentencepiece(words: Metadata, numbers: dict[str, int]) -> Tokenizer:
         if token[:cut] in numbers and token[cut:] in numbers
     ]
     tokenizer = Tokenizer(models.BPE(numbers, merges, byte_fallback=True))
-    prefix = "first" if words.get("add_space_prefix", True) else "never"
-    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=prefix, split=False)
+    spaces = [normalizers.Replace(" ", "▁")]
     steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    if words.get("add_space_prefix", True):
+        spaces.append(normalizers.Prepend("▁"))
+        steps.append(decoders.Strip(" ", left=1))
+    tokenizer.normalizer = normalizers.Sequence(spaces)
     tokenizer.decoder = decoders.Sequence(steps)
     return tokenizer

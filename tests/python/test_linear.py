@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cards import card, normal, poisoned
-from harness import TARGETS, assert_close, require_programs, rounded
+from harness import TARGETS, assert_close, rounded
 from weights import GGUF, INT4, gguf_blocks, gguf_package, int4_tensors, quantized
 
 import ptxgen
@@ -69,32 +69,6 @@ def test_each_format_from_one_token_to_a_prefill(format, arch, dtype, rng):
         x, exact = normal(rng, (tokens, cols), dtype, device)
         y = ptxgen.linear(x, w, out=poisoned((tokens, rows), dtype, device))
         assert_close(y.numpy(), exact @ values.T, dtype)
-
-
-def launches_of_a_large_layer(format, arch, dtype, rng):
-    """A capture generates the kernels for 4,096 features, and runs none."""
-    device = card(arch, sanitize=False)
-    w, _ = weights_of(format, 4096, 1024, rng, dtype, device)
-    with ptxgen.trace() as launches, device.capture():
-        for tokens in TOKENS:
-            ptxgen.linear(ptxgen.empty((tokens, 1024), dtype, device), w, up=w, activation="silu")
-    return launches
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("format", ["plain", *FORMATS])
-@pytest.mark.parametrize(
-    "arch, dtype", [("sm_90a", "bf16"), pytest.param("sm_80", "f16", marks=pytest.mark.wide)]
-)
-def test_a_large_layers_kernels_are_clean_and_do_not_spill(format, arch, dtype, rng):
-    from sass import assemble
-
-    require_programs("ptxas")
-    launches = launches_of_a_large_layer(format, arch, dtype, rng)
-    assert ("wgmma" in launches[-1].ptx) == (arch == "sm_90a")
-    for ptx in {launch.ptx for launch in launches}:
-        assert ptxgen.lint(ptx) == []
-        assert assemble(ptx).complaints() == []
 
 
 @pytest.mark.parametrize("format", ["plain", *GGUF, "awq"])

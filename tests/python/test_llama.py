@@ -204,17 +204,19 @@ def test_a_token_is_one_replay_with_the_sanitizer_silent(smol, smol_files, forma
 
 
 @HUB
-@pytest.mark.parametrize("format", ["BF16", "Q8_0", "Q4_K_M"])
-def test_a_token_reads_its_weights_and_cache_once(smol, smol_files, format):
+@pytest.mark.parametrize("format, with_norms", [("BF16", 1.05), ("Q8_0", 1.05), ("Q4_K_M", 1.06)])
+def test_a_token_reads_its_weights_and_cache_once(smol, smol_files, format, with_norms):
     model, tokens, _ = decoding(smol_files[format], smol[1], profile=True)
 
-    def copied():
-        """Weights, keys and values all come by cp.async."""
+    def loaded():
+        """Matrices, keys and values come by cp.async. Half the scalars are the norms' weights."""
         lines = model.device.profile()
-        return sum(line.global_bytes_moved for line in lines if "cp.async" in line.text)
+        kinds = ["cp.async", "ld.global.b16"]
+        moved = [sum(x.global_bytes_moved for x in lines if kind in x.text) for kind in kinds]
+        return np.divide(moved, [1, 2])
 
-    before = copied()
+    before = loaded()
     next(tokens)
-    share = (copied() - before) / model.bytes_of_step(len(smol[1]) + 1)
-    print(f"{share:.4f} times their bytes")
-    assert 0.99 <= share <= 1.05
+    copies, norms = (loaded() - before) / model.bytes_of_step(len(smol[1]) + 1)
+    print(f"{copies:.3f} times their bytes, and {norms:.3f} for each block's reading of a norm")
+    assert 0.99 <= copies <= 1.05 and 0 < norms <= with_norms - copies

@@ -42,8 +42,11 @@ class Toy(_frameworks.Framework):
     def empty(self, like, *shape):
         return Array(ptxgen.zeros(shape, like.tensor.dtype, like.tensor.device))
 
+    def empty_of(self, like, dtype, shape):
+        return Array(ptxgen.zeros(shape, dtype, like.tensor.device))
+
     def export(self, array, use):
-        return array.tensor.__dlpack__(stream=-1), False, False
+        return array.tensor.__dlpack__(stream=-1), "", False
 
     def scratch(self, like, size):
         array = ptxgen.zeros(size, "u8", like.tensor.device)

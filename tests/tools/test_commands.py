@@ -29,7 +29,10 @@ def test_no_command_is_a_usage_error():
 
 def test_list_names_the_kernels():
     names = [line.split()[0] for line in ptxgen("list").stdout.splitlines()]
-    assert names == ["gemm", "attention", "softmax", "layernorm", "rmsnorm", "bias-activation"]
+    assert " ".join(names) == (
+        "gemm attention softmax layernorm rmsnorm bias-activation "
+        "linear scaled-gemm grouped-gemm rope embedding argmax sample"
+    )
 
 
 def test_a_full_standard_output_is_an_error():

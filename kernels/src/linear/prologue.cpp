@@ -10,8 +10,9 @@ namespace {
 
 /// The square of any f32 that is scaled by this is finite.
 constexpr f32 kShrink = 0x1p-80F;
-/// Accesses in flight for each thread.
-constexpr int kUnrolled = 4;
+// Loads in flight for each thread.
+constexpr int kVectorsAtOnce = 4;
+constexpr int kScalarsAtOnce = 16;
 
 /// Adds over each team of consecutive threads.
 Val<f32> add_over_team(Builder& k, const Val<f32>& own, int team) {
@@ -47,6 +48,28 @@ Piece read_piece(const TokenInputs& in, const Val<u32>& token, const Val<u32>& c
     values.push_back(load_floats(in.x.at({token, within}), in.spec.type, 1, exists)[0]);
   }
   return {col, exists, values, sources};
+}
+
+using Pieces = std::vector<Piece>;
+
+/// The pieces after the prologue. Without the root mean square, they are not to be used.
+Pieces hooked(const TokenInputs& in, HookReader& reader, const Pieces& pieces,
+              const Val<u32>& token, const std::optional<Val<f32>>& size) {
+  // An element past the edge stands in for the last, so that a hook sees only places that exist.
+  const Val<s32> row = cast<s32>(min(token, in.tokens - 1));
+  Pieces results;
+  for (const Piece& piece : pieces) {
+    reader.used_if(size ? piece.exists : constant<bool>(false));
+    Vals<f32> values;
+    for (std::size_t i = 0; i < piece.values.size(); ++i) {
+      const Val<s32> col = cast<s32>(min(piece.sources[i], in.spec.depth - 1));
+      const Val<f32> value =
+          in.spec.prologue(reader, piece.values[i], size.value_or(constant<f32>(1.0F)), row, col);
+      values.push_back(select(piece.exists, value, 0.0F));
+    }
+    results.push_back({piece.col, piece.exists, values, piece.sources});
+  }
+  return results;
 }
 
 }  // namespace
@@ -86,50 +109,54 @@ Val<f32> Squares::root_mean(int count, const Total& total) const {
 
 void PreparedRows::write(const Store& store) const {
   Builder& k = in.in;
-  const int width = std::max(in.alignment() / size_of(in.spec.type), 1);
+  const int width = is_scalar ? 1 : std::max(in.alignment() / size_of(in.spec.type), 1);
   const int team = k.threads() / tokens;
   const Val<u32> row = k.thread_index() / team;
   const Val<u32> token = first_token + row;
   const int turn = team * width;
-  const int at_once = std::min(ceil_div(cols, turn), in.order ? 1 : kUnrolled);
-  const auto for_pieces = [&](const std::function<void(const std::vector<Piece>&)>& body) {
+  const int most = width == 1 ? kScalarsAtOnce : kVectorsAtOnce;
+  const int at_once = std::min(ceil_div(cols, turn), in.order ? most / 4 : most);
+  const auto read_from = [&](const Val<u32>& first) {
+    const Val<u32> own = fma(k.thread_index() % team, width, first);
+    Pieces pieces;
+    pieces.reserve(static_cast<std::size_t>(at_once));
+    for (int i = 0; i < at_once; ++i)
+      pieces.push_back(read_piece(in, token, own + i * turn, width));
+    return pieces;
+  };
+  const auto for_pieces = [&](const std::function<void(const Pieces&)>& body) {
     k.for_(0, cols, at_once * turn, [&](const Val<u32>& first) {
       k.no_unroll();
-      const Val<u32> own = fma(k.thread_index() % team, width, first);
-      std::vector<Piece> pieces;
-      pieces.reserve(static_cast<std::size_t>(at_once));
-      for (int i = 0; i < at_once; ++i)
-        pieces.push_back(read_piece(in, token, own + i * turn, width));
-      body(pieces);
+      body(read_from(first));
     });
   };
+  const auto store_all = [&](const Pieces& pieces) {
+    for (const Piece& piece : pieces) store(row, piece.col, piece.values, piece.col < cols);
+  };
+  if (!in.spec.prologue) return for_pieces(store_all);
 
-  const LinearPrologue& hook = in.spec.prologue;
-  if (!hook) {
-    return for_pieces([&](const std::vector<Piece>& pieces) {
-      for (const Piece& piece : pieces) store(row, piece.col, piece.values, piece.col < cols);
-    });
-  }
   Squares squares(k);
-  for_pieces([&](const std::vector<Piece>& pieces) {
+  const auto measure = [&](const Pieces& pieces) {
     for (const Piece& piece : pieces) squares.add(piece.values);
-  });
-  const Val<f32> size = squares.root_mean(
-      in.spec.depth, [&](const Val<f32>& own) { return add_over_team(k, own, team); });
-  // An element past the edge stands in for the last, so that a hook sees only places that exist.
-  const Val<s32> seen_row = cast<s32>(min(token, in.tokens - 1));
-  for_pieces([&](const std::vector<Piece>& pieces) {
+  };
+  const auto root_mean = [&] {
+    return squares.root_mean(in.spec.depth,
+                             [&](const Val<f32>& own) { return add_over_team(k, own, team); });
+  };
+  if (at_once * turn >= cols) {
+    const Pieces pieces = read_from(constant<u32>(0));
     HookReader reader(of_hook);
-    for (const Piece& piece : pieces) {
-      Vals<f32> results;
-      for (std::size_t i = 0; i < piece.values.size(); ++i) {
-        const Val<s32> col = cast<s32>(min(piece.sources[i], in.spec.depth - 1));
-        const Val<f32> result =
-            hook(reader.used_if(piece.exists), piece.values[i], size, seen_row, col);
-        results.push_back(select(piece.exists, result, 0.0F));
-      }
-      store(row, piece.col, results, piece.col < cols);
-    }
+    // This starts the hook's loads beside those of x. The assembler drops its arithmetic.
+    hooked(in, reader, pieces, token, std::nullopt);
+    measure(pieces);
+    store_all(hooked(in, reader, pieces, token, root_mean()));
+    return reader.close();
+  }
+  for_pieces(measure);
+  const Val<f32> size = root_mean();
+  for_pieces([&](const Pieces& pieces) {
+    HookReader reader(of_hook);
+    store_all(hooked(in, reader, pieces, token, size));
     reader.close();
   });
 }

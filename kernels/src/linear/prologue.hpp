@@ -28,6 +28,8 @@ struct PreparedRows {
   Val<u32> first_token;
   int tokens;  ///< a power of two
   int cols;    ///< at least the depth. Past that, and past the last token, there are zeros.
+  /// Neighbouring threads take neighbouring elements, so that a hook's own loads are coalesced.
+  bool is_scalar = false;
 
   /// Takes neighbours in one of the rows, which count from the first.
   using Store = std::function<void(const Val<u32>& row, const Val<u32>& col,

@@ -180,7 +180,12 @@ SharedRows hold_x(Builder& k, const LinearInputs& in, const Val<u32>& first_toke
   const int tokens = spec.schedule.tokens;
   const Shared<std::byte> rows = k.shared_bytes("x_rows", static_cast<std::size_t>(tokens),
                                                 static_cast<std::size_t>(pitch), 128);
-  PreparedRows{in.of_x, in.of_hooks, first_token, tokens, round_up(spec.depth, slice_depth(spec))}
+  PreparedRows{in.of_x,
+               in.of_hooks,
+               first_token,
+               tokens,
+               round_up(spec.depth, slice_depth(spec)),
+               spec.prologue || spec.reorders}
       .write([&](const Val<u32>& row, const Val<u32>& col, const Vals<f32>& values,
                  const Val<bool>& exists) {
         store_floats(rows.advanced(row, pitch).advanced(col, size_of(spec.type)), spec.type, values,

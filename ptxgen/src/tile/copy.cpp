@@ -39,7 +39,8 @@ struct Coverage {
     // A tile of a few long lines would leave most threads idle. Its last pass is ragged instead.
     const int pieces = tile.inner / piece_elements;
     const int lines = static_cast<int>(std::bit_ceil(static_cast<unsigned>(tile.outer)));
-    if (threads % lines == 0 && ceil_div(pieces, threads / lines) < pieces / threads_across)
+    if (threads % (lines * kWarpSize) == 0 &&
+        ceil_div(pieces, threads / lines) < pieces / threads_across)
       threads_across = threads / lines;
     pass = {threads / threads_across, threads_across * piece_elements};
 

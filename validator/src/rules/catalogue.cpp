@@ -340,9 +340,9 @@ constexpr Description kDescriptionsOfRuns[] = {
      "Each global access must lie within one allocation, and each local, constant or parameter "
      "access within that memory.",
      R"(
-- mad.wide.u32 %data, %t, 8, %data;
-+ mad.wide.u32 %data, %t, 4, %data;
-  st.global.u32 [%data], %t;
+  mad.wide.u32 %data, %t, 4, %data;
+- st.global.u32 [%data+4], %t;
++ st.global.u32 [%data], %t;
 )"},
     {rule::kUseAfterFree, Error, "an access to a freed buffer, or to a block that may have exited",
      "A buffer must outlive the kernels that use it. A block's shared memory ends with its last "
