@@ -58,6 +58,14 @@ std::shared_ptr<Queue> capturing_queue(int device);
 /// Throws ArgumentError if there is one.
 void require_no_capture(int device);
 
+class Backend;
+struct Zeros {
+  u64 address;
+  bool follows_memset;
+};
+/// Memory for one launch of that capture, which is zero when each replay comes to it.
+Zeros zeros_in_capture(Backend& device, std::size_t bytes);
+
 /// Throws Unsupported if anything is asked, which a GPU cannot do.
 inline void require_uninspected(const Inspection& inspection, std::string_view gpu) {
   if (!inspection.is_on()) return;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "backend.hpp"
@@ -5,18 +6,39 @@
 namespace ptxgen {
 namespace {
 
-struct ThreadCapture {
+/// One memset clears this much, for many launches.
+constexpr std::size_t kZerosAtOnce = std::size_t{64} << 10;
+
+struct Capture {
   int device;
-  /// Only its GraphCapture owns it, so that none is left behind, whichever thread drops that.
-  std::weak_ptr<backend::Queue> queue;
+  std::shared_ptr<backend::Queue> queue;
+  /// All are held to the end, or the pool would give them to later work.
+  std::vector<backend::Memory> zeros{};
+  std::size_t spare_zeros = 0;
 };
 
-thread_local ThreadCapture capture;
+/// Only its GraphCapture owns it, so that none is left behind, whichever thread drops that.
+thread_local std::weak_ptr<Capture> of_thread;
 
 }  // namespace
 
 std::shared_ptr<backend::Queue> backend::capturing_queue(int device) {
-  return capture.device == device ? capture.queue.lock() : nullptr;
+  const std::shared_ptr<Capture> capture = of_thread.lock();
+  return capture && capture->device == device ? capture->queue : nullptr;
+}
+
+backend::Zeros backend::zeros_in_capture(Backend& device, std::size_t bytes) {
+  const std::shared_ptr<Capture> capture = of_thread.lock();
+  bytes = round_up(bytes, WorkspacePointer::kAlignment);
+  const bool needs_memset = bytes > capture->spare_zeros;
+  if (needs_memset) {
+    capture->spare_zeros = std::max(bytes, kZerosAtOnce);
+    capture->zeros.push_back(device.allocate_on(capture->queue, capture->spare_zeros));
+  }
+  const auto start = reinterpret_cast<u64>(capture->zeros.back().get());
+  if (needs_memset) capture->queue->fill(start, capture->spare_zeros, std::byte{0});
+  capture->spare_zeros -= bytes;
+  return {start + capture->spare_zeros, needs_memset};
 }
 
 void backend::require_no_capture(int device) {
@@ -27,15 +49,17 @@ void backend::require_no_capture(int device) {
 }
 
 GraphCapture::GraphCapture(const Device& device) : device_(device) {
-  if (!capture.queue.expired()) throw ArgumentError("this thread is capturing already");
-  queue_ = device.backend().begin_capture();
-  capture = {device.id(), queue_};
+  if (!of_thread.expired()) throw ArgumentError("this thread is capturing already");
+  const auto capture =
+      std::make_shared<Capture>(Capture{device.id(), device.backend().begin_capture()});
+  queue_ = {capture, capture->queue.get()};
+  of_thread = capture;
 }
 
 GraphCapture::~GraphCapture() = default;
 
 Graph GraphCapture::finish() {
-  if (!queue_ || queue_ != capture.queue.lock())
+  if (!queue_ || queue_ != backend::capturing_queue(device_.id()))
     throw ArgumentError("a capture ends once, and on the thread that began it");
   return {device_, device_.backend().end_capture(*std::exchange(queue_, nullptr))};
 }

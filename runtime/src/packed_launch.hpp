@@ -29,6 +29,7 @@ struct PackedLaunch {
   const DeviceOptions* options = nullptr;
   bool is_cooperative = false;
   std::size_t cleared_bytes = 0;  ///< of the workspace, just before it
+  bool is_dependent = false;      ///< it may start early, unless it follows a memset
 };
 
 using EncodedTensorMap = std::array<std::byte, TensorMap::kBytes>;

@@ -31,6 +31,7 @@ PreparedPlan::PreparedPlan(const Program& program, const Plan& plan, std::span<c
                                       launch.cleared_bytes, workspace_bytes_));
     }
     launches_.back().cleared_bytes = launch.cleared_bytes;
+    launches_.back().is_dependent = launch.may_start_early;
     contents.executable->require_runnable(launches_.back().entry);
     const Entry& entry = contents.module.entries()[launches_.back().entry];
     std::vector<u64>& uses = launches_.back().buffers;
@@ -85,6 +86,15 @@ void PreparedPlan::use_workspace(const DeviceSpan& workspace) {
     put(slot, workspace.address, workspace.skip_bytes(slot.value.offset).address);
 }
 
+void PreparedPlan::use_zeros_of_capture(backend::PackedLaunch& launch) {
+  const backend::Zeros zeros = zeros_in_capture(program_->device.backend(), launch.cleared_bytes);
+  for (const Slot<WorkspacePointer>& slot : workspace_slots_) {
+    if (slot.value.offset < launch.cleared_bytes)
+      put(slot, zeros.address, zeros.address + slot.value.offset);
+  }
+  launch.may_start_early = launch.is_dependent && !zeros.follows_memset;
+}
+
 void PreparedPlan::run(const Device& handle, const Stream& stream, const Inspection& inspection,
                        const std::optional<DeviceSpan>& workspace) {
   const Program::Contents& contents = *program_;
@@ -106,7 +116,14 @@ void PreparedPlan::run(const Device& handle, const Stream& stream, const Inspect
       Trace::announce({contents.module.entries()[launch.entry].name, launch.grid, launch.block,
                        launch.cluster, launch.shared_bytes, contents.module});
     }
-    if (launch.cleared_bytes != 0) queue->fill(memory.address, launch.cleared_bytes, std::byte{0});
+    if (launch.cleared_bytes != 0) {
+      if (scratch && launches_.size() == 1 && contents.device.is_capturing()) {
+        use_zeros_of_capture(launch);
+      } else {
+        queue->fill(memory.address, launch.cleared_bytes, std::byte{0});
+        launch.may_start_early = false;
+      }
+    }
     contents.executable->launch(launch, *queue);
   }
 }

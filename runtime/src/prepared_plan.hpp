@@ -44,6 +44,8 @@ class PreparedPlan {
   template <class Value, class Bytes>
   void put(const Slot<Value>& slot, u64 address, const Bytes& bytes);
   void use_workspace(const DeviceSpan& workspace);
+  /// Moves the bytes that are cleared to where a capture has cleared many launches' at once.
+  void use_zeros_of_capture(backend::PackedLaunch& launch);
 
   const Program::Contents* program_;
   std::vector<backend::PackedLaunch> launches_;

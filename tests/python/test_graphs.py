@@ -36,13 +36,13 @@ def test_a_replayed_sample_draws_afresh(device):
     assert len({graph.replay() or token.numpy().item() for _ in range(5)}) == 5
 
 
-def test_a_split_has_its_tickets_cleared_at_each_replay(device):
+def test_splits_have_their_tickets_cleared_at_each_replay(device):
     a = ptxgen.tensor(np.ones((1, 8192)), "f32", device)
     with device.capture() as graph:
-        c = ptxgen.matmul(a, a.transpose())
-    for _ in range(3):
+        sums = [ptxgen.matmul(a, a.transpose(), alpha=i) for i in range(300)]
+    for _ in range(2):
         graph.replay()
-        assert c.numpy() == 8192
+        assert [c.numpy().item() for c in sums] == [8192 * i for i in range(300)]
 
 
 def test_what_cannot_be_recorded_is_refused_and_the_device_goes_on(device):

@@ -127,5 +127,39 @@ TEST_CASE("the ops are held to their waits, and their results to a dependent's",
       early.run(Launch{.block = {32}, .arguments = {cube.span()}, .may_start_early = true}));
 }
 
+TEST_CASE("in a graph only the first memset breaks a chain of dependent launches", "[sanitizer]") {
+  const Device cpu = Device::open("cpu", {.target = Target{90}, .inspection = {.sanitize = true}});
+  // It lacks its wait, so it races with the launch before, unless a memset comes between.
+  const Program program = cpu.load(Module::parse(R"(
+.version 8.0
+.target sm_90
+.address_size 64
+.entry count(.param .u64 total, .param .u64 ticket) {
+  .reg .b64 %total, %ticket; .reg .b32 %drawn, %sum;
+  griddepcontrol.launch_dependents;
+  ld.param.u64 %total, [total];
+  ld.param.u64 %ticket, [ticket];
+  atom.global.add.u32 %drawn, [%ticket], 5;
+  ld.global.u32 %sum, [%total];
+  add.u32 %sum, %sum, %drawn;
+  add.u32 %sum, %sum, 1;
+  st.global.u32 [%total], %sum;
+  ret;
+})"));
+  const Buffer<u32> total = cpu.upload(std::vector<u32>{0});
+  const Plan plan{
+      {{.arguments = {total, WorkspacePointer{}}, .may_start_early = true, .cleared_bytes = 4}}, 4};
+  const auto twice = [&] {
+    program.run(plan);
+    program.run(plan);
+  };
+  twice();
+  const Graph once = cpu.capture([&] { program.run(plan); });
+  once.replay();
+  once.replay();
+  CHECK(total.download() == std::vector<u32>{4});
+  CHECK_FAILS(KernelFault, "missing-grid-wait", cpu.capture(twice).replay());
+}
+
 }  // namespace
 }  // namespace ptxgen::test

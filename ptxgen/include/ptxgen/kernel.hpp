@@ -20,7 +20,8 @@ struct Launch {
   /// The entry runs `griddepcontrol.wait` before it touches what earlier kernels use, so a GPU
   /// that can may start it while they are ending. The sanitizer checks that.
   bool may_start_early = false;
-  /// So many bytes at the start of the workspace are set to zero first.
+  /// So many bytes at the start of the workspace are set to zero first. Reach them and the rest
+  /// through different pointers, since Device::capture() may put them apart.
   std::size_t cleared_bytes = 0;
 };
 

@@ -43,8 +43,6 @@ Kernel Split::supply(Kernel kernel, std::function<Needs(const Call&)> needs) {
     if (plan.launches.empty() || meetings == 0) return plan;
     plan.workspace_bytes = ticket_bytes + floats * sizeof(f32);
     plan.launches[0].cleared_bytes = ticket_bytes;
-    // It follows a memset, and not a kernel.
-    plan.launches[0].may_start_early = false;
     return plan;
   };
   return {std::move(module), std::move(inputs), std::move(planner)};
