@@ -75,24 +75,41 @@ def scaled(frequencies: NDArray[np.float64], rope: Settings) -> NDArray[np.float
     return np.asarray(frequencies * (kept + (1 - kept) / rope["factor"]))
 
 
+def read_json(path: Path) -> Settings:
+    try:
+        return Settings(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path} cannot be read: {error}") from None
+
+
+# What `transformers` takes for the settings that a config.json leaves out.
+QWEN = {"max_position_embeddings": 32768, "sliding_window": 4096, "max_window_layers": 28}
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "llama": {"max_position_embeddings": 2048},
+    "mistral": {"max_position_embeddings": 131072, "sliding_window": 4096},
+    "qwen2": QWEN,
+    "qwen3": QWEN | {"head_dim": 128},
+}
+
+
 class Safetensors(Checkpoint):
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        settings = Settings(json.loads((folder / "config.json").read_bytes()))
-        require("architecture", settings["model_type"], "llama", "mistral", "qwen2", "qwen3")
-        require("activation", settings.get("hidden_act", "silu"), "silu")
+        settings = read_json(folder / "config.json")
+        require("architecture", settings["model_type"], *DEFAULTS)
+        settings = Settings(DEFAULTS[settings["model_type"]] | settings)
+        require("activation", settings.get("hidden_act", "silu"), "silu", "swish")
         if packing := settings.get("quantization_config"):
             require("quantisation", packing.get("quant_method"), "awq", "gptq")
             require("number of bits", packing.get("bits"), 4)
             layout = packing.get("version") or packing.get("checkpoint_format") or "gptq"
             require("layout", layout.lower(), "gemm", "gptq")
         self.is_awq = bool(packing and packing["quant_method"] == "awq")
-        self.is_tied = settings.get("tie_word_embeddings", False)
         self.config = self.config_from(settings)
 
         # A folder may hold the same weights twice, so an index has the last word.
         index = folder / "model.safetensors.index.json"
-        names = json.loads(index.read_bytes())["weight_map"].values() if index.exists() else []
+        names = read_json(index)["weight_map"].values() if index.exists() else []
         paths = sorted({folder / name for name in names} or folder.glob("model*.safetensors"))
         if not paths:
             raise ValueError(f"{folder} has no model.safetensors")
@@ -103,11 +120,15 @@ class Safetensors(Checkpoint):
             except SafetensorError as error:
                 raise ValueError(f"{path} cannot be read: {error}") from None
             self.files.update({key.removeprefix("model."): (file, key) for key in file.keys()})  # noqa: SIM118
+        # A tied matrix may be stored under either name. If both are there, each is used.
+        self.is_tied = settings.get("tie_word_embeddings", False)
+        if self.is_tied and "embed_tokens.weight" not in self.files and self.has("lm_head"):
+            self.files["embed_tokens.weight"] = self.files.pop("lm_head.weight")
 
     def config_from(self, settings: Settings) -> Config:
         heads, layers = settings["num_attention_heads"], settings["num_hidden_layers"]
         head_dim = settings.get("head_dim") or settings["hidden_size"] // heads
-        rope = Settings(settings.get("rope_parameters") or settings.get("rope_scaling") or {})
+        rope = Settings(settings.get("rope_scaling") or settings.get("rope_parameters") or {})
         base = rope.get("rope_theta") or settings.get("rope_theta", 10000)
         has_windows = settings["model_type"] == "mistral" or settings.get("use_sliding_window")
         window = (settings.get("sliding_window") or 0) if has_windows else 0
@@ -116,12 +137,12 @@ class Safetensors(Checkpoint):
             for layer in range(layers)
         ]
         generation = self.folder / "generation_config.json"
-        ends = json.loads(generation.read_bytes()) if generation.exists() else settings
+        ends = read_json(generation) if generation.exists() else settings
         return Config(
             heads=heads,
             kv_heads=settings.get("num_key_value_heads") or heads,
             head_dim=head_dim,
-            eps=settings["rms_norm_eps"],
+            eps=settings.get("rms_norm_eps", 1e-6),
             frequencies=scaled(usual_frequencies(base, head_dim), rope),
             windows=[window if kind.startswith("sliding") else 0 for kind in kinds],
             most_tokens=settings["max_position_embeddings"],
@@ -129,9 +150,8 @@ class Safetensors(Checkpoint):
         )
 
     def has(self, name: str, part: str = "weight") -> bool:
-        if name == "lm_head" and part == "weight":
-            return not self.is_tied
-        return f"{name}.{part}" in self.files
+        is_needed = (name, part) == ("lm_head", "weight") and not self.is_tied
+        return is_needed or f"{name}.{part}" in self.files
 
     def array(self, name: str) -> Any:
         if name not in self.files:
@@ -207,9 +227,8 @@ class Gguf(Checkpoint):
         tensor = self.tensors[self.name_of(name, part)]
         kind = tensor.tensor_type.name
         if kind in ["F32", "F16", "BF16"]:
-            return np.asarray(tensor.data).view(
-                ml_dtypes.bfloat16 if kind == "BF16" else tensor.data.dtype
-            )
+            own = ml_dtypes.bfloat16 if kind == "BF16" else tensor.data.dtype
+            return np.asarray(tensor.data.view(own))
         return ptxgen.Quantized.from_gguf(tensor.data, kind, device=device)
 
     def tokenizer(self) -> Tokenizer:

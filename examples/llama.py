@@ -173,8 +173,8 @@ def parse_options() -> argparse.Namespace:
         if not all(number.strip().isdecimal() for number in numbers):
             parser.error("--ids takes whole numbers with commas between them")
         options.ids = [int(number) for number in numbers]
-    if options.logits and not options.logits.parent.is_dir():
-        parser.error(f"there is no folder for {options.logits}")
+    if options.logits and (options.logits.is_dir() or not options.logits.parent.is_dir()):
+        parser.error(f"--logits needs a file in a folder that exists, not {options.logits}")
     return options
 
 

@@ -96,9 +96,29 @@ def test_a_random_model_in_int4(tmp_path, format):
     assert error_of(tmp_path, reference, range(20)) <= 1e-4
 
 
-def change(folder, **settings):
+def change(folder, *dropped, **settings):
     file = folder / "config.json"
-    file.write_text(json.dumps(json.loads(file.read_text()) | settings))
+    kept = {key: value for key, value in json.loads(file.read_text()).items() if key not in dropped}
+    file.write_text(json.dumps(kept | settings))
+
+
+@pytest.mark.parametrize(
+    "family, dropped, settings",
+    [
+        ("llama", [], {"rope_scaling": {"rope_type": "linear", "factor": 4.0}}),
+        ("llama", ["rope_parameters"], {"rope_theta": 99.0, "tie_word_embeddings": True}),
+        ("llama", ["max_position_embeddings", "rms_norm_eps"], {"hidden_act": "swish"}),
+        (
+            "qwen2",
+            ["layer_types", "max_window_layers"],
+            {"use_sliding_window": True, "sliding_window": 3},
+        ),
+    ],
+)
+def test_a_config_means_what_it_does_to_transformers(tmp_path, family, dropped, settings):
+    random_model(family, rope_parameters={"rope_theta": 500.0}).save_pretrained(tmp_path)
+    change(tmp_path, *dropped, **settings)
+    assert error_of(tmp_path, in_transformers(tmp_path), range(20), 2) <= 1e-4
 
 
 def test_the_script(tmp_path):
@@ -120,6 +140,8 @@ def test_the_script(tmp_path):
     assert "quantisation is bitsandbytes" in refusal()
     change(tmp_path, model_type="gemma")
     assert "architecture is gemma" in refusal()
+    (tmp_path / "config.json").write_text("")
+    assert "config.json cannot be read" in refusal()
 
 
 @pytest.fixture(scope="module")
