@@ -159,10 +159,10 @@ class Contests:
 
         contenders: dict[str, Run] = {
             OURS: lambda c, a, dense, w, _: ptxgen.linear(a, w, out=c, device=self._device),
-            "cuBLAS in bf16": lambda c, a, dense, *_: torch.matmul(a, dense.T, out=c),
+            "cuBLAS in bf16": lambda c, a, dense, w, _: torch.matmul(a, dense.T, out=c),
         }
         if is_gpu:
-            contenders["PyTorch"] = lambda c, a, *rest: torch._weight_int4pack_mm(a, *rest[-1])
+            contenders["PyTorch"] = lambda c, a, dense, w, own: torch._weight_int4pack_mm(a, *own)
         return Contest(make, contenders, lambda a, dense: a @ dense.T)
 
     def _grouped(self, case: GroupedGemm) -> Contest:

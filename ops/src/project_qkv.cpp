@@ -110,7 +110,9 @@ Tensor project_qkv(const Tensor& x, const Weights& wq, const Weights& wk, const 
   Dispatch dispatch(declared::ProjectQkv(), options, x, wq, wk, wv, positions, k_cache, v_cache);
   const QkvTensors all{x, {&wq, &wk, &wv}, positions, k_cache, v_cache, options};
   const Device& device = x.device();
-  // Indices are no part of a signature, so a replay needs their check too.
+  // A signature has neither the indices nor how two tensors interleave, so a replay checks them.
+  if (!are_disjoint(k_cache, v_cache))
+    throw ArgumentError("project_qkv: k_cache and v_cache may share memory");
   if (can_read_indices(device)) {
     all.check_shapes();
     check_indices("project_qkv", options.slots ? "slots" : "positions",
@@ -118,8 +120,8 @@ Tensor project_qkv(const Tensor& x, const Weights& wq, const Weights& wk, const 
   }
   if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
   all.check_shapes();
-  if (!are_disjoint(k_cache, v_cache))
-    throw ArgumentError("project_qkv: k_cache and v_cache may share memory");
+  if (!is_apart_from_all(x, {k_cache, v_cache}))
+    throw ArgumentError("project_qkv: x may share memory with a cache");
 
   Numbered inputs;
   const std::size_t of_positions = inputs.add(positions).value();

@@ -95,12 +95,13 @@ class NumPy(Framework):
         # NumPy exports none of the types that ml_dtypes adds, so they go as their bits.
         dtype = array.dtype
         is_added = dtype.isbuiltin == 2
+        name = PTX_NAMES.get(dtype.name, f"b{8 * dtype.itemsize}") if is_added else ""
         if is_added:
             array = array.view(f"u{dtype.itemsize}")
         is_read_only = not array.flags.writeable
         if is_read_only:
             array = self._writable_view(array)
-        return array.__dlpack__(), PTX_NAMES.get(dtype.name, "") if is_added else "", is_read_only
+        return array.__dlpack__(), name, is_read_only
 
     def _writable_view(self, array: Any) -> Any:
         """Before 2.1, NumPy exports no read-only array. The interpreter keeps kernels off it."""

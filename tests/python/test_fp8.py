@@ -217,3 +217,11 @@ def test_the_accumulator_has_the_bits_that_mmasim_gives(arch, rows, a, b, d, rng
         assert np.array_equal(c, wanted, equal_nan=True)
         has_lost_bits |= not np.allclose(c, exact, 1e-5, 0, equal_nan=True)
     assert has_lost_bits
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3", "float8_e4m3fnuz", "float8_e8m0fnu"])
+def test_another_fp8_is_not_taken_for_its_bits(name):
+    x = np.ones(2, getattr(ml_dtypes, name))
+    assert (ptxgen.copy(x) == x).all()
+    with pytest.raises(ptxgen.ArgumentError, match=f"{name} cannot be converted"):
+        ptxgen.copy(x, out=np.zeros(2, "f4"))

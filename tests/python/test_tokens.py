@@ -206,3 +206,12 @@ def test_one_graph_serves_every_routing(arch, dtype, groups, rows, rng):
         graph.replay()
     with pytest.raises(ptxgen.ArgumentError, match=f"is {rows + 1}, and offsets must rise"):
         ptxgen.grouped_matmul(a, b.transpose(), offsets)
+
+
+def test_caches_may_interleave_but_not_overlap():
+    x, caches = np.ones((4, 16), "f4"), np.zeros((5, 2, 1, 16), "f4")
+    start = x, *[np.eye(16, dtype="f4")] * 3, np.arange(4), caches[:4, 0]
+    ptxgen.project_qkv(*start, caches[:4, 1])
+    assert (caches[:4, 1] == 1).all()
+    with pytest.raises(ptxgen.ArgumentError, match="may share memory"):
+        ptxgen.project_qkv(*start, caches[1:, 0])

@@ -217,7 +217,7 @@ void add_kernel(CLI::App& app, KernelOptions& options, bool is_required) {
       {{"small", TileSize::Small}, {"medium", TileSize::Medium}, {"large", TileSize::Large}},
       "gemm: the tile size (default: from the shape)");
   app.add_option("--tiling", options.tiling,
-                 "gemm, attention: one of those that 'ptxgen tune' times; a wrong name lists them")
+                 "The products, attention: the tiles and the schedule; a wrong name lists them")
       ->type_name("NAME");
   app.add_option(
          "--format", options.format,

@@ -83,7 +83,7 @@ class Problem {
   virtual Peer peer(const Device& device, const std::vector<Array>& inputs) const = 0;
 };
 
-/// A problem that has a choice of tilings. Its family takes --tiling.
+/// A problem that has a choice of tilings, of which `tune` can store one.
 class TiledProblem : public Problem {
  public:
   /// The heuristic's choice is first.

@@ -420,14 +420,14 @@ std::vector<KernelOptions> bench_cases(const KernelOptions& options, const Devic
 
 std::vector<Family> product_families() {
   return {{"linear", "X times the transpose of weights, which may be quantised",
-           "--m --n --k --format " + flags_of<ops::declared::Linear>(), from_options<linear>,
-           linear_from_files, linear_cases, no_cases, bench_cases<true, 1>},
-          {"scaled-gemm", "A times B in fp8, with scales", "--m --n --k --format --scaling ",
-           from_options<scaled_gemm>, scaled_from_files, scaled_cases, no_cases,
-           bench_cases<false, 1>, 0b1111},
+           "--m --n --k --format --tiling " + flags_of<ops::declared::Linear>(),
+           from_options<linear>, linear_from_files, linear_cases, no_cases, bench_cases<true, 1>},
+          {"scaled-gemm", "A times B in fp8, with scales",
+           "--m --n --k --format --scaling --tiling ", from_options<scaled_gemm>, scaled_from_files,
+           scaled_cases, no_cases, bench_cases<false, 1>, 0b1111},
           {"grouped-gemm", "each group of A's rows times a B of its own",
-           "--m --n --k --batch --trans-b ", from_options<grouped_gemm>, grouped_from_files,
-           grouped_cases, no_cases, bench_cases<false, 8>, 0b100}};
+           "--m --n --k --batch --trans-b --tiling ", from_options<grouped_gemm>,
+           grouped_from_files, grouped_cases, no_cases, bench_cases<false, 8>, 0b100}};
 }
 
 }  // namespace ptxgen::tools

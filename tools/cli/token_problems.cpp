@@ -226,7 +226,9 @@ Family family(std::string_view name, std::string_view summary, std::string flags
           std::move(flags),
           [](const KernelOptions& options) {
             Shape shape;
-            for (const auto& size : kind_at(Which).sizes) shape.push_back(options.size(size.first));
+            for (const auto& size : kind_at(Which).sizes)
+              shape.push_back(size.first == "heads" ? options.size("heads", 1)
+                                                    : options.size(size.first));
             return problem_of(kind_at(Which).describe(options, shape));
           },
           [](const KernelOptions& options, const Files& files) {

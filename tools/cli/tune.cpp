@@ -28,17 +28,14 @@ struct Candidate {
 };
 
 std::unique_ptr<Problem> problem_to_tune(const KernelOptions& options) {
-  const Family& family = family_for(options);
-  if (!family.takes("--tiling")) {
-    throw ArgumentError(fmt::format(
-        "{} has nothing to tune, since its shape decides its kernel; gemm and attention have",
-        family.name));
-  }
   for (const std::string& option : options.given) {
     if (option == "--tiling" || option == "--tile" || option == "--variant")
       throw ArgumentError(fmt::format("tune tries every tiling, so it does not take {}", option));
   }
-  return problem_from(options);
+  std::unique_ptr<Problem> problem = problem_from(options);
+  if (dynamic_cast<TiledProblem*>(problem.get()) == nullptr)
+    throw ArgumentError(options.kernel + " has nothing to tune; gemm and attention have");
+  return problem;
 }
 
 Candidate audition(const std::string& tiling, TiledProblem& problem, const Device& device,

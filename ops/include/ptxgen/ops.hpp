@@ -117,6 +117,8 @@ struct QkvOptions {
 /// head_dim].
 ///
 /// The caches are [slots, kv_heads, head_dim], with the last two axes dense. They may be fp8.
+/// head_dim is 4, 8 or a multiple of 16, and with a head's norm, a power of two up to 128. A row of
+/// x is a multiple of 16 bytes.
 Tensor project_qkv(const Tensor& x, const Weights& wq, const Weights& wk, const Weights& wv,
                    const Tensor& positions, const Tensor& k_cache, const Tensor& v_cache,
                    const QkvOptions& options = {});
@@ -131,7 +133,7 @@ Tensor argmax(const Tensor& x, const Into& into = {});
 struct SampleOptions {
   f32 temperature = 1;  ///< 0 gives argmax()
   s64 top_k = 0;        ///< if not 0, only so many of the likeliest, and their equals
-  f32 top_p = 1;        ///< of those, only the fewest that have this share of their probability
+  f32 top_p = 1;        ///< of those, the fewest that have this share, and their equals
   u64 seed = 0;
   /// One integer on the device that is mixed with the seed, and then advanced by 1.
   std::optional<Tensor> offset{};
