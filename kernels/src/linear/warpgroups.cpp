@@ -140,10 +140,6 @@ void multiply_by_warpgroups(Builder& k, const LinearInputs& in) {
         slices.emplace_back(k, Fragment::Side::A, spec.type, 2 * kStripRows);
     }
     const Val<u32> first_strip = (k.warp_index() - 4) * 2;
-    const auto release = [&] {
-      k.warp_barrier();
-      receiver.release();
-    };
 
     for_tiles([&](const FeatureTile& tile, const Val<u32>& first_token) {
       sums.of_warp().clear();
@@ -155,17 +151,19 @@ void multiply_by_warpgroups(Builder& k, const LinearInputs& in) {
           if (shapes.format) {
             decode(k, shapes, weight_tiles[stage], first_strip, 2 * static_cast<int>(i),
                    decoded.at(i));
+            // The fence orders those loads before TMA refills the stage.
+            if (i + 1 == x_tiles.size()) publish_stores(k);
             sums.start_product(decoded.at(i), b, WarpgroupSums::Update::Add);
           } else {
             sums.start_product(weight_tiles[stage], consumer.index() * kHalf, b,
                                WarpgroupSums::Update::Add);
           }
           await_products(k, 1);
-          if (i == 0) k.if_(step != 0, release);
+          if (i == 0) k.if_(step != 0, [&] { receiver.release(); });
         }
       });
       await_products(k);
-      release();
+      receiver.release();
       finish(consumer, sums.of_warp(), staged, in, tile, first_token);
     });
   };
