@@ -37,7 +37,9 @@ def check_sass(ptx):
     # A serialised product is one that is awaited by itself.
     waits = sum(each.text.startswith("WARPGROUP.DEPBAR") for each in assembly.code)
     assert waits == ptx.count("wgmma.wait_group")
-    assert opcodes.count("HGMMA") >= 4 * ptx.count("wgmma.commit_group")
+    assert opcodes.count("QGMMA" if ".e4m3" in ptx or ".e5m2" in ptx else "HGMMA") >= 4 * ptx.count(
+        "wgmma.commit_group"
+    )
     return [each.text for each in assembly.code]
 
 

@@ -10,9 +10,11 @@ namespace {
 /// A step is as deep as a block of scales. Its partial sums take as many registers as the totals.
 Tiling fp8_tiling(const GemmSpec& spec, Target target) {
   if (target.sm < 80 || spec.input_alignment < 16) return {{64, 64}, kScaleBlock, {2, 4}, 2, 1};
-  return spec.schedule.tile == TileSize::Small || target.sm < 89
-             ? Tiling{{64, 64}, kScaleBlock, {2, 2}, 3, 1}
-             : Tiling{{128, 128}, kScaleBlock, {2, 4}, 3, 1};
+  if (spec.schedule.tile == TileSize::Small || target.sm < 89)
+    return {{64, 64}, kScaleBlock, {2, 2}, 3, 1};
+  // For these the assembler widens the operands of an fp8 `mma`, which takes more registers.
+  if (target.sm >= 90 && target.sm < 120) return {{128, 64}, kScaleBlock, {4, 2}, 3, 1};
+  return {{128, 128}, kScaleBlock, {2, 4}, 3, 1};
 }
 
 void check_fp8(const GemmSpec& spec) {
