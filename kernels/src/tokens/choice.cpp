@@ -83,6 +83,7 @@ class Logits {
   /// For each of some keys, the weight of the columns that have at least it.
   Vals<f32> weigh(const Vals<u32>& keys, const Weight& weight_of) const {
     std::vector<Var<f32>> sums;
+    sums.reserve(keys.size());
     for (std::size_t i = 0; i < keys.size(); ++i) sums.push_back(k_.var<f32>(0.0F, "weight"));
     visit([&](const Val<f32>& value, const Val<u32>& /*col*/, const Val<bool>& exists) {
       const Val<u32> key = key_of(value);

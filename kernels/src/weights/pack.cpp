@@ -29,7 +29,7 @@ void check_format(const WeightFormat& format) {
 }
 
 void merge_bits(std::byte* bytes, int first_bit, u32 value) {
-  std::byte* at = bytes + first_bit / 32 * 4;
+  std::byte* at = bytes + std::ptrdiff_t{first_bit} / 32 * 4;
   u32 word = 0;
   std::memcpy(&word, at, sizeof word);
   word |= value << first_bit % 32;
@@ -45,7 +45,7 @@ void pack_run(const SliceLayout& layout, const u8* codes, int row, int run, std:
     const u8* eight = codes + std::ptrdiff_t{8} * SliceLayout::eight_in(slot, run);
     for (std::size_t quad = 0; quad < 4; ++quad) {
       const u32 pair = eight[2 * quad] | u32{eight[2 * quad + 1]} << 16;
-      const auto place = static_cast<std::size_t>(slot * low_bits);
+      const auto place = static_cast<std::size_t>(slot) * static_cast<std::size_t>(low_bits);
       low[place / 16][quad] |= (pair & ((0x10001U << low_bits) - 0x10001)) << place % 16;
       const auto high_place =
           (4 * quad + static_cast<std::size_t>(slot)) * static_cast<std::size_t>(high_bits);
