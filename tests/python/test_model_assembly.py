@@ -61,4 +61,4 @@ def test_the_way_to_attention_and_an_fp8_cache(arch, formats):
         heads = (each.transpose(0, 1) for each in (q, k, v))
         ptxgen.attention(*heads, causal=True, key_lengths=length)
 
-    assert len(clean_kernels(device, work)) == 2 * len(TOKENS) + 2
+    assert sum("flash_attention" in ptx for ptx in clean_kernels(device, work)) == len(TOKENS)

@@ -28,9 +28,8 @@ void multiply_tiles(Builder& k, const GemmInputs& in, const Tiling& tiling) {
       product->format_of_b({b_type(spec), {tiling.depth, tiling.block.cols}, b.layout});
 
   RegisterTile& sums = product->sums();
-  const Val<u32> first_row = work.row + warp.row;
-  const Val<u32> first_col = work.col + warp.col;
-  Promotion promotion(in, sums, first_row, first_col);
+  std::optional<Promotion> promotion;
+  if (is_fp8(spec.type)) promotion.emplace(in, sums, work.row + warp.row, work.col + warp.col);
 
   k.shared_scope([&] {
     Pipeline pipe(k, tiling.stages);
@@ -47,7 +46,7 @@ void multiply_tiles(Builder& k, const GemmInputs& in, const Tiling& tiling) {
     const auto multiply = [&](int buffer) { product->multiply(buffer); };
     const auto promote = [&](const Val<u32>& step) {
       if (RegisterTile* partial = product->partial_sums()) {
-        promotion.add(*partial, promotion.factors(step));
+        promotion.value().add(*partial, promotion.value().factors(step));
         partial->clear();
       }
     };
@@ -55,7 +54,8 @@ void multiply_tiles(Builder& k, const GemmInputs& in, const Tiling& tiling) {
              {tiling.depth / product->slice_depth(), fetch, multiply, promote});
   });
 
-  promotion.finish();
+  if (promotion) promotion->finish();
+  const Val<u32> first_row = work.row + warp.row;
   if (in.split) {
     k.comment("Store this part. The last block to arrive adds them all.");
     const auto has_row = [&](int i) { return first_row + sums.row(i) < in.m; };
@@ -67,7 +67,7 @@ void multiply_tiles(Builder& k, const GemmInputs& in, const Tiling& tiling) {
   const int room = tiling.stages * (a_format.bytes() + b_format.bytes()) / warps;
   const SlabWriter writer(k, slab_within(warp.extent, room), warps, k.warp_index());
   const Epilogue epilogue(in, work.item, a.rows);
-  writer.write(sums, SlabWriter::Sums::Raw, epilogue, first_row, first_col);
+  writer.write(sums, SlabWriter::Sums::Raw, epilogue, first_row, work.col + warp.col);
 }
 
 }  // namespace ptxgen::kernels
