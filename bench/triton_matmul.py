@@ -36,8 +36,10 @@ def matmul(
     tl.store(c + rows * n + cols, sums.to(c.dtype.element_ty), (rows < m) & (cols < n))
 
 
-def ptx_for(tile: tuple[int, ...], warps: int, stages: int, alignment: int) -> str:
-    """Triton's bf16 mma.sync kernel for sm_80, which later targets can assemble too."""
+def ptx_for(
+    tile: tuple[int, ...], warps: int, stages: int, alignment: int, capability: int = 80
+) -> str:
+    """Triton's bf16 kernel. That for sm_80 has mma.sync, and later targets can assemble it too."""
     constants = dict(zip(["ROWS", "COLS", "DEPTH"], tile))
     signature = dict.fromkeys("abc", "*bf16") | dict.fromkeys("mnk", "i32")
     signature |= dict.fromkeys(constants, "constexpr")
@@ -45,7 +47,7 @@ def ptx_for(tile: tuple[int, ...], warps: int, stages: int, alignment: int) -> s
     promises = {(i,): [["tt.divisibility", 16 if i < 3 else alignment // 2]] for i in range(6)}
     compiled = triton.compile(
         ASTSource(matmul, signature, constants, promises),
-        target=GPUTarget("cuda", 80, 32),
+        target=GPUTarget("cuda", capability, 32),
         options={"num_warps": warps, "num_stages": stages},
     )
     return str(compiled.asm["ptx"])

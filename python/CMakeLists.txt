@@ -18,16 +18,23 @@ endif()
 add_library(ptxgen_dlpack INTERFACE)
 target_include_directories(ptxgen_dlpack SYSTEM INTERFACE ${tvm_ffi}/include)
 
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(ptxgen_python
   STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN ptxgen ${sources})
 ptxgen_settings(ptxgen_python)
+target_include_directories(ptxgen_python PRIVATE src)
 target_link_libraries(ptxgen_python PRIVATE
-  ptxgen::ptxgen ptxgen_language_internal ptxgen_runtime_internal ptxgen_dlpack)
+  ptxgen_commands ptxgen_language_internal ptxgen_runtime_internal ptxgen_dlpack)
 target_link_options(ptxgen_python PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_source_files_properties(src/module.cpp PROPERTIES
   COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}")
+
+# Tracing spends its time in the builder, and the DSL's many bindings are quicker to compile small.
+set(bindings ${sources})
+list(FILTER bindings INCLUDE REGEX /src/dsl/)
+list(FILTER bindings EXCLUDE REGEX /launcher.cpp$)
+set_source_files_properties(${bindings} PROPERTIES COMPILE_OPTIONS -Os)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/ptxgen)
 set_target_properties(ptxgen_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})

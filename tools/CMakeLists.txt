@@ -6,16 +6,22 @@ ptxgen_precompile(ptxgen_support)
 target_include_directories(ptxgen_support PUBLIC .)
 target_link_libraries(ptxgen_support PUBLIC ptxgen::ptxgen PRIVATE ptxgen_runtime_internal)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
-ptxgen_executable(ptxgen_cli ${cli_sources})
-set_target_properties(ptxgen_cli PROPERTIES OUTPUT_NAME ptxgen)
-ptxgen_publish(ptxgen_cli cli)
-ptxgen_precompile(ptxgen_cli)
+# The commands. The Python package calls `emit` too.
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cpp)
+list(FILTER command_sources EXCLUDE REGEX /main.cpp$)
+add_library(ptxgen_commands STATIC ${command_sources})
+ptxgen_settings(ptxgen_commands)
+ptxgen_precompile(ptxgen_commands)
 set_source_files_properties(cli/command_line.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
-target_link_libraries(ptxgen_cli PRIVATE
-  ptxgen_support ptxgen_language_internal ptxgen_validator_internal ptxgen_ops_internal
+target_link_libraries(ptxgen_commands PUBLIC ptxgen_support PRIVATE
+  ptxgen_language_internal ptxgen_validator_internal ptxgen_ops_internal
   ptxgen_json CLI11::CLI11 ${CMAKE_DL_LIBS})
+
+ptxgen_executable(ptxgen_cli cli/main.cpp)
+set_target_properties(ptxgen_cli PROPERTIES OUTPUT_NAME ptxgen)
+ptxgen_publish(ptxgen_cli cli)
+target_link_libraries(ptxgen_cli PRIVATE ptxgen_commands)
 
 ptxgen_executable(ptx_lint lint/main.cpp lint/options.cpp support/files.cpp)
 set_target_properties(ptx_lint PROPERTIES OUTPUT_NAME ptx-lint)

@@ -43,7 +43,6 @@ Tensor attend(Dispatch& dispatch, const AttentionTensors& tensors) {
                         query_offsets,
                         key_offsets};
   const bool has_hooks = options.score_mod || options.mask_mod;
-  if (has_hooks || !options.inputs.empty()) dispatch.never_replay();
   const Device& device = q.device();
   // Indices are no part of a signature, so a replay needs their check too.
   const bool reads_indices = (key_lengths != nullptr || table != nullptr || tensors.is_packed()) &&

@@ -22,6 +22,10 @@ class Dispatch {
   Dispatch(Op /*op*/, const typename Op::Options& options, const First& first,
            const Others&... others)
       : into_(options.into), device_(stored_in(first).device()) {
+    const auto has_hooks = [&](const auto&... hooks) {
+      return (is_given(options.*hooks.member) || ...);
+    };
+    if (std::apply(has_hooks, Op::kHooks)) return;
     constexpr std::size_t kMost = 2 + sizeof...(others) + std::tuple_size_v<decltype(Op::kOptions)>;
     Listing<kMost> listing;
     listing.add(std::bit_cast<std::uintptr_t>(&Op::kName));
@@ -35,7 +39,7 @@ class Dispatch {
   /// For a call that no signature describes.
   Dispatch(const Into& into, const Device& device) : into_(into), device_(device) {}
 
-  /// For a call with hooks, whose traces are in no signature, or one of several launches.
+  /// For a call of several launches.
   void never_replay() { signature_.reset(); }
   /// Queues the call and gives its result, if this thread has made one like it.
   std::optional<Tensor> replay();
@@ -75,6 +79,8 @@ class Dispatch {
     void add(const std::optional<Weights>& weights) { weights ? add(*weights) : add(~u64{0}); }
   };
 
+  static bool is_given(const std::vector<Tensor>& inputs) { return !inputs.empty(); }
+  static bool is_given(const auto& function) { return static_cast<bool>(function); }
   static const Tensor& stored_in(const Tensor& tensor) { return tensor; }
   static const Tensor& stored_in(const Weights& weights) { return weights.stored(); }
 

@@ -54,20 +54,25 @@ Tensor apply(Dispatch& dispatch, const std::vector<Tensor>& inputs, const Shape&
 }
 
 /// The shape that the inputs broadcast to, or that of the caller's output.
-Shape checked_shape(const std::vector<Tensor>& inputs, const Into& into) {
+Shape checked_shape(const std::vector<Tensor>& inputs, const Into& into, bool takes_any_number) {
   if (inputs.empty()) throw ArgumentError("map needs at least one input");
-  const Checker check("map", "input 0", inputs.front());
+  const Checker check("map", "input 0", inputs.front(), Checker::First::Any);
+  const auto check_type = [&](std::string_view name, const Tensor& tensor) {
+    const Type type = tensor.type();
+    const bool suits = takes_any_number && (as_number(type) == type || type == Type::B8);
+    suits ? check.same_device(name, tensor) : check.any_float(name, tensor);
+  };
   Shape shape;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const std::string name = fmt::format("input {}", i);
-    check.any_float(name, inputs[i]);
+    check_type(name, inputs[i]);
     const std::optional<Shape> both = broadcast(shape, inputs[i].shape());
     if (!both)
       check.mismatch(name, inputs[i], fmt::format("it does not broadcast with {}", text_of(shape)));
     shape = *both;
   }
   if (!into.out) return shape;
-  check.any_float("out", *into.out);
+  check_type("out", *into.out);
   if (broadcast(shape, into.out->shape()) != into.out->shape())
     check.mismatch("out", *into.out,
                    fmt::format("a result of {} does not broadcast to it", text_of(shape)));
@@ -75,26 +80,42 @@ Shape checked_shape(const std::vector<Tensor>& inputs, const Into& into) {
 }
 
 /// The code that a function emits for one element, which is all that there is to know of it.
-std::string trace(const kernels::MapFunction& function, std::size_t inputs, Target target) {
-  Builder k("trace", target, {1});
-  const Global<f32> data = k.buffer<f32>("data");
-  Vals<f32> values;
-  for (std::size_t i = 0; i < inputs; ++i) values.push_back(load(data + i));
-  store(data, function(values));
+std::string trace(const kernels::UntypedMapFunction& function, const std::vector<Tensor>& inputs) {
+  Builder k("trace", inputs.front().device().target(), {1});
+  const detail::Pointer data = k.buffer<u64>("data").untyped();
+  const Arg<bool> always = true;
+  std::vector<detail::Value> values;
+  for (const Tensor& input : inputs) {
+    const Type type = as_number(input.type());
+    const Type wide = is_float(type) && type != Type::F64 ? Type::F32 : type;
+    values.push_back(detail::load(data, 1, always, {detail::Value::constant(wide, 0), {}}).front());
+  }
+  const detail::Value result = function(values);
+  const detail::Value stored =
+      detail::convert(result.type == Type::Pred ? Type::U8 : result.type, {result, {}});
+  detail::store(data, {&stored, 1}, always);
   return k.finish(Dim3{}).ptx();
+}
+
+Tensor map_checked(const std::vector<Tensor>& inputs, const kernels::UntypedMapFunction& function,
+                   const Shape& shape, const Into& into) {
+  Dispatch dispatch(into, inputs.front().device());
+  return apply(dispatch, inputs, shape, into, trace(function, inputs),
+               [&](const kernels::MapSpec& spec, Target target) {
+                 return kernels::map_values(spec, function, target);
+               });
 }
 
 }  // namespace
 
 Tensor map(const std::vector<Tensor>& inputs, const kernels::MapFunction& function,
            const Into& into) {
-  const Shape shape = checked_shape(inputs, into);
-  Dispatch dispatch(into, inputs.front().device());
-  return apply(dispatch, inputs, shape, into,
-               trace(function, inputs.size(), inputs.front().device().target()),
-               [&](const kernels::MapSpec& spec, Target target) {
-                 return kernels::map(spec, function, target);
-               });
+  return map_checked(inputs, kernels::untyped(function), checked_shape(inputs, into, false), into);
+}
+
+Tensor declared::map_values(const std::vector<Tensor>& inputs,
+                            const kernels::UntypedMapFunction& function, const Into& into) {
+  return map_checked(inputs, function, checked_shape(inputs, into, true), into);
 }
 
 Tensor copy(const Tensor& x, const Into& into) {

@@ -67,7 +67,6 @@ kernels::LinearPrologue::Function prologue_of(const LinearOptions& options) {
 Tensor linear(const Tensor& x, const Weights& w, const LinearOptions& options) {
   Dispatch dispatch(declared::Linear(), options, x, w);
   const bool has_hooks = options.prologue || options.epilogue;
-  if (has_hooks || !options.inputs.empty()) dispatch.never_replay();
   if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
 
   const Checker check("linear", "x", x);

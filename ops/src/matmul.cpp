@@ -47,7 +47,6 @@ Shape declared::Matmul::result_shape(const Tensor& a, const Tensor& b) {
 
 Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
   Dispatch dispatch(declared::Matmul(), options, a, b);
-  if (options.epilogue || !options.inputs.empty()) dispatch.never_replay();
   if (std::optional<Tensor> result = dispatch.replay()) return std::move(*result);
 
   const Checker check("matmul", "a", a);

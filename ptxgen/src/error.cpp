@@ -11,6 +11,7 @@ ParseError::ParseError(const std::string& name, int line, int column, const std:
 
 BuildError::BuildError(Site site, const std::string& reason)
     : Error(site.file != nullptr ? fmt::format("{}:{}: {}", site.file, site.line, reason) : reason),
-      site_(site) {}
+      site_(site),
+      place_length_(std::string_view(what()).size() - std::string_view(reason.c_str()).size()) {}
 
 }  // namespace ptxgen

@@ -6,6 +6,7 @@ the arrays are, and return the same kind:
     c = ptxgen.matmul(a, b)
 """
 
+from . import dsl
 from ._core import (
     Device,
     Graph,
@@ -26,6 +27,7 @@ from ._core import (
     grouped_matmul,
     layer_norm,
     linear,
+    map,
     matmul,
     packed_attention,
     project_qkv,
@@ -39,6 +41,7 @@ from ._core import (
 )
 from ._errors import (
     ArgumentError,
+    BuildError,
     DriverError,
     Error,
     JitError,
@@ -49,15 +52,15 @@ from ._errors import (
     ShapeError,
     Unsupported,
 )
-from ._ptx import lint, load
+from ._ptx import emit, lint, load
 from ._records import Constant, Finding, ProfileLine, TensorMap
 from ._tensors import constant, empty, tensor, zeros
-from ._tools import emit
 from ._trace import trace
 from ._triton import run_triton
 
 __all__ = [
     "ArgumentError",
+    "BuildError",
     "Constant",
     "Device",
     "DriverError",
@@ -87,6 +90,7 @@ __all__ = [
     "constant",
     "copy",
     "devices",
+    "dsl",
     "embedding",
     "emit",
     "empty",
@@ -95,6 +99,7 @@ __all__ = [
     "linear",
     "lint",
     "load",
+    "map",
     "matmul",
     "packed_attention",
     "project_qkv",

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import EllipsisType
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar, final
 
@@ -13,6 +13,7 @@ _A = TypeVar("_A", bound=_Array)
 _Activation: TypeAlias = Literal["none", "relu", "gelu", "gelu-erf", "silu"] | None
 _Weights: TypeAlias = _Array | Quantized | Constant
 _Extent: TypeAlias = int | Sequence[int]
+_Hook: TypeAlias = Callable[..., Any]
 _Index: TypeAlias = int | slice | EllipsisType
 
 __version__: str
@@ -150,6 +151,8 @@ def matmul(
     alpha: float = 1.0,
     residual: _Array | None = None,
     batch_invariant: bool = False,
+    inputs: Sequence[_Array] | None = None,
+    epilogue: _Hook | None = None,
     out: _A | None = None,
     device: Device | str | None = None,
 ) -> _A: ...
@@ -168,6 +171,9 @@ def attention(
     key_lengths: _Array | None = None,
     block_table: _Array | None = None,
     mask: _Array | None = None,
+    inputs: Sequence[_Array] | None = None,
+    score_mod: _Hook | None = None,
+    mask_mod: _Hook | None = None,
     out: _A | None = None,
     device: Device | str | None = None,
 ) -> _A: ...
@@ -185,6 +191,9 @@ def packed_attention(
     softcap: float | None = None,
     sinks: _Array | None = None,
     batch_invariant: bool = False,
+    inputs: Sequence[_Array] | None = None,
+    score_mod: _Hook | None = None,
+    mask_mod: _Hook | None = None,
     out: _A | None = None,
     device: Device | str | None = None,
 ) -> _A: ...
@@ -248,8 +257,14 @@ def linear(
     norm: _Array | None = None,
     eps: float = 1e-5,
     batch_invariant: bool = False,
+    inputs: Sequence[_Array] | None = None,
+    prologue: _Hook | None = None,
+    epilogue: _Hook | None = None,
     out: _A | None = None,
     device: Device | str | None = None,
+) -> _A: ...
+def map(
+    function: _Hook, *arrays: _A, out: _A | None = None, device: Device | str | None = None
 ) -> _A: ...
 def rope(
     x: _A,
@@ -322,6 +337,7 @@ def address_of(tensor: Tensor) -> int: ...
 def copy_span(source: Tensor, to: Tensor) -> None: ...
 def shared_bytes_limit(capability: int) -> int: ...
 def load(text: bytes, name: str, device: Device | None) -> Program: ...
+def emit(words: Sequence[str]) -> str: ...
 def lint(
     text: bytes,
     name: str,
@@ -329,3 +345,24 @@ def lint(
     shared: int | None,
     disable: Sequence[str],
 ) -> list[Finding]: ...
+
+@final
+class Launcher:
+    def __init__(
+        self,
+        function: Callable[..., None],
+        name: str,
+        parameters: list[tuple[object, ...]],
+        block: _Extent,
+        cluster: int,
+        arch: str | None,
+        disable: Sequence[str],
+    ) -> None: ...
+    def launch(
+        self, _grid: _Extent, *positional: Any, device: Device | str | None = None, **keywords: Any
+    ) -> None: ...
+    def ptx(self, _arch: str | None, **examples: Any) -> str: ...
+    def lint(self, _arch: str | None, **examples: Any) -> list[Finding]: ...
+
+def _bind_dsl(module: object) -> None: ...
+def _is_in_scope(value: object) -> bool: ...

@@ -1,5 +1,7 @@
 """The library's exceptions. Each has the name and the meaning of a C++ one."""
 
+from collections.abc import Sequence
+
 from ._records import Finding
 
 
@@ -20,6 +22,15 @@ class ParseError(Error, ValueError):
 
     line: int
     column: int
+
+
+class BuildError(Error):
+    """A mistake in a kernel or a hook, which tracing or the linter has found."""
+
+    file: str
+    line: int
+    findings: Sequence[Finding] = ()
+    """The linter's."""
 
 
 class NoDevice(Error):

@@ -22,6 +22,7 @@ NUMPY_NAMES = {
 }
 """For each PTX type, what NumPy with ml_dtypes calls it, and PyTorch too."""
 PTX_NAMES = {numpy: ptx for ptx, numpy in NUMPY_NAMES.items()}
+_RESULT_NAMES = {**NUMPY_NAMES, "b8": "bool"}
 
 Exported = tuple[object, str, bool]
 """A DLPack capsule, its PTX type if the capsule has only the bits, and whether it is read-only."""
@@ -81,7 +82,7 @@ class NumPy(Framework):
         return np.empty(shape, like.dtype.newbyteorder("="))
 
     def empty_of(self, like: Any, dtype: str, shape: tuple[int, ...]) -> Any:
-        return np.empty(shape, NUMPY_NAMES[dtype])
+        return np.empty(shape, _RESULT_NAMES[dtype])
 
     def export(self, array: Any, use: int) -> Exported:
         if isinstance(array, np.ma.MaskedArray):
@@ -132,7 +133,7 @@ class PyTorch(Framework):
         return like.new_empty(*shape) if shape else like.new_empty(())
 
     def empty_of(self, like: Any, dtype: str, shape: tuple[int, ...]) -> Any:
-        return like.new_empty(shape, dtype=getattr(self._torch, NUMPY_NAMES[dtype]))
+        return like.new_empty(shape, dtype=getattr(self._torch, _RESULT_NAMES[dtype]))
 
     def is_watched(self) -> bool:
         has_duals: bool = self._forward_ad._current_level >= 0
@@ -175,7 +176,7 @@ class CuPy(Framework):
 
     def empty_of(self, like: Any, dtype: str, shape: tuple[int, ...]) -> Any:
         with like.device:
-            return self._cupy.empty(shape, NUMPY_NAMES[dtype])
+            return self._cupy.empty(shape, _RESULT_NAMES[dtype])
 
     def export(self, array: Any, use: int) -> Exported:
         if min(array.strides, default=0) < 0:

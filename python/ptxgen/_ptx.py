@@ -1,4 +1,4 @@
-"""Linting and loading PTX, given as text or as the path of a file."""
+"""Emitting PTX, and linting and loading it, given as text or as the path of a file."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -23,6 +23,21 @@ def _text_and_name(ptx: Source) -> tuple[bytes, str]:
         raise ArgumentError(f"a str is taken as PTX; for the file, give pathlib.Path({ptx!r})")
     # NVRTC's PTX ends as a C string does.
     return (ptx.encode() if isinstance(ptx, str) else ptx).rstrip(b"\0"), "<ptx>"
+
+
+def emit(kernel: str, **options: str | float | bool | None) -> str:
+    """A kernel's PTX, under a comment that says how to launch it.
+
+    The options are those of `ptxgen emit`:
+
+        emit("gemm", m=4096, n=4096, k=4096, trans_b=True, dtype="bf16", arch="sm_90a")
+    """
+    words = [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for name, value in options.items()
+        if value is not None and value is not False
+    ]
+    return _core.emit([*words, "--", kernel])
 
 
 def lint(

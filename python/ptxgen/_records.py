@@ -66,3 +66,8 @@ class ProfileLine:
     global_bytes_moved: int
     """In whole 32-byte sectors, as if there were no cache."""
     global_bytes_used: int
+    source_file: str = ""
+    """The code that the line was traced or compiled from, if that is known."""
+    source_line: int = 0
+    source_text: str = ""
+    """Only for Python."""

@@ -25,6 +25,11 @@ void bind_graphs(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_ptx(nb::module_& module);
 void bind_trace(nb::module_& module);
+void bind_launcher(nb::module_& module);
+/// Fills `ptxgen.dsl`, whose signatures are in python/ptxgen/dsl.pyi.
+void bind_dsl(nb::module_ module);
+/// Whether an object is a number, or a traced value that may be used now.
+bool is_in_scope(nb::handle object);
 
 /// The device with that Device::id() and no options, which is opened on first use.
 const Device& plain_device(int id);
@@ -34,12 +39,18 @@ nb::object as_device(nb::handle name);
 /// Has the graph that this thread is capturing keep an object alive. False if there is none.
 bool keep_for_graph(nb::handle object);
 
+/// Throws ArgumentError for a name that is not one of Target::all().
+Target target_named(std::string_view name);
+/// One to three whole numbers.
+Dim3 extent_of(std::string_view name, nb::handle value);
+
 inline void* pointer_to(u64 address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-/// A `ptxgen.Finding`.
-nb::object to_python(const Finding& finding);
+/// A `ptxgen.Finding`. Code that was traced from Python is shown as that.
+nb::object to_python(Finding finding);
+nb::list to_python(const Report& report);
 nb::tuple to_python(const Shape& shape);
 /// Takes any bytes, since messages quote the user's PTX.
 nb::str to_python(std::string_view text);

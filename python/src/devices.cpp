@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "bindings.hpp"
+#include "sources.hpp"
 
 namespace ptxgen::python {
 namespace {
@@ -32,15 +32,6 @@ Device open(std::string_view name, DeviceOptions options = {}) {
   return Device::open(name, options);
 }
 
-Target target_named(std::string_view name) {
-  std::string names;
-  for (const Target& target : Target::all()) {
-    if (target.name() == name) return target;
-    names.append(names.empty() ? "" : ", ").append(target.name());
-  }
-  throw ArgumentError(fmt::format("arch must be one of {}, not '{}'", names, name));
-}
-
 void construct(Device* self, std::string_view name, std::optional<std::string_view> arch,
                int threads, int processors, bool sanitize, bool worst_error, u64 seed,
                bool profile) {
@@ -61,9 +52,12 @@ nb::list profile_of(const Device& device) {
   nb::list lines;
   for (const KernelProfile& kernel : profile->kernels()) {
     for (const auto& [place, counts] : kernel.lines) {
+      const Location source =
+          python_source(place).value_or(Location{place.source.value_or(Position())});
       lines.append(record(kernel.entry, place.line, to_python(place.text), counts.instructions,
                           counts.divergent_branches, counts.bank_conflicts,
-                          counts.global_bytes_moved, counts.global_bytes_used));
+                          counts.global_bytes_moved, counts.global_bytes_used,
+                          to_python(source.file), source.line, to_python(source.text)));
     }
   }
   return lines;
@@ -77,6 +71,15 @@ std::vector<Device> all_devices() {
 }
 
 }  // namespace
+
+Target target_named(std::string_view name) {
+  std::string names;
+  for (const Target& target : Target::all()) {
+    if (target.name() == name) return target;
+    names.append(names.empty() ? "" : ", ").append(target.name());
+  }
+  throw ArgumentError(fmt::format("arch must be one of {}, not '{}'", names, name));
+}
 
 const Device& plain_device(int id) {
   // The GIL guards it.

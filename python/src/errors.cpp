@@ -2,17 +2,36 @@
 #include <initializer_list>
 #include <utility>
 
-#include "bindings.hpp"
+#include "sources.hpp"
 
 namespace ptxgen::python {
 namespace {
+
+void set_error(const nb::object& exception) {
+  PyErr_SetObject(exception.type().ptr(), exception.ptr());
+}
 
 void set_error(const char* name, const Error& error,
                std::initializer_list<std::pair<const char*, nb::object>> attributes = {}) {
   const nb::object type = nb::module_::import_("ptxgen._errors").attr(name);
   const nb::object exception = type(to_python(error.what()));
   for (const auto& [attribute, value] : attributes) exception.attr(attribute) = value;
-  PyErr_SetObject(type.ptr(), exception.ptr());
+  set_error(exception);
+}
+
+/// The library may have blamed a line of its own, in which case the call of it is at fault.
+void set_build_error(const BuildError& error) {
+  const Site given = error.site();
+  const Site site = given.file != nullptr && is_python_file(given.file) ? given : current_site();
+  set_error(nb::module_::import_("ptxgen._sources")
+                .attr("error_at")(nb::bytes(site.file != nullptr ? site.file : ""), site.line,
+                                  to_python(error.reason())));
+}
+
+void set_fault(const KernelFault& fault) {
+  if (!fault.finding()) return set_error("KernelFault", fault);
+  const nb::object finding = to_python(*fault.finding());
+  set_error("KernelFault", Error(nb::str(finding).c_str()), {{"finding", finding}});
 }
 
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
@@ -34,8 +53,9 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Unsupported& error) {
     set_error("Unsupported", error);
   } catch (const KernelFault& error) {
-    const std::optional<Finding>& finding = error.finding();
-    set_error("KernelFault", error, {{"finding", finding ? to_python(*finding) : nb::none()}});
+    set_fault(error);
+  } catch (const BuildError& error) {
+    set_build_error(error);
   } catch (const DriverError& error) {
     set_error("DriverError", error, {{"code", nb::int_(error.code())}});
   } catch (const Error& error) {

@@ -17,15 +17,6 @@ nb::tuple to_python(const Shape& shape) {
   return tuple;
 }
 
-nb::object to_python(const Finding& finding) {
-  std::string text = to_text({&finding, 1});
-  text.pop_back();  // the last line's end
-  const Location& place = finding.location;
-  return nb::module_::import_("ptxgen._records")
-      .attr("Finding")(finding.rule, name_of(finding.severity), to_python(finding.message),
-                       to_python(place.file), place.line, place.column, to_python(text));
-}
-
 }  // namespace ptxgen::python
 
 NB_MODULE(_core, module) {
@@ -41,4 +32,7 @@ NB_MODULE(_core, module) {
   bind_ops(module);
   bind_ptx(module);
   bind_trace(module);
+  bind_launcher(module);
+  module.def("_bind_dsl", bind_dsl, "module"_a);
+  module.def("_is_in_scope", is_in_scope, "value"_a.none());
 }

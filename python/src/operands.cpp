@@ -124,6 +124,21 @@ Tensor Operands::take(std::string_view name, nb::handle array, Use use) {
   return view(name, array, *framework, use, can_exchange(*framework, array));
 }
 
+std::string Operands::dtype_of(nb::handle array) {
+  const std::string name = nb::str(nb::getattr(array, "dtype", nb::str("bool"))).c_str();
+  return name.substr(name.rfind('.') + 1);
+}
+
+Tensor Operands::numbers(std::string_view name, nb::handle array, Use use) {
+  Tensor tensor = take(name, array, use);
+  if (use == Use::Written) note_written(array);
+  if (!is_untyped(tensor.type())) return tensor;
+  const std::string dtype = dtype_of(array);
+  if (dtype != "bool" && dtype != "b8")
+    refuse(name, fmt::format("must hold bools, integers or floats, not {}", dtype));
+  return tensor;
+}
+
 Weights Operands::weights(std::string_view name, nb::handle object) {
   // The GIL guards it.
   static auto& constant_type = *new nb::object;

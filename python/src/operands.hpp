@@ -37,11 +37,16 @@ class Operands {
     note_written(array);
     return tensor;
   }
+  /// For DSL code, which needs to know what the elements are. Bools come as B8.
+  Tensor numbers(std::string_view name, nb::handle array, Use use);
   /// An array, a `ptxgen.Quantized`, or what `ptxgen.constant` gives.
   Weights weights(std::string_view name, nb::handle object);
   // These take None too.
   std::optional<Tensor> optional_input(std::string_view name, nb::handle array);
   std::optional<Tensor> optional_output(std::string_view name, nb::handle array);
+
+  /// Keeps an object until the call ends.
+  nb::handle keep(nb::object object) { return kept_.emplace_back(std::move(object)); }
 
   /// Whether the array's framework wants to know of writes to it.
   static bool counts_writes(nb::handle array);
@@ -74,6 +79,8 @@ class Operands {
   std::optional<Stream> stream();
 
   static bool is_array(nb::handle object);
+  /// Such as "bool" or "float8_e4m3fnuz", which both arrive as untyped bytes.
+  static std::string dtype_of(nb::handle array);
 
  private:
   Tensor view(std::string_view name, nb::handle array, const Framework& framework, Use use,

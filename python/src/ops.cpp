@@ -4,6 +4,7 @@
 #include <ptxgen/detail/declared_ops.hpp>
 #include <ptxgen/ops/tuning.hpp>
 
+#include "dsl/hooks.hpp"
 #include "operands.hpp"
 
 namespace ptxgen::python {
@@ -27,15 +28,19 @@ nb::object run(Operands& operands, nb::handle out, const ShapeOfResult& shape,
   }
   into.stream = operands.stream();
   std::optional<Tensor> made;
-  operands.run([&] { made = op(); });
+  try {
+    operands.run([&] { made = op(); });
+  } catch (const KernelFault& fault) {
+    rethrow_from_hook(fault);
+  }
   return result.is_valid() ? std::move(result) : nb::cast(std::move(*made));
 }
 
-/// Such as "bool" or "float8_e4m3fnuz", which both arrive as untyped bytes.
-std::string dtype_of(nb::handle array) {
-  const std::string name = nb::str(nb::getattr(array, "dtype", nb::str("bool"))).c_str();
-  return name.substr(name.rfind('.') + 1);
-}
+/// One call's operands, and the types of those that its hooks read.
+struct OpCall : Operands {
+  using Operands::Operands;
+  std::vector<Type> of_hooks;
+};
 
 /// How Python gives an option whose C++ type is T.
 template <class T>
@@ -81,9 +86,9 @@ struct InPython<std::optional<Tensor>> {
     if (use == declared::Use::Written) return operands.optional_output(name, array);
     std::optional<Tensor> tensor = operands.optional_input(name, array);
     if (use == declared::Use::Flags && tensor && tensor->type() == Type::B8 &&
-        dtype_of(array).starts_with("float")) {
+        Operands::dtype_of(array).starts_with("float")) {
       throw ArgumentError(fmt::format("{}: {} must be bool, u8, f32, f16 or bf16, not {}",
-                                      operands.op(), name, dtype_of(array)));
+                                      operands.op(), name, Operands::dtype_of(array)));
     }
     return tensor;
   }
@@ -100,6 +105,50 @@ struct InPython<std::optional<Weights>> {
   static auto shown(const std::optional<Weights>& /*usual*/) { return nb::none(); }
 };
 
+template <>
+struct InPython<std::vector<Tensor>> {
+  using Given = nb::handle;
+  static std::vector<Tensor> read(OpCall& call, const char* name, declared::Use /*use*/,
+                                  nb::handle arrays) {
+    std::vector<Tensor> tensors;
+    if (arrays.is_none()) return tensors;
+    if (!nb::isinstance<nb::list>(arrays) && !nb::isinstance<nb::tuple>(arrays))
+      throw nb::type_error(fmt::format("{}: {} must be a list of arrays", call.op(), name).c_str());
+    // The call keeps them, whatever a hook does to the list.
+    for (const nb::handle array : call.keep(nb::tuple(arrays))) {
+      const std::string item = fmt::format("{}[{}]", name, tensors.size());
+      tensors.push_back(call.numbers(item, array, Operands::Use::Read));
+      call.of_hooks.push_back(tensors.back().type());
+    }
+    return tensors;
+  }
+  static auto shown(const std::vector<Tensor>& /*usual*/) { return nb::none(); }
+};
+
+/// A hook's function, whose last parameter is its tensors.
+template <class Result, class... Parameters>
+struct InPython<std::function<Val<Result>(Parameters...)>> {
+  using Function = std::function<Val<Result>(Parameters...)>;
+  using Given = nb::handle;
+  static Function read(OpCall& call, const char* name, declared::Use /*use*/, nb::handle function) {
+    if (function.is_none()) return {};
+    return [hook = PythonHook{name, function, call.of_hooks}](Parameters... arguments) {
+      std::vector<detail::Value> values;
+      const auto gather = [&]<class T>(const T& argument) {
+        if constexpr (detail::Expression<T>) values.push_back(argument.untyped());
+      };
+      (gather(arguments), ...);
+      return Val<Result>(
+          hook(type_of<Result>(), values, std::get<const HookTensors&>(std::tie(arguments...))));
+    };
+  }
+  static auto shown(const Function& /*usual*/) { return nb::none(); }
+};
+
+/// The options and then the hooks.
+template <class Op>
+constexpr auto kKeywords = std::tuple_cat(Op::kOptions, Op::kHooks);
+
 template <class Op, std::size_t I>
 auto operand_at(Operands& operands, nb::handle given) {
   if constexpr ((Op::kWeights >> I & 1) != 0) {
@@ -113,7 +162,7 @@ auto operand_at(Operands& operands, nb::handle given) {
 
 template <class Op, std::size_t I>
 using OptionAt = InPython<std::remove_cvref_t<decltype(std::declval<typename Op::Options>().*
-                                                       std::get<I>(Op::kOptions).member)>>;
+                                                       std::get<I>(kKeywords<Op>).member)>>;
 
 template <std::size_t>
 using Array = nb::handle;
@@ -123,12 +172,12 @@ auto function_of(std::index_sequence<Operand...> /*operands*/,
                  std::index_sequence<Option...> /*options*/) {
   return [](Array<Operand>... arrays, typename OptionAt<Op, Option>::Given... given, nb::handle out,
             nb::handle device) {
-    Operands operands(Op::kName, device);
+    OpCall operands(Op::kName, device);
     const std::tuple all{operand_at<Op, Operand>(operands, arrays)...};
     typename Op::Options options;
-    ((options.*std::get<Option>(Op::kOptions).member =
-          OptionAt<Op, Option>::read(operands, std::get<Option>(Op::kOptions).name,
-                                     std::get<Option>(Op::kOptions).use, given)),
+    ((options.*std::get<Option>(kKeywords<Op>).member =
+          OptionAt<Op, Option>::read(operands, std::get<Option>(kKeywords<Op>).name,
+                                     std::get<Option>(kKeywords<Op>).use, given)),
      ...);
     const auto shape = [&]() -> decltype(auto) {
       return Op::result_shape(std::get<Operand>(all)...);
@@ -140,7 +189,7 @@ auto function_of(std::index_sequence<Operand...> /*operands*/,
 
 template <class Op, std::size_t I>
 auto keyword() {
-  const auto& option = std::get<I>(Op::kOptions);
+  const auto& option = std::get<I>(kKeywords<Op>);
   const typename Op::Options usual;
   return nb::arg(option.name) = OptionAt<Op, I>::shown(usual.*option.member);
 }
@@ -159,20 +208,21 @@ void define_all(nb::module_& module) {
   (define<Ops>(
        module, std::make_index_sequence<Ops::kOperands.size()>(),
        std::make_index_sequence<Ops::kPositional>(),
-       std::make_index_sequence<std::tuple_size_v<decltype(Ops::kOptions)> - Ops::kPositional>()),
+       std::make_index_sequence<std::tuple_size_v<decltype(kKeywords<Ops>)> - Ops::kPositional>()),
    ...);
 }
 
 /// An untyped tensor as it can go to `out`: bools are numbers, and all else keeps its type.
 Tensor as_source_for(const Tensor& input, nb::handle x, const Tensor& output, nb::handle out) {
-  const std::string from = dtype_of(x);
+  const std::string from = Operands::dtype_of(x);
   if (from == "bool" && !is_untyped(output.type())) {
     const auto* data =
         reinterpret_cast<const void*>(input.span().address);  // NOLINT(performance-no-int-to-ptr)
     return Tensor::wrap_read_only(input.device(), data, Type::U8, input.shape(), input.strides());
   }
-  if (from == dtype_of(out)) return input;
-  throw ArgumentError(fmt::format("copy: {} cannot be converted to {}", from, dtype_of(out)));
+  if (from == Operands::dtype_of(out)) return input;
+  throw ArgumentError(
+      fmt::format("copy: {} cannot be converted to {}", from, Operands::dtype_of(out)));
 }
 
 nb::object copy(nb::handle x, nb::handle out, nb::handle device) {
@@ -207,6 +257,10 @@ void bind_ops(nb::module_& module) {
   define_all<Matmul, Attention, PackedAttention, Softmax, LayerNorm, RmsNorm, BiasActivation,
              ScaledMatmul, GroupedMatmul, Linear, Rope, ProjectQkv, Embedding, Argmax, Sample>(
       module);
+  module.def(
+      "map", map, "function"_a, "arrays"_a, "out"_a = nb::none(), "device"_a = nb::none(),
+      "One fused kernel that applies DSL code to each element of the arrays, which broadcast.\n\n"
+      "Floats come out in the type of the first float array, unless `out` has another.");
   module.def("advance", advance, "counters"_a, "by"_a = 1, nb::kw_only(), "device"_a = nb::none(),
              "Adds to integers of 32 or 64 bits where they are, such as a graph's positions.");
   module.def(Copy::kName, copy, "x"_a, nb::kw_only(), "out"_a = nb::none(), "device"_a = nb::none(),

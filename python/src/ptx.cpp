@@ -1,24 +1,14 @@
-// Linting, loading and launching any PTX. python/ptxgen/_ptx.py reads the text.
+// Emitting PTX, and linting, loading and launching any. python/ptxgen/_ptx.py reads the text.
 #include <fmt/format.h>
 
 #include <map>
 
 #include "arguments.hpp"
+#include "cli/commands.hpp"
 #include "ir/written_parameters.hpp"
 
 namespace ptxgen::python {
 namespace {
-
-Dim3 extent_of(std::string_view name, nb::handle value) {
-  std::vector<u32> sizes(1);
-  if ((!nb::try_cast(value, sizes[0]) && !nb::try_cast(value, sizes)) || sizes.empty() ||
-      sizes.size() > 3) {
-    throw ArgumentError(fmt::format("{} must be one to three whole numbers, not {}", name,
-                                    nb::repr(value).c_str()));
-  }
-  sizes.resize(3, 1);
-  return {sizes[0], sizes[1], sizes[2]};
-}
 
 /// `ptxgen.Program`: a module, compiled for one device or for each that it meets.
 class Loaded {
@@ -104,13 +94,21 @@ nb::list lint(const nb::bytes& text, const std::string& name, const nb::dict& bl
   for (const auto& [entry, block] : blocks)
     options.blocks.emplace(nb::str(entry).c_str(), extent_of("block", block));
   const std::string_view view(text.c_str(), text.size());
-  const Report report = without_gil([&] { return validate(view, name, options); });
-  nb::list findings;
-  for (const Finding& finding : report.findings()) findings.append(to_python(finding));
-  return findings;
+  return to_python(without_gil([&] { return validate(view, name, options); }));
 }
 
 }  // namespace
+
+Dim3 extent_of(std::string_view name, nb::handle value) {
+  if (u32 size = 0; nb::try_cast(value, size)) return {size};
+  std::vector<u32> sizes;
+  if (!nb::try_cast(value, sizes) || sizes.empty() || sizes.size() > 3) {
+    throw ArgumentError(fmt::format("{} must be one to three whole numbers, not {}", name,
+                                    nb::repr(value).c_str()));
+  }
+  sizes.resize(3, 1);
+  return {sizes[0], sizes[1], sizes[2]};
+}
 
 void bind_ptx(nb::module_& module) {
   nb::class_<Loaded>(module, "Program", nb::is_final(), "A module that `load` has parsed.")
@@ -127,6 +125,8 @@ void bind_ptx(nb::module_& module) {
            "in an order of warps that `seed` decides and without the rules in `disable`; "
            "`max_steps` ends a warp that loops for longer. `worst_error` gives approximate "
            "instructions the largest error that PTX allows, on a side that `seed` decides.");
+  module.def("emit", nb::overload_cast<std::vector<std::string>>(tools::emit_text), "words"_a,
+             nb::call_guard<WithoutGil>());
   module.def("load", load, "text"_a, "name"_a, "device"_a.none());
   module.def("lint", lint, "text"_a, "name"_a, "blocks"_a, "shared"_a.none(), "disable"_a);
   module.def(

@@ -18,6 +18,15 @@ assert (ptxgen.matmul(a, b) == a @ b).all()
 c = ptxgen.matmul(ptxgen.tensor(a), ptxgen.tensor(b))
 assert (c.numpy() == a @ b).all()
 assert ptxgen.load(ptxgen.emit("gemm", m=3, n=5, k=4)).entries == ["gemm"]
+
+@ptxgen.dsl.kernel(block=12)
+def double(k, x: ptxgen.dsl.Buffer[ptxgen.dsl.f32]):
+    with k.if_(k.thread_x() != 0):
+        x[k.thread_x()] *= 2
+
+d = ptxgen.tensor(a)
+double[1](d)
+assert (d.numpy() == ptxgen.map(lambda x: x + x, a)).all()
 print(c.device.label)
 """
 
@@ -26,6 +35,8 @@ import numpy as np, ptxgen
 reveal_type(ptxgen.softmax(np.ones(3, np.float32)))
 reveal_type(ptxgen.softmax(ptxgen.zeros([3])))
 ptxgen.bias_activation(ptxgen.zeros([3]), ptxgen.zeros([3]), "elu")
+def kernel(k: ptxgen.dsl.Builder, x: ptxgen.dsl.Buffer[ptxgen.dsl.f32]) -> None:
+    reveal_type(2 * x[k.lane() + 1])
 """
 
 
@@ -68,8 +79,8 @@ def test_a_wheel(run, git_url):
     exported = call("nm", "--dynamic", "--defined-only", "--just-symbols", module).stdout
     assert exported.split() == ["PyInit__core"]
 
-    array, tensor, mistake, _ = run("mypy", "-c", TYPED, status=1).splitlines()
-    assert "numpy.ndarray" in array and "Tensor" in tensor and "elu" in mistake
+    array, tensor, mistake, traced, _ = run("mypy", "-c", TYPED, status=1).splitlines()
+    assert "numpy.ndarray" in array and "Tensor" in tensor and "elu" in mistake and "f32" in traced
 
 
 def test_a_git_url(run, git_url):

@@ -264,6 +264,27 @@ TEST_CASE("the escape hatch takes values, constants, pointers and vectors", "[de
         on_host([](u32 i) { return static_cast<u32>(std::popcount(i)) << 8 | i; }));
 }
 
+TEST_CASE("kernels that print and assert can be linked", "[dsl]") {
+  int line = 0;
+  const auto talker = [&](std::string_view name) {
+    Builder k(name, Target{80}, {1});
+    const Val<s32> n = k.scalar<s32>("n");
+    k.printf("%d %d %.1f\n", n, mul_wide(n, 1 << 30), cast<f16>(n));
+    k.assert_(n < 0, "n is negative");
+    line = __LINE__ - 1;
+    return k.finish(Dim3{}).module();
+  };
+  const Module both = Module::link({talker("first"), talker("second")});
+  CHECK(Module::parse(both.text()).entries().size() == 2);
+  std::string printed;
+  const Program program =
+      Device::open("cpu", {.print = [&](std::string_view text) { printed += text; }}).load(both);
+  program.run(Launch{.entry = "second", .arguments = {-8}});
+  CHECK(printed == "-8 -8589934592 -8.0\n");
+  CHECK_FAILS(KernelFault, "`n is negative` failed at dsl_test.cpp:" + std::to_string(line),
+              program.run(Launch{.entry = "first", .arguments = {1}}));
+}
+
 TEST_CASE("threads and blocks know where they are", "[device][dsl]") {
   Builder k("where", device().target(), {4, 3, 2});
   const Global<u32> out = k.buffer<u32>("out");

@@ -42,6 +42,13 @@ struct Scene {
   Val<f32> x = load(data);
 };
 
+TEST_CASE_METHOD(Scene, "printf's format must suit its values", "[misuse]") {
+  CHECK_MISUSE("value 2 is f32", k.printf("%d %d", i, x));
+  CHECK_MISUSE("prints 2 values, and is given 1", k.printf("%u %g", i));
+  CHECK_MISUSE("cannot have %s", k.printf("%s", i));
+  CHECK_MISUSE("ends within a %", k.printf("100%"));
+}
+
 TEST_CASE_METHOD(Scene, "a value is good only in its block and its builder", "[misuse]") {
   std::optional<Val<u32>> inner;
   k.if_(i < 3, [&] { inner.emplace(i + 1); });

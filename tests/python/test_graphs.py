@@ -10,6 +10,7 @@ import pytest
 from harness import call, stand_in
 
 import ptxgen
+from ptxgen import dsl
 
 
 def test_a_replay_runs_on_the_tensors_as_they_are_then(device):
@@ -27,6 +28,20 @@ def test_a_replay_runs_on_the_tensors_as_they_are_then(device):
         ptxgen.tensor(np.full((5, 8), np.nan), "f32", device)
         graph.replay()
         assert square.numpy() == (np.arange(first, first + 8) ** 2).sum()
+
+
+def test_a_python_kernel_is_captured(device):
+    @dsl.kernel(block=1)
+    def count(k, x: dsl.View[dsl.s32], by: dsl.s32):
+        x[1] += by
+
+    x = ptxgen.zeros(2, "s32", device)
+    with device.capture() as graph:
+        count[1](x, 5)
+        y = ptxgen.map(lambda v: v / 2, x)
+    graph.replay()
+    graph.replay()
+    assert x.numpy().tolist() == [0, 10] and y.numpy().tolist() == [0, 5]
 
 
 def test_a_replayed_sample_draws_afresh(device):

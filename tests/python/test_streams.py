@@ -12,7 +12,7 @@ from harness import BUILD, assert_close, call, stand_in
 from ptx_samples import SCALE
 
 import ptxgen
-from ptxgen import _frameworks
+from ptxgen import _frameworks, dsl
 
 NON_BLOCKING = 1
 
@@ -99,6 +99,23 @@ def test_calls_go_to_the_current_stream(device, driver, normal):
     assert not c.tensor.numpy().any()
     replay()
     assert_close(c.tensor.numpy(), 2 * values[0].astype("f8") @ values[1])
+
+
+def test_a_python_kernel_goes_to_the_current_stream(device, driver):
+    @dsl.kernel(block=4)
+    def double(k, x: dsl.Buffer[dsl.f32]):
+        x[k.thread_x()] *= 2
+
+    x = Array(ptxgen.tensor([1, 2, 3, 4], "f32", device))
+    with capture(driver) as replay:
+        double[1](x)
+        ptxgen.map(lambda v: v + 1, x, out=x)
+    assert x.tensor.numpy().tolist() == [1, 2, 3, 4]
+    replay()
+    driver("cuStreamSynchronize", Toy.current)
+    assert x.tensor.numpy().tolist() == [3, 5, 7, 9]
+    with pytest.raises(ptxgen.ArgumentError, match="x is on cpu, and the call on cuda:0"):
+        double[1](np.ones(4, "f4"), device=device)
 
 
 def test_the_framework_makes_the_result(device, driver):

@@ -3,10 +3,10 @@
 import ast
 from pathlib import Path
 
-import ptxgen
-from ptxgen import _core
+import pytest
 
-STUBS = ast.parse(Path(ptxgen.__file__).with_name("_core.pyi").read_text())
+import ptxgen
+from ptxgen import _core, dsl
 
 
 def parameters(function):
@@ -17,20 +17,22 @@ def parameters(function):
     return ast.unparse(function.args)
 
 
-def compare(stub, compiled):
+def compare(stub, compiled, others=()):
     named = {each.name: each for each in stub.body if hasattr(each, "name")}
-    public = {name for name in vars(compiled) if not name.startswith("_")}
+    public = {name for name in vars(compiled) if not name.startswith("_")} - {*others}
     assert {name for name in named if not name.startswith("_")} == public
-    for name in public | {"__init__", "__array__", "__dlpack__"} & set(named):
+    for name in public | {"__init__", "__array__", "__dlpack__"} & set(named) & set(vars(compiled)):
         member = getattr(compiled, name)
         if isinstance(member, type):
             compare(named[name], member)
         elif isinstance(member, property):
             assert [ast.unparse(each) for each in named[name].decorator_list] == ["property"]
-        else:
+        elif name != "__init__" or "Initialize self" not in member.__doc__:
             (signature,) = ast.parse(f"def {member.__doc__.splitlines()[0]}: ...").body
             assert parameters(signature) == parameters(named[name]), name
 
 
-def test_names_and_parameters_agree():
-    compare(STUBS, _core)
+@pytest.mark.parametrize("module, others", [(_core, []), (dsl, ["Kernel", "kernel", "sys"])])
+def test_names_and_parameters_agree(module, others):
+    stub = Path(ptxgen.__file__).with_name(module.__name__.removeprefix("ptxgen.") + ".pyi")
+    compare(ast.parse(stub.read_text()), module, others)

@@ -391,6 +391,21 @@ constexpr Subcommand kSubcommands[] = {
 
 }  // namespace
 
+std::string emit_text(std::vector<std::string> words) {
+  Options options;
+  CLI::App app;
+  add_emit(app, options);
+  std::reverse(words.begin(), words.end());  // as CLI11 takes them
+  try {
+    app.parse(words);
+  } catch (const CLI::CallForHelp&) {
+    return app.help();
+  } catch (const CLI::ParseError& error) {
+    throw ArgumentError(error.what());
+  }
+  return emit_text(options);
+}
+
 Command parse_command_line(int argc, const char* const* argv, Options& options) {
   const std::string version = "ptxgen " PTXGEN_VERSION;
   CLI::App app("Generates PTX kernels, and runs PTX on a GPU or on the CPU.", "ptxgen");

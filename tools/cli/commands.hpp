@@ -24,6 +24,11 @@ Status selftest(const Options& options);
 Status bench(const Options& options);
 Status tune(const Options& options);
 
+/// What `emit` prints.
+std::string emit_text(const Options& options);
+/// The same for the words that follow `ptxgen emit`. Throws ArgumentError for a mistake in them.
+std::string emit_text(std::vector<std::string> words);
+
 /// Fills in the options and returns the command to run. After --help, --version or a mistake, it
 /// has printed what there is to say and returns a command that only gives the status.
 Command parse_command_line(int argc, const char* const* argv, Options& options);

@@ -151,16 +151,20 @@ Kernel flash_attention(const AttentionSpec& spec, const AttentionTiling& tiling,
       copy_async(tiles[stage], cache.at(cast<u32>(first_key(step)), 0));
     };
   };
+  std::optional<MaskBits> bits;
+  if (spec.mask_mod) bits.emplace(k, scores);
+  std::optional<Val<bool>> has_work;
   const auto score = [&](const Stage& stage, const Val<u32>& step) {
     const SharedTile of_keys = operand_in(stage);
-    k.if_(has_rows, [&] {
+    has_work.emplace(bits ? k.ballot(bits->ask(own, first_key(step))) != 0 : has_rows);
+    k.if_(*has_work, [&] {
       products.score(scores, q_tile, warp_row, of_keys);
-      prepare_scores(scores, own, first_key(step));
+      prepare_scores(scores, own, first_key(step), bits);
     });
   };
   const auto weigh = [&](const Stage& stage, const Val<u32>& /*step*/) {
     const SharedTile of_values = operand_in(stage);
-    k.if_(has_rows, [&] {
+    k.if_(has_work.value(), [&] {
       softmax.absorb(scores, results);
       products.weigh(results, scores, of_values);
     });

@@ -1,7 +1,6 @@
 #include "attention/scores.hpp"
 
 #include <cmath>
-#include <numbers>
 
 namespace ptxgen::kernels {
 namespace {
@@ -12,17 +11,6 @@ Val<bool> can_defer_scale(const AttentionInputs& in) {
     return constant<bool>(!changes_scores(in.spec));
   const Val<bool> is_positive = in.scale >= kLeastDeferredScale;
   return is_positive & (in.scale <= kMostDeferredScale);
-}
-
-/// Good to about 2^-20 of the result. The 11 bits of tanh.approx would put a score of 50 off by
-/// 0.02, and its weight by 2%.
-Val<f32> tanh_of(const Val<f32>& x) {
-  const Val<f32> square = x * x;
-  const Val<f32> series = fma(fma(square, -17.0F / 315, 2.0F / 15), square, -1.0F / 3);
-  const Val<f32> near_zero = fma(x * square, series, x);
-  const Val<f32> power = exp2_approx(x * (2 * std::numbers::log2e_v<f32>));
-  const Val<f32> elsewhere = fma(rcp_approx(power + 1.0F), -2.0F, 1.0F);
-  return select(square < 0.0625F, near_zero, elsewhere);
 }
 
 /// `count` neighbouring elements of a mask of bytes: whether each lets its key be seen.
@@ -72,20 +60,22 @@ struct ScorePlaces {
   }
 };
 
-void apply_hooks(RegisterTile& scores, const ScorePlaces& at) {
-  const AttentionSpec& spec = at.tile.in.spec;
+/// Whether a score is of a row that exists, and of a key that the row has in view.
+RegisterTile::Condition are_in_view(const ScorePlaces& at) {
+  return [&at, is_seen = at.are_seen()](int i, int j) {
+    const Val<bool> has_row = at.tile.has(at.tile.first_row + at.scores.row(i));
+    return has_row & is_seen(i, j);
+  };
+}
+
+void apply_score_mod(RegisterTile& scores, const ScorePlaces& at,
+                     const std::optional<MaskBits>& bits) {
   HookReader reader(at.tile.in.of_hooks);
-  const RegisterTile::Condition is_in_view = at.are_seen();
+  // What the hook reads for a score that is hidden anyway does not matter.
+  const RegisterTile::Condition counts =
+      bits ? [&](int i, int j) { return bits->is_seen(i, j); } : are_in_view(at);
   scores.map([&](const Var<f32>& own, int i, int j) {
-    // What a hook reads for a score that is hidden anyway does not matter.
-    const Val<bool> has_row = at.tile.has(at.tile.first_row + scores.row(i));
-    const Val<bool> counts = has_row & is_in_view(i, j);
-    const Val<bool> is_seen =
-        spec.mask_mod ? at.ask(spec.mask_mod, reader.used_if(counts), i, j) : constant<bool>(true);
-    reader.used_if(counts & is_seen);
-    return select(is_seen,
-                  spec.score_mod ? at.ask(spec.score_mod, reader, i, j, own) : Val<f32>(own),
-                  -INFINITY);
+    return at.ask(at.tile.in.spec.score_mod, reader.used_if(counts(i, j)), i, j, own);
   });
   reader.close();
 }
@@ -126,14 +116,50 @@ Val<f32> deferred_scale(const AttentionInputs& in) {
   return select(can_defer_scale(in), in.scale, 1.0F);
 }
 
-void prepare_scores(RegisterTile& scores, const QueryTile& tile, const Val<s32>& first_key) {
+MaskBits::MaskBits(Builder& k, const RegisterTile& scores) : scores_(&scores) {
+  for (int bit = 0; bit < scores.own_rows() * scores.own_cols(); bit += 32)
+    words_.push_back(k.var<u32>(0, "seen"));
+}
+
+Val<bool> MaskBits::ask(const QueryTile& tile, const Val<s32>& first_key) {
+  const ScorePlaces at{*scores_, tile, first_key};
+  for (Var<u32>& word : words_) word = 0;
+  tile.in.in.if_(first_key < tile.sequence.keys, [&] {
+    HookReader reader(tile.in.of_hooks);
+    const RegisterTile::Condition is_in_view = are_in_view(at);
+    std::size_t bit = 0;
+    for (int j = 0; j < scores_->own_cols(); ++j) {
+      for (int i = 0; i < scores_->own_rows(); ++i, ++bit) {
+        const Val<bool> counts = is_in_view(i, j);
+        const Val<bool> is_seen = at.ask(tile.in.spec.mask_mod, reader.used_if(counts), i, j);
+        Var<u32>& word = words_[bit / 32];
+        word = select(counts & is_seen, word | 1U << bit % 32, word);
+      }
+    }
+    reader.close();
+  });
+  Vals<u32> unions{constant<u32>(0)};
+  for (const Var<u32>& word : words_) unions.push_back(unions.back() | word);
+  return unions.back() != 0;
+}
+
+Val<bool> MaskBits::is_seen(int i, int j) const {
+  const auto bit = static_cast<std::size_t>(j * scores_->own_rows()) + static_cast<std::size_t>(i);
+  return (words_[bit / 32] & 1U << bit % 32) != 0;
+}
+
+void prepare_scores(RegisterTile& scores, const QueryTile& tile, const Val<s32>& first_key,
+                    const std::optional<MaskBits>& bits) {
   const AttentionInputs& in = tile.in;
   const ScorePlaces at{scores, tile, first_key};
   if (changes_scores(in.spec)) scores *= in.softcap ? in.scale * rcp_approx(*in.softcap) : in.scale;
-  if (in.softcap) scores.map([&](const Var<f32>& score) { return tanh_of(score) * *in.softcap; });
-  if (in.spec.score_mod || in.spec.mask_mod)
-    in.in.if_(first_key < tile.sequence.keys, [&] { apply_hooks(scores, at); });
+  // The 11 bits of tanh.approx would put a score of 50 off by 0.02, and its weight by 2%.
+  if (in.softcap)
+    scores.map([&](const Var<f32>& score) { return tanh_precise(score) * *in.softcap; });
+  if (in.spec.score_mod)
+    in.in.if_(first_key < tile.sequence.keys, [&] { apply_score_mod(scores, at, bits); });
   if (in.mask) apply_mask(scores, at);
+  if (bits) return scores.keep_where([&](int i, int j) { return bits->is_seen(i, j); }, -INFINITY);
 
   // Few steps have a boundary. One branch serves for those, and for a scale that cannot wait.
   const bool may_need_scale = !changes_scores(in.spec) && !in.spec.schedule.wgmma;

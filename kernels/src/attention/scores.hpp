@@ -13,8 +13,25 @@ namespace ptxgen::kernels {
 /// other.
 Val<f32> deferred_scale(const AttentionInputs& in);
 
+/// A bit for each of a thread's scores in one step: whether `mask_mod` lets it be seen. It is asked
+/// before the MMAs, so that a step whose scores are all hidden can do without them.
+class MaskBits {
+ public:
+  MaskBits(Builder& k, const RegisterTile& scores);
+
+  /// Asks about the keys from `first_key`, and says whether this thread sees any.
+  Val<bool> ask(const QueryTile& tile, const Val<s32>& first_key);
+  Val<bool> is_seen(int i, int j) const;
+
+ private:
+  const RegisterTile* scores_;
+  std::vector<Var<u32>> words_;
+};
+
 /// Caps, changes and masks the scores of some keys, and makes those that a row does not see -∞.
-void prepare_scores(RegisterTile& scores, const QueryTile& tile, const Val<s32>& first_key);
+/// With a `mask_mod`, there are bits, and they are of these keys.
+void prepare_scores(RegisterTile& scores, const QueryTile& tile, const Val<s32>& first_key,
+                    const std::optional<MaskBits>& bits);
 
 /// Adds a row's sink, and stores its log-sum-exp where `leads`. Returns the factor for its results.
 Val<f32> finish_row(const QueryTile& tile, const Val<u32>& row, const OnlineSoftmax::Total& total,

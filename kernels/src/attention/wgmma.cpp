@@ -132,6 +132,35 @@ void clear_outside(const Consumer& consumer, const AsyncTile& values, const KeyR
   });
 }
 
+/// What to do with the steps of a tile, some of which a mask hides.
+struct RunVisitor {
+  std::function<Val<bool>(const Val<u32>& step)> is_seen;
+  Builder::LoopBody first;
+  Builder::LoopBody later;
+  Builder::LoopBody end;  ///< with the run's last step again
+  Builder::LoopBody hidden;
+};
+
+/// Goes through the steps in runs of those that are seen, and asks about each step once.
+void visit_runs(Builder& k, const Val<u32>& steps, const RunVisitor& visit) {
+  auto step = k.var<u32>(0, "step");
+  const auto has_more = [&] { return step < steps; };
+  k.while_(has_more, [&] {
+    k.if_(visit.is_seen(step), [&] {
+      visit.first(step);
+      step += 1;
+      k.while_(has_more, [&] {
+        k.break_if(!visit.is_seen(step));
+        visit.later(step);
+        step += 1;
+      });
+      visit.end(step - 1);
+    });
+    k.if_(has_more(), [&] { visit.hidden(step); });
+    step += 1;
+  });
+}
+
 void attend(Builder& k, const AttentionInputs& in, const Shapes& shapes) {
   const AttentionSpec& spec = in.spec;
   const WgmmaAttentionTiling& tiling = shapes.tiling;
@@ -192,7 +221,9 @@ void attend(Builder& k, const AttentionInputs& in, const Shapes& shapes) {
     const Val<u32> own_rows = consumer.index() * kRows;
 
     // The turns go round from tile to tile, so the main loop has no first and no last one.
-    consumer.pass_turn(consumer.index() == consumers - 1);
+    // Consumers that skip different steps cannot take turns.
+    const Val<bool> takes_turns = constant<bool>(!spec.mask_mod);
+    consumer.pass_turn(takes_turns & (consumer.index() == consumers - 1));
     k.for_(0, work.scheduler.rounds(), 1, [&](const Val<u32>& round) {
       const Work::Tile tile = work.tile(round);
       k.continue_if(tile.queries.is_empty());
@@ -203,6 +234,8 @@ void attend(Builder& k, const AttentionInputs& in, const Shapes& shapes) {
       std::vector<Fragment> weights;
       for (int key = 0; key < tiling.keys; key += Fragment::kDepth)
         weights.emplace_back(k, Fragment::Side::A, spec.type, scores.of_warp().extent().rows);
+      std::optional<MaskBits> bits;
+      if (spec.mask_mod) bits.emplace(k, scores.of_warp());
       q_receiver.receive();
 
       const auto start_scores = [&](const Stage& stage) {
@@ -226,7 +259,7 @@ void attend(Builder& k, const AttentionInputs& in, const Shapes& shapes) {
       };
       const auto weigh = [&](const Val<u32>& step) {
         k_receiver.release();
-        prepare_scores(scores.of_warp(), own, work.first_key(tile, step));
+        prepare_scores(scores.of_warp(), own, work.first_key(tile, step), bits);
         return softmax.weigh(scores.of_warp());
       };
       const auto round_weights = [&] {
@@ -234,36 +267,62 @@ void attend(Builder& k, const AttentionInputs& in, const Shapes& shapes) {
           weights[i].take(scores.of_warp(), static_cast<int>(i) * Fragment::kDepth);
       };
 
-      start_scores(k_receiver.receive());
-      await_products(k);
-      weigh(constant<u32>(0));
-      round_weights();
-
+      // A run of steps has a first, and any number of later ones, and then the last MMA with V.
+      const auto first_step = [&](const Val<u32>& step) {
+        start_scores(k_receiver.receive());
+        await_products(k);
+        const OnlineSoftmax::Correction correction = weigh(step);
+        if (bits) softmax.correct(results.of_warp(), correction);
+        round_weights();
+      };
       // The softmax of one step overlaps this consumer's product for the step before, and then,
       // because they take turns, the other consumers' products.
-      k.for_(1, tile.steps, 1, [&](const Val<u32>& step) {
+      const auto later_step = [&](const Val<u32>& step) {
         const Stage stage = k_receiver.receive();
         // The consumers cannot meet while one has its turn.
         std::optional<AsyncTile> values;
         if (has_head) values.emplace(receive_values(step - 1, false));
-        consumer.await_turn(true);
+        consumer.await_turn(takes_turns);
         start_scores(stage);
         results.start_product(weights, values ? *values : receive_values(step - 1, false),
                               Update::Add);
-        consumer.pass_turn(true);
+        consumer.pass_turn(takes_turns);
         await_products(k, 1);
         const OnlineSoftmax::Correction correction = weigh(step);
         await_products(k);
         v_receiver.release();
         softmax.correct(results.of_warp(), correction);
         round_weights();
-      });
-      q_receiver.release();
+      };
 
-      results.start_product(weights, receive_values(tile.steps - 1, true), Update::Add);
+      if (bits) {
+        const auto is_seen = [&](const Val<u32>& step) {
+          return consumer.any(bits->ask(own, work.first_key(tile, step)));
+        };
+        const auto end_run = [&](const Val<u32>& last) {
+          results.start_product(weights, receive_values(last, true), Update::Add);
+          await_products(k);
+          v_receiver.release();
+        };
+        const auto skip = [&](const Val<u32>& step) {
+          k_receiver.receive();
+          k_receiver.release();
+          receive_values(step, true);
+          v_receiver.release();
+        };
+        visit_runs(k, tile.steps, {is_seen, first_step, later_step, end_run, skip});
+        q_receiver.release();
+      } else {
+        first_step(constant<u32>(0));
+        k.for_(1, tile.steps, 1, later_step);
+        q_receiver.release();
+        results.start_product(weights, receive_values(tile.steps - 1, true), Update::Add);
+      }
       const Vals<f32> factors = finish_rows(results.of_warp(), own, softmax);
-      await_products(k);
-      v_receiver.release();
+      if (!bits) {
+        await_products(k);
+        v_receiver.release();
+      }
       results.of_warp() *= factors;
       if (writer) {
         writer->write(results, o.value().at(own.first_row, 0, {own.first_head, own.sequence.item}));
@@ -271,7 +330,7 @@ void attend(Builder& k, const AttentionInputs& in, const Shapes& shapes) {
         results.of_warp().store(own.rows_of(in.o).at(own.first_row, 0));
       }
     });
-    consumer.await_turn(consumer.index() == 0);
+    consumer.await_turn(takes_turns & (consumer.index() == 0));
     if (writer) writer->close();
   };
 

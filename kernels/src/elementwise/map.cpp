@@ -89,86 +89,86 @@ Kernel walk(const MapSpec& spec, const Start& start, Target target, std::string_
   return k.finish([spec](const Call& call) { return plan_grid(spec, call); });
 }
 
-/// Calls `visit` with a value of the host's type for an integer or a float.
-template <class Visit>
-auto with_type(Type type, const Visit& visit) {
-  switch (type) {
-    case Type::U8: return visit(u8{});
-    case Type::U16: return visit(u16{});
-    case Type::U32: return visit(u32{});
-    case Type::U64: return visit(u64{});
-    case Type::S8: return visit(s8{});
-    case Type::S16: return visit(s16{});
-    case Type::S32: return visit(s32{});
-    case Type::S64: return visit(s64{});
-    case Type::E4M3: return visit(e4m3{});
-    case Type::E5M2: return visit(e5m2{});
-    case Type::F16: return visit(f16{});
-    case Type::BF16: return visit(bf16{});
-    case Type::F32: return visit(f32{});
-    case Type::F64: return visit(f64{});
-    default:
-      throw ArgumentError(fmt::format("copy takes integers and floats, not {}", name_of(type)));
-  }
+using detail::Value;
+
+/// `count` elements of an input. Only floats that widen to f32 come several at a time.
+std::vector<Value> load_elements(const Line& line, const Val<u32>& col, int count,
+                                 const Arg<bool>& exists) {
+  const Type type = line.kind.type;
+  if (is_widened(type)) return detail::untyped(load_floats(line.at(col), type, count, exists));
+  return detail::load(line.at(col).untyped(), 1, exists, {Value::constant(type, 0), exists.site});
 }
 
-/// What `cvt` makes of a NaN depends on the two types.
-template <class To, class From>
-Val<To> convert(const Val<From>& value) {
-  if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
-    using Wide = std::conditional_t<std::is_same_v<From, f64>, f64, f32>;
-    const Val<Wide> wide = cast<Wide>(value);
-    return cast<To>(select(abs(wide) >= Wide{0}, wide, Wide{0}));
-  } else {
-    return cast<To>(value);
-  }
+/// What `cvt` makes of a NaN depends on the two types, so an integer gets 0 for one.
+Value converted(Type to, const Value& value, Site site = Site::current()) {
+  const detail::Use use{value, site};
+  if (!is_integer(to) || !is_float(value.type)) return detail::convert(to, use);
+  const detail::Use is_number{apply(detail::Binary::Eq, use, use), site};
+  return detail::convert(to,
+                         {select(is_number, use, {Value::constant(value.type, 0), site}), site});
 }
 
-Finish start_converting(std::span<const Line> lines, const Val<u32>& col, int /*count*/,
-                        const Val<bool>& exists) {
-  return with_type(lines[0].kind.type, [&]<class From>(From zero) -> Finish {
-    const Val<From> value = load_if(exists, lines[0].at(col).as<From>(), zero);
-    return [out = lines[1], col, exists, value] {
-      with_type(out.kind.type, [&]<class To>(To) {
-        const Val<To> converted = convert<To>(value);
-        store_if(exists, out.at(col).template as<To>(), converted);
-      });
-    };
-  });
+void store_elements(const Line& line, const Val<u32>& col, std::vector<Value> values,
+                    const Arg<bool>& exists) {
+  const Type type = line.kind.type;
+  // Only f64 loses by a stop at f32.
+  if (is_widened(type) && values.front().type != Type::F64) {
+    for (Value& value : values) value = converted(Type::F32, value);
+    return store_floats(line.at(col), type, detail::typed<f32>(values), exists);
+  }
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const Value value = converted(type, values[i]);
+    detail::store(line.at(col).advanced(i, size_of(type)).untyped(), {&value, 1}, exists);
+  }
 }
 
 }  // namespace
 
-Kernel map(const MapSpec& spec, const MapFunction& function, Target target, std::string_view name) {
+UntypedMapFunction untyped(MapFunction function) {
+  return [function = std::move(function)](const std::vector<Value>& values) {
+    return function(detail::typed<f32>(values)).untyped();
+  };
+}
+
+Kernel map_values(const MapSpec& spec, const UntypedMapFunction& function, Target target,
+                  std::string_view name) {
   for (const MapSpec::Operand& operand : spec.operands) {
-    if (!is_fp8(operand.type)) check_type(name, operand.type);
+    if (is_widened(operand.type)) continue;
+    if (!is_integer(operand.type) && operand.type != Type::F64)
+      throw ArgumentError(
+          fmt::format("{} takes integers and floats, not {}", name, name_of(operand.type)));
+    check_range(name, "for these types, the width", spec.width, 1, 1);
   }
   const auto start = [&](std::span<const Line> lines, const Val<u32>& col, int count,
                          const Val<bool>& exists) -> Finish {
-    std::vector<Vals<f32>> by_element(static_cast<std::size_t>(count));
+    std::vector<std::vector<Value>> by_element(static_cast<std::size_t>(count));
     for (const Line& line : lines.first(lines.size() - 1)) {
       const bool is_constant = line.kind.is_constant_along_rows;
-      const Vals<f32> values =
-          load_floats(line.at(col), line.kind.type, is_constant ? 1 : count, exists);
+      const std::vector<Value> values = load_elements(line, col, is_constant ? 1 : count, exists);
       for (std::size_t i = 0; i < by_element.size(); ++i)
         by_element[i].push_back(values[is_constant ? 0 : i]);
     }
     return [&function, out = lines.back(), col, exists, by_element = std::move(by_element)] {
-      Vals<f32> results;
-      for (const Vals<f32>& inputs : by_element) results.push_back(function(inputs));
-      store_floats(out.at(col), out.kind.type, results, exists);
+      std::vector<Value> results;
+      results.reserve(by_element.size());
+      for (const std::vector<Value>& inputs : by_element) results.push_back(function(inputs));
+      store_elements(out, col, std::move(results), exists);
     };
   };
   return walk(spec, start, target, name);
 }
 
+Kernel map(const MapSpec& spec, const MapFunction& function, Target target, std::string_view name) {
+  for (const MapSpec::Operand& operand : spec.operands) {
+    if (!is_fp8(operand.type)) check_type(name, operand.type);
+  }
+  return map_values(spec, untyped(function), target, name);
+}
+
 Kernel copy(const MapSpec& spec, Target target) {
   if (spec.operands.size() != 2) throw ArgumentError("copy takes one input");
-  if (is_widened(spec.operands[0].type) && is_widened(spec.operands[1].type))
-    return map(
-        spec, [](const Vals<f32>& values) { return values[0]; }, target, "copy");
-  check_range("copy", "for these types, the width", spec.width, 1, 1);
-  return walk(spec, start_converting, target, "copy");
+  return map_values(
+      spec, [](const std::vector<Value>& values) { return values[0]; }, target, "copy");
 }
 
 Kernel bias_activation(const MapSpec& spec, Activation activation, Target target) {

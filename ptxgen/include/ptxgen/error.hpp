@@ -42,9 +42,12 @@ class BuildError : public Error {
   BuildError(Site site, const std::string& reason);
 
   Site site() const { return site_; }
+  /// what() without the place.
+  const char* reason() const { return what() + place_length_; }
 
  private:
   Site site_;
+  std::size_t place_length_;
 };
 
 /// A call whose arguments are of the wrong number, type or range.

@@ -76,16 +76,6 @@ Shared<std::byte> Builder::shared_bytes(detail::Text name, std::size_t count,
       emitter_->allocate_shared(name.text, count * element_bytes, alignment, name.site));
 }
 
-void Builder::shared_scope(const Body& body) {
-  // In a loop, the last turn may still be using the memory for a later array.
-  if (!emitter_->loops().empty()) barrier();
-  const u64 top = emitter_->shared_memory().top();
-  emitter_->in_block(body);
-  const ir::Instruction* last = emitter_->last_instruction();
-  if (last == nullptr || last->op() != Op::Bar || last->operands.size() != 1) barrier();
-  emitter_->shared_memory().release_to(top);
-}
-
 void Builder::barrier() { emitter_->emit({}, Op::Bar, {Mod::Sync}, {ir::Atom::integer(0)}); }
 void Builder::warp_barrier() { emitter_->emit({}, Op::BarWarp, {Mod::Sync}, {detail::kAllLanes}); }
 void Builder::cluster_barrier() {

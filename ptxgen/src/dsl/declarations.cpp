@@ -93,6 +93,37 @@ Pointer Emitter::allocate_shared(std::string_view name, u64 bytes, u64 alignment
   return {Space::Shared, base, 0};
 }
 
+Atom Emitter::string(std::string_view text) {
+  std::vector<Atom> bytes;
+  for (const char letter : text) bytes.push_back(Atom::integer(static_cast<u8>(letter)));
+  bytes.push_back(Atom::integer(0));
+  const auto found = std::find_if(items_.begin(), items_.end(), [&](const ir::Item& item) {
+    return std::holds_alternative<ir::Variable>(item) &&
+           std::get<ir::Variable>(item).initializer == bytes;
+  });
+  const auto index = static_cast<u32>(found - items_.begin());
+  if (found == items_.end()) {
+    items_.emplace_back(ir::Variable{.name = fmt::format("{}$text{}", function_.name, index),
+                                     .count = bytes.size(),
+                                     .initializer = bytes});
+  }
+  return {Atom::Kind::ModuleSymbol, false, index};
+}
+
+Atom Emitter::external(ir::Function prototype) {
+  const ir::Item item(std::move(prototype));
+  const auto found = std::find(items_.begin(), items_.end(), item);
+  const auto index = static_cast<u32>(found - items_.begin());
+  if (found == items_.end()) items_.push_back(item);
+  return {Atom::Kind::ModuleSymbol, false, index};
+}
+
+Atom Emitter::local(std::string_view name, u64 bytes) {
+  function_.variables.push_back(
+      {.name = unique_symbol(name, {}), .space = Space::Local, .align = 8, .count = bytes});
+  return {Atom::Kind::LocalSymbol, false, static_cast<u32>(function_.variables.size() - 1)};
+}
+
 void Emitter::describe(std::string_view text) { description_.push_back(ir::Comment::from(text)); }
 
 void Emitter::tune(std::string_view directive, std::vector<u32> values) {
@@ -121,8 +152,9 @@ Emitter::Finished Emitter::finish(Site site) {
   emit(site, Op::Ret, {});
   is_finished_ = true;
   unnamed_registers_ = {};
+  last_named_ = {};
 
-  ir::Module module{.version = version_, .target = target_};
+  ir::Module module{.version = version_, .target = target_, .items = std::move(items_)};
   const std::size_t dynamic_shared_bytes = shared_memory_.declare(module, function_);
   module.header = header(dynamic_shared_bytes);
   fuse_assignments(function_);

@@ -90,8 +90,8 @@ Atom Emitter::atom(const Use& use) const {
   if (value.emitter != this) fail(use.site, "this value belongs to another builder");
   if (!block_is_open_[value.block]) {
     fail(use.site,
-         "this value was made in a block that has ended; assign it to a Var declared outside the "
-         "block");
+         "this value was made in a block that has ended; assign it to a k.var() declared outside "
+         "the block");
   }
   return Atom::reg(value.registers, value.bits);
 }
@@ -176,7 +176,7 @@ void Emitter::emit(Site site, Op op, const isa::Modifiers& modifiers,
   check_open(site);
   const isa::Form* form = checked_forms_.find(op, modifiers, operands, function_);
   ir::Instruction instruction{
-      form, modifiers, guard, std::move(operands), {}, {.site = blamed_.value_or(site)}};
+      form, modifiers, guard, std::move(operands), {}, {.site = blamed(site)}};
   if (form == nullptr || guard) {
     check(op, instruction, site);
     checked_forms_.pass(instruction.form);
@@ -256,5 +256,22 @@ Atom Emitter::label(std::string_view name) {
 }
 
 void Emitter::place(const Atom& label) { function_.body.emplace_back(ir::Label{label.index}); }
+
+bool Emitter::unplace(const Atom& label) {
+  if (function_.body.empty() || function_.body.back() != ir::Statement(ir::Label{label.index}))
+    return false;
+  function_.body.pop_back();
+  return true;
+}
+
+void Emitter::begin_block() {
+  outer_blocks_.push_back(std::exchange(current_block_, static_cast<u32>(block_is_open_.size())));
+  block_is_open_.push_back(true);
+}
+
+void Emitter::end_block() {
+  block_is_open_[std::exchange(current_block_, outer_blocks_.back())] = false;
+  outer_blocks_.pop_back();
+}
 
 }  // namespace ptxgen::detail

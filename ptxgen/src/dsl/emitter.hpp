@@ -48,6 +48,13 @@ class Emitter {
   Emitter(std::string_view name, Target target, Dim3 block, Site site);
   static Emitter& of(const Builder& k) { return *k.emitter_; }
 
+  /// For a builder that another language drives: while it is set, each instruction belongs to the
+  /// line that it gives. Returns the one that it replaces.
+  using Locator = Site (*)();
+  Locator locate_with(Locator locator) { return std::exchange(locator_, locator); }
+  /// The line that an instruction or an error belongs to, given the one that asked for it.
+  Site blamed(Site site) const { return locator_ != nullptr ? locator_() : blamed_.value_or(site); }
+
   Target target() const { return target_; }
   Dim3 block() const { return block_; }
   /// The entry so far.
@@ -55,7 +62,7 @@ class Emitter {
 
   template <class... Args>
   [[noreturn]] void fail(Site site, fmt::format_string<Args...> format, Args&&... args) const {
-    throw BuildError(blamed_.value_or(site), fmt::format(format, std::forward<Args>(args)...));
+    throw BuildError(blamed(site), fmt::format(format, std::forward<Args>(args)...));
   }
 
   // Values.
@@ -100,14 +107,12 @@ class Emitter {
 
   ir::Atom label(std::string_view name);
   void place(const ir::Atom& label);
-  /// Runs `body` in a block of its own.
-  template <class Body>
-  void in_block(const Body& body) {
-    const u32 outer = std::exchange(current_block_, static_cast<u32>(block_is_open_.size()));
-    block_is_open_.push_back(true);
-    body();
-    block_is_open_[std::exchange(current_block_, outer)] = false;
-  }
+  /// Takes a label back, if it is the last statement.
+  bool unplace(const ir::Atom& label);
+  /// Values that are made between these two end at the second.
+  void begin_block();
+  void end_block();
+  bool is_open(u32 block) const { return block_is_open_[block]; }
   u32 current_block() const { return current_block_; }
   std::vector<Loop>& loops() { return loops_; }
 
@@ -126,6 +131,11 @@ class Emitter {
   std::size_t parameter_count() const { return function_.parameters.size(); }
   Pointer allocate_shared(std::string_view name, u64 bytes, u64 alignment, Site site);
   SharedMemory& shared_memory() { return shared_memory_; }
+  /// Each of these declares something once, and gives its symbol.
+  ir::Atom string(std::string_view text);
+  ir::Atom external(ir::Function prototype);
+  /// A new array in local memory.
+  ir::Atom local(std::string_view name, u64 bytes);
   void describe(std::string_view text);
   void tune(std::string_view directive, std::vector<u32> values);
 
@@ -149,6 +159,8 @@ class Emitter {
   Target target_;
   Dim3 block_;
   ir::Function function_;
+  /// What the module declares before the entry.
+  std::vector<ir::Item> items_;
   Version version_;
   std::vector<Input> inputs_;
   std::vector<ir::Atom> input_registers_;
@@ -158,6 +170,7 @@ class Emitter {
   std::unordered_set<std::string> symbols_;
   std::vector<bool> block_is_open_{true};
   u32 current_block_ = 0;
+  std::vector<u32> outer_blocks_;
   std::vector<Loop> loops_;
   KnownValues known_values_;
   CheckedForms checked_forms_;
@@ -165,6 +178,7 @@ class Emitter {
   /// A tile asks for many registers of one name.
   std::tuple<std::string, Type, u32> last_named_;
   std::optional<Site> blamed_;
+  Locator locator_ = nullptr;
   bool is_finished_ = false;
 };
 

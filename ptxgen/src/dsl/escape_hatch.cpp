@@ -39,9 +39,9 @@ void check_types(const Emitter& emitter, const ir::Instruction& instruction,
 
 }  // namespace
 
-std::vector<detail::Value> Builder::instruction(detail::Text mnemonic, Type result, int results,
-                                                const std::vector<AnyOperand>& sources) {
-  Emitter& emitter = *emitter_;
+std::vector<detail::Value> detail::instruction(Emitter& emitter, Text mnemonic, Type result,
+                                               int results,
+                                               const std::vector<AnyOperand>& sources) {
   const Site site = mnemonic.site;
   const std::optional<isa::Mnemonic> words = isa::read_mnemonic(mnemonic.text);
   if (!words) emitter.fail(site, "there is no instruction {}", detail::quotable(mnemonic.text));
@@ -51,8 +51,7 @@ std::vector<detail::Value> Builder::instruction(detail::Text mnemonic, Type resu
       emitter.fail(site, "{} has {} result", mnemonic.text, has_result ? "a" : "no");
   }
 
-  AnyOperand destination(0);
-  destination.values.clear();
+  AnyOperand destination;
   for (int i = 0; i < results; ++i) destination.values.push_back(emitter.temporary(result));
   destination.is_vector = results > 1;
   std::vector<AnyOperand> all = sources;

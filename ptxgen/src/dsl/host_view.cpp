@@ -44,7 +44,7 @@ class Placed {
   /// span on no device may be made up.
   void check_written(const std::vector<Placed>& all) const {
     if (view_->access != View::Access::Written || reach_ == 0) return;
-    if (overlaps_itself()) refuse<ShapeError>("has strides with which it overlaps itself");
+    if (may_overlap_itself(axes_)) refuse<ShapeError>("has strides with which it overlaps itself");
     if (!data_.device) return;
     for (const Placed& other : all) {
       const bool is_in_place = other.view_->access == View::Access::ReadInPlace &&
@@ -68,19 +68,6 @@ class Placed {
 
   const std::string& name() const { return view_->buffer.name; }
   u64 element_bytes() const { return static_cast<u64>(size_of(view_->buffer.type)); }
-
-  /// Each stride must clear all that the smaller ones reach.
-  bool overlaps_itself() const {
-    Axes sorted = axes_;
-    std::sort(sorted.begin(), sorted.end());
-    u64 last = 0;
-    for (const auto& [stride, size] : sorted) {
-      if (size <= 1) continue;
-      if (stride <= last) return true;
-      last += (size - 1) * stride;
-    }
-    return false;
-  }
 
   bool holds(u64 address) const {
     const u64 distance = address - data_.address;

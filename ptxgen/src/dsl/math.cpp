@@ -122,6 +122,16 @@ Val<f32> exp_approx(Arg<f32> x) {
   return exp2_approx({scaled, x.site});
 }
 
+Val<f32> tanh_precise(Arg<f32> x) {
+  const Val<f32> own(x);
+  const Val<f32> square = own * own;
+  const Val<f32> series = fma(fma(square, -17.0F / 315, 2.0F / 15), square, -1.0F / 3);
+  const Val<f32> near_zero = fma(own * square, series, own);
+  const Val<f32> power = exp2_approx(own * (2 * std::numbers::log2e_v<f32>));
+  const Val<f32> elsewhere = fma(rcp_approx(power + 1.0F), -2.0F, 1.0F);
+  return select(square < 0.0625F, near_zero, elsewhere);
+}
+
 Val<u32> mask_and_merge(Arg<u32> word, Arg<u32> mask, Arg<u32> more) {
   constexpr u32 kTable = (0xf0 & 0xcc) | 0xaa;
   return Val<u32>(

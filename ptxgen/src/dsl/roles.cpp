@@ -48,6 +48,11 @@ void Consumer::barrier_with_all() const {
   meet(*k_, "bar.sync", constant<u32>(kFirstBarrier + 2 * count()), count(), true);
 }
 
+Val<bool> Consumer::any(Arg<bool> condition) const {
+  return k_->op<bool>({"bar.red.or.pred", condition.site}, index_ + kFirstBarrier, kWarpgroupSize,
+                      Val<bool>(condition));
+}
+
 void Consumer::in_one_thread(const Builder::Body& body) const {
   in_one_lane(*k_, warp_ % 4 == 3, body);
 }

@@ -81,7 +81,7 @@ Module Module::link(const std::vector<Module>& parts) {
         claim(variable->name);
         for (ir::Atom& atom : variable->initializer) renumber(atom);
       } else if (auto* function = std::get_if<ir::Function>(&item)) {
-        claim(function->name);
+        if (function->linkage != ir::Linkage::Extern) claim(function->name);
         for (ir::Instruction& instruction : function->instructions())
           ir::Instruction::for_each_atom(instruction, renumber);
         for (ir::Variable& own : function->variables) {

@@ -29,12 +29,21 @@ Fragment::Fragment(Builder& k, Side side, Type element, int length, Site site)
 
 Fragment::Fragment(Emitter& emitter, Side side, Type element, int length, Site site)
     : side_(side), element_(element) {
+  constexpr int kLongest = 4096;
   if (!detail::is_half(element) && !is_fp8(element))
     emitter.fail(site, "a fragment holds f16, bf16 or fp8, not {}", name_of(element));
   if (!(side == Side::A ? is_squares(length) : is_half_squares(length)))
     emitter.fail(site, "a fragment's length is a multiple of 16, not {}", length);
+  if (length > kLongest)
+    emitter.fail(site, "a fragment's length is up to {}, not {}", kLongest, length);
   for (int i = 0; i < length / 4; ++i)
     words_.emplace_back(emitter.variable(Type::U32, side == Side::A ? "lhs" : "rhs"));
+}
+
+Fragment Fragment::alias() const {
+  Fragment other(side_, element_);
+  for (const Var<u32>& word : words_) other.words_.emplace_back(word.untyped());
+  return other;
 }
 
 void Fragment::load(const SharedTile& tile, Arg<u32> row, Arg<u32> col) {

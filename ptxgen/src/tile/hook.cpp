@@ -16,6 +16,7 @@ struct Recording {
     std::size_t tensor;
     std::vector<Value> indices;
     Value result;
+    Site site;
   };
 
   std::vector<HookInput> inputs;
@@ -159,7 +160,7 @@ Value UntypedHook::emit(HookReader& reader, const std::vector<Use>& arguments) c
       std::vector<Value> indices;
       for (const Value& index : read->indices) indices.push_back(inliner.find(index));
       inliner.bind(read->result,
-                   reader.read(read->tensor, recording.inputs[read->tensor], indices));
+                   reader.read(read->tensor, recording.inputs[read->tensor], indices, read->site));
     }
     if (place < recording.code.body.size())
       inliner.emit(std::get<ir::Instruction>(recording.code.body[place]));
@@ -176,8 +177,11 @@ detail::Value HookTensor::read(Type as, const std::vector<detail::Use>& indices)
   const HookInput& input = recording_->inputs[number_];
   if (std::ssize(indices) != input.rank)
     emitter.fail(site, "input {} takes {} indices, not {}", number_, input.rank, indices.size());
-  detail::Recording::Read read{
-      emitter.function().body.size(), number_, {}, emitter.temporary(input.type)};
+  detail::Recording::Read read{emitter.function().body.size(),
+                               number_,
+                               {},
+                               emitter.temporary(input.type),
+                               emitter.blamed(site)};
   for (const detail::Use& index : indices) {
     emitter.atom({index.value, site});
     read.indices.push_back(index.value);

@@ -1,7 +1,10 @@
 // The kernel's side of the tensors that hooks read.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <ptxgen/tile/hook.hpp>
+
+#include "dsl/emitter.hpp"
 
 namespace ptxgen {
 
@@ -39,10 +42,7 @@ void HookViews::append(Arguments& arguments, const std::vector<HookInput>& input
 
 HookReader::HookReader(const HookViews& views) : HookReader(*views.k_) { views_ = views.views_; }
 
-HookReader::HookReader(Builder& k)
-    : k_(&k),
-      is_used_(constant<bool>(true).untyped()),
-      has_strayed_(constant<bool>(false).untyped()) {}
+HookReader::HookReader(Builder& k) : k_(&k), is_used_(constant<bool>(true).untyped()) {}
 
 HookReader& HookReader::used_if(Arg<bool> is_used) {
   is_used_ = Val<bool>(is_used).untyped();
@@ -50,10 +50,11 @@ HookReader& HookReader::used_if(Arg<bool> is_used) {
 }
 
 detail::Value HookReader::read(std::size_t number, const HookInput& input,
-                               const std::vector<detail::Value>& indices) {
+                               const std::vector<detail::Value>& indices, Site site) {
   if (number >= views_.size() ||
       HookInput{views_[number].element(), views_[number].rank()} != input)
     throw ArgumentError("this hook was traced with other inputs than the kernel declared");
+  const detail::Emitter::Blame blame(detail::Emitter::of(*k_), site);
   std::vector<u64> key{number};
   for (const detail::Value& index : indices)
     key.insert(key.end(), {static_cast<u64>(index.kind), index.registers, index.bits});
@@ -73,11 +74,21 @@ detail::Value HookReader::read(std::size_t number, const HookInput& input,
 
   const auto& [element, is_outside] = known_[key];
   const Val<bool> strays = Val<bool>(is_outside) & Val<bool>(is_used_);
-  if (strays.untyped().is_constant() || counted_.insert(strays.untyped().bits).second)
-    has_strayed_ = (Val<bool>(has_strayed_) | strays).untyped();
+  if (!strays.untyped().is_constant() && !counted_.insert(strays.untyped().bits).second)
+    return element;
+  const auto of_line = std::find_if(has_strayed_.begin(), has_strayed_.end(), [&](const auto& use) {
+    return use.site.file == site.file && use.site.line == site.line;
+  });
+  if (of_line == has_strayed_.end()) {
+    has_strayed_.push_back({strays.untyped(), site});
+  } else {
+    of_line->value = (Val<bool>(of_line->value) | strays).untyped();
+  }
   return element;
 }
 
-void HookReader::close() { builder().trap_if(Val<bool>(has_strayed_)); }
+void HookReader::close() {
+  for (const detail::Use& use : has_strayed_) builder().trap_if({Val<bool>(use.value), use.site});
+}
 
 }  // namespace ptxgen

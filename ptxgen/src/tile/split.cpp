@@ -20,16 +20,16 @@ Val<u32> rank_in_team(Builder& k, const Consumer* consumer) {
 
 }  // namespace
 
-Split::Split(Builder& k)
+Split::Split(Builder& k, const std::string& prefix)
     : k_(&k),
-      parts_(k.scalar<u32>("splits")),
-      tickets_(k.buffer<u32>("tickets")),
-      scratch_(k.buffer<f32>("parts")),
+      parts_(k.scalar<u32>(prefix + "splits")),
+      tickets_(k.buffer<u32>(prefix + "tickets")),
+      scratch_(k.buffer<f32>(prefix + "parts")),
       drawn_(k.shared<u32>("drawn_tickets", kMostConsumers)) {}
 
 Kernel Split::supply(Kernel kernel, std::function<Needs(const Call&)> needs) {
   const std::vector<Input>& all = kernel.inputs();
-  if (std::ssize(all) < kInputs || all.back().name != "parts" || !needs)
+  if (std::ssize(all) < kInputs || !all.back().name.ends_with("parts") || !needs)
     throw ArgumentError("a split kernel needs a Split's inputs last, and a function for its needs");
   std::vector<Input> inputs(all.begin(), all.end() - kInputs);
   Module module = kernel.module();

@@ -108,7 +108,9 @@ MappedMatrices::MappedMatrices(Builder& k, const View& view, const TileFormat& t
           reach) {
   view.require_lines(site);
   if (view.element() != tile.element || view.on_host_->alignment != 16) {
-    Emitter::of(k).fail(site, "for TMA to move these tiles, '{}' must hold {} and be aligned to 16",
+    Emitter::of(k).fail(site,
+                        "for TMA to move these tiles, '{}' must hold {}, and its address, rows and "
+                        "strides must be aligned to 16 bytes",
                         view.name(), name_of(tile.element));
   }
   for (std::size_t i = 0; i < stack_axes_; ++i) {

@@ -125,7 +125,7 @@ void Machine::report_conflict(const Conflict& conflict, Taint taint, Suspicion::
                                 noun_for(first_kind));
   }
   if (lack == Lack::Order) {
-    if (is_built) remedy = "call Builder::barrier() between the two";
+    if (is_built) remedy = "call k.barrier() between the two";
     if (is_one_warp && !is_built)
       remedy += "; if each warp keeps to its own data, bar.warp.sync will do";
     if (earlier.site == later.site && first_kind == AccessKind::Write)

@@ -11,7 +11,7 @@ namespace ptxgen::kernels {
 /// An array of the call's shape. Its strides count elements, and a stride of 0 broadcasts.
 struct MapOperand {
   DeviceSpan data{};
-  Type type = Type::F32;  ///< F32, F16 or BF16; for copy(), also F64 or an integer
+  Type type = Type::F32;  ///< F32, F16 or BF16; for copy() and map_values(), also F64 or an integer
   std::vector<s64> strides{};
 };
 
@@ -42,11 +42,18 @@ struct MapSpec {
 /// Takes one element of each input, widened to f32.
 using MapFunction = std::function<Val<f32>(const Vals<f32>&)>;
 
+/// The same for any numbers. Integers and f64 come as they are.
+using UntypedMapFunction = std::function<detail::Value(const std::vector<detail::Value>&)>;
+
+UntypedMapFunction untyped(MapFunction function);
+
 MapSpec fit(const MapCall& call);
 
 /// Generates the kernel, with `name` as its entry. Throws ArgumentError.
 Kernel map(const MapSpec& spec, const MapFunction& function, Target target,
            std::string_view name = "map");
+Kernel map_values(const MapSpec& spec, const UntypedMapFunction& function, Target target,
+                  std::string_view name = "map");
 
 /// The kernel `bias_activation`: activation(x + bias), for a call whose inputs are those two.
 Kernel bias_activation(const MapSpec& spec, Activation activation, Target target);

@@ -37,6 +37,9 @@ struct Usual {
   };
   static constexpr std::array kOperands{"x"};
   static constexpr std::tuple<> kOptions{};
+  /// The options that are DSL code, after the tensors that they read. No call that has one is
+  /// replayed, and the commands lack them.
+  static constexpr std::tuple<> kHooks{};
   /// So many of the first options may be given without their names.
   static constexpr std::size_t kPositional = 0;
 
@@ -61,7 +64,8 @@ struct Matmul : Usual {
   static constexpr const char* kName = "matmul";
   static constexpr const char* kDoc =
       "activation(alpha * a @ b + bias) + residual, with NumPy's rules for vectors and leading "
-      "axes.";
+      "axes.\n\n"
+      "`epilogue(x, row, col, *inputs)` is DSL code for each element, after the activation.";
   static constexpr std::array kOperands{"a", "b"};
   static constexpr std::tuple kOptions{
       Option{"bias", &Options::bias, "add a value to each column"},
@@ -69,6 +73,8 @@ struct Matmul : Usual {
       Option{"alpha", &Options::alpha, "a factor for the product (default: 1)"},
       Option{"residual", &Options::residual, "add a matrix last"},
       Option{"batch_invariant", &Options::batch_invariant, kInvariantHelp}};
+  static constexpr std::tuple kHooks{Option{"inputs", &Options::inputs},
+                                     Option{"epilogue", &Options::epilogue}};
   static constexpr auto kRun = matmul;
 
   static Shape result_shape(const Tensor& a, const Tensor& b);
@@ -119,7 +125,8 @@ struct Linear : Usual {
   static constexpr const char* kDoc =
       "activation(x @ w.T + bias) + residual, where w is an array, a Quantized or a constant().\n\n"
       "With `up`, the activation is multiplied by x @ up.T. With `norm`, x first goes through "
-      "RMSNorm with that gamma.";
+      "RMSNorm with that gamma. `prologue(x, rms, row, col, *inputs)` and "
+      "`epilogue(x, row, col, *inputs)` are DSL code for each element of x and of the result.";
   static constexpr std::array kOperands{"x", "w"};
   static constexpr unsigned kWeights = 0b10;
   static constexpr std::tuple kOptions{
@@ -130,6 +137,9 @@ struct Linear : Usual {
       Option{"norm", &Options::norm, "apply RMSNorm to x first"},
       Option{"eps", &Options::eps, kEpsHelp},
       Option{"batch_invariant", &Options::batch_invariant, kInvariantHelp}};
+  static constexpr std::tuple kHooks{Option{"inputs", &Options::inputs},
+                                     Option{"prologue", &Options::prologue},
+                                     Option{"epilogue", &Options::epilogue}};
   static constexpr std::size_t kPositional = 1;
   static constexpr auto kRun = linear;
 
@@ -249,6 +259,9 @@ struct AnyAttention : Usual {
       Option{"softcap", &Options::softcap, "each score becomes X * tanh(score / X)"},
       Option{"sinks", &Options::sinks, "one more logit for each head, which has no value"},
       Option{"batch_invariant", &Options::batch_invariant, kInvariantHelp}};
+  static constexpr std::tuple kHooks{Option{"inputs", &Options::inputs},
+                                     Option{"score_mod", &Options::score_mod},
+                                     Option{"mask_mod", &Options::mask_mod}};
 
   static Shape result_shape(const Tensor& q, const Tensor& /*k*/, const Tensor& v,
                             const auto&... /*offsets*/) {
@@ -264,7 +277,8 @@ struct Attention : AnyAttention {
       "softmax(scale * q @ k.T) @ v, for [batch, heads, positions, head_dim], or without the first "
       "one or two axes.\n\n"
       "The heads of k and v divide those of q. With `causal`, the last query lines up with the "
-      "last key.";
+      "last key. `score_mod(score, batch, head, query, key, *inputs)` and "
+      "`mask_mod(batch, head, query, key, *inputs)` are DSL code.";
   static constexpr std::array kOperands{"q", "k", "v"};
   static constexpr auto kOptions = std::tuple_cat(
       AnyAttention::kOptions,
@@ -328,6 +342,11 @@ struct BiasActivation : Usual {
     return bias_activation(x, bias, options.activation, options.into);
   };
 };
+
+/// ops::map() for any numbers. The function takes floats narrower than f32 widened, and bools as
+/// u8. What it gives is converted to the type of the result.
+Tensor map_values(const std::vector<Tensor>& inputs, const kernels::UntypedMapFunction& function,
+                  const Into& into);
 
 struct Copy : Usual {
   static constexpr const char* kName = "copy";

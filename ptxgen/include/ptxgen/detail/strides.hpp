@@ -1,6 +1,7 @@
 // Sums and walks over strided arrays, for the library's own use.
 #pragma once
 
+#include <algorithm>
 #include <ptxgen/type.hpp>
 #include <span>
 #include <utility>
@@ -30,6 +31,19 @@ class Reach {
   s64 last_ = 0;
   bool is_empty_ = false;
 };
+
+/// Takes a stride and a size for each axis. Each stride must clear all that the smaller ones reach.
+template <class Axes>
+bool may_overlap_itself(Axes axes) {
+  std::sort(axes.begin(), axes.end());
+  u64 last = 0;
+  for (const auto& [stride, size] : axes) {
+    if (size <= 1) continue;
+    if (stride <= last) return true;
+    last += (size - 1) * stride;
+  }
+  return false;
+}
 
 /// Calls `visit` for each element, with its place in row-major order and its place by the strides.
 template <class Visit>

@@ -35,7 +35,12 @@ struct AnyOperand {
   AnyOperand(const Vals<T>& vector) : values(untyped(vector)), is_vector(true) {}
   template <Space S, class T>
   AnyOperand(const Ptr<S, T>& pointer) : address(pointer.untyped()) {}
+  AnyOperand() = default;
 };
+
+std::vector<Value> instruction(Emitter& emitter, Text mnemonic, Type result, int results,
+                               const std::vector<AnyOperand>& sources);
+void print(Emitter& emitter, Text format, const std::vector<Value>& values);
 
 }  // namespace detail
 
@@ -129,6 +134,17 @@ class Builder {
   /// Ends the whole launch with a KernelFault if the condition holds for any thread.
   void trap_if(Arg<bool> condition);
 
+  // Debugging.
+
+  /// Prints from each thread, as C does. A conversion suits any width, so `%d` prints an s64 too.
+  template <detail::Expression... Values>
+  void printf(detail::Text format, const Values&... values) {
+    detail::print(*emitter_, format, {values.untyped()...});
+  }
+  /// As trap_if() where the condition is false. The fault has the message, the line, and the name
+  /// of the file without its folders.
+  void assert_(Arg<bool> condition, std::string_view message);
+
   // Synchronisation.
 
   /// Waits for the block's live threads, and orders their memory accesses.
@@ -155,7 +171,7 @@ class Builder {
   template <class T, class... Operands>
   auto op(detail::Text mnemonic, const Operands&... operands) {
     if constexpr (std::is_void_v<T>) {
-      instruction(mnemonic, Type::B32, 0, {detail::AnyOperand(operands)...});
+      detail::instruction(*emitter_, mnemonic, Type::B32, 0, {detail::AnyOperand(operands)...});
     } else {
       return op_vector<T>(1, mnemonic, operands...).front();
     }
@@ -163,8 +179,8 @@ class Builder {
   /// As op(), for an instruction whose destination is `count` registers.
   template <Scalar T, class... Operands>
   Vals<T> op_vector(int count, detail::Text mnemonic, const Operands&... operands) {
-    return detail::typed<T>(
-        instruction(mnemonic, type_of<T>(), count, {detail::AnyOperand(operands)...}));
+    return detail::typed<T>(detail::instruction(*emitter_, mnemonic, type_of<T>(), count,
+                                                {detail::AnyOperand(operands)...}));
   }
 
   // The text, and the assembler.
@@ -184,8 +200,6 @@ class Builder {
 
   detail::Value scalar(detail::Text name, Type type);
   detail::Value variable(const detail::Use& initial, std::string_view name);
-  std::vector<detail::Value> instruction(detail::Text mnemonic, Type result, int results,
-                                         const std::vector<detail::AnyOperand>& sources);
 
   struct MadeParameter {
     std::size_t position;

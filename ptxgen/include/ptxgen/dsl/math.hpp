@@ -57,6 +57,8 @@ Val<f32> sin_approx(Arg<f32> x);
 Val<f32> cos_approx(Arg<f32> x);
 /// Good only to about 2^-11.
 Val<f32> tanh_approx(Arg<f32> x);
+/// Good to about 2^-20 of the result, in a dozen instructions.
+Val<f32> tanh_precise(Arg<f32> x);
 
 /// `(word & mask) | more`, as one instruction.
 Val<u32> mask_and_merge(Arg<u32> word, Arg<u32> mask, Arg<u32> more);

@@ -20,6 +20,8 @@ class Consumer {
   void barrier() const;
   /// The same for the threads of every consumer.
   void barrier_with_all() const;
+  /// A barrier() that also says whether the condition holds in any of the warpgroup's threads.
+  Val<bool> any(Arg<bool> condition) const;
   /// Runs `body` in one of the warpgroup's threads, always the same.
   void in_one_thread(const Builder::Body& body) const;
 

@@ -34,6 +34,9 @@ class Fragment {
   /// It would emit nothing; use load().
   Fragment& operator=(Fragment&&) = delete;
 
+  /// Another name for the same registers.
+  Fragment alias() const;
+
   /// Reads the part of a tile, in either layout, that begins at an element. Both coordinates must
   /// be multiples of 8. A tile of fp8 must be K-major, and is read from a multiple of 16 along K.
   void load(const SharedTile& tile, Arg<u32> row, Arg<u32> col);
@@ -57,6 +60,7 @@ class Fragment {
   friend class WarpgroupSums;
   friend Fragment load_a(const SharedTile& tile, const WarpTile& warp, int depth, Site site);
   friend Fragment load_b(const SharedTile& tile, const WarpTile& warp, int depth, Site site);
+  Fragment(Side side, Type element) : side_(side), element_(element) {}
   Fragment(detail::Emitter& emitter, Side side, Type element, int length, Site site);
 
   Side side_;

@@ -39,12 +39,13 @@ class HookTensor {
   Val<T> at(const Indices&... indices) const {
     return Val<T>(read(type_of<T>(), {Arg<s32>(indices)...}));
   }
+  /// The same for a type and a number of indices that are not known until run time.
+  detail::Value read(Type as, const std::vector<detail::Use>& indices) const;
 
  private:
   friend detail::UntypedHook;
   HookTensor(detail::Recording& recording, std::size_t number)
       : recording_(&recording), number_(number) {}
-  detail::Value read(Type as, const std::vector<detail::Use>& indices) const;
 
   detail::Recording* recording_;
   std::size_t number_;
@@ -76,19 +77,20 @@ class HookReader {
   explicit HookReader(Builder& k);
   /// Says whether the results of the next calls are used. If not, their indices may be anything.
   HookReader& used_if(Arg<bool> is_used);
-  /// Call it last. It traps if an index was out of range: one branch, however many loads.
+  /// Call it last. It traps if an index was out of range: one branch for each line that reads.
   void close();
 
  private:
   friend detail::UntypedHook;
   Builder& builder() const { return *k_; }
   detail::Value read(std::size_t number, const HookInput& input,
-                     const std::vector<detail::Value>& indices);
+                     const std::vector<detail::Value>& indices, Site site);
 
   Builder* k_;
   std::span<const View> views_;
   detail::Value is_used_;
-  detail::Value has_strayed_;
+  /// For each line that reads, whether it has gone outside a tensor.
+  std::vector<detail::Use> has_strayed_;
   /// Each element that has been read, and whether it lies outside its tensor.
   std::map<std::vector<u64>, std::pair<detail::Value, detail::Value>> known_;
   /// The registers of the conditions that `has_strayed_` has taken in.

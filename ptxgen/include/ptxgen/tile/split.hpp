@@ -23,8 +23,9 @@ class Split {
   };
   using HasRow = std::function<Val<bool>(int i)>;
 
-  /// Declares the inputs `splits`, `tickets` and `parts`, which must be the kernel's last.
-  explicit Split(Builder& k);
+  /// Declares the inputs `splits`, `tickets` and `parts`, which must be the kernel's last. A prefix
+  /// keeps their names apart from others.
+  explicit Split(Builder& k, const std::string& prefix = "");
   /// The finished kernel, with those three inputs supplied from each call's workspace.
   static Kernel supply(Kernel kernel, std::function<Needs(const Call&)> needs);
 
