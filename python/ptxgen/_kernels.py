@@ -5,8 +5,8 @@ import sys
 import typing
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, update_wrapper
-from types import FunctionType
+from functools import update_wrapper
+from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
 from . import _core
@@ -66,7 +66,7 @@ class Kernel:
 
     def __getitem__(self, grid: Extent) -> Callable[..., None]:
         """`grid` counts blocks. The call takes the arguments after `k`, and `device=` as ops do."""
-        return partial(self._launch, grid)
+        return MethodType(self._launch, grid)  # as partial(), but quicker
 
     def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
         raise ArgumentError(f"a launch needs its grid: {self._name}[blocks](...)")

@@ -35,6 +35,15 @@ def test_arguments_follow_pythons_rules(device):
             saxpy[1](1, x, y, **keywords)
 
 
+def test_a_repeated_launch_follows_its_arrays_and_numbers():
+    x, y, z = np.float32([[1, 2, 3], [10, 20, 30], [100, 200, 300]])
+    wanted = {id(each): each.astype("f8") for each in (x, y, z)}
+    for a, source, sink in [(1, x, x), (1, x, y), (1, y, z), (2, y, z), (1, z, z), (1, z, x)]:
+        saxpy[1](a, source, sink)
+        wanted[id(sink)] = wanted[id(sink)] + a * wanted[id(source)]
+        assert all((each == wanted[id(each)]).all() for each in (x, y, z))
+
+
 def test_pytorch_hears_of_what_is_written():
     torch = pytest.importorskip("torch")
     x, y = torch.ones(3), torch.ones(3)

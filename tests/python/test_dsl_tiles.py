@@ -146,6 +146,7 @@ def test_chained_wgmma_in_a_cluster(normal):
 
     a, b = normal(2, 100, 64).astype("f2"), normal(64, 64).astype("f2")
     c, marks = np.zeros_like(a), np.zeros(2, "u4")
+    twice[2](*(np.zeros_like(each) for each in (a, b, c, marks)))
     twice[2](a, b, c, marks, device=CHECKED)
     assert_close(c, a.astype("f8") @ b @ b.T / 8, "f16")
     assert marks.tolist() == [4, 2]

@@ -4,6 +4,7 @@
 
 #include "dsl/guards.hpp"
 #include "dsl/kernel_function.hpp"
+#include "dsl/recent_launches.hpp"
 #include "dsl/values.hpp"
 #include "ir/written_parameters.hpp"
 #include "operands.hpp"
@@ -29,6 +30,7 @@ struct Variant {
   Guards guards;
   Kernel kernel;
   std::shared_ptr<Code> code;
+  RecentLaunches recent{};
 };
 
 void require_distinct_elements(std::string_view kernel, std::string_view name,
@@ -67,22 +69,25 @@ class Launcher {
     const Dim3 blocks = extent_of("the grid", grid);
     Operands operands(function_.name, device);
     Given given = read(operands, function_.bind(positional, keywords));
-    const Device on = operands.device() != nullptr ? *operands.device()
-                                                   : nb::cast<Device>(as_device(nb::str("auto")));
+    const nb::object usual =
+        operands.device() != nullptr ? nb::object() : as_device(nb::str("auto"));
+    const Device& on = usual.is_valid() ? nb::cast<const Device&>(usual) : *operands.device();
     given.specialisation.target = target_.value_or(on.target());
-    const std::shared_ptr<const Variant> variant = variant_for(std::move(given.specialisation));
+    const std::shared_ptr<Variant> variant = variant_for(std::move(given.specialisation));
+    if (blocks.volume() == 0) return;
 
-    Plan plan = variant->kernel.plan(std::move(given.arguments));
-    Launch& launch = plan.launches.front();
-    launch.grid = blocks;
-    for (const Array& array : given.arrays) {
-      if (!is_written(array, launch, *variant->code)) continue;
-      require_distinct_elements(function_.name, array.name, array.tensor);
-      operands.note_written(array.object);
+    const RecentLaunches::Key key(on.id(), blocks, given.arguments);
+    std::unique_ptr<RecentLaunches::Entry> ready = variant->recent.take(key);
+    const bool can_keep = ready || RecentLaunches::can_keep(key.addresses);
+    if (!ready) ready = prepare(*variant, on, blocks, given, key);
+    for (std::size_t i = 0; i < given.arrays.size(); ++i) {
+      if (ready->is_written[i]) operands.note_written(given.arrays[i].object);
     }
-    const Program& program = program_on(on, *variant->code, launch);
-    const RunOptions options{.stream = operands.stream(), .inspection = on.options().inspection};
-    if (blocks.volume() != 0) operands.run([&] { program.run(plan, options); });
+    const std::optional<Stream> stream = operands.stream();
+    operands.run([&] {
+      ready->plan.run(on, stream ? *stream : on.default_stream(), on.options().inspection);
+    });
+    if (can_keep) variant->recent.keep(std::move(ready));
   }
 
   std::string ptx(std::optional<std::string_view> arch, const nb::kwargs& examples) const {
@@ -113,9 +118,14 @@ class Launcher {
   Number scalar(const KernelParameter& parameter, nb::handle object) const {
     const std::optional<Number> number = number_in(object);
     if (!number) refuse(parameter, fmt::format("must be a number, not {}", kind_of(object)));
-    if (is_float(parameter.type.value()) && number->type != Type::F64)
-      return {Type::F64, bits_of(nb::cast<f64>(nb::float_(object)))};
-    return number->type == Type::Pred ? Number{Type::U32, number->bits} : *number;
+    const Type type = parameter.type.value();
+    const Number written =
+        is_float(type) && number->type != Type::F64
+            ? Number{Type::F64, bits_of(nb::cast<f64>(nb::float_(object)))}
+            : Number{number->type == Type::Pred ? Type::U32 : number->type, number->bits};
+    if (const std::optional<Number> converted = written.converted_to(type)) return *converted;
+    refuse(parameter, fmt::format("must be a number that fits {}, not {}", name_of(type),
+                                  nb::repr(object).c_str()));
   }
 
   nb::object constant(const KernelParameter& parameter, nb::handle object) const {
@@ -173,9 +183,9 @@ class Launcher {
   }
 
   /// Python may run in here, and so may another thread's launch.
-  std::shared_ptr<const Variant> variant_for(Specialisation wanted) {
+  std::shared_ptr<Variant> variant_for(Specialisation wanted) {
     const auto is_wanted = [&](const auto& variant) { return variant->specialisation == wanted; };
-    std::shared_ptr<const Variant> known;
+    std::shared_ptr<Variant> known;
     if (const auto found = std::find_if(variants_.begin(), variants_.end(), is_wanted);
         found != variants_.end()) {
       std::rotate(variants_.begin(), found, found + 1);
@@ -185,7 +195,7 @@ class Launcher {
     Kernel kernel = function_.trace(wanted);
     Guards guards(function_.function, wanted.constants);
     std::shared_ptr<Code> code = code_for(kernel);
-    auto made = std::make_shared<const Variant>(
+    auto made = std::make_shared<Variant>(
         Variant{std::move(wanted), std::move(guards), std::move(kernel), std::move(code)});
     std::erase(variants_, known);
     variants_.insert(variants_.begin(), made);
@@ -205,6 +215,22 @@ class Launcher {
     const Module& module = kernel.module();
     return codes_.emplace_back(
         std::make_shared<Code>(Code{module, ir::written_parameters(module, module.entry())}));
+  }
+
+  std::unique_ptr<RecentLaunches::Entry> prepare(const Variant& variant, const Device& device,
+                                                 Dim3 grid, const Given& given,
+                                                 const RecentLaunches::Key& key) const {
+    Plan plan = variant.kernel.plan(given.arguments);
+    Launch& launch = plan.launches.front();
+    launch.grid = grid;
+    std::vector<bool> written;
+    for (const Array& array : given.arrays) {
+      written.push_back(is_written(array, launch, *variant.code));
+      if (written.back()) require_distinct_elements(function_.name, array.name, array.tensor);
+    }
+    PreparedPlan prepared(program_on(device, *variant.code, launch), plan, key.addresses);
+    return std::make_unique<RecentLaunches::Entry>(
+        RecentLaunches::Entry{key.words, std::move(prepared), std::move(written)});
   }
 
   /// The parameters that the function added come last, and a tensor map among them may store.
@@ -238,7 +264,7 @@ class Launcher {
   KernelFunction function_;
   std::optional<Target> target_;
   std::vector<std::string> disabled_;
-  std::vector<std::shared_ptr<const Variant>> variants_;  ///< the last used first
+  std::vector<std::shared_ptr<Variant>> variants_;  ///< the last used first
   std::vector<std::shared_ptr<Code>> codes_;
 };
 
