@@ -3,7 +3,8 @@
 
     PYTHONPATH=build/python bench/python_dsl.py
 
-Launches go to the driver that does nothing. Triton's cannot, since it asks PyTorch for a GPU.
+Launches go to the driver that does nothing, with CPU tensors that are passed off as a GPU's.
+Triton is spared asking PyTorch for the current device and stream.
 """
 
 import ctypes
@@ -15,9 +16,11 @@ from typing import Any
 
 import torch
 import triton
+import triton.language as tl
 from hopper_loops import main_loop
 from python_launch import BUILD, microseconds, pass_off_as_cuda
 from sass import assemble
+from triton.backends.nvidia.driver import CudaDriver
 from triton_matmul import ptx_for
 from tutorial import kernel_of
 
@@ -25,6 +28,7 @@ import ptxgen
 from ptxgen import _blocks, _guards, dsl
 
 ROUNDS = 9
+NULL_DRIVER = BUILD / "bench" / "null-driver" / "libcuda.so.1"
 GEMM = "A Hopper GEMM", "hopper_gemm"
 
 
@@ -88,25 +92,52 @@ def saxpy(
         y[i] = a * x[i] + y[i]
 
 
+@triton.jit  # type: ignore[untyped-decorator]
+def triton_saxpy(a: tl.tensor, x: tl.tensor, y: tl.tensor, n: tl.tensor) -> None:
+    i = tl.program_id(0) * 256 + tl.arange(0, 256)
+    tl.store(y + i, a * tl.load(x + i, i < n) + tl.load(y + i, i < n), i < n)
+
+
+def give_triton_the_null_driver() -> None:
+    triton.knobs.nvidia.libcuda_path = str(NULL_DRIVER.parent)
+    driver = CudaDriver()
+    driver.get_current_device = lambda: 0
+    driver.get_current_stream = lambda _: 0
+    driver.get_device_capability = lambda _: (9, 0)
+    triton.runtime.driver.set_active(driver)
+
+
 def time_launches() -> None:
+    ctypes.CDLL(str(NULL_DRIVER))
+    give_triton_the_null_driver()
     device = ptxgen.Device("cuda")
     pass_off_as_cuda(torch)
     kinds: dict[str, Callable[[str], object]] = {
         "Tensor": lambda dtype: ptxgen.zeros((256, 256), dtype, device),
         "PyTorch": lambda dtype: torch.zeros(256, 256, dtype=getattr(torch, f"float{dtype[1:]}")),
     }
+    calls = {}
     for kind, zeros in kinds.items():
-        names = {"saxpy": saxpy, "gemm": kernel_of(*GEMM)}
+        names = {"saxpy": saxpy, "gemm": kernel_of(*GEMM), "triton_saxpy": triton_saxpy}
         names |= {name: zeros("f32") for name in "xy"} | {name: zeros("f16") for name in "abc"}
-        for call in ["saxpy[256](2.0, x, y, 65536)", "gemm[2](a, b, c)"]:
-            print(f"{call}, {kind}: {microseconds(call, names, device.synchronize):.2f} µs")
+        calls |= {
+            (call, kind): names for call in ["saxpy[256](2.0, x, y, 65536)", "gemm[2](a, b, c)"]
+        }
+    calls["triton_saxpy[256,](2.0, x, y, 65536)", "PyTorch"] = names
+
+    rounds = [
+        [microseconds(call, names, device.synchronize) for (call, _), names in calls.items()]
+        for _ in range(ROUNDS)
+    ]
+    times = [statistics.median(each) for each in zip(*rounds)]
+    for (call, kind), took in zip(calls, times):
+        print(f"{call} on {kind}: {took:.2f} µs, {took / times[-1]:.2f} of Triton's")
 
 
 def main() -> None:
     os.environ["PTXGEN_CACHE_DIR"] = ""
     time_tracing()
     count_instructions()
-    ctypes.CDLL(f"{BUILD}/bench/null-driver/libcuda.so.1")
     time_launches()
 
 

@@ -68,6 +68,16 @@ Result cuMemPoolCreate(PoolHandle* pool, const PoolProperties* /*properties*/) {
 }
 Result cuStreamCreate(StreamHandle* stream, unsigned /*flags*/) { return give_handle(stream); }
 
+// Only Triton calls these, and the last few below.
+Result cuCtxGetCurrent(void** context) { return give_handle(context); }
+/// The first attribute is the most threads of a block.
+Result cuFuncGetAttribute(int* value, int attribute, void* /*function*/) {
+  return give(value, attribute == 0 ? 1024 : 0);
+}
+Result cuPointerGetAttribute(DevicePointer* on_device, int /*attribute*/, DevicePointer pointer) {
+  return give(on_device, pointer);
+}
+
 // These look at no parameter, so they need declare none.
 #define PTXGEN_ANSWER(symbol, result) \
   Result symbol() { return Result::result; }
@@ -113,6 +123,12 @@ PTXGEN_ANSWER(cuMemFreeAsync, Success)
 PTXGEN_ANSWER(cuStreamGetCaptureInfo_v2, Success)
 PTXGEN_ANSWER(cuLaunchKernelEx, Success)
 PTXGEN_ANSWER(cuTensorMapEncodeTiled, Success)
+PTXGEN_ANSWER(cuCtxGetLimit, Success)
+PTXGEN_ANSWER(cuCtxSetCurrent, Success)
+PTXGEN_ANSWER(cuCtxSetLimit, Success)
+PTXGEN_ANSWER(cuFuncSetCacheConfig, Success)
+PTXGEN_ANSWER(cuModuleLoadData, Success)
+PTXGEN_ANSWER(cuGetErrorString, NotSupported)
 #undef PTXGEN_ANSWER
 }
 #pragma GCC visibility pop

@@ -225,7 +225,8 @@ class Guards:
         own = getattr(holder, "__dict__", {})
         for name in [*own, *slots]:
             is_special = name.startswith("__") and name.endswith("__") and name != "__wrapped__"
-            if is_special and not isinstance(own.get(name), FunctionType):
+            is_method = isinstance(own.get(name), FunctionType) and "annotate" not in name
+            if is_special and not is_method:
                 continue
             if (is_special or takes_all or name in self._names) and self._is_new(holder, name):
                 if isinstance(holder, type):

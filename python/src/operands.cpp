@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <unordered_map>
 
 #include "dlpack.hpp"
@@ -137,6 +138,36 @@ Tensor Operands::numbers(std::string_view name, nb::handle array, Use use) {
   if (dtype != "bool" && dtype != "b8")
     refuse(name, fmt::format("must hold bools, integers or floats, not {}", dtype));
   return tensor;
+}
+
+u64 Operands::glance(std::string_view name, nb::handle array, std::vector<u64>& words) {
+  const auto describe = [&](u64 address, u64 type, std::span<const s64> shape, const s64* strides) {
+    words.push_back(type << 16 | shape.size() << 4 | address % 16);
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      words.push_back(static_cast<u64>(shape[axis]));
+      words.push_back(static_cast<u64>(strides[axis]));
+    }
+    return address;
+  };
+  const bool is_own = nb::isinstance<Tensor>(array);
+  const Framework* framework = is_own ? nullptr : framework_of(array);
+  if (framework != nullptr && can_exchange(*framework, array)) {
+    DLTensor seen;
+    const bool is_seen =
+        framework->exchange->dltensor_from_py_object_no_sync(array.ptr(), &seen) == 0;
+    if (!is_seen) PyErr_Clear();  // numbers() words the refusal
+    if (is_seen && seen.device.device_type == kDLCUDA && seen.strides != nullptr) {
+      settle(name, array, framework, seen.device.device_id);
+      keep_for_graph(array);
+      return describe(reinterpret_cast<u64>(seen.data) + seen.byte_offset,
+                      u64{std::bit_cast<u32>(seen.dtype)} << 8,
+                      {seen.shape, static_cast<std::size_t>(seen.ndim)}, seen.strides);
+    }
+  }
+  const Tensor tensor = numbers(name, array, Use::Pointer);
+  if (!is_own) borrowed_.push_back(tensor);
+  return describe(tensor.span().address, static_cast<u64>(tensor.type()), tensor.shape(),
+                  tensor.strides().data());
 }
 
 Weights Operands::weights(std::string_view name, nb::handle object) {

@@ -39,6 +39,9 @@ class Operands {
   }
   /// For DSL code, which needs to know what the elements are. Bools come as B8.
   Tensor numbers(std::string_view name, nb::handle array, Use use);
+  /// As numbers() for a pointer, but gives only the address, and adds words for the array's type,
+  /// alignment and layout. For a GPU's array that spares making a Tensor.
+  u64 glance(std::string_view name, nb::handle array, std::vector<u64>& words);
   /// An array, a `ptxgen.Quantized`, or what `ptxgen.constant` gives.
   Weights weights(std::string_view name, nb::handle object);
   // These take None too.
@@ -99,6 +102,7 @@ class Operands {
   const void* unwatched_ = nullptr;       ///< the exchange API of a framework that has said so
   std::vector<nb::object> kept_;          ///< capsules and scratch arrays
   std::vector<nb::object> written_;
+  std::vector<Tensor> borrowed_;  ///< the interpreter reaches only memory that a tensor views
 };
 
 }  // namespace ptxgen::python

@@ -6,9 +6,11 @@ import os
 import sys
 import threading
 import types
+from pathlib import Path
 
 import numpy as np
 import pytest
+from harness import ROOT, call
 
 import ptxgen
 from ptxgen import dsl
@@ -51,6 +53,13 @@ def test_pytorch_hears_of_what_is_written():
     assert y.tolist() == [3, 3, 3] and (x._version, y._version) == (0, 1)
     with pytest.raises(ptxgen.ArgumentError, match="requires a gradient"):
         saxpy[1](2.0, x.requires_grad_(), y)
+
+
+def test_a_gpus_tensors_are_checked_at_every_launch():
+    pytest.importorskip("torch")
+    folders = [str(Path(ptxgen.__file__).parents[1]), str(ROOT / "bench")]
+    script = Path(__file__).with_name("as_if_on_a_gpu.py")
+    call(sys.executable, script, env={"PYTHONPATH": os.pathsep.join(folders)})
 
 
 def test_what_is_written_must_be_writable_and_distinct():

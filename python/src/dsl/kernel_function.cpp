@@ -9,15 +9,14 @@ namespace {
 
 using Kind = KernelParameter::Kind;
 
-/// Whether two constants are sure to trace alike: 1 is not 1.0, nor 0.0 -0.0.
-bool are_same(nb::handle a, nb::handle b) {
+bool is_same_constant(nb::handle a, nb::handle b) {
   if (a.is(b)) return true;
   if (!a.type().is(b.type())) return false;
   if (PyFloat_CheckExact(a.ptr())) return bits_of(nb::cast<f64>(a)) == bits_of(nb::cast<f64>(b));
   if (PyLong_CheckExact(a.ptr()) || PyUnicode_CheckExact(a.ptr())) return a.equal(b);
   if (!PyTuple_CheckExact(a.ptr()) || nb::len(a) != nb::len(b)) return false;
   for (std::size_t i = 0; i < nb::len(a); ++i) {
-    if (!are_same(nb::borrow<nb::tuple>(a)[i], nb::borrow<nb::tuple>(b)[i])) return false;
+    if (!is_same_constant(nb::borrow<nb::tuple>(a)[i], nb::borrow<nb::tuple>(b)[i])) return false;
   }
   return true;
 }
@@ -94,9 +93,12 @@ void ArrayForm::append(Arguments& arguments, const Tensor& array) const {
   }
 }
 
+bool are_same(const std::vector<nb::object>& a, const std::vector<nb::object>& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), is_same_constant);
+}
+
 bool Specialisation::operator==(const Specialisation& other) const {
-  return target == other.target && arrays == other.arrays &&
-         std::equal(constants.begin(), constants.end(), other.constants.begin(), are_same);
+  return target == other.target && arrays == other.arrays && are_same(constants, other.constants);
 }
 
 std::vector<nb::handle> KernelFunction::bind(const nb::args& positional,

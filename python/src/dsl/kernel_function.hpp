@@ -34,6 +34,9 @@ struct ArrayForm {
   bool operator==(const ArrayForm&) const = default;
 };
 
+/// Whether two lists of constants are sure to trace alike: 1 is not 1.0, nor 0.0 -0.0.
+bool are_same(const std::vector<nb::object>& a, const std::vector<nb::object>& b);
+
 /// All that a trace depends on, but for what the function finds for itself.
 struct Specialisation {
   Target target;

@@ -30,7 +30,6 @@ struct Variant {
   Guards guards;
   Kernel kernel;
   std::shared_ptr<Code> code;
-  RecentLaunches recent{};
 };
 
 void require_distinct_elements(std::string_view kernel, std::string_view name,
@@ -43,6 +42,13 @@ void require_distinct_elements(std::string_view kernel, std::string_view name,
   if (array.count() != 0 && detail::may_overlap_itself(std::move(axes)))
     throw ShapeError(fmt::format("{}: {} is written, and has strides with which it overlaps itself",
                                  kernel, name));
+}
+
+/// A plan tells its arrays apart by their addresses, and from null.
+bool are_distinct(std::vector<u64> addresses) {
+  addresses.push_back(0);
+  std::sort(addresses.begin(), addresses.end());
+  return std::adjacent_find(addresses.begin(), addresses.end()) == addresses.end();
 }
 
 /// The GIL guards it.
@@ -68,26 +74,32 @@ class Launcher {
       fail("a kernel cannot be launched from another; to share code, call a plain Python function");
     const Dim3 blocks = extent_of("the grid", grid);
     Operands operands(function_.name, device);
-    Given given = read(operands, function_.bind(positional, keywords));
+    const std::vector<nb::handle> objects = function_.bind(positional, keywords);
+    std::vector<u64> addresses;
+    LaunchKey key = key_of(operands, objects, addresses);
     const nb::object usual =
         operands.device() != nullptr ? nb::object() : as_device(nb::str("auto"));
     const Device& on = usual.is_valid() ? nb::cast<const Device&>(usual) : *operands.device();
-    given.specialisation.target = target_.value_or(on.target());
-    const std::shared_ptr<Variant> variant = variant_for(std::move(given.specialisation));
-    if (blocks.volume() == 0) return;
+    const Target target = target_.value_or(on.target());
+    key.words.insert(key.words.end(),
+                     {blocks.x, blocks.y, blocks.z, static_cast<u64>(on.id()),
+                      static_cast<u64>(target.sm), static_cast<u64>(target.reach)});
 
-    const RecentLaunches::Key key(on.id(), blocks, given.arguments);
-    std::unique_ptr<RecentLaunches::Entry> ready = variant->recent.take(key);
-    const bool can_keep = ready || RecentLaunches::can_keep(key.addresses);
-    if (!ready) ready = prepare(*variant, on, blocks, given, key);
-    for (std::size_t i = 0; i < given.arrays.size(); ++i) {
-      if (ready->is_written[i]) operands.note_written(given.arrays[i].object);
+    std::unique_ptr<ReadyLaunch> ready = recent_.take(key);
+    const bool can_repeat = ready || are_distinct(addresses);
+    if (ready) {
+      ready->plan.retarget(addresses);
+    } else {
+      Given given = read(operands, objects, {target, {}, key.constants});
+      if (blocks.volume() == 0) return;
+      ready = prepare(std::move(given), on, blocks, std::move(key), addresses);
     }
+    for (const std::size_t place : ready->written) operands.note_written(objects[place]);
     const std::optional<Stream> stream = operands.stream();
     operands.run([&] {
       ready->plan.run(on, stream ? *stream : on.default_stream(), on.options().inspection);
     });
-    if (can_keep) variant->recent.keep(std::move(ready));
+    if (can_repeat) recent_.keep(std::move(ready));
   }
 
   std::string ptx(std::optional<std::string_view> arch, const nb::kwargs& examples) const {
@@ -100,9 +112,8 @@ class Launcher {
 
  private:
   struct Array {
-    std::string_view name;
-    nb::handle object;
     Tensor tensor;
+    std::size_t parameter;
     std::size_t position;  ///< among the arguments
   };
   struct Given {
@@ -115,46 +126,58 @@ class Launcher {
     throw ArgumentError(fmt::format("{}: {} {}", function_.name, parameter.name, reason));
   }
 
+  Number number_for(const KernelParameter& parameter, nb::handle object) const {
+    if (const std::optional<Number> number = number_in(object)) return *number;
+    refuse(parameter, fmt::format("must be a number, not {}", kind_of(object)));
+  }
+
   Number scalar(const KernelParameter& parameter, nb::handle object) const {
-    const std::optional<Number> number = number_in(object);
-    if (!number) refuse(parameter, fmt::format("must be a number, not {}", kind_of(object)));
-    const Type type = parameter.type.value();
-    const Number written =
-        is_float(type) && number->type != Type::F64
-            ? Number{Type::F64, bits_of(nb::cast<f64>(nb::float_(object)))}
-            : Number{number->type == Type::Pred ? Type::U32 : number->type, number->bits};
-    if (const std::optional<Number> converted = written.converted_to(type)) return *converted;
-    refuse(parameter, fmt::format("must be a number that fits {}, not {}", name_of(type),
-                                  nb::repr(object).c_str()));
+    const Number number = number_for(parameter, object);
+    if (is_float(parameter.type.value()) && number.type != Type::F64)
+      return {Type::F64, bits_of(nb::cast<f64>(nb::float_(object)))};
+    return {number.type == Type::Pred ? Type::U32 : number.type, number.bits};
   }
 
-  nb::object constant(const KernelParameter& parameter, nb::handle object) const {
-    if (!PyLong_Check(object.ptr()) && !PyFloat_CheckExact(object.ptr()) &&
-        Operands::is_array(object))
+  void require_no_array(const KernelParameter& parameter, nb::handle object) const {
+    if (Operands::is_array(object))
       refuse(parameter, "is given an array; annotate it as dsl.Buffer[...] or dsl.View[...]");
-    return nb::borrow(object);
   }
 
-  Given read(Operands& operands, const std::vector<nb::handle>& objects) const {
-    Given given;
-    given.arguments.reserve(3 * objects.size());
-    given.arrays.reserve(objects.size());
-    given.specialisation.arrays.reserve(objects.size());
+  LaunchKey key_of(Operands& operands, const std::vector<nb::handle>& objects,
+                   std::vector<u64>& addresses) const {
+    LaunchKey key;
+    key.words.reserve(8 * (objects.size() + 1));
+    addresses.reserve(objects.size());
     for (std::size_t i = 0; i < objects.size(); ++i) {
       const KernelParameter& parameter = function_.parameters[i];
-      const nb::handle object = objects[i];
-      if (!object.is_valid()) refuse(parameter, "is missing");
+      if (!objects[i].is_valid()) refuse(parameter, "is missing");
       if (parameter.kind == Kind::Scalar) {
-        given.arguments.emplace_back(scalar(parameter, object));
+        const Number number = number_for(parameter, objects[i]);
+        key.words.push_back(static_cast<u64>(number.type));
+        key.words.push_back(number.bits);
       } else if (parameter.kind == Kind::Constant) {
-        given.specialisation.constants.push_back(constant(parameter, object));
+        key.constants.push_back(nb::borrow(objects[i]));
       } else {
-        Tensor tensor = operands.numbers(parameter.name, object, Operands::Use::Pointer);
-        const ArrayForm& form = given.specialisation.arrays.emplace_back(
-            ArrayForm::of(function_.name, parameter, tensor));
-        const std::size_t position = given.arguments.size();
-        form.append(given.arguments, tensor);
-        given.arrays.push_back({parameter.name, object, std::move(tensor), position});
+        addresses.push_back(operands.glance(parameter.name, objects[i], key.words));
+      }
+    }
+    return key;
+  }
+
+  Given read(Operands& operands, const std::vector<nb::handle>& objects,
+             Specialisation specialisation) const {
+    Given given{std::move(specialisation), {}, {}};
+    for (std::size_t i = 0; i < objects.size(); ++i) {
+      const KernelParameter& parameter = function_.parameters[i];
+      if (parameter.kind == Kind::Scalar) {
+        given.arguments.emplace_back(scalar(parameter, objects[i]));
+      } else if (parameter.kind == Kind::Constant) {
+        require_no_array(parameter, objects[i]);
+      } else {
+        const Tensor tensor = operands.numbers(parameter.name, objects[i], Operands::Use::Pointer);
+        given.arrays.push_back({tensor, i, given.arguments.size()});
+        given.specialisation.arrays.emplace_back(ArrayForm::of(function_.name, parameter, tensor))
+            .append(given.arguments, tensor);
       }
     }
     return given;
@@ -171,7 +194,8 @@ class Launcher {
       if (!objects[i].is_valid() && !parameter.type)
         refuse(parameter, fmt::format("decides the code, so give it as {}=...", parameter.name));
       if (parameter.kind == Kind::Constant) {
-        specialisation.constants.push_back(constant(parameter, objects[i]));
+        require_no_array(parameter, objects[i]);
+        specialisation.constants.push_back(nb::borrow(objects[i]));
       } else if (objects[i].is_valid()) {
         const Tensor example = operands.numbers(parameter.name, objects[i], Operands::Use::Pointer);
         specialisation.arrays.push_back(ArrayForm::of(function_.name, parameter, example));
@@ -217,20 +241,22 @@ class Launcher {
         std::make_shared<Code>(Code{module, ir::written_parameters(module, module.entry())}));
   }
 
-  std::unique_ptr<RecentLaunches::Entry> prepare(const Variant& variant, const Device& device,
-                                                 Dim3 grid, const Given& given,
-                                                 const RecentLaunches::Key& key) const {
-    Plan plan = variant.kernel.plan(given.arguments);
+  std::unique_ptr<ReadyLaunch> prepare(Given given, const Device& device, Dim3 grid, LaunchKey key,
+                                       std::span<const u64> addresses) {
+    const std::shared_ptr<Variant> variant = variant_for(std::move(given.specialisation));
+    Plan plan = variant->kernel.plan(std::move(given.arguments));
     Launch& launch = plan.launches.front();
     launch.grid = grid;
-    std::vector<bool> written;
+    std::vector<std::size_t> written;
     for (const Array& array : given.arrays) {
-      written.push_back(is_written(array, launch, *variant.code));
-      if (written.back()) require_distinct_elements(function_.name, array.name, array.tensor);
+      if (!is_written(array, launch, *variant->code)) continue;
+      require_distinct_elements(function_.name, function_.parameters[array.parameter].name,
+                                array.tensor);
+      written.push_back(array.parameter);
     }
-    PreparedPlan prepared(program_on(device, *variant.code, launch), plan, key.addresses);
-    return std::make_unique<RecentLaunches::Entry>(
-        RecentLaunches::Entry{key.words, std::move(prepared), std::move(written)});
+    PreparedPlan prepared(program_on(device, *variant->code, launch), plan, addresses);
+    return std::make_unique<ReadyLaunch>(ReadyLaunch{
+        std::move(key), {variant, &variant->guards}, std::move(prepared), std::move(written)});
   }
 
   /// The parameters that the function added come last, and a tensor map among them may store.
@@ -266,6 +292,7 @@ class Launcher {
   std::vector<std::string> disabled_;
   std::vector<std::shared_ptr<Variant>> variants_;  ///< the last used first
   std::vector<std::shared_ptr<Code>> codes_;
+  RecentLaunches recent_;
 };
 
 }  // namespace

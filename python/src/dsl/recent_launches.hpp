@@ -3,65 +3,59 @@
 #include <algorithm>
 #include <memory>
 
+#include "dsl/guards.hpp"
+#include "dsl/kernel_function.hpp"
 #include "prepared_plan.hpp"
 
 namespace ptxgen::python {
 
-/// One trace's last few launches, checked and packed. A launch that differs from one of them only
-/// in its addresses needs no more than those patched. The GIL guards it.
+/// All that a launch is checked, traced and packed from, but for its addresses.
+struct LaunchKey {
+  std::vector<u64> words;
+  std::vector<nb::object> constants;
+
+  bool operator==(const LaunchKey& other) const {
+    return words == other.words && are_same(constants, other.constants);
+  }
+};
+
+struct ReadyLaunch {
+  LaunchKey key;
+  /// It also keeps the plan's program alive.
+  std::shared_ptr<const Guards> guards;
+  PreparedPlan plan;
+  std::vector<std::size_t> written;  ///< places among the function's parameters
+};
+
+/// A kernel's last launches. To repeat one, only its addresses need patching. The GIL guards it.
 class RecentLaunches {
  public:
-  /// What a launch is checked and packed from. The trace has already fixed types and alignments.
-  struct Key {
-    Key(int device, Dim3 grid, const Arguments& arguments) {
-      words.reserve(arguments.size() + 4);
-      addresses.reserve(arguments.size());
-      words = {static_cast<u64>(device), grid.x, grid.y, grid.z};
-      for (const Argument& argument : arguments) {
-        const auto* span = std::get_if<DeviceSpan>(&argument.value);
-        if (span != nullptr) addresses.push_back(span->address);
-        words.push_back(span != nullptr ? span->bytes.value()
-                                        : std::get<Number>(argument.value).bits);
-      }
-    }
-
-    std::vector<u64> words;
-    std::vector<u64> addresses;
-  };
-
-  struct Entry {
-    std::vector<u64> words;
-    PreparedPlan plan;
-    std::vector<bool> is_written;  ///< for each array
-  };
+  RecentLaunches() = default;
+  RecentLaunches(const RecentLaunches&) = delete;
+  RecentLaunches& operator=(const RecentLaunches&) = delete;
 
   /// It leaves the list, since a plan is for one thread at a time.
-  std::unique_ptr<Entry> take(const Key& key) {
-    const auto found = std::find_if(entries_.rbegin(), entries_.rend(),
-                                    [&](const auto& entry) { return entry->words == key.words; });
-    if (found == entries_.rend()) return nullptr;
-    std::unique_ptr<Entry> entry = std::move(*found);
-    entries_.erase(std::next(found).base());
-    entry->plan.retarget(key.addresses);
-    return entry;
+  std::unique_ptr<ReadyLaunch> take(const LaunchKey& key) {
+    const auto found = std::find_if(all_.rbegin(), all_.rend(),
+                                    [&](const auto& launch) { return launch->key == key; });
+    if (found == all_.rend()) return nullptr;
+    std::unique_ptr<ReadyLaunch> launch = std::move(*found);
+    all_.erase(std::next(found).base());
+    return launch->guards->hold() ? std::move(launch) : nullptr;
   }
 
-  void keep(std::unique_ptr<Entry> entry) {
-    if (entries_.size() == kMost) entries_.erase(entries_.begin());
-    entries_.push_back(std::move(entry));
-  }
-
-  /// A plan tells its arrays apart by their addresses.
-  static bool can_keep(std::vector<u64> addresses) {
-    addresses.push_back(0);
-    std::sort(addresses.begin(), addresses.end());
-    return std::adjacent_find(addresses.begin(), addresses.end()) == addresses.end();
+  void keep(std::unique_ptr<ReadyLaunch> launch) {
+    all_.push_back(std::move(launch));
+    if (all_.size() <= kMost) return;
+    // Dropping it may run Python, so that waits until the list is whole.
+    const std::unique_ptr<ReadyLaunch> oldest = std::move(all_.front());
+    all_.erase(all_.begin());
   }
 
  private:
-  static constexpr std::size_t kMost = 16;
+  static constexpr std::size_t kMost = 64;
 
-  std::vector<std::unique_ptr<Entry>> entries_;
+  std::vector<std::unique_ptr<ReadyLaunch>> all_;
 };
 
 }  // namespace ptxgen::python
