@@ -25,7 +25,7 @@ from triton_matmul import ptx_for
 from tutorial import kernel_of
 
 import ptxgen
-from ptxgen import _blocks, _guards, dsl
+from ptxgen import _bytecode, _guards, dsl
 
 ROUNDS = 9
 NULL_DRIVER = BUILD / "bench" / "null-driver" / "libcuda.so.1"
@@ -64,7 +64,7 @@ def time_tracing() -> None:
     rounds = []
     for _ in range(ROUNDS):
         # As after an edit, nothing is known of the function.
-        _blocks._code_of.cache_clear()
+        _bytecode.bytecode_of.cache_clear()
         _guards._mentions_in.cache_clear()
         kernel = kernel_of(*GEMM)
         rounds.append([milliseconds(each) for each in (kernel.ptx, kernel.lint, triton_to_ptx)])
@@ -116,7 +116,7 @@ def time_launches() -> None:
         "Tensor": lambda dtype: ptxgen.zeros((256, 256), dtype, device),
         "PyTorch": lambda dtype: torch.zeros(256, 256, dtype=getattr(torch, f"float{dtype[1:]}")),
     }
-    calls = {}
+    calls: dict[tuple[str, str], dict[str, Any]] = {}
     for kind, zeros in kinds.items():
         names = {"saxpy": saxpy, "gemm": kernel_of(*GEMM), "triton_saxpy": triton_saxpy}
         names |= {name: zeros("f32") for name in "xy"} | {name: zeros("f16") for name in "abc"}

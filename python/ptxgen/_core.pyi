@@ -353,6 +353,7 @@ class Launcher:
         function: Callable[..., None],
         name: str,
         parameters: list[tuple[object, ...]],
+        positional: int,
         block: _Extent,
         cluster: int,
         arch: str | None,
@@ -365,4 +366,4 @@ class Launcher:
     def lint(self, _arch: str | None, **examples: Any) -> list[Finding]: ...
 
 def _bind_dsl(module: object) -> None: ...
-def _is_in_scope(value: object) -> bool: ...
+def _is_usable(value: object) -> bool | None: ...

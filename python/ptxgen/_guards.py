@@ -7,9 +7,10 @@ something that it cannot see into, the function is traced again at every launch.
 
 import dis
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
-from enum import Enum
 from functools import lru_cache, partial
+from itertools import pairwise
 from types import (
     BuiltinFunctionType,
     CodeType,
@@ -22,15 +23,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_IMMUTABLE = (type(None), int, float, complex, str, bytes, range, np.generic, np.dtype, Enum)
+_IMMUTABLE = (type(None), int, float, complex, str, bytes, range, np.number, np.bool_, np.dtype)
+_IMMUTABLE_OF_TORCH = {"Size", "device", "dtype", "finfo", "iinfo"}
 _LARGEST_ARRAY = 1 << 20
 """Beyond this, tracing again costs less than comparing."""
 _STEADY_PACKAGES = {
     *("abc", "builtins", "collections", "contextlib", "dataclasses", "enum", "fractions"),
     *("functools", "itertools", "math", "numpy", "operator", "ptxgen", "reprlib", "struct"),
-    *("torch", "types", "typing"),
+    *("argparse", "logging", "types", "typing", "warnings"),
 }
 """Their functions give the same results for the same arguments."""
+_FOREIGN_PACKAGES = {*sys.stdlib_module_names, "torch"}
 _UNFORESEEABLE = {"eval", "exec", "globals", "input", "open", "__import__"}
 """Built-in functions by which code reads what its names do not show."""
 _REFLECTIVE = {"__dict__", "asdict", "astuple", "attrgetter", "getattr", "replace", "vars"}
@@ -38,7 +41,8 @@ _REFLECTIVE = {"__dict__", "asdict", "astuple", "attrgetter", "getattr", "replac
 
 
 class _Mentions(NamedTuple):
-    globals: set[str]
+    globals: set[tuple[str, str | None]]
+    """Each with the attribute that is at once taken of it, if any is."""
     imports: set[str]
     names: set[str]
     """All of them, and its strings."""
@@ -47,17 +51,20 @@ class _Mentions(NamedTuple):
 @lru_cache(maxsize=1024)
 def _mentions_in(code: CodeType) -> _Mentions:
     found = _Mentions(set(), set(), {*code.co_names})
-    for each in dis.get_instructions(code):
+    for each, following in pairwise(dis.get_instructions(code)):
         if each.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            found.globals.add(each.argval)
+            has_attribute = following.opname in ("LOAD_ATTR", "LOAD_METHOD")
+            found.globals.add((each.argval, following.argval if has_attribute else None))
         elif each.opname == "IMPORT_NAME":
             found.imports.add(each.argval)
     for constant in code.co_consts:
         if isinstance(constant, str):
             found.names.add(constant)
         elif isinstance(constant, CodeType):
-            for own, inner in zip(found, _mentions_in(constant), strict=True):
-                own |= inner
+            inner = _mentions_in(constant)
+            found.globals.update(inner.globals)
+            found.imports.update(inner.imports)
+            found.names.update(inner.names)
     return found
 
 
@@ -67,6 +74,20 @@ def _package(module: object) -> str:
 
 def _is_steady(module: object) -> bool:
     return _package(module).lstrip("_") in _STEADY_PACKAGES
+
+
+def _is_foreign(module: object) -> bool:
+    """Its state is its own, and is not followed."""
+    return not _is_steady(module) and _package(module) in _FOREIGN_PACKAGES
+
+
+def _is_immutable(value: object) -> bool:
+    kind = value if isinstance(value, type) else type(value)
+    if kind.__module__ == "torch":
+        return kind.__name__ in _IMMUTABLE_OF_TORCH
+    if isinstance(value, tuple):
+        return _is_foreign(kind.__module__)
+    return isinstance(value, _IMMUTABLE) and _is_steady(kind.__module__)
 
 
 def _contents(container: Any) -> list[object]:
@@ -84,7 +105,7 @@ def _still_has(kind: type, name: str, expected: object) -> bool:
 
 
 class _Opaque(Exception):
-    pass
+    """Its argument says what cannot be seen into."""
 
 
 class Guards:
@@ -108,7 +129,12 @@ class Guards:
                 while pending:
                     pending += self._visit(pending.pop())
                 pending = [each for holder in self._holders for each in self._named_in(holder)]
-        except _Opaque:
+        except _Opaque as what:
+            warnings.warn(
+                f"{function.__name__} is traced at every launch, since it reaches {what}, which "
+                "may change unseen; pass what it needs of that as an argument",
+                stacklevel=2,
+            )
             self.items, self.attributes, self.tests = [], [], [lambda: False]
 
     def _is_new(self, holder: object, name: str) -> bool:
@@ -119,7 +145,7 @@ class Guards:
     def _global(self, namespace: dict[str, Any], name: str) -> object:
         value = namespace.get(name, self.missing)
         if value is self.missing and name in _UNFORESEEABLE:
-            raise _Opaque
+            raise _Opaque(f"{name}()")
         if self._is_new(namespace, name):
             self.items.append((namespace, name, value))
         return value
@@ -138,15 +164,15 @@ class Guards:
 
     def _hold(self, holder: object, module: object) -> None:
         """Has its attributes guarded. A new one may hide a class's, or answer a `hasattr`."""
-        if _package(module) in sys.stdlib_module_names and not _is_steady(module):
-            raise _Opaque
+        if _is_foreign(module):
+            raise _Opaque(f"something of {module}")
         self._holders.append(holder)
         if hasattr(holder, "__dict__"):
             self._watch(lambda: len(holder.__dict__))
 
     def _visit(self, value: Any) -> list[object]:
         """Guards what can change in a value, and gives the values that it leads to."""
-        if value is self.missing or id(value) in self._seen or isinstance(value, _IMMUTABLE):
+        if value is self.missing or id(value) in self._seen or _is_immutable(value):
             return []
         self._seen[id(value)] = value
         match value:
@@ -155,6 +181,8 @@ class Guards:
             case MethodType():
                 return [value.__func__, value.__self__]
             case BuiltinFunctionType():
+                if _is_foreign(value.__module__):
+                    raise _Opaque(f"{value.__name__}()")
                 return [value.__self__]
             case staticmethod() | classmethod():
                 return [value.__func__]
@@ -167,7 +195,7 @@ class Guards:
                 if _is_steady(module):
                     return []
                 self._hold(value, module)
-                return [*value.__bases__] if isinstance(value, type) else []
+                return [*value.__bases__, type(value)] if isinstance(value, type) else []
             case np.ndarray() if not value.dtype.hasobject and value.nbytes <= _LARGEST_ARRAY:
                 self._watch(lambda: (value.shape, value.dtype, value.tobytes()))
                 return []
@@ -178,7 +206,7 @@ class Guards:
         found = [self._attribute(cell, "cell_contents") for cell in function.__closure__ or ()]
         if _is_steady(module):
             return found
-        if function.__dict__ or _package(module) in sys.stdlib_module_names:
+        if function.__dict__ or _is_foreign(module):
             self._hold(function, module)
         self._attribute(function, "__code__")
         mentions = _mentions_in(function.__code__)
@@ -188,9 +216,14 @@ class Guards:
                 found.append(self._attribute(function, name))
         for name in mentions.imports:
             if name not in sys.modules:
-                raise _Opaque
+                raise _Opaque(f"the module {name}")
             found += [sys.modules[name], sys.modules[_package(name)]]
-        return found + [self._global(function.__globals__, name) for name in mentions.globals]
+        for name, attribute in mentions.globals:
+            value = self._global(function.__globals__, name)
+            if attribute and isinstance(value, ModuleType) and not _is_steady(value.__name__):
+                value = self._attribute(value, attribute)
+            found.append(value)
+        return found
 
     def _visit_instance(self, value: Any) -> list[object]:
         kind = type(value)
@@ -202,19 +235,24 @@ class Guards:
             self.tests.append(partial(_still_holds, value, contents))
             found += contents
         elif hasattr(kind, "__dlpack__") or isinstance(value, Iterator):
-            raise _Opaque
+            raise _Opaque(f"a {kind.__name__}")
         elif _is_steady(kind.__module__) and _package(kind.__module__) != "ptxgen":
             # A container of another kind, or a method of a class that is not written in Python.
             is_method = hasattr(kind, "__get__") and hasattr(value, "__objclass__")
             if hasattr(kind, "__len__") or (is_method and kind is not MemberDescriptorType):
-                raise _Opaque
+                raise _Opaque(f"a {kind.__name__}")
         if hasattr(value, "__dict__") or not _is_steady(kind.__module__):
             self._hold(value, kind.__module__)
         return found
 
     def _named_in(self, holder: object) -> Iterator[object]:
         """The attributes that have come to be named since the last call."""
-        takes_all = bool(self._names & _REFLECTIVE)
+        # A library's own methods, which are not followed, may read anything of its objects.
+        is_of_library = not isinstance(holder, type | ModuleType) and any(
+            _package(kind.__module__) in ("collections", "enum", "functools", "numpy")
+            for kind in type(holder).__mro__
+        )
+        takes_all = is_of_library or bool(self._names & _REFLECTIVE)
         slots = [
             name
             for kind in type(holder).__mro__

@@ -46,7 +46,7 @@ def _parameters_of(function: FunctionType, scope: Mapping[str, Any]) -> list[tup
         raise _error_in(function, "a kernel's first parameter is the builder; add `k` there")
     described: list[tuple[object, ...]] = []
     for each in parameters[1:]:
-        if each.kind not in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD):
+        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
             raise _error_in(function, f"{each.name} must be an ordinary parameter, with no *")
         if each.name == "device":
             raise _error_in(function, "`device` is the launch's own keyword; rename the parameter")
@@ -101,7 +101,10 @@ def kernel(
             raise TypeError(f"a kernel is made of a function, not a {type(function).__name__}")
         name = function.__name__.strip("<>")
         parameters = _parameters_of(function, scope)
-        launcher = _core.Launcher(function, name, parameters, block, cluster, arch, disable)
+        positional = len(parameters) - inspect.unwrap(function).__code__.co_kwonlyargcount
+        launcher = _core.Launcher(
+            function, name, parameters, positional, block, cluster, arch, disable
+        )
         return Kernel(function, launcher)
 
     return decorate

@@ -28,8 +28,8 @@ void bind_trace(nb::module_& module);
 void bind_launcher(nb::module_& module);
 /// Fills `ptxgen.dsl`, whose signatures are in python/ptxgen/dsl.pyi.
 void bind_dsl(nb::module_ module);
-/// Whether an object is a number, or a traced value that may be used now.
-bool is_in_scope(nb::handle object);
+/// Whether a number, a traced value or a part may be used now. Nothing for any other object.
+std::optional<bool> is_usable(nb::handle object);
 
 /// The device with that Device::id() and no options, which is opened on first use.
 const Device& plain_device(int id);

@@ -34,5 +34,5 @@ NB_MODULE(_core, module) {
   bind_trace(module);
   bind_launcher(module);
   module.def("_bind_dsl", bind_dsl, "module"_a);
-  module.def("_is_in_scope", is_in_scope, "value"_a.none());
+  module.def("_is_usable", is_usable, "value"_a.none());
 }

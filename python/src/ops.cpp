@@ -260,7 +260,7 @@ void bind_ops(nb::module_& module) {
   module.def(
       "map", map, "function"_a, "arrays"_a, "out"_a = nb::none(), "device"_a = nb::none(),
       "One fused kernel that applies DSL code to each element of the arrays, which broadcast.\n\n"
-      "Floats come out in the type of the first float array, unless `out` has another.");
+      "Types are promoted as in PyTorch, unless `out` has another.");
   module.def("advance", advance, "counters"_a, "by"_a = 1, nb::kw_only(), "device"_a = nb::none(),
              "Adds to integers of 32 or 64 bits where they are, such as a graph's positions.");
   module.def(Copy::kName, copy, "x"_a, nb::kw_only(), "out"_a = nb::none(), "device"_a = nb::none(),

@@ -136,7 +136,7 @@ def test_ordinary_python_in_a_block_is_left_alone():
                 v = x[0] * 2
                 x[0] = v
         else:
-            add_where(k, True, x, 100)
+            add_where(k, v > 0, x, 100)
         while True:
             with k.if_(False):
                 x[0] = -1

@@ -1,5 +1,6 @@
 """What a launch checks, and what makes it trace again."""
 
+import argparse
 import dataclasses
 import functools
 import os
@@ -141,7 +142,8 @@ def changes(monkeypatch):
 
         return settings_of_a_test.scale
 
-    own = Kind()
+    own, options = Kind(), argparse.Namespace(scale=1)
+    vectorized = np.vectorize(helper)
     patch = functools.partial(functools.partial, monkeypatch.setattr)
     return {
         "global": (lambda: SCALE, patch(this, "SCALE", 2)),
@@ -160,6 +162,8 @@ def changes(monkeypatch):
         "class": (own.get, patch(Kind, "scale", 2)),
         "hidden class": (own, patch(own, "scale", 2)),
         "method": (lambda: own.get(), patch(Kind, "get", lambda _: 2)),
+        "options": (lambda: options.scale, patch(options, "scale", 2)),
+        "vectorize": (lambda: int(vectorized()), patch(this, "SCALE", 2)),
         "list": (lambda: sum(table), lambda: table.append(1)),
         "partial": (functools.partial(sum, table), lambda: table.append(1)),
         "nested": (lambda: nested["a"][0][1]["b"], lambda: nested["a"][0][1].update(b=2)),
@@ -184,7 +188,36 @@ def test_what_cannot_be_watched_is_traced_at_every_launch(monkeypatch):
     launch = storing(lambda: float(os.environ["SCALE"]))
     for count, scale in enumerate([1, 1, 2], 1):
         monkeypatch.setenv("SCALE", str(scale))
-        assert launch() == (scale, count)
+        with pytest.warns(UserWarning, match="traced at every launch"):
+            assert launch() == (scale, count)
+
+
+@pytest.mark.filterwarnings("ignore:kernel is traced at every launch")
+def test_a_pytorch_module_is_never_stale():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Sequential(torch.nn.Dropout(0.25))
+    launch = storing(lambda: model[0].p)
+    assert launch()[0] == 0.25
+    model[0].p = 0.5
+    assert launch()[0] == 0.5
+
+
+def test_equal_constants_share_a_trace():
+    traces = []
+
+    @dsl.kernel(block=1)
+    def kernel(k, out: F, flag: dsl.pred, *, constant):
+        traces.append(None)
+        out[0] = dsl.where(flag, 1.0, 2.0)
+
+    out = np.zeros(1, "f4")
+    makers = [np.int64, np.float32, range, Settings, lambda n: {"a": [n]}]
+    for make in [*makers, lambda n: dsl.TileFormat(dsl.f16, (n, 8))]:
+        traces.clear()
+        for flag, number in [(True, 8), (False, 8), (True, 16)]:
+            kernel[1](out, flag, constant=make(number))
+            assert out == 2 - flag
+        assert len(traces) == 2
 
 
 def test_constants_specialise():

@@ -10,7 +10,7 @@ import pytest
 import ptxgen
 
 KERNEL = """\
-import math
+import contextlib, math, types
 import numpy as np
 import ptxgen
 from ptxgen import dsl
@@ -54,7 +54,7 @@ IN_A_KERNEL = {
     ),
     "pointer in a loop": (
         "p = y\nwith k.for_(2):\n    p[i] = 0\n    p = p + 32  # here",
-        "`p = k.var(...)`",
+        "keep an index in a k.var",
     ),
     "= in a branch": (
         "best, v = k.var(0.0), x[i]\nwith k.if_(v > best):\n    best = v  # here\ny[i] = best",
@@ -62,8 +62,52 @@ IN_A_KERNEL = {
     ),
     "= to an item": (
         "best = [0.0]\nwith k.if_(i < 3):  # here\n    best[0] = 1.0\ny[i] = best[0]",
-        "replaces `best[0]`",
+        "changes `best[0]`",
     ),
+    "an item in a loop": (
+        "acc = [[0.0]]\nwith k.for_(4) as j:  # here\n    acc[0][0] += x[j]\n    y[i] = acc[0][0]",
+        "changes `acc[0][0]`",
+    ),
+    "an attribute": (
+        "s = types.SimpleNamespace(p=x)\nwith k.if_(i < 2):  # here\n    s.p = y\ns.p[i] = 0",
+        "changes `s.p`",
+    ),
+    "append": ("v = []\nwith k.if_(i < 2):  # here\n    v.append(1.0)", "changes `v[0]`"),
+    "read in the next turn": (
+        "s = 0.0\nfor _ in (0, 1):\n    y[i] = s\n    with k.if_(i < 2):\n        s = 2.0  # here",
+        "gives `s` a new meaning",
+    ),
+    "nonlocal in a pipeline": (
+        "s = 0.0\ndef compute(stage, step):\n    nonlocal s\n    s += x[step]\n    y[i] = s\n"
+        "dsl.Pipeline(k, 2).run(4, None, compute)  # here",
+        "changes `s`",
+    ),
+    "a wrapped block": (
+        "@contextlib.contextmanager\ndef first():\n    with k.if_(i == 0):\n        yield\n"
+        "s = 0.0\nwith first():\n    s = 1.0  # here\ny[i] = s",
+        "gives `s` a new meaning",
+    ),
+    "a generator's loop": (
+        "def turns():\n    with k.for_(4) as j:\n        yield j\n"
+        "s = 0.0\nfor j in turns():  # here\n    s += x[j]\n    y[i] = s",
+        "gives `s` a new meaning",
+    ),
+    "return of a number": (
+        "def step():\n    with k.if_(i < 2):\n        return 1.0  # here\n    return 0.0\nstep()",
+        "k.return_if(condition)",
+    ),
+    "return at the end": (
+        "with k.for_(4) as j:\n    y[i] = x[j]\n    with k.if_(i == j):\n        return  # here",
+        "k.return_if(condition)",
+    ),
+    "an alias": (
+        "m = k.var(0.0)\nold = m\nm.assign(x[i])  # here\ny[i] = m - old",
+        "`old` and `m` are one variable",
+    ),
+    "a repeated variable": ("acc = [k.var(0.0)] * 2\nacc[0] += 1  # here", "many times"),
+    "a set": ("k.return_if(i in {0, 1})  # here", "looked for in a set"),
+    "a power": ("y[2**i] = 0  # here", "1 << n"),
+    "a huge count": ("dsl.load_floats(x, 2**30)  # here", "up to 4096"),
     "out of scope": ("with k.if_(i < n):\n    v = x[i]\ny[i] = v  # here", "block that has ended"),
     "assign": ("i.assign(0)  # here", "k.var("),
     "mixed types": ("y[i] = x[i] + i  # here", "+ has f32 and u32"),

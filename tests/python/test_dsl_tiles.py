@@ -101,6 +101,8 @@ def test_whole_tile_statements_on_gathered_rows(normal):
         tile -= tile.reduce_rows("max")
         tile *= 2
         tile[1, 0] += 1
+        for _ in range(2):
+            tile[0, 0], tile[0, 1] = tile[0, 1], tile[0, 0]
         tile.store(dsl.View(k, y, (8, 16), (16, 1)).matrix().at(0, 0))
 
     x, rows, y = normal(20, 16), np.uint32([3, 19, 0, 3, 7, 8, 1, 2]), np.zeros((8, 16), "f4")

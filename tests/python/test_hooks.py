@@ -14,8 +14,8 @@ def card(arch, **options):
     return ptxgen.Device("cpu", arch=arch, processors=4, **options)
 
 
-def test_map_broadcasts_and_keeps_the_first_floats_type(normal, device):
-    gate, up = normal(5, 1, 33).astype("f2"), normal(7, 1)
+def test_map_broadcasts(normal, device):
+    gate, up = normal(5, 1, 33).astype("f2"), normal(7, 1).astype("f2")
     wanted = gate.astype("f8") / (1 + np.exp(-gate.astype("f8"))) * up
 
     def swiglu(g, u):
@@ -59,6 +59,13 @@ def test_map_loses_nothing_silently():
         ptxgen.map(lambda i: i / 2, np.ones(3, "i4"), out=np.ones(3, "i4"))
     with pytest.raises(ptxgen.ArgumentError, match="not complex64"):
         ptxgen.map(lambda z: z, np.ones(3, "c8"))
+    half, byte = np.float16([100]), np.int8([100])
+    assert ptxgen.map(lambda h, f: h * f, half, np.float32([1000])) == 1e5
+    assert ptxgen.map(lambda h: dsl.f32(h) * 1000, half) == 1e5
+    assert ptxgen.map(lambda b, n: b * 100 << n, byte, np.int64([40])) == 10000 << 40
+    assert ptxgen.map(lambda a, b: a > b, np.uint64([2**63 + 5]), np.uint32([1]))
+    with pytest.raises(ptxgen.BuildError, match="must be f32, not f64"):
+        ptxgen.map(lambda x: dsl.exp(x), np.ones(1))
     assert ptxgen.map(lambda x: x + 1e-12, np.ones(1)) == 1 + 1e-12
 
 

@@ -13,6 +13,7 @@ using isa::modifier_for;
 using isa::Op;
 
 constexpr int kWidestAccess = 16;
+constexpr int kMostFloats = 4096;
 
 Pointer shifted(Pointer pointer, s64 bytes) {
   pointer.offset += bytes;
@@ -52,8 +53,9 @@ struct FloatAccesses {
                                                 : Type::U32) {
     if (element != Type::F32 && !is_half(element) && !is_fp8(element))
       emitter.fail(site, "the elements must be f32, f16, bf16 or fp8, not {}", name_of(element));
-    if (count < 1 || !std::has_single_bit(static_cast<unsigned>(count)))
-      emitter.fail(site, "the count must be a power of two, not {}", count);
+    if (count < 1 || count > kMostFloats || !std::has_single_bit(static_cast<unsigned>(count)))
+      emitter.fail(site, "the count must be a power of two, not {}, and up to {}", count,
+                   kMostFloats);
     const int units = count * size_of(element) / size_of(unit);
     units_per_access = std::min(units, 4);
     accesses = units / units_per_access;

@@ -9,6 +9,7 @@ namespace ptxgen {
 namespace {
 
 constexpr int kTileAlignment = 128;
+constexpr int kMostSlices = 1024;
 
 int stage_bytes(const TileFormat& format) { return round_up(format.bytes(), kTileAlignment); }
 
@@ -147,9 +148,10 @@ void Pipeline::run(Arg<u32> steps, const std::vector<Phase>& phases) {
 }
 
 void Pipeline::run(Arg<u32> steps, const Fill& fill, const Slices& slices) {
-  if (slices.count < 2 || slices.count % 2 != 0) {
+  if (slices.count < 2 || slices.count > kMostSlices || slices.count % 2 != 0) {
     throw BuildError(steps.site,
-                     fmt::format("a step has an even number of slices, not {}", slices.count));
+                     fmt::format("a step has an even number of slices, not {}, and up to {}",
+                                 slices.count, kMostSlices));
   }
   prime(fill);
   await(stages_ - 2);

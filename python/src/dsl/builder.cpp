@@ -26,9 +26,7 @@ class Block {
     Begun begun = std::exchange(begin_, {})();
     end_ = std::move(begun.end);
     block_ = Emitter::of(*k_).current_block();
-    if (kind_ != Kind::Plain) {
-      watch_ = nb::module_::import_("ptxgen._blocks").attr("Watch")(kind_ == Kind::Loop);
-    }
+    if (kind_ != Kind::Plain) watch_ = watch(kind_ == Kind::Loop);
     return std::move(begun.given);
   }
 
@@ -71,7 +69,9 @@ Block counted_loop(PythonBuilder& k, nb::handle first, nb::handle second, nb::ha
   const nb::object zero = nb::int_(0);
   const nb::handle begin = second.is_none() ? nb::handle(zero) : first;
   const nb::handle end = second.is_none() ? first : second;
-  if (!is_traced(step) && step < zero) fail("a loop counts up, so its step cannot be negative");
+  if (const Value own = value_in(step); own.is_constant() && is_signed(own.type) &&
+                                        static_cast<s64>(cast_to(Type::S64, own).bits) < 0)
+    fail("a loop counts up, so its step cannot be negative");
   const bool is_natural =
       !is_traced(begin) && !is_traced(end) && !is_traced(step) && begin >= zero && end >= zero;
   const nb::object typed_step =
@@ -99,6 +99,8 @@ Block shared_scope(PythonBuilder& k) {
 }
 
 nb::object variable(PythonBuilder& k, nb::handle initial, std::string_view name) {
+  if (nb::isinstance<TypedPointer>(initial))
+    fail("a pointer cannot be a variable; keep an index in one, and add that to the pointer");
   const Value value = value_in(initial);
   const Value made = Emitter::of(k).variable(value.type, name);
   detail::assign(made, use(value));

@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <ptxgen/detail/declared_ops.hpp>
+#include <set>
 
 #include "dsl/parts.hpp"
 #include "operands.hpp"
@@ -66,32 +67,32 @@ struct MapFunction {
   Value operator()(const std::vector<Value>& values) const {
     return with_gil([&] {
       const Tracing tracing(*values.front().emitter, Tracing::Mixing::Promoted);
-      nb::list arguments;
-      for (std::size_t i = 0; i < values.size(); ++i)
-        arguments.append(to_python(cast_to(seen_as(inputs[i]), values[i])));
-      return call("map's function", function, arguments, std::nullopt);
+      return call_with(values);
     });
   }
 
-  /// The type that it gives.
-  Type try_on(Target target) const {
+  /// What it gives, as it is stored. Floats of 16 or 8 bits stay so if nothing wider comes in.
+  Type result_type(Target target) const {
     Builder k("trial", target, {1});
+    detail::Emitter& emitter = detail::Emitter::of(k);
+    const Tracing tracing(emitter, Tracing::Mixing::Promoted);
     std::vector<Value> values;
-    values.reserve(inputs.size());
-    for (const Type type : inputs)
-      values.push_back(detail::Emitter::of(k).temporary(seen_as(type)));
-    return (*this)(values).type;
+    std::set<Type> floats;
+    for (const Type type : inputs) {
+      values.push_back(emitter.temporary(seen_as(type)));
+      if (is_float(type)) floats.insert(type);
+    }
+    const Type given = call_with(values).type;
+    if (given == Type::Pred) return Type::B8;
+    const bool is_narrow = given == Type::F32 && floats.size() == 1 && *floats.begin() != Type::F64;
+    return is_narrow && !tracing.has_cast_to_f32() ? *floats.begin() : given;
   }
 
-  /// That of the first input of the same kind, be it floats or integers.
-  Type stored_type(Type given) const {
-    if (given == Type::Pred) return Type::B8;
-    const auto found = std::find_if(inputs.begin(), inputs.end(),
-                                    [&](Type type) { return seen_as(type) == given; });
-    return found != inputs.end() && (is_float(given) || std::count(inputs.begin(), inputs.end(),
-                                                                   *found) == std::ssize(inputs))
-               ? *found
-               : given;
+  Value call_with(const std::vector<Value>& values) const {
+    nb::list arguments;
+    for (std::size_t i = 0; i < values.size(); ++i)
+      arguments.append(to_python(cast_to(seen_as(inputs[i]), values[i])));
+    return call("map's function", function, arguments, std::nullopt);
   }
 };
 
@@ -123,7 +124,9 @@ Value PythonHook::operator()(Type result, const std::vector<Value>& values,
 void rethrow_from_hook(const KernelFault& fault) {
   std::optional<Finding> finding = fault.finding();
   if (!finding || finding->rule != "trap" || !python_source(finding->location)) throw fault;
-  finding->message = "an index is outside the input that it reads; a negative one does not wrap";
+  finding->message =
+      "an index is outside the input that it reads; a negative one does not wrap, and dsl.where "
+      "reads for both sides, so clamp it";
   throw KernelFault(std::move(*finding), fault.place().value());
 }
 
@@ -137,23 +140,22 @@ nb::object map(nb::handle function, const nb::args& arrays, nb::handle out, nb::
     traced.inputs.push_back(
         inputs.emplace_back(operands.numbers(name, array, Operands::Use::Read)).type());
   }
-  const Type given = traced.try_on(inputs.front().device().target());
+  const Type given = traced.result_type(inputs.front().device().target());
 
   ops::Into into{.stream = operands.stream()};
   nb::object result = nb::borrow(out);
   if (!out.is_none()) {
     const Type type = into.out.emplace(operands.numbers("out", out, Operands::Use::Written)).type();
-    if ((is_float(given) && !is_float(type)) || (type == Type::B8 && given != Type::Pred)) {
+    if ((is_float(given) && !is_float(type)) || (type == Type::B8 && given != Type::B8)) {
       throw ArgumentError(fmt::format("map: the function gives {}, which out's {} cannot hold",
                                       name_of(given), type == Type::B8 ? "bool" : name_of(type)));
     }
   } else if (operands.is_foreign()) {
-    std::tie(result, into.out) =
-        operands.make_result(broadcast_shape(inputs), traced.stored_type(given));
+    std::tie(result, into.out) = operands.make_result(broadcast_shape(inputs), given);
   } else {
     const Device& own = inputs.front().device();
-    result = nb::cast(into.out.emplace(Tensor::empty(
-        own, traced.stored_type(given), broadcast_shape(inputs), own.default_stream())));
+    result = nb::cast(
+        into.out.emplace(Tensor::empty(own, given, broadcast_shape(inputs), own.default_stream())));
   }
   operands.run([&] { ops::declared::map_values(inputs, traced, into); });
   return result;

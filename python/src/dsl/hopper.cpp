@@ -14,7 +14,7 @@ void bind_roles(nb::module_& module) {
       .def(
           "in_one_thread",
           [](const Consumer& self, const nb::callable& body) {
-            self.in_one_thread([&] { body(); });
+            watching(false, nb::make_tuple(body), [&] { self.in_one_thread([&] { body(); }); });
           },
           "body"_a)
       .def("await_turn", &Consumer::await_turn, "when"_a = true)

@@ -9,16 +9,32 @@ namespace {
 
 using Kind = KernelParameter::Kind;
 
-bool is_same_constant(nb::handle a, nb::handle b) {
+/// It runs no Python, since its callers are in the middle of searching their lists.
+bool is_same_constant(nb::handle a, nb::handle b, int depth_left) {
   if (a.is(b)) return true;
-  if (!a.type().is(b.type())) return false;
-  if (PyFloat_CheckExact(a.ptr())) return bits_of(nb::cast<f64>(a)) == bits_of(nb::cast<f64>(b));
-  if (PyLong_CheckExact(a.ptr()) || PyUnicode_CheckExact(a.ptr())) return a.equal(b);
-  if (!PyTuple_CheckExact(a.ptr()) || nb::len(a) != nb::len(b)) return false;
-  for (std::size_t i = 0; i < nb::len(a); ++i) {
-    if (!is_same_constant(nb::borrow<nb::tuple>(a)[i], nb::borrow<nb::tuple>(b)[i])) return false;
+  if (!a.type().is(b.type()) || depth_left == 0) return false;
+  PyObject* own = a.ptr();
+  if (PyFloat_CheckExact(own)) return bits_of(nb::cast<f64>(a)) == bits_of(nb::cast<f64>(b));
+  if (PyLong_CheckExact(own) || PyUnicode_CheckExact(own) || PyBytes_CheckExact(own) ||
+      PyRange_Check(own))
+    return a.equal(b);
+  if (nb::isinstance<TileFormat>(a)) return nb::cast<TileFormat>(a) == nb::cast<TileFormat>(b);
+  const auto are_alike = [&](nb::handle x, nb::handle y) {
+    return is_same_constant(x, y, depth_left - 1);
+  };
+  if (PyList_CheckExact(own)) return are_alike(nb::tuple(a), nb::tuple(b));
+  if (PyDict_CheckExact(own))
+    return are_alike(nb::borrow<nb::dict>(a).items(), nb::borrow<nb::dict>(b).items());
+  if (nb::hasattr(a.type(), "__dataclass_fields__") && nb::hasattr(a, "__dict__"))
+    return are_alike(a.attr("__dict__"), b.attr("__dict__"));
+  if (PyTuple_Check(own) && !nb::hasattr(a, "__dict__")) {
+    const auto first = nb::borrow<nb::tuple>(a);
+    const auto second = nb::borrow<nb::tuple>(b);
+    return first.size() == second.size() &&
+           std::equal(first.begin(), first.end(), second.begin(), are_alike);
   }
-  return true;
+  if (!nb::hasattr(a.type(), "__array_interface__")) return false;
+  return number_in(a) && a.attr("tobytes")().equal(b.attr("tobytes")());
 }
 
 /// Declares a buffer, and a size and a stride for each axis, as ArrayForm::append() passes them.
@@ -45,7 +61,8 @@ nb::list declare(Builder& k, const std::vector<KernelParameter>& parameters,
     if (kind == Kind::Constant) {
       arguments.append(*constant++);
     } else if (kind == Kind::Scalar) {
-      arguments.append(to_python(detail::Emitter::of(k).input({name, type.value()}, {})));
+      const Input input{name, type == Type::Pred ? Type::U32 : type.value()};
+      arguments.append(to_python(cast_to(type.value(), detail::Emitter::of(k).input(input, {}))));
     } else if (const ArrayForm& form = *array++; kind == Kind::Buffer) {
       arguments.append(as_part(TypedPointer::to(k.buffer(name, form.type), form.type)));
     } else {
@@ -94,7 +111,9 @@ void ArrayForm::append(Arguments& arguments, const Tensor& array) const {
 }
 
 bool are_same(const std::vector<nb::object>& a, const std::vector<nb::object>& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), is_same_constant);
+  constexpr int kDeepest = 12;
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                    [](nb::handle x, nb::handle y) { return is_same_constant(x, y, kDeepest); });
 }
 
 bool Specialisation::operator==(const Specialisation& other) const {
@@ -103,9 +122,9 @@ bool Specialisation::operator==(const Specialisation& other) const {
 
 std::vector<nb::handle> KernelFunction::bind(const nb::args& positional,
                                              const nb::kwargs& keywords) const {
-  if (positional.size() > parameters.size()) {
+  if (positional.size() > positional_count) {
     throw ArgumentError(fmt::format("{} takes {} arguments, and was given {}", name,
-                                    parameters.size(), positional.size()));
+                                    positional_count, positional.size()));
   }
   std::vector<nb::handle> arguments(parameters.size());
   std::copy(positional.begin(), positional.end(), arguments.begin());
@@ -131,8 +150,18 @@ Kernel KernelFunction::trace(const Specialisation& specialisation) const {
       {name, site_of(function)}, specialisation.target, block, cluster_blocks);
   nb::inst_mark_ready(object);
   const Tracing tracing(detail::Emitter::of(k), Tracing::Mixing::Refused);
-  const nb::object result =
-      function(Tracing::adopt(object), *declare(k, parameters, specialisation));
+  Tracing::adopt(object);
+  const nb::list all = declare(k, parameters, specialisation);
+  nb::list positional;
+  nb::dict keywords;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (i < positional_count) {
+      positional.append(all[i]);
+    } else {
+      keywords[parameters[i].name.c_str()] = all[i];
+    }
+  }
+  const nb::object result = function(object, *positional, **keywords);
   if (!k.unentered.empty())
     throw BuildError(
         k.unentered.front(),

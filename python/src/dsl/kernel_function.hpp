@@ -50,6 +50,7 @@ struct KernelFunction {
   nb::object function;
   std::string name;
   std::vector<KernelParameter> parameters;
+  std::size_t positional_count;  ///< the rest are keywords only
   Dim3 block;
   int cluster_blocks;
 

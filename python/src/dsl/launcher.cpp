@@ -54,9 +54,11 @@ bool are_distinct(std::vector<u64> addresses) {
 /// The GIL guards it.
 class Launcher {
  public:
-  Launcher(nb::object function, std::string name, const nb::list& parameters, nb::handle block,
-           int cluster, std::optional<std::string_view> arch, std::vector<std::string> disabled)
-      : function_{std::move(function), std::move(name), {}, extent_of("block", block), cluster},
+  Launcher(nb::object function, std::string name, const nb::list& parameters,
+           std::size_t positional, nb::handle block, int cluster,
+           std::optional<std::string_view> arch, std::vector<std::string> disabled)
+      : function_{std::move(function), std::move(name),           {},
+                  positional,          extent_of("block", block), cluster},
         target_(arch ? std::optional(target_named(*arch)) : std::nullopt),
         disabled_(std::move(disabled)) {
     for (const nb::handle each : parameters) {
@@ -299,10 +301,10 @@ class Launcher {
 
 void bind_launcher(nb::module_& module) {
   nb::class_<Launcher>(module, "Launcher", nb::is_final(), "What a `dsl.Kernel` is made of.")
-      .def(nb::init<nb::object, std::string, nb::list, nb::handle, int,
+      .def(nb::init<nb::object, std::string, nb::list, std::size_t, nb::handle, int,
                     std::optional<std::string_view>, std::vector<std::string>>(),
-           "function"_a, "name"_a, "parameters"_a, "block"_a, "cluster"_a, "arch"_a.none(),
-           "disable"_a)
+           "function"_a, "name"_a, "parameters"_a, "positional"_a, "block"_a, "cluster"_a,
+           "arch"_a.none(), "disable"_a)
       .def("launch", &Launcher::launch, "_grid"_a, "positional"_a, "device"_a = nb::none(),
            "keywords"_a)
       .def("ptx", &Launcher::ptx, "_arch"_a.none(), "examples"_a)

@@ -66,11 +66,13 @@ void bind_indexing(PartClass<Array>& arrays) {
       .def("__iter__", [](const Array& /*self*/) {
         fail("an array is indexed an element at a time; write `with k.for_(begin, end) as i:`");
       });
-  for (const char* name :
-       {"sub", "rsub", "mul", "rmul", "truediv", "rtruediv", "lt", "le", "gt", "ge", "neg"}) {
+  for (const char* name : {"sub", "rsub", "mul", "rmul", "truediv", "rtruediv", "lt", "le", "gt",
+                           "ge", "eq", "ne", "radd", "neg"}) {
     arrays.def(fmt::format("__{}__", name).c_str(),
                [](const Array& /*self*/, const nb::args& /*other*/) {
-                 fail("each thread computes on single elements; index the array, as in x[i]");
+                 fail(
+                     "each thread computes on single elements; index the array, as in x[i]. An "
+                     "address is only `buffer + index`");
                });
   }
 }

@@ -34,7 +34,7 @@ Operator shift(const char* sign, Binary operation) {
   return [=](nb::handle a, nb::handle b) {
     const Value bits = is_traced(b) ? cast_to(Type::U32, operands_of(sign, Takes::Integers, {b})[0])
                                     : value_in(b, Type::U32);
-    const bool follows = !is_traced(a);
+    const bool follows = !is_traced(a) || Tracing::promotes();
     return apply(operation,
                  follows ? operands_of(sign, Takes::Integers, {a, b})[0]
                          : operands_of(sign, Takes::Integers, {a})[0],
@@ -96,6 +96,8 @@ Value power(nb::handle a, nb::handle b) {
         "** takes a number as its exponent, or a positive one as its base; write "
         "dsl.exp2(dsl.log2(a) * b)");
   }
+  if (base && !is_float(value_in(a).type) && !is_float(value_in(b).type))
+    fail("** does not raise an integer to a traced integer; write 1 << n, or 2.0 ** dsl.f32(n)");
   const Val<f32> log = base ? constant<f32>(static_cast<f32>(std::log2(*base)))
                             : log2_approx(Val<f32>(value_in(a, Type::F32)));
   return exp2_approx(log * Val<f32>(value_in(b, Type::F32))).untyped();
@@ -116,7 +118,7 @@ void bind_arithmetic(nb::class_<Traced>& values, const char* name, const Operato
   const auto update = [=](nb::handle self, nb::handle other) {
     nb::object result = to_python(function(self, other));
     if (value_in(self).kind != Value::Kind::Variable) return result;
-    assign_to(value_in(self), result);
+    assign_to(self, result);
     return nb::borrow(self);
   };
   values.def(fmt::format("__i{}__", name).c_str(), update, "other"_a.none());

@@ -45,6 +45,19 @@ inline nb::tuple indices_in(nb::handle subscript) {
                                               : nb::make_tuple(subscript);
 }
 
+/// A `Watch` of python/ptxgen/_blocks.py, whose `check` is to be called once the block has ended.
+inline nb::object watch(bool is_loop, nb::handle body = nb::none()) {
+  return nb::module_::import_("ptxgen._blocks").attr("Watch")(is_loop, body);
+}
+
+/// Runs `emit`, which calls some functions in a loop or a branch.
+template <class Emit>
+void watching(bool is_loop, const nb::tuple& functions, const Emit& emit) {
+  const nb::object own = watch(is_loop, functions);
+  emit();
+  own.attr("check")();
+}
+
 /// An integer of any type.
 Value index_in(nb::handle object);
 

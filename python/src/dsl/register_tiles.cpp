@@ -74,9 +74,13 @@ void bind_tile(nb::module_& module) {
           [](const RegisterTile& self, Known j) { return self.col(own_index(j, self.own_cols())); },
           "j"_a)
       .def("__getitem__",
-           [](RegisterTile& self, nb::handle at) { return to_python(element_in(self, at)); })
-      .def("__setitem__", [](RegisterTile& self, nb::handle at,
-                             nb::handle x) { assign_to(element_in(self, at), x); })
+           [](RegisterTile& self, nb::handle at) {
+             return to_python(snapshot(use(element_in(self, at))));
+           })
+      .def("__setitem__",
+           [](RegisterTile& self, nb::handle at, nb::handle x) {
+             detail::assign(element_in(self, at), read<Arg<f32>>(x));
+           })
       .def("__imul__",
            [](nb::handle_t<RegisterTile> self, nb::handle factors) {
              auto& tile = part_in<RegisterTile>(self);
@@ -95,7 +99,7 @@ void bind_tile(nb::module_& module) {
           "map",
           [](RegisterTile& self, const nb::callable& update) {
             self.map([&](const Var<f32>& x, int i, int j) {
-              return read<Val<f32>>(update(to_python(x.untyped()), i, j));
+              return read<Val<f32>>(update(Val<f32>(x), i, j));
             });
           },
           "update"_a)

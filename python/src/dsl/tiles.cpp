@@ -106,7 +106,8 @@ void run_slices(Pipeline& pipeline, Arg<u32> steps, nb::handle fill, Known count
       count, [&](const Stage& stage, int slice, int buffer) { fetch(stage.index, slice, buffer); },
       [&](int buffer) { compute(buffer); }};
   if (!finish.is_none()) slices.finish = [&](const Val<u32>& step) { finish(step); };
-  pipeline.run(steps, staged(fill), slices);
+  watching(true, nb::make_tuple(fill, fetch, compute, finish),
+           [&] { pipeline.run(steps, staged(fill), slices); });
 }
 
 void run_phases(Pipeline& pipeline, Arg<u32> steps, nb::handle pairs) {
@@ -117,7 +118,7 @@ void run_phases(Pipeline& pipeline, Arg<u32> steps, nb::handle pairs) {
       fail("a phase is (fill, compute)");
     phases.push_back({staged(both[0]), staged(both[1])});
   }
-  pipeline.run(steps, phases);
+  watching(true, items_in(pairs), [&] { pipeline.run(steps, phases); });
 }
 
 void bind_pipelines(nb::module_& module) {
@@ -143,7 +144,8 @@ void bind_pipelines(nb::module_& module) {
       .def(
           "run",
           [](Pipeline& self, Arg<u32> steps, nb::handle fill, const nb::callable& compute) {
-            self.run(steps, staged(fill), staged(compute));
+            watching(true, nb::make_tuple(fill, compute),
+                     [&] { self.run(steps, staged(fill), staged(compute)); });
           },
           "steps"_a, "fill"_a.none(), "compute"_a)
       .def("run_slices", run_slices, "steps"_a, "fill"_a.none(), "count"_a, "fetch"_a, "compute"_a,

@@ -14,8 +14,6 @@ std::unordered_set<PyObject*>& part_types() {
   return all;
 }
 
-bool is_part(nb::handle object) { return part_types().contains(object.type().ptr()); }
-
 }  // namespace
 
 std::string kind_of(nb::handle object) {
@@ -42,7 +40,13 @@ u64 Tracing::current_id() { return innermost != nullptr ? innermost->id_ : 0; }
 
 bool Tracing::promotes() { return innermost != nullptr && innermost->mixing_ == Mixing::Promoted; }
 
+void Tracing::note_cast(Type type) {
+  if (innermost != nullptr && type == Type::F32) innermost->has_cast_to_f32_ = true;
+}
+
 void Tracing::add_part_type(nb::handle type) { part_types().insert(type.ptr()); }
+
+bool Tracing::is_part(nb::handle object) { return part_types().contains(object.type().ptr()); }
 
 nb::object Tracing::adopt(nb::object object) {
   if (innermost != nullptr && is_part(object)) innermost->parts_.try_emplace(object.ptr(), object);

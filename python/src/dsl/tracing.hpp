@@ -37,7 +37,12 @@ class Tracing {
   static u64 current_id();
   static bool promotes();
 
+  /// Hooks compute in f32 anyway, so only a cast shows that a function wants that as its result.
+  static void note_cast(Type type);
+  bool has_cast_to_f32() const { return has_cast_to_f32_; }
+
   static void add_part_type(nb::handle type);
+  static bool is_part(nb::handle object);
   // These two ignore what is no part.
   static nb::object adopt(nb::object object);
   static void require_own(nb::handle object);
@@ -48,6 +53,7 @@ class Tracing {
   Tracing* outer_;
   u64 id_;
   Mixing mixing_;
+  bool has_cast_to_f32_ = false;
   std::unordered_map<PyObject*, nb::object> parts_;
 };
 

@@ -29,6 +29,12 @@ Value constant_of(const Number& number, Type type) {
     fail("the float {} meets {} here; convert the {} with dsl.f32(...), or write an integer",
          std::bit_cast<f64>(number.bits), name_of(type), name_of(type));
   }
+  if (number.type == Type::S64 && static_cast<s64>(number.bits) < 0 && !is_signed(type)) {
+    fail(
+        "{} does not fit {}, which has no sign; subtract instead, or convert with dsl.s32(...). "
+        "An index does not count from the end",
+        static_cast<s64>(number.bits), name_of(type));
+  }
   return detail::literal(type, number.type, number.bits, {});
 }
 
@@ -49,7 +55,10 @@ Type promoted(Type a, Type b) {
   b = widened(b);
   if (a == b || b == Type::Pred) return a;
   if (a == Type::Pred) return b;
-  return is_float(a) || is_float(b) ? std::max(a, b) : Type::S64;
+  if (is_float(a) || is_float(b) || is_signed(a) == is_signed(b)) return std::max(a, b);
+  if (Tracing::promotes() && std::min(a, b) == Type::U64)
+    fail("no type holds both u64 and {}; convert one with dsl.s64(...)", name_of(std::max(a, b)));
+  return Type::S64;
 }
 
 /// That of the traced operands, which a number follows where it can.
@@ -85,6 +94,7 @@ void bind_type(nb::module_& module) {
                         : is_integer(T) && is_integer(number->type)
                             ? constant_of(*number, T)
                             : cast_to(T, Value::constant(number->type, number->bits));
+    if (!number) Tracing::note_cast(T);
     new (self) Typed<T>{traced(value)};
   };
   class_of(T) =
@@ -116,8 +126,11 @@ void refuse_host_uses(nb::class_<Traced>& values) {
   }
   refuse("__float__", "a Python float",
          "write dsl.f32(x) to convert it, and dsl.exp(x) and the like in place of math's");
-  refuse("__array__", "given to NumPy",
-         "write dsl.exp(x) and the like, and pass arrays as arguments, or as a hook's inputs");
+  for (const char* method : {"__array__", "__len__"}) {
+    refuse(method, "given to NumPy or PyTorch",
+           "write dsl.exp(x) and the like, and pass arrays as arguments, or as a hook's inputs");
+  }
+  refuse("__hash__", "a key, or looked for in a set", "compare it, and choose with dsl.where");
   refuse("__getitem__", "indexed",
          "annotate an array's parameter as dsl.Buffer[...] or dsl.View[...]");
   // NumPy's scalars then leave their arithmetic with a value to us.
@@ -166,8 +179,11 @@ std::optional<Number> number_in(nb::handle object) {
 
 bool is_traced(nb::handle object) { return nb::isinstance<Traced>(object); }
 
-bool is_in_scope(nb::handle object) {
-  if (!is_traced(object)) return number_in(object).has_value();
+std::optional<bool> is_usable(nb::handle object) {
+  if (Tracing::is_part(object)) return nb::inst_ready(object);
+  if (!is_traced(object))
+    return PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()) ? std::optional(true)
+                                                                     : std::nullopt;
   const auto& [value, tracing] = nb::cast<const Traced&>(object);
   return tracing == 0 || (tracing == Tracing::current_id() && value.emitter->is_open(value.block));
 }
@@ -180,6 +196,8 @@ Value value_in(nb::handle object) {
   }
   if (const std::optional<Number> number = number_in(object))
     return constant_of(*number, usual_type(*number));
+  if (nb::hasattr(object, "__dlpack__"))
+    fail("{} is the host's; pass it as an argument, or as one of a hook's inputs", kind_of(object));
   fail("this must be one value or number, not {}{}", kind_of(object),
        nb::hasattr(object, "__getitem__") ? "; index it for an element" : "");
 }
@@ -190,7 +208,7 @@ Value value_in(nb::handle object, Type type) {
   if (value.type == type) return value;
   if (type == Type::Pred)
     fail("this must be a condition, not {}; compare it, as in `x != 0`", name_of(value.type));
-  if (Tracing::promotes()) return cast_to(type, value);
+  if (Tracing::promotes() && promoted(value.type, type) == type) return cast_to(type, value);
   fail("this must be {0}, not {1}; convert it with dsl.{0}(...)", name_of(type),
        name_of(value.type));
 }
@@ -225,21 +243,19 @@ std::vector<Value> operands_of(std::string_view what, Takes takes,
   return values;
 }
 
-void assign_to(const Value& variable, nb::handle source) {
-  if (variable.kind != Value::Kind::Variable)
+void assign_to(nb::handle variable, nb::handle source) {
+  const Value to = value_in(variable);
+  if (to.kind != Value::Kind::Variable)
     fail("this value cannot change; make a variable of it with k.var(...)");
-  const Value value = value_in(source, variable.type);
-  // `tile[i, j] += x` has assigned already when it comes to store.
-  const bool is_itself = value.kind == variable.kind && value.registers == variable.registers &&
-                         value.bits == variable.bits;
-  if (!is_itself) detail::assign(variable, use(value));
+  nb::module_::import_("ptxgen._blocks").attr("check_aliases")(variable);
+  detail::assign(to, use(value_in(source, to.type)));
 }
 
 void bind_values(nb::module_& module) {
   nb::class_<Traced> values(module, "Value");
   values.def_prop_ro("dtype", [](const Traced& self) { return to_python(self.value.type); })
       .def(
-          "assign", [](nb::handle self, nb::handle x) { assign_to(value_in(self), x); }, "x"_a)
+          "assign", [](nb::handle self, nb::handle x) { assign_to(self, x); }, "x"_a)
       .def("__repr__", [](const Traced& self) {
         const Value& value = self.value;
         if (!value.is_constant())

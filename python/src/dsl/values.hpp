@@ -45,7 +45,7 @@ std::vector<Value> operands_of(std::string_view what, Takes takes,
                                std::initializer_list<nb::handle> operands);
 
 /// Gives a variable a new value. Throws for what is no variable.
-void assign_to(const Value& variable, nb::handle source);
+void assign_to(nb::handle variable, nb::handle source);
 
 /// The emitter knows the line.
 inline Use use(const Value& value) { return {value, {}}; }
