@@ -51,8 +51,10 @@ const DLPackExchangeAPI* exchange_of(nb::handle type) {
 const Framework* framework_of(nb::handle object) {
   // The GIL guards it.
   static auto& known = *new std::unordered_map<PyObject*, Framework>;
+  static const Framework* last = nullptr;
   const nb::handle type = object.type();
-  if (const auto found = known.find(type.ptr()); found != known.end()) return &found->second;
+  if (last != nullptr && last->type.is(type)) return last;
+  if (const auto found = known.find(type.ptr()); found != known.end()) return last = &found->second;
   const nb::object rules = nb::module_::import_("ptxgen._frameworks").attr("framework_of")(type);
   if (rules.is_none()) return nullptr;
   Framework framework{nb::borrow(type),           nb::cast<std::string>(rules.attr("name")),
@@ -149,7 +151,8 @@ u64 Operands::glance(std::string_view name, nb::handle array, std::vector<u64>& 
     }
     return address;
   };
-  const bool is_own = nb::isinstance<Tensor>(array);
+  static const nb::handle own_type = nb::type<Tensor>();
+  const bool is_own = array.type().is(own_type);
   const Framework* framework = is_own ? nullptr : framework_of(array);
   if (framework != nullptr && can_exchange(*framework, array)) {
     DLTensor seen;
