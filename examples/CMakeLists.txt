@@ -1,4 +1,4 @@
-foreach(example demo transformer)
+foreach(example demo train transformer)
   ptxgen_executable(ptxgen_${example} ${example}.cpp)
   ptxgen_precompile(ptxgen_${example} REUSE)
   set_target_properties(ptxgen_${example} PROPERTIES OUTPUT_NAME ${example})

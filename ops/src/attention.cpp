@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <ptxgen/ops/tuning.hpp>
 
@@ -10,24 +8,6 @@
 
 namespace ptxgen::ops {
 namespace {
-
-DeviceSpan dense_span(const AttentionTensors& call, std::string_view name, const Tensor* tensor) {
-  if (tensor == nullptr) return {};
-  if (!tensor->is_contiguous())
-    throw ShapeError(fmt::format("{}: {} must be contiguous, and has strides {}", call.op(), name,
-                                 text_of(tensor->strides())));
-  return tensor->span();
-}
-
-kernels::AttentionMask mask_of(const AttentionTensors& call) {
-  if (!call.options.mask || call.options.mask->count() == 0) return {};
-  const Tensor& mask = *call.options.mask;
-  const Shape strides = call.in_order(mask.broadcast_to(call.scores_shape()).strides(), 0);
-  const Type type = size_of(mask.type()) == 1 ? Type::U8 : mask.type();
-  DeviceSpan data = mask.span();
-  data.element = type;
-  return {data, type, {strides[0], strides[1], strides[2], strides[3]}};
-}
 
 Tensor attend(Dispatch& dispatch, const AttentionTensors& tensors) {
   const auto& [q, k, v, options, query_offsets, key_offsets] = tensors;
@@ -68,7 +48,6 @@ Tensor attend(Dispatch& dispatch, const AttentionTensors& tensors) {
   const Output output(device, q.type(), tensors.result_shape(), options.into,
                       [&](const Tensor& out) { return suits(out) && is_apart(out); });
   const Shape of_q = tensors.in_order(q.shape());
-  const Shape of_k = tensors.in_order(k.shape());
   if (of_q[0] == 0 || of_q[1] == 0 || of_q[2] == 0 || (of_q[3] == 0 && v.size(-1) == 0))
     return output.finish();
   if (v.size(-1) == 0) Checker(tensors.op(), "q", q).mismatch("v", v, "its rows are empty");
@@ -81,48 +60,16 @@ Tensor attend(Dispatch& dispatch, const AttentionTensors& tensors) {
                         [&](const Tensor& out) { return out.is_contiguous() && is_apart(out); });
   }
   std::vector<Tensor> copies;
-  const auto operand_of = [&](const Tensor& given) {
-    const Tensor& tensor =
-        suits(given) ? given : copies.emplace_back(copy(given, {.stream = stream}));
-    const Shape strides = tensors.in_order(tensor.strides(), 0);
-    return kernels::AttentionOperand{tensor.span(), {{strides[0], strides[1], strides[2]}}};
+  const auto suited = [&](const Tensor& given) {
+    return suits(given) ? given : copies.emplace_back(copy(given, {.stream = stream}));
   };
-  const std::optional<Tensor> sinks =
-      options.sinks ? std::optional(as_rows(*options.sinks, {of_q[1]}, stream)) : std::nullopt;
-  const bool is_paged = table != nullptr;
-  const kernels::AttentionCall call{
-      .q = operand_of(q),
-      .k = operand_of(k),
-      .v = operand_of(v),
-      .o = operand_of(output.target()),
-      .batch = tensors.is_packed() ? query_offsets->count() - 1 : of_q[0],
-      .heads = of_q[1],
-      .kv_heads = of_k[1],
-      .queries = of_q[2],
-      .keys = is_paged ? table->size(1) * of_k[2] : of_k[2],
-      .scale = options.scale,
-      .window = options.window,
-      .key_lengths = dense_span(tensors, "key_lengths", key_lengths),
-      .block_table = is_paged ? table->span() : DeviceSpan{},
-      .table_stride = is_paged ? table->stride(0) : 0,
-      .pages = is_paged ? of_k[0] : 0,
-      .log_sum_exp = log_sum_exp ? log_sum_exp->target().span() : DeviceSpan{},
-      .softcap = options.softcap.value_or(0),
-      .mask = mask_of(tensors),
-      .sinks = sinks ? sinks->span() : DeviceSpan{},
-      .query_offsets = dense_span(tensors, "query_offsets", query_offsets),
-      .key_offsets = dense_span(tensors, "key_offsets", key_offsets),
-      .inputs = hooked.operands};
-  const kernels::AttentionSpec spec{
-      .type = q.type(),
-      .head_dim = narrowed(q.size(-1)),
-      .causal = options.causal,
-      .page_size = is_paged ? static_cast<int>(of_k[2]) : 0,
-      .value_dim = v.size(-1) != of_q[3] ? narrowed(v.size(-1)) : 0,
-      .batch_invariant = options.batch_invariant,
-      .score_mod = hooked.trace<kernels::ScoreMod>(options.score_mod, device),
-      .mask_mod = hooked.trace<kernels::MaskMod>(options.mask_mod, device),
-      .cache = k.type() != q.type() ? std::optional(k.type()) : std::nullopt};
+  kernels::AttentionCall call =
+      tensors.call({suited(q), suited(k), suited(v), output.target()}, copies);
+  if (log_sum_exp) call.log_sum_exp = log_sum_exp->target().span();
+  call.inputs = hooked.operands;
+  kernels::AttentionSpec spec = tensors.spec();
+  spec.score_mod = hooked.trace<kernels::ScoreMod>(options.score_mod, device);
+  spec.mask_mod = hooked.trace<kernels::MaskMod>(options.mask_mod, device);
   dispatch.launch(kernels::attention, fit_tuned(spec, call, device), call, output.target());
   if (log_sum_exp) log_sum_exp->finish();
   return output.finish();

@@ -22,6 +22,13 @@ struct AttentionTensors {
   /// That of q, with the keys as its last axis.
   Shape scores_shape() const;
 
+  /// The kernel's spec and call, but for the hooks and the log-sum-exp. The four arrays stand for
+  /// q, k, v and the result, and have contiguous rows. Copies that the call points to are added to
+  /// `kept`.
+  kernels::AttentionSpec spec() const;
+  kernels::AttentionCall call(const std::array<Tensor, 4>& arrays, std::vector<Tensor>& kept) const;
+  kernels::AttentionOperand operand_of(const Tensor& array) const;
+
   void check_shapes() const;
   /// Names a bad length, page number or offset, for tensors that the host can read without waiting.
   /// On a GPU the kernel checks each before it uses it, and traps.

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 #include <ptxgen/detail/moments.hpp>
+#include <ptxgen/detail/training.hpp>
 #include <ptxgen/kernels/attention.hpp>
 #include <ptxgen/kernels/elementwise.hpp>
 #include <ptxgen/kernels/gemm.hpp>
@@ -19,7 +20,7 @@ namespace ptxgen::ops {
 using KernelKey = std::variant<kernels::GemmSpec, kernels::AttentionSpec, kernels::RowSpec,
                                kernels::MomentsSpec, std::pair<kernels::MapSpec, std::string>,
                                kernels::LinearSpec, kernels::PrologueSpec, kernels::EmbeddingSpec,
-                               kernels::RopeSpec, kernels::ChoiceSpec, Type>;
+                               kernels::RopeSpec, kernels::ChoiceSpec, kernels::TrainingSpec, Type>;
 
 struct CompiledKernel {
   CompiledKernel(Kernel generated, const Device& device);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "dispatch.hpp"
+#include "moments.hpp"
 #include "output.hpp"
 
 namespace ptxgen::ops {
@@ -86,7 +87,8 @@ Tensor over_rows(RowOperation operation, const Tensor& x, const NormOptions& opt
   return plan_rows(dispatch, Op::kName, operation, x, options);
 }
 
-/// Each channel's mean, spread and factor, as channel_moments() gives them.
+}  // namespace
+
 std::vector<Tensor> moments_of(const Tensor& x, f32 eps, const std::optional<Stream>& stream) {
   const Device& device = x.device();
   const auto result = [&] { return make_tensor(device, Type::F32, {x.size(1)}, stream); };
@@ -104,8 +106,6 @@ std::vector<Tensor> moments_of(const Tensor& x, f32 eps, const std::optional<Str
           moments[0]);
   return moments;
 }
-
-}  // namespace
 
 Tensor softmax(const Tensor& x, const Into& into) {
   return over_rows<declared::Softmax>(RowOperation::Softmax, x, {.into = into});

@@ -3,30 +3,28 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ptxgen/detail/strides.hpp>
 
 namespace ptxgen::ops {
 namespace {
 
-/// Each stride must clear all that the smaller ones reach.
 const Into& checked(const Into& into) {
-  if (!into.out || into.out->count() == 0) return into;
-  std::vector<std::pair<s64, s64>> axes;
-  axes.reserve(into.out->shape().size());
-  for (int axis = 0; axis < into.out->rank(); ++axis)
-    axes.emplace_back(into.out->stride(axis), into.out->size(axis));
-  std::sort(axes.begin(), axes.end());
-  s64 last = 0;
-  for (const auto& [stride, size] : axes) {
-    if (size > 1 && stride <= last) {
-      throw ShapeError(fmt::format("an output of shape {} with strides {} may overlap itself",
-                                   text_of(into.out->shape()), text_of(into.out->strides())));
-    }
-    last += (size - 1) * stride;
-  }
+  if (into.out) require_distinct_elements("an output", *into.out);
   return into;
 }
 
 }  // namespace
+
+void require_distinct_elements(std::string_view what, const Tensor& tensor) {
+  if (tensor.is_contiguous()) return;
+  std::vector<std::pair<u64, u64>> axes;
+  axes.reserve(tensor.shape().size());
+  for (int axis = 0; axis < tensor.rank(); ++axis)
+    axes.emplace_back(tensor.stride(axis), tensor.size(axis));
+  if (tensor.count() == 0 || !detail::may_overlap_itself(std::move(axes))) return;
+  throw ShapeError(fmt::format("{} of shape {} with strides {} may overlap itself", what,
+                               text_of(tensor.shape()), text_of(tensor.strides())));
+}
 
 Tensor make_tensor(const Device& device, Type type, Shape shape,
                    const std::optional<Stream>& stream) {

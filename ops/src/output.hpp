@@ -5,6 +5,9 @@
 
 namespace ptxgen::ops {
 
+/// Throws ShapeError if two of its elements may be the same memory.
+void require_distinct_elements(std::string_view what, const Tensor& tensor);
+
 /// A tensor for work on that stream, or else on the default one.
 Tensor make_tensor(const Device& device, Type type, Shape shape,
                    const std::optional<Stream>& stream);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <cstring>
 #include <ptxgen/error.hpp>
 
 namespace ptxgen {
@@ -12,6 +13,6 @@ ParseError::ParseError(const std::string& name, int line, int column, const std:
 BuildError::BuildError(Site site, const std::string& reason)
     : Error(site.file != nullptr ? fmt::format("{}:{}: {}", site.file, site.line, reason) : reason),
       site_(site),
-      place_length_(std::string_view(what()).size() - std::string_view(reason.c_str()).size()) {}
+      place_length_(std::strlen(what()) - std::strlen(reason.c_str())) {}
 
 }  // namespace ptxgen

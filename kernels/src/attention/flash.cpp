@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "attention/products.hpp"
 #include "attention/split_keys.hpp"
 
 namespace ptxgen::kernels {
@@ -24,63 +25,6 @@ GlobalMatrix cache_of(const View& cache, const QueryTile& tile, const Val<u32>& 
   };
   return matrix;
 }
-
-/// The two products of a step, for one warp's rows.
-class Products {
- public:
-  Products(Builder& k, const AttentionTiling& tiling) : k_(k), tiling_(tiling) {
-    if (tiling.has_tensor_cores) return;
-    const TileFormat format = tiling.weights_format();
-    const auto all = k.shared_bytes("weights", static_cast<std::size_t>(tiling.warps),
-                                    static_cast<std::size_t>(format.bytes()), 16);
-    weights_.emplace(all.advanced(k.warp_index(), format.bytes()), format);
-  }
-
-  void score(Accumulator& scores, const SharedTile& q, const Val<u32>& first_row,
-             const SharedTile& keys) {
-    scores.clear();
-    if (weights_) return scores.add_product(q, first_row, keys.transposed());
-    Fragment lhs(k_, Fragment::Side::A, tiling_.type, tiling_.warp_rows);
-    for (int depth = 0; depth < tiling_.key_width; depth += Fragment::kDepth) {
-      lhs.load(q, first_row, depth);
-      add(scores, lhs, keys.transposed(), depth);
-    }
-  }
-
-  void weigh(Accumulator& results, Accumulator& weights, const SharedTile& values) {
-    if (weights_) {
-      weights.store(*weights_);
-      k_.warp_barrier();
-      TileFormat format = values.format();
-      format.padding = format.padding.value() + format.extent.cols - tiling_.value_width;
-      format.extent.cols = tiling_.value_width;
-      return results.add_product(*weights_, 0, SharedTile(values.data(), format));
-    }
-    Fragment lhs(k_, Fragment::Side::A, tiling_.type, tiling_.warp_rows);
-    for (int depth = 0; depth < tiling_.keys; depth += Fragment::kDepth) {
-      lhs.take(weights, depth);
-      add(results, lhs, values, depth);
-    }
-  }
-
- private:
-  /// B comes a few squares at a time, so that it takes few registers.
-  void add(Accumulator& sums, const Fragment& lhs, const SharedTile& b, int depth) {
-    constexpr int kSquare = Fragment::kDepth;
-    // Without cp.async, the next tile waits in registers too.
-    const int most = (tiling_.width() > 128 && k_.target().sm < 80 ? 2 : 4) * kSquare;
-    const int width = sums.extent().cols % most == 0 ? most : kSquare;
-    for (int col = 0; col < sums.extent().cols; col += width) {
-      Fragment rhs(k_, Fragment::Side::B, tiling_.type, width);
-      rhs.load(b, depth, col);
-      sums.add_product(lhs, rhs, col);
-    }
-  }
-
-  Builder& k_;
-  const AttentionTiling& tiling_;
-  std::optional<SharedTile> weights_;
-};
 
 void describe(Builder& k, const AttentionSpec& spec, const AttentionTiling& tiling) {
   describe_problem(k, spec);
@@ -158,8 +102,9 @@ Kernel flash_attention(const AttentionSpec& spec, const AttentionTiling& tiling,
     const SharedTile of_keys = operand_in(stage);
     has_work.emplace(bits ? k.ballot(bits->ask(own, first_key(step))) != 0 : has_rows);
     k.if_(*has_work, [&] {
-      products.score(scores, q_tile, warp_row, of_keys);
-      prepare_scores(scores, own, first_key(step), bits);
+      products.score(scores, q_tile, warp_row, of_keys, tiling.key_width);
+      cap_scores(scores, in);
+      mask_scores(scores, own, first_key(step), bits);
     });
   };
   const auto weigh = [&](const Stage& stage, const Val<u32>& /*step*/) {

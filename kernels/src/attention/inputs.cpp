@@ -55,10 +55,9 @@ View AttentionInputs::of_queries(const Strided& array, int width, View::Access a
   return view_of(*this, array, {items(), heads(), queries, width}, access);
 }
 
-View AttentionInputs::of_keys(const Strided& array, int width) const {
+View AttentionInputs::of_keys(const Strided& array, int width, View::Access access) const {
   const Val<u32> positions = pages ? constant<u32>(spec.page_size) : keys;
-  return view_of(*this, array, {pages.value_or(items()), kv_heads, positions, width},
-                 View::Access::Read);
+  return view_of(*this, array, {pages.value_or(items()), kv_heads, positions, width}, access);
 }
 
 void describe_problem(Builder& k, const AttentionSpec& spec) {

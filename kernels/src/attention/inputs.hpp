@@ -52,6 +52,8 @@ inline bool changes_scores(const AttentionSpec& spec) {
 struct AttentionInputs {
   Builder& in;
   const AttentionSpec& spec;
+  /// The backward pass reads dO in its place.
+  View::Access access_of_o = View::Access::Written;
 
   std::array<Strided, 4> arrays{{{in, "q", spec.type},
                                  {in, "k", cache_type(spec)},
@@ -79,7 +81,7 @@ struct AttentionInputs {
   View q = of_queries(arrays[0], spec.head_dim, View::Access::Read);
   View k = of_keys(arrays[1], spec.head_dim);
   View v = of_keys(arrays[2], value_dim(spec));
-  View o = of_queries(arrays[3], value_dim(spec), View::Access::Written);
+  View o = of_queries(arrays[3], value_dim(spec), access_of_o);
 
   Val<u32> heads() const { return kv_heads * spec.group; }
   /// The size of the arrays' first axis, if they are not paged.
@@ -92,7 +94,7 @@ struct AttentionInputs {
   std::optional<View> declare_log_sum_exp() const;
   std::optional<View> declare_mask() const;
   View of_queries(const Strided& array, int width, View::Access access) const;
-  View of_keys(const Strided& array, int width) const;
+  View of_keys(const Strided& array, int width, View::Access access = View::Access::Read) const;
 };
 
 inline std::string_view entry_name(const AttentionSpec& spec) {

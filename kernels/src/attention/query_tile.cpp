@@ -34,7 +34,7 @@ Sequence packed_sequence(const AttentionInputs& in, const Val<u32>& number) {
 }  // namespace
 
 Val<u32> TileShape::slots(const AttentionInputs& in) const {
-  const Val<u32> all_rows = in.queries * group;
+  const Val<u32> all_rows = (is_of_keys ? in.keys : in.queries) * group;
   return in.spec.packed ? all_rows / rows + in.batch + 1 : count_pieces(all_rows, rows);
 }
 
@@ -48,19 +48,21 @@ QueryTile QueryTile::find(const AttentionInputs& in, TileShape shape, const Val<
   const auto first_slot = [&](const Val<u32>& first_query, const Val<u32>& number) {
     return first_query * shape.group / shape.rows + number;
   };
+  const View& offsets = (shape.is_of_keys ? in.key_offsets : in.query_offsets).value();
   Var<u32> lowest = k.var<u32>(0, "lowest");
   Var<u32> highest = k.var<u32>(in.batch, "highest");
   k.while_([&] { return lowest < highest; },
            [&] {
              const Val<u32> middle = (lowest + highest + 1) / 2;
-             const Val<u32> offset = load(in.query_offsets.value().at({middle}).as<u32>());
+             const Val<u32> offset = load(offsets.at({middle}).as<u32>());
              const Val<bool> has_begun = first_slot(offset, middle) <= slot;
              lowest = select(has_begun, middle, lowest);
              highest = select(has_begun, highest, middle - 1);
            });
   const Val<u32> number = lowest;
   const Sequence sequence = packed_sequence(in, number);
-  const Val<u32> first_row = (slot - first_slot(sequence.first_query, number)) * shape.rows;
+  const Val<u32>& start = shape.is_of_keys ? sequence.first_key : sequence.first_query;
+  const Val<u32> first_row = (slot - first_slot(start, number)) * shape.rows;
   return {in, shape, sequence, first_head, first_row};
 }
 

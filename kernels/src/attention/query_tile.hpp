@@ -25,6 +25,7 @@ struct Sequence {
 struct TileShape {
   int rows;
   int group;
+  bool is_of_keys = false;  ///< its rows are keys, as in half of the backward pass
 
   /// How many tiles an item of the arrays has for each group. Packed sequences' lengths are known
   /// only on the device, so each is given room for one tile more than it may need.

@@ -148,14 +148,17 @@ Val<bool> MaskBits::is_seen(int i, int j) const {
   return (words_[bit / 32] & 1U << bit % 32) != 0;
 }
 
-void prepare_scores(RegisterTile& scores, const QueryTile& tile, const Val<s32>& first_key,
-                    const std::optional<MaskBits>& bits) {
-  const AttentionInputs& in = tile.in;
-  const ScorePlaces at{scores, tile, first_key};
+void cap_scores(RegisterTile& scores, const AttentionInputs& in) {
   if (changes_scores(in.spec)) scores *= in.softcap ? in.scale * rcp_approx(*in.softcap) : in.scale;
   // The 11 bits of tanh.approx would put a score of 50 off by 0.02, and its weight by 2%.
   if (in.softcap)
     scores.map([&](const Var<f32>& score) { return tanh_precise(score) * *in.softcap; });
+}
+
+void mask_scores(RegisterTile& scores, const QueryTile& tile, const Val<s32>& first_key,
+                 const std::optional<MaskBits>& bits) {
+  const AttentionInputs& in = tile.in;
+  const ScorePlaces at{scores, tile, first_key};
   if (in.spec.score_mod)
     in.in.if_(first_key < tile.sequence.keys, [&] { apply_score_mod(scores, at, bits); });
   if (in.mask) apply_mask(scores, at);

@@ -9,8 +9,8 @@
 
 namespace ptxgen::kernels {
 
-/// The scale that is left to the softmax, where it costs nothing. prepare_scores() applies any
-/// other.
+/// The scale that is left to the softmax, where it costs nothing. cap_scores() or mask_scores()
+/// applies any other.
 Val<f32> deferred_scale(const AttentionInputs& in);
 
 /// A bit for each of a thread's scores in one step: whether `mask_mod` lets it be seen. It is asked
@@ -28,10 +28,12 @@ class MaskBits {
   std::vector<Var<u32>> words_;
 };
 
-/// Caps, changes and masks the scores of some keys, and makes those that a row does not see -∞.
+/// Applies the softcap, and any scale that is not deferred.
+void cap_scores(RegisterTile& scores, const AttentionInputs& in);
+/// Then changes and masks the scores of some keys, and makes those that a row does not see -∞.
 /// With a `mask_mod`, there are bits, and they are of these keys.
-void prepare_scores(RegisterTile& scores, const QueryTile& tile, const Val<s32>& first_key,
-                    const std::optional<MaskBits>& bits);
+void mask_scores(RegisterTile& scores, const QueryTile& tile, const Val<s32>& first_key,
+                 const std::optional<MaskBits>& bits);
 
 /// Adds a row's sink, and stores its log-sum-exp where `leads`. Returns the factor for its results.
 Val<f32> finish_row(const QueryTile& tile, const Val<u32>& row, const OnlineSoftmax::Total& total,

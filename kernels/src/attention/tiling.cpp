@@ -4,16 +4,20 @@
 #include "checks.hpp"
 
 namespace ptxgen::kernels {
-namespace {
 
-std::size_t shared_bytes(const AttentionTiling& tiling) {
-  const auto rounded = [](const TileFormat& format) { return round_up(format.bytes(), 128); };
-  const int weights = tiling.has_tensor_cores ? 0 : tiling.warps * rounded(tiling.weights_format());
-  return static_cast<std::size_t>(rounded(tiling.format(tiling.rows()))) +
-         static_cast<std::size_t>(2 * rounded(tiling.format(tiling.keys)) + weights);
+bool AttentionTiling::fit_memory(int of_rows, int of_keys, std::size_t other_bytes, Target target) {
+  const auto rounded = [](const TileFormat& tile) { return round_up(tile.bytes(), 128); };
+  const auto bytes = [&] {
+    const int weights = has_tensor_cores ? 0 : warps * rounded(weights_format());
+    return static_cast<std::size_t>(of_rows * rounded(format(rows()))) +
+           static_cast<std::size_t>(of_keys * rounded(format(keys)) + weights);
+  };
+  // Code for one target runs on later GPUs too, some of which have only this much.
+  const std::size_t limit =
+      std::min(target.shared_bytes_per_block(), Target{86}.shared_bytes_per_block());
+  while (bytes() + other_bytes > limit && (keys > 16 || warps > 1)) (keys > 16 ? keys : warps) /= 2;
+  return bytes() + other_bytes <= limit;
 }
-
-}  // namespace
 
 TileFormat AttentionTiling::format(int tile_rows) const {
   return {type,
@@ -46,12 +50,7 @@ AttentionTiling AttentionTiling::choose(const AttentionSpec& spec, Target target
     tiling.warp_rows = 32;
     tiling.keys = tiling.width() <= 64 ? 64 : 32;
   }
-  // Code for one target runs on later GPUs too, some of which have only this much.
-  const std::size_t limit =
-      std::min(target.shared_bytes_per_block(), Target{86}.shared_bytes_per_block());
-  const std::size_t of_split = spec.schedule.splits ? 128 : 0;
-  while (shared_bytes(tiling) + of_split > limit)
-    (tiling.keys > 16 ? tiling.keys : tiling.warps) /= 2;
+  tiling.fit_memory(1, 2, spec.schedule.splits ? 128 : 0, target);
   return tiling;
 }
 

@@ -17,6 +17,7 @@ struct AttentionTiling {
   int key_width;
   int value_width;
   Type type;
+  bool is_crowded = false;  ///< its sums take half the registers, and two products the rest
 
   int rows() const { return warps * warp_rows; }
   int width() const { return std::max(key_width, value_width); }
@@ -24,6 +25,10 @@ struct AttentionTiling {
   TileFormat format(int tile_rows) const;
   /// Of one warp's weights, which pass through shared memory if there are no tensor cores.
   TileFormat weights_format() const { return {Type::F32, {warp_rows, keys}, Layout::RowMajor, 8}; }
+
+  /// Shrinks it until so many tiles of its rows, and of its keys, fit in shared memory, if they
+  /// can.
+  bool fit_memory(int of_rows, int of_keys, std::size_t other_bytes, Target target);
 
   static AttentionTiling choose(const AttentionSpec& spec, Target target);
 };

@@ -259,7 +259,8 @@ void attend(Builder& k, const AttentionInputs& in, const Shapes& shapes) {
       };
       const auto weigh = [&](const Val<u32>& step) {
         k_receiver.release();
-        prepare_scores(scores.of_warp(), own, work.first_key(tile, step), bits);
+        cap_scores(scores.of_warp(), in);
+        mask_scores(scores.of_warp(), own, work.first_key(tile, step), bits);
         return softmax.weigh(scores.of_warp());
       };
       const auto round_weights = [&] {

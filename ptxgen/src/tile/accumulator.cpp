@@ -39,6 +39,7 @@ void Accumulator::add_product(const SharedTile& a, Arg<u32> first_row, const Sha
   const Val<u32> row = first_own_row() + first_row;
   const Val<u32> col = first_own_col();
   builder().for_(0, depth, kStep, [&](const Val<u32>& at) {
+    if (own_rows() * own_cols() >= 128) builder().no_unroll();
     SharedTile::Cursor in_a = a.from(row, at);
     SharedTile::Cursor in_b = b.from(at, col);
     std::vector<Vals<f32>> rows;

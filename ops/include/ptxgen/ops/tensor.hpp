@@ -96,7 +96,7 @@ class Tensor {
   /// For ops to run with the options of another handle of the same device.
   Tensor on(const Device& handle) const;
 
-  // A place for a gradient. Nothing computes one.
+  // The ops in <ptxgen/ops/training.hpp> add to a gradient, if there is one.
 
   const std::optional<Tensor>& grad() const;
   /// It must have this tensor's shape, type and device. An empty one removes it.
