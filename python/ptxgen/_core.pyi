@@ -220,6 +220,35 @@ def rms_norm(
     out: _A | None = None,
     device: Device | str | None = None,
 ) -> _A: ...
+def batch_norm(
+    x: _A,
+    gamma: _Array | None = None,
+    beta: _Array | None = None,
+    *,
+    mean: _Array | None = None,
+    variance: _Array | None = None,
+    eps: float = 1e-5,
+    out: _A | None = None,
+    device: Device | str | None = None,
+) -> _A: ...
+def cross_entropy(
+    logits: _A,
+    targets: _Array,
+    ignore_index: int = -100,
+    *,
+    out: _A | None = None,
+    device: Device | str | None = None,
+) -> _A: ...
+def linear_cross_entropy(
+    x: _A,
+    w: _Array,
+    targets: _Array,
+    ignore_index: int = -100,
+    *,
+    budget: int = 1073741824,
+    out: _A | None = None,
+    device: Device | str | None = None,
+) -> _A: ...
 def bias_activation(
     x: _A,
     bias: _Array,
@@ -367,3 +396,16 @@ class Launcher:
 
 def _bind_dsl(module: object) -> None: ...
 def _is_usable(value: object) -> bool | None: ...
+def _gradient_norm(gradients: list[_A], device: Device | str | None) -> _A: ...
+def _adamw(
+    rows: list[Sequence[_Array]],
+    step: int,
+    lr: float,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    weight_decay: float,
+    norm: _Array | None,
+    max_norm: float,
+    device: Device | str | None,
+) -> None: ...

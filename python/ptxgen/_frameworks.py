@@ -142,18 +142,34 @@ class PyTorch(Framework):
     def is_plain(self, array: Any) -> bool:
         return not (array.requires_grad and self._is_grad_enabled() or array.is_neg())
 
-    def export(self, array: Any, use: int) -> Exported:
+    def has_tangent(self, array: Any) -> bool:
+        return self._forward_ad.unpack_dual(array).tangent is not None
+
+    def follower_of(self, array: Any) -> str | None:
+        """What would miss a kernel that did not go through PyTorch's dispatcher, if anything."""
         if array.requires_grad and self._is_grad_enabled():
-            raise BufferError(
-                "it requires a gradient, which would be lost; use detach() or torch.no_grad()"
+            return (
+                "it requires a gradient, and this call has no derivative; use detach() or "
+                "torch.no_grad()"
             )
-        if self._forward_ad.unpack_dual(array).tangent is not None:
-            raise BufferError("it has a tangent, which would be lost")
         tracer = sys.modules.get("torch.fx.experimental.proxy_tensor")
-        if self._is_tracing() or (tracer and tracer.get_proxy_mode()):
-            raise BufferError("a trace would miss the call; wrap it in torch.library.custom_op")
+        is_subclass = type(array).__torch_dispatch__ is not self._torch.Tensor.__torch_dispatch__
+        if self._is_tracing() or (tracer and tracer.get_proxy_mode()) or is_subclass:
+            return "a trace would miss the call; wrap it in torch.library.custom_op"
+        return "it has no data" if array.is_meta else None
+
+    def export(self, array: Any, use: int) -> Exported:
+        if self.has_tangent(array):
+            raise BufferError("it has a tangent, which would be lost")
+        if reason := self.follower_of(array):
+            raise BufferError(reason)
         if array.is_neg() and use != READ:
             raise BufferError("a kernel may write to it, and it is a negated view")
+        # Weights that are mapped from a file lie wherever its header leaves them.
+        if array.data_ptr() % array.element_size():
+            if use != READ:
+                raise BufferError("a kernel may write to it, and it is not aligned; clone() it")
+            array = array.detach().clone()
         return self._torch.utils.dlpack.to_dlpack(array.detach().resolve_neg()), "", False
 
     def stream(self, gpu: int) -> int:

@@ -23,6 +23,7 @@ void bind_tensors(nb::module_& module);
 void bind_weights(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_ops(nb::module_& module);
+void bind_training(nb::module_& module);
 void bind_ptx(nb::module_& module);
 void bind_trace(nb::module_& module);
 void bind_launcher(nb::module_& module);

@@ -30,6 +30,7 @@ NB_MODULE(_core, module) {
   bind_weights(module);
   bind_graphs(module);
   bind_ops(module);
+  bind_training(module);
   bind_ptx(module);
   bind_trace(module);
   bind_launcher(module);

@@ -220,6 +220,8 @@ Tensor Operands::view(std::string_view name, nb::handle array, const Framework& 
 
   const auto axes = [&](const s64* values) { return Shape(values, values + described.ndim); };
   void* data = static_cast<std::byte*>(described.data) + described.byte_offset;
+  if (is_plain && (reinterpret_cast<u64>(data) & (static_cast<u64>(size_of(*type)) - 1)) != 0)
+    return view(name, array, framework, use, false);
   auto strides =
       described.strides != nullptr ? std::optional(axes(described.strides)) : std::nullopt;
   return is_read_only

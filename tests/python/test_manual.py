@@ -8,7 +8,10 @@ import pytest
 from compilers import require_triton
 from harness import BUILD, ROOT, call
 
-PAGES = [ROOT / "README.md", ROOT / "docs" / "python.md", ROOT / "docs" / "models.md"]
+PAGES = [
+    ROOT / "README.md",
+    *(ROOT / "docs" / f"{name}.md" for name in ("python", "models", "training")),
+]
 BLOCKS = [
     pytest.param(block, id=f"{page.stem}-{number}")
     for page in PAGES

@@ -114,8 +114,7 @@ def test_a_gradient_is_never_lost_in_silence(place, kind):
         if kind is torch.nn.Parameter
         else x.as_subclass(kind).requires_grad_()
     )
-    with pytest.raises(ptxgen.ArgumentError, match="x cannot be passed: it requires a gradient"):
-        ptxgen.softmax(tracked)
+    assert ptxgen.softmax(tracked).requires_grad
     with torch.no_grad():
         check(ptxgen.softmax(tracked), x.softmax(-1))
 
@@ -128,9 +127,9 @@ def test_a_tangent_is_never_lost_in_silence():
             ptxgen.softmax(forward_ad.make_dual(x, x))
 
 
-@torch.library.custom_op("ptxgen_tests::softmax", mutates_args=())
-def wrapped_softmax(x: torch.Tensor) -> torch.Tensor:
-    return ptxgen.softmax(x)
+@torch.library.custom_op("ptxgen_tests::double", mutates_args=())
+def wrapped_double(x: torch.Tensor) -> torch.Tensor:
+    return ptxgen.map(lambda v: 2 * v, x)
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
@@ -145,8 +144,8 @@ def wrapped_softmax(x: torch.Tensor) -> torch.Tensor:
 def test_a_trace_never_misses_a_call(trace):
     x, y = torch.randn(2, 4, 8)
     with pytest.raises(ptxgen.ArgumentError, match="custom_op"):
-        trace(lambda x: ptxgen.softmax(x) + 1, x)
-    check(trace(lambda x: wrapped_softmax(x) + 1, x)(y), y.softmax(-1) + 1)
+        trace(lambda x: ptxgen.map(lambda v: 2 * v, x), x)
+    check(trace(lambda x: ptxgen.softmax(wrapped_double(x)) + 1, x)(y), (2 * y).softmax(-1) + 1)
 
 
 def test_a_negated_view_has_its_sign(place):
@@ -155,10 +154,10 @@ def test_a_negated_view_has_its_sign(place):
     check(ptxgen.softmax(x), x.softmax(-1))
 
 
-@pytest.mark.parametrize("convert", [torch.Tensor.to_sparse, lambda x: x.to("meta")])
-def test_tensors_without_plain_memory_are_refused(convert):
+def test_tensors_without_plain_memory():
     with pytest.raises(ptxgen.ArgumentError, match="softmax: x"):
-        ptxgen.softmax(convert(torch.ones(2, 2)))
+        ptxgen.softmax(torch.ones(2, 2).to_sparse())
+    assert ptxgen.softmax(torch.ones(2, 2, device="meta")).is_meta
 
 
 def test_kinds_mix_on_the_cpu():
@@ -266,6 +265,17 @@ def test_a_graph_replays_the_ops(is_warm, rows):
         x.normal_()
         graph.replay()
         assert all(map(torch.equal, captured, step()))
+
+
+@needs_gpu
+def test_a_graph_replays_a_backward_pass():
+    x = torch.randn(2, 70, 64, device="cuda", dtype=torch.bfloat16, requires_grad=True)
+
+    def loss_of(x):
+        return ptxgen.attention(*[ptxgen.rms_norm(x)] * 3, causal=True).square().sum()
+
+    graphed = torch.cuda.make_graphed_callables(loss_of, (x.detach().clone().requires_grad_(),))
+    assert torch.equal(*(torch.autograd.grad(each(x), x)[0] for each in (graphed, loss_of)))
 
 
 @needs_gpu
