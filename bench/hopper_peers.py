@@ -27,6 +27,14 @@ def attention(head_dim: int, tile: tuple[int, int], causal: bool = False) -> Non
     _flash_attn_fwd(q, k, v, causal=causal, tile_mn=tile, mma_pv_is_rs=True)
 
 
+def attention_backward(head_dim: int) -> None:
+    import torch
+    from flash_attn.cute.interface import _flash_attn_bwd
+
+    arrays = torch.empty(5, 1, 8192, 32, head_dim, dtype=torch.bfloat16, device="cuda").unbind()
+    _flash_attn_bwd(*arrays, torch.empty(1, 32, 8192, device="cuda"), causal=True)
+
+
 def plain_gemm() -> None:
     from cutlass import BFloat16
     from quack.gemm import _compile_gemm
@@ -81,6 +89,8 @@ PEERS: dict[str, Callable[[], None]] = {
     "attn128w": partial(attention, 128, (128, 176)),
     "attn64": partial(attention, 64, (192, 128)),
     "attn64c": partial(attention, 64, (192, 128), True),
+    "backward128c": partial(attention_backward, 128),
+    "backward64c": partial(attention_backward, 64),
     "gemm": plain_gemm,
     "gemm_gelu": gemm_with_gelu,
 }
@@ -103,7 +113,8 @@ def ptx_of(name: str) -> str:
 
         with FakeTensorMode():
             PEERS[name]()
-        return next(Path(dumps).rglob("*.ptx")).read_text().replace("\0", "")
+        modules = (path.read_text().replace("\0", "") for path in Path(dumps).rglob("*.ptx"))
+        return max(modules, key=lambda ptx: ptx.count("wgmma"))
 
 
 def main() -> None:

@@ -48,11 +48,10 @@ class Run:
         self._checks = self._chosen(self._steps.checks())
         self._jobs = self._chosen(self._sweep.jobs())
         profiles = self._chosen([self._steps.profile(case) for case in self._sweep.profiled])
-        peer_jobs = self._chosen([Job(case) for case in self._sweep.peers_only])
         self._decode = self._chosen([self._steps.decode()])
         models = self._chosen(self._steps.models())
         # The most valuable first.
-        self._timed: list[Step | Job] = [*models, *self._jobs, *profiles, *peer_jobs, *self._decode]
+        self._timed: list[Step | Job] = [*models, *self._jobs, *profiles, *self._decode]
         if not self._checks and not self._timed:
             raise ValueError(f"no step's or case's name matches '{options.only.pattern}'")
 

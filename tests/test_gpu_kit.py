@@ -18,7 +18,7 @@ from xml.etree import ElementTree
 import pytest
 from harness import BUILD, ROOT, absent, call, ptxgen, stand_in
 from kit import worker
-from kit.cases import FULL, TINY, Gemm, Job, Product, Rows, Sweep
+from kit.cases import FULL, TINY, Backward, Gemm, Job, Product, Rows, Sweep
 from kit.processes import Step, run_together
 from kit.report import plot, report, tilings
 from kit.results import Results
@@ -89,9 +89,11 @@ def test_a_faulty_call_is_refused(kit):
 
 
 def test_every_case_has_its_own_name_and_the_command_agrees():
-    names = [job.name for job in [*FULL.jobs(), *map(Job, FULL.peers_only)]]
+    names = [job.name for job in FULL.jobs()]
     assert len(set(names)) == len(names)
-    for case in [case for case in FULL.ours if not isinstance(case, Product)] + FULL.profiled:
+    for case in [
+        case for case in FULL.ours if not isinstance(case, (Product, Backward))
+    ] + FULL.profiled:
         name = case.name
         if isinstance(case, Rows) and case.op == "bias-gelu":
             name = name.replace("gelu", "activation") + " gelu"
@@ -208,8 +210,9 @@ def test_the_rehearsal_passes_and_leaves_its_files(kit, torch):
     skipped = {name for name, verdict in verdicts().items() if verdict != "passed"}
     assert skipped <= {"checks.py", "decode.cu", "test_gpt2", "test_llama", "other compilers' PTX"}
     assert "of the memory's bandwidth" in results()["steps"]["tokens of tiny"][2]
+    assert "clipping and AdamW" in results()["steps"]["training tiny"][2]
     scores = results()["scores"]
-    assert len(scores) == len(TINY.jobs()) + len(TINY.peers_only)
+    assert len(scores) == len(TINY.jobs())
     for job, contenders in scores.items():
         assert len(contenders) >= 2
         for name, score in contenders.items():

@@ -168,23 +168,31 @@ class GroupedGemm(Product):
 
 @dataclass(frozen=True)
 class Backward:
-    forward: Attention
-    group = "attention backward"
+    """The gradients of all the forward case's inputs."""
+
+    forward: Attention | Rows
+
+    @property
+    def group(self) -> str:
+        return f"{self.forward.group} backward"
 
     @property
     def name(self) -> str:
         return f"backward {self.forward.name}"
 
     @property
+    def flops(self) -> int:
+        """Five MMAs for the forward pass's two, as others count them."""
+        return self.forward.flops * 5 // 2
+
+    @property
     def bytes(self) -> int:
-        return self.forward.bytes
+        return self.forward.bytes * (4 if isinstance(self.forward, Attention) else 3) // 2
 
 
 TILED_KINDS = (Gemm, Attention)
-OUR_KINDS = (Gemm, Attention, Rows, Fp8Gemm, Int4Gemm, GroupedGemm)
 CommandCase = Union[Gemm, Attention, Rows]
-OurCase = Union[CommandCase, Fp8Gemm, Int4Gemm, GroupedGemm]
-Case = Union[OurCase, Backward]
+Case = Union[CommandCase, Fp8Gemm, Int4Gemm, GroupedGemm, Backward]
 
 
 class Job(NamedTuple):
@@ -199,19 +207,17 @@ class Job(NamedTuple):
 
 
 class Sweep(NamedTuple):
-    ours: list[OurCase]
+    ours: list[Case]
     profiled: list[CommandCase]
     """One for each main kernel."""
-    peers_only: list[Case]
-    """What ptxgen has no op for."""
 
     def jobs(self) -> list[Job]:
-        """Those of ours, the most valuable first."""
+        """The most valuable first."""
         tiled = [case for case in self.ours if isinstance(case, TILED_KINDS)]
         return [*map(Job, self.ours), *(Job(case, of_tilings=True) for case in tiled)]
 
 
-def in_turns(*groups: Iterable[OurCase]) -> list[OurCase]:
+def in_turns(*groups: Iterable[Case]) -> list[Case]:
     """So that a run which is cut short has some of each group."""
     return [case for case in chain(*zip_longest(*groups)) if case]
 
@@ -280,11 +286,12 @@ def grouped_gemms() -> list[GroupedGemm]:
     return [GroupedGemm(m, *layer) for m in (8192, 256) for layer in layers]
 
 
-def peers_only() -> list[Case]:
+def backward_passes() -> list[Backward]:
     # Each has 16k tokens, in a model that is 2048 wide.
     trained = [(4096, 128, False), (4096, 128, True), (16384, 128, True)]
     trained += [(4096, 64, True), (1024, 64, True)]
-    return [
+    of_rows = [Rows(op, *shape) for shape in [(16384, 4096), (65536, 768)] for op in ROW_OPS]
+    return [*map(Backward, of_rows)] + [
         Backward(Attention(16384 // seq, 2048 // width, 2048 // width, seq, seq, width, causal))
         for seq, width, causal in trained
     ]
@@ -292,7 +299,14 @@ def peers_only() -> list[Case]:
 
 FULL = Sweep(
     ours=in_turns(
-        gemms(), prefills(), decodes(), rows(), int4_gemms(), fp8_gemms(), grouped_gemms()
+        gemms(),
+        prefills(),
+        decodes(),
+        rows(),
+        int4_gemms(),
+        fp8_gemms(),
+        grouped_gemms(),
+        backward_passes()[::-1],
     ),
     profiled=[
         Gemm(4096, 4096, 4096),
@@ -302,7 +316,6 @@ FULL = Sweep(
         Gemm(2048, 2048, 2048, dtype="f32"),
         *(Rows(op, 8192, 4096) for op in ("softmax", "layernorm")),
     ],
-    peers_only=peers_only(),
 )
 
 TINY = Sweep(
@@ -311,7 +324,7 @@ TINY = Sweep(
         [Attention(1, 2, 2, 70, 70, 64, True), Attention(2, 4, 2, 1, 150, 64)],
         [Rows(op, 5, 200) for op in ROW_OPS],
         [Int4Gemm(3, 32, 256), Fp8Gemm(16, 32, 128), GroupedGemm(40, 32, 64, 4)],
+        [Backward(Attention(1, 2, 2, 8, 8, 64, True)), Backward(Rows("layernorm", 5, 200))],
     ),
     profiled=[Gemm(72, 40, 88)],
-    peers_only=[Backward(Attention(1, 2, 2, 8, 8, 64, True))],
 )

@@ -100,16 +100,39 @@ class Contests:
             partial(rows_in_torch, case),
         )
 
-    def _backward(self, case: Attention) -> Contest:
+    def _backward(self, case: Attention | Rows) -> Contest:
+        """The forward pass runs once. All the gradients are timed, and the first is checked."""
+        contest = self.of(case)
+        peers = {name: run for name, run in contest.contenders.items() if name != COPY}
+
         @cache
-        def forward(backend: SDPBackend, *qkv: Tensor) -> Tensor:
-            return sdpa(case, backend, None, *(each.requires_grad_() for each in qkv))
+        def forward(name: str, *inputs: Tensor) -> Tensor:
+            return peers[name](None, *(each.requires_grad_() for each in inputs))
 
-        def backward(backend: SDPBackend, gradient: Tensor, *qkv: Tensor) -> Tensor:
-            return torch.autograd.grad(forward(backend, *qkv), qkv, gradient, retain_graph=True)[0]
+        def backward(name: str, _: Tensor, gradient: Tensor, *inputs: Tensor) -> Tensor:
+            return torch.autograd.grad(forward(name, *inputs), inputs, gradient, retain_graph=True)[
+                0
+            ]
 
-        peers: dict[str, Run] = {name: partial(backward, each) for name, each in BACKENDS.items()}
-        return Contest(self._attention(case).make, peers)
+        def first_gradient(gradient: Tensor, first: Tensor, *others: Tensor) -> Tensor:
+            first = first.detach().requires_grad_()
+            result = (
+                attend(case, first, *others)
+                if isinstance(case, Attention)
+                else rows_in_torch(case, first, *others)
+            )
+            return torch.autograd.grad(result, first, gradient)[0]
+
+        def reference(*tensors: Tensor) -> Tensor:
+            if isinstance(case, Rows):
+                return first_gradient(*tensors)
+            heads = zip(*(each.split(1, 1) for each in tensors))
+            return torch.cat([first_gradient(*each) for each in heads], 1)
+
+        contenders: dict[str, Run] = {name: partial(backward, name) for name in peers}
+        return Contest(
+            lambda: [self._normal(case.dtype, 1), *contest.make()], contenders, reference
+        )
 
     def _fp8(self, case: Fp8Gemm) -> Contest:
         m, n, k = case.m, case.n, case.k
@@ -211,7 +234,7 @@ def rows_in_torch(case: Rows, x: Tensor, *vectors: Tensor) -> Tensor:
 def attend(case: Attention, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     """One head at a time, since all the scores together would not fit."""
     o = torch.empty_like(q)
-    for head in range(case.heads):
+    for head in range(q.shape[1]):
         shared = head * case.kv_heads // case.heads
         scores = q[:, head] @ k[:, shared].mT * case.head_dim**-0.5
         if case.causal:

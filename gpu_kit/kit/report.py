@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from . import OURS
-from .cases import OUR_KINDS, Attention, Case, Gemm, Job, OurCase, Sweep
+from .cases import Attention, Case, Gemm, Job, Sweep
 from .results import Results, Score
 
 RESULTS = "results.json"
@@ -57,7 +57,7 @@ def time_text(score: Score) -> str:
     return f"{score['seconds'] * 1e6:.1f}"
 
 
-def our_cells(results: Results, case: OurCase) -> list[str]:
+def our_cells(results: Results, case: Case) -> list[str]:
     cells = [time_text(results.scores.get(case.name, {}).get(OURS, {})), "-", "-", "-"]
     if seconds := results.times(Job(case)).get(OURS):
         cells[1] = f"{case.flops / seconds / 1e12:.1f}" if case.flops else "-"
@@ -71,8 +71,7 @@ def our_cells(results: Results, case: OurCase) -> list[str]:
 def group_table(results: Results, cases: list[Case]) -> list[str]:
     names = (name for case in cases for name in results.scores.get(case.name, {}))
     ratios: dict[str, list[float]] = {name: [] for name in names if name != OURS}
-    is_ours = isinstance(cases[0], OUR_KINDS)
-    heading = [OURS, "TFLOP/s", "GB/s", "best tiling"] if is_ours else []
+    heading = [OURS, "TFLOP/s", "GB/s", "best tiling"]
     rows = []
     for case in cases:
         scores = results.scores.get(case.name, {})
@@ -80,11 +79,9 @@ def group_table(results: Results, cases: list[Case]) -> list[str]:
         for peer, ratio in results.speedups(case).items():
             cells[peer] += f" ({ratio:.2f}×)"
             ratios[peer].append(ratio)
-        ours = our_cells(results, case) if isinstance(case, OUR_KINDS) else []
-        rows.append([case.name, *ours, *cells.values()])
-    if is_ours:
-        means = [f"{geometric_mean(r):.2f}×, {min(r):.2f}×" if r else "-" for r in ratios.values()]
-        rows.append(["geometric mean, worst", *[""] * len(heading), *means])
+        rows.append([case.name, *our_cells(results, case), *cells.values()])
+    means = [f"{geometric_mean(r):.2f}×, {min(r):.2f}×" if r else "-" for r in ratios.values()]
+    rows.append(["geometric mean, worst", *[""] * len(heading), *means])
     return markdown(["case", *heading, *ratios], rows)
 
 
@@ -93,7 +90,7 @@ def report(results: Results, sweep: Sweep) -> str:
     lines = [f"# {results.machine}", "", *markdown(["step", "result", "seconds"], steps), ""]
     lines.append("Times are in microseconds. In brackets is a peer's time over ours, so above 1")
     lines.append(f"we are faster. A dash was not measured. {results.libraries}")
-    cases = [*sweep.ours, *sweep.peers_only]
+    cases = sweep.ours
     for group in dict.fromkeys(case.group for case in cases):
         members = [case for case in cases if case.group == group]
         lines += ["", f"## {group}", "", *group_table(results, members)]
@@ -110,7 +107,7 @@ def report(results: Results, sweep: Sweep) -> str:
     return "\n".join(lines) + "\n"
 
 
-def plot(results: Results, cases: list[OurCase]) -> str:
+def plot(results: Results, cases: list[Case]) -> str:
     """A line for each case, with a dot for each peer on a logarithmic axis."""
     left, octave, top, pitch = 350, 140, 100, 16
     measured = [case for case in cases if case.name in results.scores]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from . import OURS
-from .cases import OUR_KINDS, Case, Job
+from .cases import Case, Job
 
 
 class Outcome(NamedTuple):
@@ -69,7 +69,7 @@ class Results:
 
     def has_failed(self, job: Job) -> bool:
         """A peer's failure is not ours."""
-        scores = self.scores.get(job.name, {}) if isinstance(job.case, OUR_KINDS) else {}
+        scores = self.scores.get(job.name, {})
         return any("failure" in scores[name] for name in scores if job.of_tilings or name == OURS)
 
     def times(self, job: Job) -> dict[str, float]:

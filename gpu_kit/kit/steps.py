@@ -94,10 +94,13 @@ class Steps:
 
     def models(self) -> list[Step]:
         command: list[object] = [sys.executable, "-m", "kit.models"]
-        return [
+        trained = "tiny" if self.is_rehearsal else "124M"
+        training: list[object] = [sys.executable, "-m", "kit.training", trained]
+        tokens = [
             Step(f"tokens of {name}", [*command, name], missing("numpy"), seconds=120)
             for name in (["tiny"] if self.is_rehearsal else ["1B-bf16", "8B-q4_k"])
         ]
+        return [*tokens, Step(f"training {trained}", training, missing("torch"), seconds=180)]
 
     def profile(self, case: CommandCase) -> Step:
         command = [PTXGEN, "run", *case.arguments(), "--device", "cuda"]
