@@ -85,7 +85,7 @@ function(ptxgen_test_programs_in page)
   endif()
 endfunction()
 foreach(page README.md docs/dsl.md docs/hopper.md docs/kernels.md docs/lint.md docs/ops.md
-    docs/runtime.md)
+    docs/runtime.md docs/training.md)
   ptxgen_test_programs_in(${page})
 endforeach()
 
