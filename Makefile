@@ -21,7 +21,7 @@ export PATH := $(CURDIR)/build/venv/bin:$(PATH)
 export CCACHE_BASEDIR ?= $(CURDIR)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-slow test-wide test-sanitize test-threads test-newest test-tritons test-numba test-models test-packaging test-full fuzz bench install package gpu-kit lint format clean configure everything
+.PHONY: all demo test test-slow test-wide test-sanitize test-threads test-newest test-tritons test-cute test-numba test-models test-packaging test-full fuzz bench install package gpu-kit lint format clean configure everything
 
 BUILD = cmake --build --parallel $(JOBS) --preset
 PYTHON = "$$(scripts/install-dependencies python)"
@@ -81,6 +81,13 @@ test-tritons: everything
 	$(PYTHON) -m pip install -q --upgrade --no-deps --target build/newest-triton triton
 	PYTHONPATH=$(CURDIR)/build/newest-triton $(PYTEST) tests/python/test_run_triton.py
 
+# CuTe DSL has a package called cutlass, as CUTLASS's headers do, so it is kept apart from those.
+test-cute: all
+	$(PYTHON) -m venv build/cute-venv
+	build/cute-venv/bin/python -m pip install -q nvidia-cutlass-dsl==4.9.1 ml_dtypes pytest
+	build/cute-venv/bin/python -c 'import cutlass'
+	build/cute-venv/bin/python -m pytest tests/foreign/test_blackwell_cute.py
+
 # numba-cuda takes effect through a .pth file, so it needs an environment of its own. It uses
 # names that NumPy 2.5 dropped.
 test-numba: all
@@ -94,7 +101,7 @@ test-models: everything
 test-packaging: everything
 	$(PYTEST) -m packaging tests/packaging
 
-test-full: test test-slow test-wide test-sanitize test-threads test-newest test-tritons test-numba test-models test-packaging
+test-full: test test-slow test-wide test-sanitize test-threads test-newest test-tritons test-cute test-numba test-models test-packaging
 
 fuzz:
 	@scripts/install-dependencies build

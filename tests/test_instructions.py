@@ -14,7 +14,7 @@ def test_the_coverage_page_is_current():
     assert call(BUILD / "bin" / "instruction_coverage").stdout == page
 
 
-@pytest.mark.parametrize("target", ["75", "80", "90a"])
+@pytest.mark.parametrize("target", ["75", "80", "90a", "100a", "120a"])
 def test_ptxas_takes_the_probes(target):
     require_programs("ptxas")
     Path("probes.ptx").write_text(call(PROBE, "--print", f"sm_{target}").stdout)

@@ -84,6 +84,18 @@ inline bool has_wgmma(Type type, Target target) {
   return MmaAtom::find(MmaAtom::Team::Warpgroup, type, type, target) != nullptr;
 }
 
+/// The team whose MMAs of that type TMA can feed.
+inline std::optional<MmaAtom::Team> team_with_tma(Type type, Target target) {
+  const std::optional<MmaAtom::Team> team = MmaAtom::team_with_tma(target);
+  return team && MmaAtom::find(*team, type, type, target) != nullptr ? team : std::nullopt;
+}
+
+/// How the names of that team's tilings begin.
+inline std::string_view prefix_for(MmaAtom::Team team) {
+  using enum MmaAtom::Team;
+  return team == Warpgroup ? "wgmma" : team == Thread ? "tcgen05" : "tma";
+}
+
 /// Whether a tensor map can have a stride of that many elements.
 inline bool is_mappable(s64 stride, Type type) {
   return stride < (s64{1} << 40) / std::max(size_of(type), 1);

@@ -60,7 +60,8 @@ def _parameters_of(function: Any) -> tuple[list[Parameter], int]:
     for each, default in zip(given.args + given.kwonlyargs, defaults, strict=True):
         kind, is_optional, _ = ast.unparse(each.annotation or ast.Name("object")).partition(" | ")
         schema_type = _SCHEMA_TYPES[kind] + "?" * bool(is_optional)
-        parameters.append(Parameter(each.arg, schema_type, default and ast.unparse(default)))
+        spelt = None if default is None else ast.unparse(default)
+        parameters.append(Parameter(each.arg, schema_type, spelt))
     return parameters, len(given.args)
 
 

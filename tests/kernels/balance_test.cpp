@@ -48,11 +48,11 @@ void add_parts(std::vector<s64>& all, s64 tiles, s64 steps, s64 parts) {
 double balance_of(const GemmSpec& spec, const GemmCall& call) {
   const auto [blocks, parts] = blocks_and_parts(gemm(spec, kHopper), spec, call);
   std::vector<s64> steps;
-  if (!spec.schedule.wgmma) {
+  if (!spec.schedule.tma) {
     add_parts(steps, blocks / parts, ceil_div<s64>(call.k, 16), parts);
     return balance_of(steps);
   }
-  const WgmmaTiling tiling = *spec.schedule.wgmma;
+  const TmaTiling tiling = *spec.schedule.tma;
   const s64 rows = ceil_div<s64>(call.m, tiling.rows);
   const s64 tiles =
       ceil_div<s64>(rows, tiling.blocks) * ceil_div<s64>(call.n, tiling.cols) * call.batch;
@@ -67,13 +67,13 @@ double balance_of(const GemmSpec& spec, const GemmCall& call) {
 double balance_of(const AttentionSpec& spec, const AttentionCall& call) {
   const auto [blocks, parts] = blocks_and_parts(attention(spec, kHopper), spec, call);
   std::vector<s64> steps;
-  if (!spec.schedule.wgmma) {
+  if (!spec.schedule.tma) {
     add_parts(steps, blocks / parts, ceil_div<s64>(call.keys, spec.head_dim <= 64 ? 128 : 64),
               parts);
     return balance_of(steps);
   }
   // Bands of heads whose keys and values fill 32 MiB, the last with its longest tiles first.
-  const WgmmaAttentionTiling tiling = *spec.schedule.wgmma;
+  const TmaAttentionTiling tiling = *spec.schedule.tma;
   const s64 rows = s64{tiling.rows} * tiling.blocks;
   const s64 slots = ceil_div(call.queries, rows);
   const s64 heads = call.batch * call.heads;

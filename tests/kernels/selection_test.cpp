@@ -14,13 +14,13 @@ constexpr int kProcessors = 132;
 
 template <class Spec, class CallOfSpec>
 bool gets_wgmma(const Spec& spec, const CallOfSpec& call, Target target = kHopper) {
-  return fit(spec, call, kProcessors, target).schedule.wgmma.has_value();
+  return fit(spec, call, kProcessors, target).schedule.tma.has_value();
 }
 
 TEST_CASE("few rows swap the operands, and a long epilogue overlaps MMAs", "[gemm][hopper]") {
   const auto tiling_for = [](Activation activation, const GemmCall& call) {
     const GemmSpec spec{.type = Type::BF16, .trans_b = true, .activation = activation};
-    return fit(spec, call, kProcessors, kHopper).schedule.wgmma.value();
+    return fit(spec, call, kProcessors, kHopper).schedule.tma.value();
   };
   CHECK(tiling_for(Activation::None, {.m = GENERATE(1, 32), .n = 128256, .k = 4096}).swapped);
   CHECK(tiling_for(Activation::Gelu, {.m = 4096, .n = 16384, .k = 4096}).ping_pong);

@@ -10,24 +10,28 @@ namespace ptxgen::test {
 namespace {
 
 constexpr Target kHopper{90, Target::Reach::Exact};
+constexpr std::array kTargetsWithTma{kHopper, Target{100, Target::Reach::Exact}, kHopper,
+                                     Target{100, Target::Reach::Exact},
+                                     Target{120, Target::Reach::Exact}};
 
-/// The random choices of one case. Every other one is for sm_90a, and suits `wgmma`.
+/// The random choices of one case. Every other one suits the kernel that TMA feeds.
 struct Draw {
   unsigned seed;
   std::mt19937 engine{seed};
-  bool is_for_wgmma = seed % 2 == 1;
-  Target target =
-      is_for_wgmma ? kHopper : targets()[static_cast<std::size_t>(!one_in(4)) % targets().size()];
-  Device on = open_checked(is_for_wgmma ? "cpu" : device().label(),
-                           {.threads = is_for_wgmma ? 3 : 12, .target = target});
-  Type type = std::array{Type::F16, Type::BF16, Type::F32}[seed / 2 % (is_for_wgmma ? 2 : 3)];
-  s64 width = is_for_wgmma ? pick({40, 64, 64, 80, 96, 128, 128, 192, 256})
-                           : 8 * (1 + below(one_in(4) ? 32 : 8));
+  bool is_for_tma = seed % 2 == 1;
+  Target target = is_for_tma ? kTargetsWithTma[seed / 2 % kTargetsWithTma.size()]
+                             : targets()[static_cast<std::size_t>(!one_in(4)) % targets().size()];
+  Device on = open_checked(is_for_tma ? "cpu" : device().label(),
+                           {.threads = is_for_tma ? 3 : 12, .target = target});
+  Type type = std::array{Type::F16, Type::BF16, Type::F32}[seed / 2 % (is_for_tma ? 2 : 3)];
+  s64 width = is_for_tma ? std::min(pick({40, 64, 64, 80, 96, 128, 128, 192, 256}), widest())
+                         : 8 * (1 + below(one_in(4) ? 32 : 8));
   s64 value_width = width == 192 ? 128 : one_in(5) ? 8 * (1 + below(16)) : width;
   s64 kv_heads = 1 + below(2);
-  s64 heads = kv_heads * (1 + below(is_for_wgmma ? 2 : 3));
-  s64 skew = !is_for_wgmma && one_in(5) ? 1 : 0;
+  s64 heads = kv_heads * (1 + below(is_for_tma ? 2 : 3));
+  s64 skew = !is_for_tma && one_in(5) ? 1 : 0;
 
+  s64 widest() const { return target == kHopper ? 256 : target.sm == 100 ? 192 : 128; }
   s64 below(s64 limit) { return static_cast<s64>(engine() % static_cast<u64>(limit)); }
   bool one_in(s64 count) { return below(count) == 0; }
   s64 pick(std::initializer_list<s64> all) { return all.begin()[below(std::ssize(all))]; }
@@ -40,7 +44,7 @@ struct Draw {
   ops::AttentionOptions options(s64 keys) {
     ops::AttentionOptions drawn{.causal = !one_in(3)};
     if (drawn.causal && one_in(3)) drawn.window = 1 + below(keys);
-    if (one_in(4)) drawn.scale = static_cast<f32>(is_for_wgmma ? 3 : pick({0, -2, 3})) / 10;
+    if (one_in(4)) drawn.scale = static_cast<f32>(is_for_tma ? 3 : pick({0, -2, 3})) / 10;
     if (one_in(4)) drawn.softcap = static_cast<f32>(pick({1, 5, 10000}));
     if (one_in(3)) drawn.sinks = random({heads}, Type::F32, on);
     drawn.batch_invariant = one_in(5);
@@ -65,13 +69,13 @@ struct Draw {
 /// Runs an op, and checks that it is one launch, on the loop meant.
 template <class Op>
 Tensor in_one_launch(const Draw& draw, const Op& op) {
-  std::vector<bool> has_wgmma;
+  std::vector<bool> has_tma;
   const Trace trace([&](const TracedLaunch& launch) {
     if (launch.name.starts_with("flash"))
-      has_wgmma.push_back(launch.module.text().find("wgmma") != std::string::npos);
+      has_tma.push_back(launch.module.text().find("cp.async.bulk") != std::string::npos);
   });
   Tensor result = op();
-  CHECK(has_wgmma == std::vector{draw.is_for_wgmma});
+  CHECK(has_tma == std::vector{draw.is_for_tma});
   return result;
 }
 
@@ -80,12 +84,12 @@ TEST_CASE("attention matches float64 with any mix of its features", "[device][at
   const Device& on = draw.on;
   const s64 batch = 1 + draw.below(2);
   const s64 queries =
-      draw.is_for_wgmma ? 65 + draw.below(150) : 1 + draw.below(draw.one_in(2) ? 4 : 100);
-  const s64 page_size = draw.is_for_wgmma ? draw.pick({16, 48, 256}) : draw.pick({16, 24, 256});
+      draw.is_for_tma ? 65 + draw.below(150) : 1 + draw.below(draw.one_in(2) ? 4 : 100);
+  const s64 page_size = draw.is_for_tma ? draw.pick({16, 48, 256}) : draw.pick({16, 24, 256});
   const s64 cache_kind = draw.below(3);
-  const s64 keys = round_up(1 + draw.below(queries < 5         ? 700
-                                           : draw.is_for_wgmma ? 330
-                                                               : 150),
+  const s64 keys = round_up(1 + draw.below(queries < 5       ? 700
+                                           : draw.is_for_tma ? 330
+                                                             : 150),
                             cache_kind == 2 ? page_size : 1);
   CAPTURE(draw.seed, draw.target.sm, draw.width, draw.value_width, batch, queries, keys,
           cache_kind);
@@ -128,11 +132,11 @@ TEST_CASE("attention matches float64 with any mix of its features", "[device][at
 TEST_CASE("packed sequences match float64, whatever their neighbours hold", "[device][attention]") {
   Draw draw{GENERATE(range(0U, 40U))};
   const Device& on = draw.on;
-  const bool decodes = !draw.is_for_wgmma && draw.one_in(3);
+  const bool decodes = !draw.is_for_tma && draw.one_in(3);
   std::vector<s32> of_queries{0};
   std::vector<s32> of_keys{0};
   for (s64 left = 2 + draw.below(3); left > 0; --left) {
-    const s64 least = draw.is_for_wgmma && of_keys.size() == 1 ? 270 : 0;
+    const s64 least = draw.is_for_tma && of_keys.size() == 1 ? 270 : 0;
     const auto some = [&](s64 most) { return draw.one_in(6) ? 0 : draw.below(most); };
     of_queries.push_back(of_queries.back() + static_cast<s32>(least + some(decodes ? 3 : 140)));
     of_keys.push_back(of_keys.back() + static_cast<s32>(some(decodes ? 900 : 200)));

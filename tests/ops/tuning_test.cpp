@@ -103,7 +103,7 @@ TEST_CASE("a stored tiling is passed over for a call that cannot take it", "[tun
   ops::store_tiling(hopper, class_of(call, invariant), "small");
   for (int turn = 0; turn < 2; ++turn) {
     CHECK(tiling_of(ops::fit_tuned(spec, call, hopper)) == "vector");
-    CHECK(ops::fit_tuned(invariant, call, hopper).schedule.wgmma);
+    CHECK(ops::fit_tuned(invariant, call, hopper).schedule.tma);
   }
 }
 

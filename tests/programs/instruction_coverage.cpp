@@ -14,14 +14,13 @@ namespace {
 
 using namespace ptxgen;
 using isa::Mod;
-using Limit = isa::Needs::Limit;
 
 constexpr std::string_view kIntroduction = R"(# Instructions
 
-The instruction table has the compute instructions through `sm_90a`. Not every type below goes with
+The instruction table has the compute instructions through `sm_120a`. Not every type below goes with
 every modifier; the rows in `ptxgen/src/isa/rows/` say which do. The interpreter refuses any other
-instruction at load, by name and line: textures, surfaces, `multimem`, sparse `mma` and `wgmma`, and
-those of later targets, such as `tcgen05`.
+instruction, by name and line: textures, surfaces, `multimem`, sparse MMAs, and
+[a few of Blackwell's](blackwell.md#what-does-not-run).
 
 `build/bin/instruction_coverage > docs/instructions.md` writes this page.
 
@@ -36,7 +35,7 @@ those of later targets, such as `tcgen05`.
 | the carry flag after a subtraction | Set when there is no borrow, as in the code that ptxas makes and nvcc relies on. The manual has it the other way. |
 | integer division by zero | All ones. |
 | `mul` and `add` without a rounding | Each is rounded, where a GPU's assembler may fuse them. |
-| floating-point `mma` and `wmma` | Exact products, added one by one in f32 (f64 for f64), then rounded to the result's type. A tf32 factor ignores its low 13 bits. Tensor cores round otherwise. |
+| floating-point `mma`, `wmma` and `tcgen05.mma` | Exact products, added one by one in f32 (f64 for f64), then rounded to the result's type. A tf32 factor ignores its low 13 bits. Tensor cores round otherwise. |
 | `wmma` fragments | Laid out as tiles of `mma`'s. Each line in memory must be aligned to 16 bytes, or to its length if that is less. |
 
 ## Coverage
@@ -75,8 +74,7 @@ std::string columns_for(isa::Op op) {
   bool is_specific = true;
   for (const isa::Form* form : isa::forms_of(op)) {
     is_probed = is_probed || test::can_probe(*form);
-    is_specific =
-        is_specific && (form->needs.limit == Limit::Specific || form->needs.limit == Limit::Hopper);
+    is_specific = is_specific && form->needs.is_specific();
     some_run = some_run || cpu::can_run(*form);
     all_run = all_run && cpu::can_run(*form);
     for (const isa::Modifiers& modifiers : test::all_modifiers(*form)) {

@@ -73,6 +73,13 @@ void write_attention_features(Type type, Target target, const Write& write) {
   }
 }
 
+std::array<const char*, 2> widest_tilings(Target target) {
+  const std::optional<MmaAtom::Team> team = MmaAtom::team_with_tma(target);
+  if (team == MmaAtom::Team::Warpgroup) return {"wgmma-128x256-pairs", "wgmma-128x256-split"};
+  if (team == MmaAtom::Team::Thread) return {"tcgen05-128x256-pairs", "tcgen05-128x256-split"};
+  return {team ? "tma-128x128-pingpong" : "large", "medium"};
+}
+
 void write_gemm_epilogues(Target target, const Write& write) {
   GemmSpec scaled{Type::BF16, {}, false, true, true, Activation::Gelu};
   scaled.epilogue = GemmEpilogue(
@@ -90,9 +97,7 @@ void write_gemm_epilogues(Target target, const Write& write) {
       GemmSpec spec{Type::BF16, output, false, true, true, Activation::Gelu};
       spec.bias_type = spec.residual = Type::F32;
       const GemmCall call{.m = 4096, .n = cols, .k = 4096, .beta = 1};
-      const bool has_wgmma = fit(spec, call, 132, target).schedule.wgmma.has_value();
-      for (const char* tiling : has_wgmma ? std::array{"wgmma-128x256-pairs", "wgmma-128x256-split"}
-                                          : std::array{"large", "medium"}) {
+      for (const char* tiling : widest_tilings(target)) {
         spec.tiling = tiling;
         write(fmt::format("residual_{}_{}_{}", name_of(output), cols, tiling),
               gemm(fit(spec, call, 132, target), target));

@@ -13,9 +13,8 @@ namespace {
 using namespace ptxgen;
 
 Target lowest_target(const isa::Needs& needs) {
-  using Limit = isa::Needs::Limit;
-  const bool is_specific = needs.limit == Limit::Specific || needs.limit == Limit::Hopper;
-  return {std::max(needs.sm, 30), is_specific ? Target::Reach::Exact : Target::Reach::Forward};
+  return {std::max(needs.sm, 30),
+          needs.is_specific() ? Target::Reach::Exact : Target::Reach::Forward};
 }
 
 }  // namespace

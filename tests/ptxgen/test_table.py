@@ -16,7 +16,7 @@ def test_ptxas_takes_every_form_at_its_lowest_version_and_target():
     assert sum(module.read_text().count(";") for module in modules) > 10_000
     for module in modules:
         target = module.stem.split("_")[-1]
-        call("ptxas", "-arch", f"compute_{target if int(target.rstrip('a')) > 75 else 75}", module)
+        call("ptxas", "-arch", f"compute_{target if int(target.rstrip('af')) > 75 else 75}", module)
 
 
 @pytest.mark.slow

@@ -185,8 +185,9 @@ TEST_CASE("each GPU gets the newest target that it runs", "[text]") {
   CHECK_FALSE(Target::best_for({7, 0}));
   CHECK(Target::best_for({8, 7})->name() == "sm_86");
   CHECK(Target::best_for({9, 0})->name() == "sm_90a");
-  CHECK(Target::best_for({10, 3})->name() == "sm_100");
-  CHECK(Target::best_for({12, 1})->name() == "sm_120");
+  CHECK(Target::best_for({10, 3})->name() == "sm_103a");
+  CHECK(Target::best_for({12, 1})->name() == "sm_120f");
+  CHECK(Target::best_for({11, 0})->name() == "sm_100");
 }
 
 }  // namespace

@@ -62,7 +62,7 @@ def scales_for(kind, m, n, k, rng):
 
 
 @pytest.mark.parametrize("kind", ["tensor", "rows", "blocks"])
-@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_89", "sm_90a"])
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_100a", "sm_120a"])
 @pytest.mark.parametrize(
     "m, n, k, of_b", [(1, 200, 384, "e4m3"), (70, 136, 272, "e5m2"), (9, 13, 131, "e4m3")]
 )
@@ -76,7 +76,11 @@ def test_scaled_matmul(kind, arch, m, n, k, of_b, rng):
     assert c.dtype == ml_dtypes.bfloat16
     assert_close(c.astype("f8"), wanted, "bf16")
     (launch,) = launches
-    assert (f".e4m3.{of_b}" in launch.ptx) == (arch in ["sm_89", "sm_90a"])
+    is_in_tensor_memory = "kind::f8f6f4" in launch.ptx
+    assert is_in_tensor_memory == (arch == "sm_100a" and m > 64)
+    assert (f".e4m3.{of_b}" in launch.ptx or is_in_tensor_memory) == (
+        arch not in ["sm_75", "sm_80"]
+    )
     assert ("wgmma" in launch.ptx) == (arch == "sm_90a" and k % 16 == 0)
 
     bias, out = rng.standard_normal(n, "f4"), np.full((m, n), np.nan, "f4")

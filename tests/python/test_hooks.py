@@ -1,5 +1,7 @@
 """Python functions as hooks, and `map`, against float64."""
 
+import re
+
 import numpy as np
 import pytest
 from harness import assert_close
@@ -7,7 +9,7 @@ from harness import assert_close
 import ptxgen
 from ptxgen import dsl
 
-ARCHS = ["sm_75", "sm_80", "sm_90a"]
+ARCHS = ["sm_75", "sm_80", "sm_90a", "sm_100a", "sm_120a"]
 
 
 def card(arch, **options):
@@ -122,7 +124,7 @@ def masked(q, k, v, mask):
 def mmas_of(device):
     lines = device.profile()
     return sum(
-        each.instructions for each in lines if "mma_async" in each.text or "mma.sync" in each.text
+        each.instructions for each in lines if re.search(r"mma(_async|\.sync|\.cta)", each.text)
     )
 
 

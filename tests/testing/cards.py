@@ -5,7 +5,7 @@ from harness import rounded
 
 import ptxgen
 
-PROCESSORS = {"sm_75": 40, "sm_80": 108, "sm_86": 84, "sm_89": 128, "sm_120": 170}
+PROCESSORS = {"sm_75": 40, "sm_80": 108, "sm_86": 84, "sm_89": 128, "sm_100a": 148, "sm_120a": 170}
 
 
 def card(arch="sm_90a", **options):

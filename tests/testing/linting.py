@@ -45,7 +45,7 @@ def rules_by_entry(ptx, *options):
 
 SYNCHRONIZES = re.compile(
     r"\s*(@\S+\s+)?(bar\.|barrier\.|cp\.async\.(bulk\.)?wait|wgmma\.(wait|fence)|fence\.|membar"
-    r"|mbarrier\.(try|test)_wait\S*\s+(?P<done>[%\w$]+))"
+    r"|tcgen05\.(wait|commit)|mbarrier\.(try|test)_wait\S*\s+(?P<done>[%\w$]+))"
 )
 WEAKENINGS = {
     r"(mbarrier\.(arrive(\.expect_tx)?|try_wait\.parity))(?=\.shared)": r"\1.relaxed.cluster",

@@ -67,7 +67,7 @@ class Writer {
       return std::array{formats.d, formats.a, formats.b, formats.c}.at(index);
     }
     const Mod first = probe_.operation.format;
-    if (first == Mod::U16x2 || first == Mod::S16x2) return first;
+    if (first == Mod::U16x2 || first == Mod::S16x2 || first == Mod::F32x2) return first;
     if (form_.op != Op::Cvt) return isa::modifier_for(type);
     return index == 0 ? first : probe_.operation.source_format;
   }
@@ -208,6 +208,7 @@ bool can_probe(const isa::Form& form) {
   using isa::Effect;
   switch (form.op) {
     case Op::Cvta: return false;
+    case Op::Mma: return form.operands.size() == 4;
     case Op::Bar:
     case Op::Barrier: return form.operands[0].is_written();
     case Op::Activemask:
@@ -215,7 +216,6 @@ bool can_probe(const isa::Form& form) {
     case Op::Ld:
     case Op::Ldmatrix:
     case Op::Match:
-    case Op::Mma:
     case Op::Movmatrix:
     case Op::Red:
     case Op::Redux:
@@ -239,7 +239,9 @@ std::vector<Probe> probes_of(const isa::Form& form, Target target, std::size_t l
     const isa::Needs needs = isa::needs_of(ir::Instruction{&form, modifiers});
     const Version version = std::max(needs.version_on(target), target.first_version());
     // Probes share modules, so none may need an old version.
-    if (needs.limit > isa::Needs::Limit::Hopper) continue;
+    if (needs.limit >= isa::Needs::Limit::BeforeVolta) continue;
+    // In such an MMA an fp4 has a byte, which a cell's format cannot say.
+    if (form.op == Op::Mma && modifiers.has(Mod::E2m1)) continue;
     if (!needs.find_lack(version, target)) probes.push_back(Writer(form, modifiers).write(version));
   }
   return probes;

@@ -56,7 +56,7 @@ u64 awkward_float(Mod format, std::mt19937_64& engine) {
 
 bool is_float_format(Mod format) {
   const Mod element = isa::element_of(format);
-  return element == Mod::E4m3 || element == Mod::E5m2 || is_float(isa::type_holding(element));
+  return (element >= Mod::E4m3 && element <= Mod::Ue8m0) || is_float(isa::type_holding(element));
 }
 
 u64 awkward(Mod format, std::mt19937_64& engine) {

@@ -34,6 +34,7 @@ std::string operand_text(const isa::Form& form, const isa::Modifiers& modifiers,
   if (rule.role == Role::Label) return "end";
   if (rule.role == Role::Targets) return "ends";
   if (rule.role == Role::Literal) return literal_text(form.op, rule.bounds);
+  if (rule.role == Role::TensorAddress) return fmt::format("[{}]", register_name(Type::B32, index));
   if (rule.role == Role::Address) {
     return fmt::format("[{}{}{}]", register_name(Type::B64, index), count == 0 ? "" : ", ",
                        count == 0 ? "" : list_of(Type::S32, index, count));
@@ -111,8 +112,8 @@ std::string module_around(const std::string& body, Version version, Target targe
 .visible .entry sample(.param .u64 data) {{
 .reg .pred %pred_<64>;
 .reg .b8 %b8_<64>;
-.reg .b16 %b16_<64>;
-.reg .b32 %b32_<128>;
+.reg .b16 %b16_<80>;
+.reg .b32 %b32_<160>;
 .reg .b64 %b64_<64>;
 {}{}{}end:
 ret;

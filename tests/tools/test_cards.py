@@ -7,7 +7,13 @@ from pathlib import Path
 import pytest
 from harness import BUILD, ptxgen, refusal, stand_in
 
-CARDS = {"A100": ("sm_80", 108), "RTX 4090": ("sm_89", 128), "H100": ("sm_90a", 132)}
+CARDS = {
+    "A100": ("sm_80", 108),
+    "RTX 4090": ("sm_89", 128),
+    "H100": ("sm_90a", 132),
+    "B200": ("sm_100a", 148),
+    "RTX 5090": ("sm_120a", 170),
+}
 DEEP = ["gemm", "--m=8", "--n=64", "--k=4096", "--dtype=f16"]
 
 
@@ -57,12 +63,12 @@ def pick_in(text, processors):
     """The very PTX, and whether a launch whose grid depends on the card reaches its limit."""
     header, ptx = re.split(r"\n//\n", text, maxsplit=1)
     first = int(re.findall(r"--grid (\d+)", header)[0])
-    if "@workspace" in header and "wgmma" not in ptx:
+    if "@workspace" in header and "setmaxnreg" not in ptx:
         grid = re.findall(r"--grid (\S+)", header)[0]
         blocks = first * int((grid + ",1").split(",")[1])
         assert blocks <= 2 * processors
         return ptx, blocks > 1.5 * processors
-    return ptx, "wgmma" in ptx and first == processors
+    return ptx, "setmaxnreg" in ptx and first == processors
 
 
 @pytest.mark.slow

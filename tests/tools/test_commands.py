@@ -7,8 +7,8 @@ from harness import BUILD, TARGETS, absent, ptxgen, refusal, shown_on_a_terminal
 
 SLOW = pytest.mark.slow
 WIDE = [SLOW, pytest.mark.wide]
-# sm_86 and sm_100 get the same code as sm_89 and sm_90.
-MARKS = {"sm_75": [], "sm_80": [], "sm_86": WIDE, "sm_100": WIDE}
+# sm_86 gets the same code as sm_89.
+MARKS = {"sm_75": [], "sm_80": [], "sm_86": WIDE, "sm_90": WIDE}
 TINY = ["gemm", "--m", 8, "--n", 8, "--k", 8]
 
 

@@ -27,7 +27,7 @@ def test_matches_numpy(normal, dtype, m, n, k):
     assert_close(c, rounded(a, dtype) @ rounded(b, dtype), dtype)
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_86", "sm_90a", "sm_120"])
+@pytest.mark.parametrize("arch", ["sm_75", "sm_86", "sm_90a", "sm_100a", "sm_120a"])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_transposed_batches_with_bias_and_activation(normal, arch, dtype):
     a, b, bias = normal(3, 40, 70), normal(3, 90, 40) / 6, normal(90)

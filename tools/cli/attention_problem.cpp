@@ -6,6 +6,7 @@
 
 #include "cli/model_shapes.hpp"
 #include "cli/problem.hpp"
+#include "cli/tiling_names.hpp"
 #include "stored_tilings.hpp"
 #include "support/reference.hpp"
 
@@ -209,8 +210,8 @@ std::unique_ptr<Problem> from_files(const KernelOptions& options,
   return std::make_unique<AttentionProblem>(options, q, k, v.back());
 }
 
-/// Adds each tiling of the sm_90a kernel, with more steps than stages. Types and groups take turns.
-void add_wgmma(Problems& cases, Target target) {
+/// Adds each tiling of the TMA kernel, with more steps than stages. Types and groups take turns.
+void add_tma(Problems& cases, Target target) {
   KernelOptions options;
   for (const s64 width : {40, 64, 80, 96, 128, 192, 256}) {
     for (const bool is_causal : {false, true}) {
@@ -221,7 +222,7 @@ void add_wgmma(Problems& cases, Target target) {
             options, Shape{1, 2, 203, width}, Shape{1, cases.size() % 3 == 0 ? 1 : 2, 397, width});
       };
       for (const std::string& tiling : make()->tilings(target, 1)) {
-        if (!tiling.starts_with("wgmma")) continue;
+        if (!is_fed_by_tma(tiling)) continue;
         auto problem = make();
         problem->confine(tiling, 2);
         cases.push_back(std::move(problem));
@@ -265,7 +266,7 @@ Problems test_cases(Target target) {
     }
   }
   add_features(cases);
-  add_wgmma(cases, target);
+  add_tma(cases, target);
   return cases;
 }
 
@@ -279,8 +280,8 @@ struct Lengths {
 std::vector<Lengths> miniatures(const kernels::AttentionSpec& spec,
                                 const kernels::AttentionCall& call, s64 processors) {
   // A full grid, in whose last round most blocks are idle.
-  if (spec.schedule.wgmma &&
-      ceil_div<s64>(call.queries, spec.schedule.wgmma->rows) * call.heads * call.batch > processors)
+  if (spec.schedule.tma &&
+      ceil_div<s64>(call.queries, spec.schedule.tma->rows) * call.heads * call.batch > processors)
     return {{processors / spec.group + 2, 9, 21}};
   if (!spec.schedule.few_queries) return {{1, 137, 150}};
   if (!spec.schedule.splits) return {{2, 1, 150}};

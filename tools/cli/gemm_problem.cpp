@@ -5,6 +5,7 @@
 
 #include "cli/blas.hpp"
 #include "cli/model_shapes.hpp"
+#include "cli/tiling_names.hpp"
 #include "stored_tilings.hpp"
 #include "support/reference.hpp"
 
@@ -275,15 +276,15 @@ void add_layouts(Problems& cases, KernelOptions options, s64 aligned_elements, G
   }
 }
 
-/// Adds the four layouts of each tiling of the sm_90a kernel. Types and epilogues take turns.
-void add_wgmma(Problems& cases, Target target) {
+/// Adds the four layouts of each tiling of the TMA kernel. Types and epilogues take turns.
+void add_tma(Problems& cases, Target target) {
   // An odd number of tile rows leaves a block of a pair with none. The depth passes any ring.
   constexpr GemmShape kSize{264, 264, 536};
   KernelOptions options;
   std::size_t turn = 0;
   for (const std::string& tiling : kernels::tilings(
            {.type = Type::F16}, {.m = kSize.m, .n = kSize.n, .k = kSize.k}, 1, target)) {
-    for (int layout = 0; layout < 4 && tiling.starts_with("wgmma"); ++layout, ++turn) {
+    for (int layout = 0; layout < 4 && is_fed_by_tma(tiling); ++layout, ++turn) {
       options.dtype = (turn + turn / 4) % 2 == 0 ? Type::F16 : Type::BF16;
       options.trans_a = (layout & 1) != 0;
       options.trans_b = (layout & 2) != 0;
@@ -304,17 +305,18 @@ void add_wgmma(Problems& cases, Target target) {
   // Odd widths, and a last wave in parts. Rows of 261 leave without TMA.
   options.trans_a = false;
   options.trans_b = true;
-  for (const char* tiling :
-       {"wgmma-64x48-pingpong", "wgmma-64x112-pingpong-split", "wgmma-64x256-pingpong-split",
-        "wgmma-128x80-split", "wgmma-128x160-pairs", "wgmma-128x224", "wgmma-128x256-split",
-        "wgmma-128x128-pingpong-pairs-split"}) {
+  for (const std::string& tiling :
+       tilings_on(target, {"wgmma-64x48-pingpong", "wgmma-64x112-pingpong-split",
+                           "wgmma-64x256-pingpong-split", "wgmma-128x80-split",
+                           "wgmma-128x160-pairs", "wgmma-128x224", "wgmma-128x256-split",
+                           "wgmma-128x128-pingpong-pairs-split", "tcgen05-128x256-pairs-split",
+                           "tcgen05-128x64-split", "tma-128x128-pingpong-split"})) {
     for (const s64 cols : {264, 261}) {
       options.dtype = ++turn % 4 < 2 ? Type::F16 : Type::BF16;
       vary_epilogue(options, turn);
       auto problem = std::make_unique<GemmProblem>(options, GemmShape{kSize.m, cols, kSize.k},
                                                    turn % 5 < 2 ? -0.5F : 0);
-      problem->confine(tiling,
-                       std::string_view(tiling).find("pairs") != std::string_view::npos ? 8 : 4);
+      problem->confine(tiling, tiling.find("pairs") != std::string::npos ? 8 : 4);
       cases.push_back(std::move(problem));
     }
   }
@@ -323,7 +325,7 @@ void add_wgmma(Problems& cases, Target target) {
                                      {"wgmma-32x64-swapped-split", 24},
                                      {"wgmma-64x40-pingpong-split", 40},
                                      {"wgmma-64x128-swapped-split", 56}}) {
-    for (int layout = 0; layout < 4; ++layout) {
+    for (int layout = 0; layout < 4 && !tilings_on(target, {tiling}).empty(); ++layout) {
       options.dtype = ++turn % 3 == 0 ? Type::F16 : Type::BF16;
       options.trans_a = (layout & 1) != 0;
       options.trans_b = (layout & 2) != 0;
@@ -365,7 +367,7 @@ Problems test_cases(Target target) {
     add_layouts(cases, options, 8, {3, 72, 1100});
     add_layouts(cases, options, 8, {24, 72, 1100});
   }
-  add_wgmma(cases, target);
+  add_tma(cases, target);
   return cases;
 }
 
@@ -381,16 +383,15 @@ std::vector<GemmShape> miniatures(const GemmSpec& spec, const GemmCall& call, s6
                      like(call.n, n), like(call.k, k), batch};
   };
   const bool is_narrow =
-      spec.schedule.wgmma && (spec.schedule.wgmma->swapped || spec.schedule.wgmma->cols % 16 != 0);
-  if (spec.schedule.wgmma) {
-    const s64 height = s64{spec.schedule.wgmma->rows} * spec.schedule.wgmma->blocks;
-    const s64 clusters = std::max<s64>(processors / spec.schedule.wgmma->blocks, 1);
-    const s64 tiles = ceil_div(call.m, height) * ceil_div<s64>(call.n, spec.schedule.wgmma->cols);
+      spec.schedule.tma && (spec.schedule.tma->swapped || spec.schedule.tma->cols % 16 != 0);
+  if (spec.schedule.tma) {
+    const s64 height = s64{spec.schedule.tma->rows} * spec.schedule.tma->blocks;
+    const s64 clusters = std::max<s64>(processors / spec.schedule.tma->blocks, 1);
+    const s64 tiles = ceil_div(call.m, height) * ceil_div<s64>(call.n, spec.schedule.tma->cols);
     // A full grid, in whose last round most blocks are idle, or have parts of tiles.
     const s64 depth = spec.schedule.splits ? 520 : 72;
-    const GemmShape full = is_narrow
-                               ? shape(8, spec.schedule.wgmma->cols * (clusters + 2) + 8, depth)
-                               : shape(height * (clusters + 2) + 8, 24, depth);
+    const GemmShape full = is_narrow ? shape(8, spec.schedule.tma->cols * (clusters + 2) + 8, depth)
+                                     : shape(height * (clusters + 2) + 8, 24, depth);
     if (tiles * call.batch > clusters) return {full};
     if (spec.schedule.splits) return {full, shape(8, 136, 776)};
   }

@@ -5,6 +5,7 @@
 #include <ptxgen/kernels/linear.hpp>
 
 #include "cli/described_problem.hpp"
+#include "cli/tiling_names.hpp"
 #include "support/reference.hpp"
 
 namespace ptxgen::tools {
@@ -324,8 +325,6 @@ std::unique_ptr<Problem> grouped_from_files(const KernelOptions& options,
       files);
 }
 
-bool is_hopper(Target target) { return target == Target{90, Target::Reach::Exact}; }
-
 /// Each format meets each type, and between them they take tilings of every shape.
 Problems linear_cases(Target target) {
   struct Case {
@@ -343,7 +342,8 @@ Problems linear_cases(Target target) {
         {1, "warps-1x16", {"norm", "up"}}, {3, "warps-4x32", {"bias", "residual"}},
         {2, "warps-2x64", {"norm"}},       {19, "warps-16x128", {"up", "bias"}},
         {7, "warps-8x32", {"residual"}},   {70, "", {}}};
-    const bool has_wgmma = type != Type::F32 && is_hopper(target);
+    const bool has_wgmma =
+        type != Type::F32 && MmaAtom::team_with_tma(target) == MmaAtom::Team::Warpgroup;
     const std::array<Case, 3> of_hopper{{{150, "wgmma-128x128", {"up"}},
                                          {40, "wgmma-64x128", {"bias"}},
                                          {33, "wgmma-32x128", {"residual"}}}};
@@ -365,9 +365,9 @@ Problems linear_cases(Target target) {
 }
 
 Problems scaled_cases(Target target) {
-  std::vector<std::string> tilings{"small", "medium"};
-  if (is_hopper(target))
-    tilings.insert(tilings.end(), {"wgmma-128x128-pairs", "wgmma-64x32-pingpong", "wgmma-128x64"});
+  const std::vector<std::string> tilings = tilings_on(
+      target, {"small", "medium", "wgmma-128x128-pairs", "wgmma-64x32-pingpong", "wgmma-128x64",
+               "tcgen05-128x128-pairs", "tcgen05-128x64", "tma-128x128", "tma-64x64-pingpong"});
   Problems cases;
   for (const std::string& tiling : tilings) {
     for (const char* scaling : {"rows", "blocks"}) {
@@ -384,15 +384,17 @@ Problems scaled_cases(Target target) {
 }
 
 Problems grouped_cases(Target target) {
-  std::vector<std::pair<Type, std::string>> kinds{
-      {Type::F32, "small"}, {Type::F16, "medium"}, {Type::BF16, "small"}};
-  if (is_hopper(target)) {
-    kinds.insert(kinds.end(), {{Type::BF16, "wgmma-128x256"},
-                               {Type::F16, "wgmma-128x128-pingpong"},
-                               {Type::BF16, "wgmma-32x64-swapped"}});
-  }
+  const std::vector<std::pair<Type, const char*>> kinds{{Type::F32, "small"},
+                                                        {Type::F16, "medium"},
+                                                        {Type::BF16, "small"},
+                                                        {Type::BF16, "wgmma-128x256"},
+                                                        {Type::F16, "wgmma-128x128-pingpong"},
+                                                        {Type::BF16, "wgmma-32x64-swapped"},
+                                                        {Type::BF16, "tcgen05-128x256"},
+                                                        {Type::F16, "tma-128x128-pingpong"}};
   Problems cases;
   for (const auto& [type, tiling] : kinds) {
+    if (tilings_on(target, {tiling}).empty()) continue;
     const KernelOptions options{.dtype = type, .tiling = tiling, .trans_b = cases.size() % 2 == 1};
     cases.push_back(
         problem_of(grouped_gemm(options, {300, 136, 200, cases.size() % 3 == 2 ? 40 : 3})));

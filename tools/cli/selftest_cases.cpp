@@ -18,7 +18,9 @@ std::vector<NamedCard> cards_of(const Device& device) {
     return {{fmt::format("{} SMs", device.processors()), {device.target(), device.processors()}}};
   std::vector<NamedCard> cards{{"A100", {Target{80}, 108}},
                                {"RTX 4090", {Target{89}, 128}},
-                               {"H100", {Target{90, Target::Reach::Exact}, 132}}};
+                               {"H100", {Target{90, Target::Reach::Exact}, 132}},
+                               {"B200", {Target{100, Target::Reach::Exact}, 148}},
+                               {"RTX 5090", {Target{120, Target::Reach::Exact}, 170}}};
   if (const std::optional<Target> target = device.options().target)
     std::erase_if(cards, [&](const NamedCard& each) { return each.card.target != *target; });
   return cards;

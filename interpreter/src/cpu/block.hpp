@@ -11,6 +11,7 @@
 #include "cpu/transfers.hpp"
 #include "isa/specials.hpp"
 #include "ordering/barriers.hpp"
+#include "ordering/tensor_memory.hpp"
 #include "packed_launch.hpp"
 
 namespace ptxgen::cpu {
@@ -57,7 +58,13 @@ struct Job {
   std::size_t shared_bytes() const { return code.static_shared_bytes + launch.shared_bytes; }
 };
 
+/// As a float of any width this byte is a NaN, so a read of unwritten memory shows.
+constexpr int kPoison = 0xff;
+
 struct Block {
+  static constexpr std::size_t kTensorBytes =
+      sizeof(u32) * validator::kTensorLanes * validator::kTensorColumns;
+
   const Job& job;
   Cluster& cluster;
   isa::Placement placement;
@@ -66,7 +73,12 @@ struct Block {
   validator::Barriers barriers{};
   std::map<const std::byte*, validator::Mbarrier> mbarriers{};  ///< by their place in `shared`
   std::vector<u64> products_finished{};                         ///< by each warp
+  /// Tensor memory, column after column. Null until the kernel first allocates some.
+  HostBytes tensor_cells{};
 
+  u32& cell(u32 lane, u32 column) const {
+    return reinterpret_cast<u32*>(tensor_cells.get())[column * validator::kTensorLanes + lane];
+  }
   u32 offset_of(const std::byte* place) const { return static_cast<u32>(place - shared.host); }
 };
 
@@ -81,6 +93,9 @@ struct Cluster {
   Region parameters;
   validator::ClusterBarrier barrier{0, 0, nullptr};
   Transfers transfers;
+  validator::TensorMemory tensor_memory{0, 0, nullptr};
+  /// Takes a cluster that has not begun out of the launch, and gives its rank in the grid.
+  std::function<std::optional<u64>()> cancel_another;
 
   /// Counts whatever may end a thread's wait.
   u64 events = 0;

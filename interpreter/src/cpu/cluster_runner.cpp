@@ -4,25 +4,27 @@
 #include <utility>
 
 #include "cpu/inspect/sanitizer.hpp"
+#include "cpu/steps/tensor_memory.hpp"
 
 namespace ptxgen::cpu {
 namespace {
 
-/// As a float of any width this is a NaN, so a read of unwritten shared memory shows.
-constexpr int kPoison = 0xff;
 constexpr int kRoundsAtATime = 16;
 /// A thread whose wait fails may go on to other work, so only many failures show a deadlock.
 constexpr u32 kMaxVainWaits = 1U << 14;
 
 }  // namespace
 
-ClusterRunner::ClusterRunner(const Job& job, Inquiry* inquiry, Interruption& interruption)
+ClusterRunner::ClusterRunner(const Job& job, Inquiry* inquiry, Interruption& interruption,
+                             std::function<std::optional<u64>()> cancel_another)
     : job_(job), parameters_(job.launch.parameters), cluster_(job, interruption) {
   const backend::PackedLaunch& launch = job.launch;
   if (inquiry != nullptr) sanitizer_ = std::make_unique<Sanitizer>(job, *inquiry);
   cluster_.parameters = {0, parameters_.size(), parameters_.data()};
   cluster_.sanitizer = sanitizer_.get();
   cluster_.order = sanitizer_ ? &sanitizer_->order() : nullptr;
+  cluster_.tensor_memory = {job.cluster_blocks(), job.block_warps(), cluster_.order};
+  cluster_.cancel_another = std::move(cancel_another);
 
   const u32 width = job.group_threads();
   const u32 threads = job.block_threads();
@@ -54,11 +56,13 @@ void ClusterRunner::start(u64 rank, Onlooker onlooker) {
     std::memset(block.shared.host, kPoison, block.shared.bytes);
     const Region& reserved = job_.code.reserved_shared;
     std::memset(block.shared.host + reserved.address, 0, reserved.bytes);
+    if (block.tensor_cells) std::memset(block.tensor_cells.get(), kPoison, Block::kTensorBytes);
     block.live_threads = job_.block_threads();
     block.barriers.restart();
     block.mbarriers.clear();
     block.products_finished.assign(job_.block_warps(), 0);
   }
+  cluster_.tensor_memory.restart();
   const u32 blocks = job_.cluster_blocks();
   if (job_.code.has_cluster_barrier)
     cluster_.barrier = {blocks * job_.block_warps(), blocks * job_.block_threads(), cluster_.order};
@@ -122,6 +126,7 @@ ClusterRunner::Outcome ClusterRunner::advance(Profiler* profiler) {
     const bool has_run = run_round();
     if (unfinished_.empty()) {
       cluster_.transfers.land_all();
+      judge(cluster_.tensor_memory.find_leak(), cluster_);
       if (sanitizer_) sanitizer_->finish();
       return Outcome::Done;
     }

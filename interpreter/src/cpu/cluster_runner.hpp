@@ -19,7 +19,8 @@ class ClusterRunner {
   };
 
   /// With an inquiry, it sanitizes.
-  ClusterRunner(const Job& job, Inquiry* inquiry, Interruption& interruption);
+  ClusterRunner(const Job& job, Inquiry* inquiry, Interruption& interruption,
+                std::function<std::optional<u64>()> cancel_another);
   ~ClusterRunner();
   ClusterRunner(const ClusterRunner&) = delete;
   ClusterRunner& operator=(const ClusterRunner&) = delete;

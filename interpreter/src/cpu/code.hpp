@@ -195,6 +195,9 @@ struct Code {
   Region reserved_shared;               ///< the part of that which CUDA's libraries use, zeroed
   std::size_t frame_bytes = 0;          ///< the entry's own local memory, for each thread
   std::size_t stack_bytes = 0;          ///< beyond that, for calls and `alloca`
+
+  /// A step's number, by which the ordering model knows it.
+  u32 site_of(const Step& step) const { return static_cast<u32>(&step - steps.data()); }
 };
 
 /// A shared address has the rank of its block in the cluster above this many bits of offset.

@@ -220,9 +220,9 @@ class Decoder {
 
   void decode_operands(const ir::Instruction& instruction, Step& step) {
     // Most literals say how to run an instruction, and are no sources of it.
-    const bool has_literal_sources = step.operation.op == Op::Wgmma ||
-                                     step.operation.op == Op::TensormapReplace ||
-                                     instruction.form->effects == isa::Effect::None;
+    const bool has_literal_sources =
+        step.operation.op == Op::Wgmma || isa::is_tcgen05(step.operation.op) ||
+        step.operation.op == Op::TensormapReplace || instruction.form->effects == isa::Effect::None;
     std::size_t addresses = 0;
     for (std::size_t i = 0; i < instruction.operands.size(); ++i) {
       const ir::Operand& operand = instruction.operands[i];

@@ -86,6 +86,11 @@ class Grid {
     return std::min(first + kStretch, first_wave_) - 1 - turn % kStretch;
   }
 
+  std::optional<u64> cancel_one() {
+    const std::optional<u64> turn = residents_.cancel();
+    return turn ? std::optional(cluster_at(*turn)) : std::nullopt;
+  }
+
   void run_clusters(Profiler* profiler, u64& current) {
     Residents::Sweep sweep;
     std::unique_ptr<ClusterRunner> spare;
@@ -93,7 +98,8 @@ class Grid {
       current = turn->rank;
       if (!turn->runner) {
         turn->runner = spare ? std::exchange(spare, nullptr)
-                             : std::make_unique<ClusterRunner>(job_, inquiry_, interruption_);
+                             : std::make_unique<ClusterRunner>(job_, inquiry_, interruption_,
+                                                               [this] { return cancel_one(); });
         turn->runner->start(cluster_at(turn->rank), standstill_.onlooker());
       }
       const ClusterRunner::Outcome outcome = turn->runner->advance(profiler);

@@ -60,6 +60,11 @@ std::optional<Residents::Turn> Residents::take(Sweep& sweep, std::unique_lock<st
   return std::nullopt;
 }
 
+std::optional<u64> Residents::cancel() {
+  const std::scoped_lock lock(mutex_);
+  return begun_ < clusters_ ? std::optional(begun_++) : std::nullopt;
+}
+
 void Residents::note_stall(Turn& turn) {
   if (turn.epoch != epoch_ || std::exchange(turn.stalled_in, epoch_) == epoch_) return;
   if (++stalled_ < resident_) return;

@@ -36,6 +36,8 @@ class Residents {
   std::optional<Turn> first(Sweep& sweep);
   /// The same, after a turn that has had that outcome.
   std::optional<Turn> next(Sweep& sweep, Turn turn, ClusterRunner::Outcome outcome);
+  /// The next cluster that was to begin, which now never will; nothing if all have.
+  std::optional<u64> cancel();
 
   // For when no thread has a turn.
 

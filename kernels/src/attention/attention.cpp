@@ -1,12 +1,12 @@
 #include "attention/flash.hpp"
 #include "attention/split_keys.hpp"
-#include "attention/wgmma.hpp"
+#include "attention/tma.hpp"
 
 namespace ptxgen::kernels {
 
 Kernel attention(const AttentionSpec& spec, Target target) {
   check_spec(spec);
-  if (spec.schedule.wgmma) return attend_with_wgmma(spec, target);
+  if (spec.schedule.tma) return attend_with_tma(spec, target);
   const AttentionTiling tiling = AttentionTiling::choose(spec, target);
   Kernel flash = flash_attention(spec, tiling, target);
   if (!spec.schedule.splits) return flash;

@@ -134,7 +134,7 @@ AttentionSizes AttentionSizes::read(const AttentionSpec& spec, const Call& call)
     throw ArgumentError(
         "attention: this kernel loads the mask in aligned pairs of keys; generate one with fit()");
   }
-  if (spec.schedule.wgmma && (sizes.keys == 0 || !is_deferrable(scale))) {
+  if (spec.schedule.tma && (sizes.keys == 0 || !is_deferrable(scale))) {
     throw ArgumentError(
         "attention: this kernel needs keys and a positive scale; generate one with fit()");
   }
@@ -162,7 +162,7 @@ AttentionSpec CheckedCall::completing(AttentionSpec spec) const {
   return spec;
 }
 
-bool CheckedCall::suits_wgmma(const AttentionSpec& spec) const {
+bool CheckedCall::suits_tma(const AttentionSpec& spec) const {
   bool suits = !sizes().is_empty() && keys > 0 && is_deferrable(scale.value());
   for (const Stored& stored : arrays_of(spec, *this)) {
     for (std::size_t axis = 0; axis < 3; ++axis) {

@@ -38,7 +38,7 @@ struct CheckedCall : AttentionCall {
   /// The spec with the features and the alignment of this call.
   AttentionSpec completing(AttentionSpec spec) const;
   /// Whether tensor maps can address its arrays, and its scale can wait for the softmax.
-  bool suits_wgmma(const AttentionSpec& spec) const;
+  bool suits_tma(const AttentionSpec& spec) const;
 };
 
 }  // namespace ptxgen::kernels

@@ -5,9 +5,9 @@
 namespace ptxgen::kernels {
 namespace {
 
-/// Only a positive scale can wait until after the maximum. The sm_90a kernel is given no other.
+/// Only a positive scale can wait until after the maximum. The TMA kernel is given no other.
 Val<bool> can_defer_scale(const AttentionInputs& in) {
-  if (changes_scores(in.spec) || in.spec.schedule.wgmma)
+  if (changes_scores(in.spec) || in.spec.schedule.tma)
     return constant<bool>(!changes_scores(in.spec));
   const Val<bool> is_positive = in.scale >= kLeastDeferredScale;
   return is_positive & (in.scale <= kMostDeferredScale);
@@ -165,7 +165,7 @@ void mask_scores(RegisterTile& scores, const QueryTile& tile, const Val<s32>& fi
   if (bits) return scores.keep_where([&](int i, int j) { return bits->is_seen(i, j); }, -INFINITY);
 
   // Few steps have a boundary. One branch serves for those, and for a scale that cannot wait.
-  const bool may_need_scale = !changes_scores(in.spec) && !in.spec.schedule.wgmma;
+  const bool may_need_scale = !changes_scores(in.spec) && !in.spec.schedule.tma;
   const Val<bool> is_scaled = may_need_scale ? can_defer_scale(in) : constant<bool>(true);
   in.in.if_(!(tile.sees_all(first_key, scores.layout().cols.length()) & is_scaled), [&] {
     if (may_need_scale) scores *= select(is_scaled, 1.0F, in.scale);

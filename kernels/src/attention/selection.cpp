@@ -1,7 +1,7 @@
 // Which kernel a call gets: the heuristic, and the candidates that a tuner may try instead.
 #include <algorithm>
 
-#include "attention/wgmma.hpp"
+#include "attention/tma.hpp"
 #include "checks.hpp"
 #include "named_tilings.hpp"
 
@@ -18,9 +18,8 @@ struct Selection {
   AttentionSpec problem;
 
   AttentionSizes sizes = call.sizes();
-  std::vector<WgmmaAttentionTiling> wgmma = call.suits_wgmma(problem)
-                                                ? wgmma_tilings(problem, target)
-                                                : std::vector<WgmmaAttentionTiling>();
+  std::vector<TmaAttentionTiling> tma =
+      call.suits_tma(problem) ? tma_tilings(problem, target) : std::vector<TmaAttentionTiling>();
 
   AttentionSpec with(const AttentionSchedule& schedule) const {
     AttentionSpec spec = problem;
@@ -30,8 +29,8 @@ struct Selection {
   AttentionSchedule for_decoding(bool splits) const {
     return {.few_queries = true, .splits = splits, .processors = splits ? processors : 0};
   }
-  AttentionSchedule with_wgmma(const WgmmaAttentionTiling& tiling) const {
-    return {.wgmma = tiling, .processors = processors};
+  AttentionSchedule with_tma(const TmaAttentionTiling& tiling) const {
+    return {.tma = tiling, .processors = processors};
   }
 
   /// Whether there are keys enough to share out, and the tiles fill under that part of the chip.
@@ -42,10 +41,10 @@ struct Selection {
 
   /// Waves of tiles, times the scores of one as they are padded to whole steps. A larger tile, or a
   /// pair of them, counts as a little faster for each score.
-  double cost(const WgmmaAttentionTiling& tiling) const {
+  double cost(const TmaAttentionTiling& tiling) const {
     const s64 waves = ceil_div<s64>(sizes.tiles(tiling.rows * tiling.blocks, 1),
                                     std::max(processors / tiling.blocks, 1));
-    const bool is_smallest = tiling.rows == wgmma.back().rows && tiling.keys == wgmma.back().keys;
+    const bool is_smallest = tiling.rows == tma.back().rows && tiling.keys == tma.back().keys;
     return static_cast<double>(waves * tiling.rows *
                                round_up<s64>(sizes.seen_keys(), tiling.keys)) *
            (is_smallest ? 1.1 : 1) * (tiling.blocks == 1 ? 1.02 : 1);
@@ -59,15 +58,15 @@ struct Selection {
   /// It goes by nothing that the rest of a batch could change.
   AttentionSchedule invariant() const {
     if (!problem.packed && has_few_queries()) return for_decoding(true);
-    return wgmma.empty() ? AttentionSchedule{} : with_wgmma(wgmma.back());
+    return tma.empty() ? AttentionSchedule{} : with_tma(tma.back());
   }
 
   AttentionSchedule best() const {
     if (problem.batch_invariant) return invariant();
     if (has_few_queries()) return for_decoding(can_split(0.8));
-    if (wgmma.empty()) return {};
-    return with_wgmma(*std::min_element(wgmma.begin(), wgmma.end(),
-                                        [&](auto a, auto b) { return cost(a) < cost(b); }));
+    if (tma.empty()) return {};
+    return with_tma(*std::min_element(tma.begin(), tma.end(),
+                                      [&](auto a, auto b) { return cost(a) < cost(b); }));
   }
 
   std::vector<AttentionSchedule> shortlist() const { return all(); }
@@ -75,7 +74,7 @@ struct Selection {
     if (problem.batch_invariant) return {invariant()};
     std::vector<AttentionSchedule> schedules{{}, for_decoding(false)};
     if (can_split(1)) schedules.push_back(for_decoding(true));
-    for (const WgmmaAttentionTiling& tiling : wgmma) schedules.push_back(with_wgmma(tiling));
+    for (const TmaAttentionTiling& tiling : tma) schedules.push_back(with_tma(tiling));
     return schedules;
   }
 };
@@ -87,14 +86,17 @@ Selection select_for(AttentionSpec spec, const AttentionCall& call, int processo
 
 }  // namespace
 
-std::vector<WgmmaAttentionTiling> wgmma_tilings(const AttentionSpec& spec, Target target) {
-  if (!has_wgmma(spec.type, target) || !spec.aligned || spec.cache ||
-      spec.page_size % kLeastPageRows != 0)
-    return {};
-  // Scores, half as many weights and the results must fit a consumer's registers, and two stages
-  // each of K and V shared memory.
+std::vector<TmaAttentionTiling> tma_tilings(const AttentionSpec& spec, Target target) {
+  using enum MmaAtom::Team;
+  const std::optional<MmaAtom::Team> team = team_with_tma(spec.type, target);
+  if (!team || !spec.aligned || spec.cache || spec.page_size % kLeastPageRows != 0) return {};
+  // Scores, half as many weights and the results must fit a consumer's registers or its half of
+  // tensor memory, and two stages each of K and V shared memory.
   const int widest = std::max(spec.head_dim, value_dim(spec));
   const bool has_wide_values = value_dim(spec) > 128;
+  if (team == Thread ? has_wide_values : team == Warp && widest > 128) return {};
+  if (team == Thread) return {{256, changes_scores(spec) || widest > 128 ? 64 : 128, 1, Thread}};
+  if (team == Warp) return {{128, 64, 1, Warp}};
   if (changes_scores(spec)) return {{128, has_wide_values ? 48 : widest > 64 ? 64 : 96}};
   const bool is_crowded = spec.packed || spec.page_size != 0;
   // Two blocks can share their keys if all their queries see the same ones. Nothing may be cleared.
@@ -120,9 +122,9 @@ std::vector<std::string> tilings(const AttentionSpec& spec, const AttentionCall&
 }
 
 std::string AttentionSchedule::name() const {
-  if (wgmma)
-    return fmt::format("wgmma-{}x{}{}", wgmma->rows, wgmma->keys,
-                       wgmma->blocks == 2 ? "-pairs" : "");
+  if (tma)
+    return fmt::format("{}-{}x{}{}", prefix_for(tma->team), tma->rows, tma->keys,
+                       tma->blocks == 2 ? "-pairs" : "");
   return fmt::format("mma{}{}", few_queries ? "-decode" : "", splits ? "-split" : "");
 }
 

@@ -105,12 +105,12 @@ GemmSizes GemmSizes::read(const GemmSpec& spec, const Call& call) {
     check_range("gemm", "for this kernel, m", sizes.m, 0, spec.schedule.vector_rows);
   if (!spec.reads_c && call.get<f32>("beta") != 0)
     throw ArgumentError("gemm: this kernel needs a beta of 0; generate one with fit()");
-  if (spec.schedule.wgmma && !sizes.suit_wgmma())
+  if (spec.schedule.tma && !sizes.suit_tma())
     throw ArgumentError("gemm: this kernel needs sizes from 1 to 2^30; generate one with fit()");
   return sizes;
 }
 
-bool GemmSizes::suit_wgmma() const {
+bool GemmSizes::suit_tma() const {
   // Coordinates are signed, and those of a tile may lie past the edge.
   const auto is_size = [](s64 size) { return size >= 1 && size <= s64{1} << 30; };
   const s64 tiles = row_tiles(64) * ceil_div<s64>(n, 32);
@@ -127,14 +127,14 @@ GemmSpec with_alignments(GemmSpec spec, const GemmCall& call) {
   return spec;
 }
 
-bool suits_wgmma(const GemmSpec& spec, Target target) {
-  return has_wgmma(spec.type, target) && spec.variant == GemmVariant::Auto &&
+bool suits_tma(const GemmSpec& spec, Target target) {
+  return team_with_tma(spec.type, target) && spec.variant == GemmVariant::Auto &&
          spec.input_alignment == 16;
 }
 
-bool suits_wgmma(const GemmSpec& spec, const GemmCall& call) {
+bool suits_tma(const GemmSpec& spec, const GemmCall& call) {
   const auto [a, b, c, bias, residual] = operands_of(spec, call);
-  return GemmSizes::of(call).suit_wgmma() &&
+  return GemmSizes::of(call).suit_tma() &&
          is_mappable(std::max({a.batch_stride, b.batch_stride, c.batch_stride}), spec.type);
 }
 

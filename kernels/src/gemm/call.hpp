@@ -28,15 +28,15 @@ struct GemmSizes {
   s64 rows_together() const { return ceil_div(m, std::max<s64>(groups, 1)); }
   bool is_empty() const { return m == 0 || n == 0 || batch == 0; }
   /// Whether the sm_90a kernel can count its tiles and their coordinates.
-  bool suit_wgmma() const;
+  bool suit_tma() const;
 };
 
 /// The spec with the alignments that a call allows.
 GemmSpec with_alignments(GemmSpec spec, const GemmCall& call);
 
 // Whether the sm_90a kernel can have a spec's types and alignments, and take a call.
-bool suits_wgmma(const GemmSpec& spec, Target target);
-bool suits_wgmma(const GemmSpec& spec, const GemmCall& call);
+bool suits_tma(const GemmSpec& spec, Target target);
+bool suits_tma(const GemmSpec& spec, const GemmCall& call);
 
 /// Blocks along x share out the tiles of one product; y and z together count the batch.
 Dim3 plan_grid(const Tiling& tiling, const GemmSizes& sizes, s64 splits = 1);

@@ -3,7 +3,7 @@
 #include "checks.hpp"
 #include "gemm/call.hpp"
 #include "gemm/inputs.hpp"
-#include "gemm/wgmma.hpp"
+#include "gemm/tma.hpp"
 
 namespace ptxgen::kernels {
 namespace {
@@ -49,7 +49,7 @@ Split::Needs needs_of_split(const GemmSpec& spec, const Tiling& tiling, const Ca
 }  // namespace
 
 Kernel gemm(const GemmSpec& spec, Target target) {
-  if (spec.schedule.wgmma) return multiply_with_wgmma(spec, target);
+  if (spec.schedule.tma) return multiply_with_tma(spec, target);
   const Tiling tiling = choose_tiling(spec, target);
   Kernel kernel = multiply(spec, tiling, target);
   if (!spec.schedule.splits) return kernel;

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "checks.hpp"
-#include "gemm/wgmma_schedule.hpp"
+#include "gemm/tma_schedule.hpp"
 #include "named_tilings.hpp"
 
 namespace ptxgen::kernels {
@@ -22,12 +22,12 @@ struct Selection {
   bool is_deep = allows_splits && sizes.k >= 2 * kLeastSplitDepth;
   bool allows_vectors =
       allows_splits && problem.variant == GemmVariant::Auto && sizes.m <= kMaxVectorRows;
-  bool allows_wgmma = suits_wgmma(problem, target) && suits_wgmma(problem, call);
+  bool allows_tma = suits_tma(problem, target) && suits_tma(problem, call);
 
   GemmSpec with(const GemmSchedule& schedule) const {
     GemmSpec spec = problem;
     spec.schedule = schedule;
-    spec.reads_c = !schedule.wgmma || call.beta != 0;
+    spec.reads_c = !schedule.tma || call.beta != 0;
     return spec;
   }
 
@@ -49,14 +49,14 @@ struct Selection {
   }
 
   /// Each of those tilings that can take the call, whole and then with K split.
-  Schedules with_wgmma(std::span<const WgmmaTiling> tilings) const {
+  Schedules with_tma(std::span<const TmaTiling> tilings) const {
     Schedules schedules;
-    if (!allows_wgmma) return schedules;
-    const GemmSpec spec = with({.wgmma = tilings.front()});
+    if (!allows_tma) return schedules;
+    const GemmSpec spec = with({.tma = tilings.front()});
     schedules.reserve(2 * tilings.size());
-    for (const WgmmaTiling& tiling : tilings) {
+    for (const TmaTiling& tiling : tilings) {
       if (!can_take(tiling, spec, sizes)) continue;
-      schedules.push_back({.wgmma = tiling, .processors = processors});
+      schedules.push_back({.tma = tiling, .processors = processors});
       if (allows_splits && !is_crowded(tiling)) schedules.push_back(split(schedules.back()));
     }
     return schedules;
@@ -66,7 +66,10 @@ struct Selection {
   }
 
   GemmSchedule best() const {
-    if (!allows_wgmma) {
+    // Only Hopper has tilings for few rows.
+    const bool is_too_short =
+        sizes.rows_together() <= 64 && !problem.batch_invariant && !has_wgmma(problem.type, target);
+    if (!allows_tma || is_too_short) {
       const GemmSchedule portable =
           allows_vectors ? vectors()
                          : GemmSchedule{choose_tile_size(sizes.rows_together(), sizes.n, call.batch,
@@ -74,7 +77,7 @@ struct Selection {
       return can_split(portable, 2) ? split(portable) : portable;
     }
     std::optional<std::pair<double, GemmSchedule>> fastest;
-    for (const GemmSchedule& schedule : with_wgmma(all_wgmma_tilings())) {
+    for (const GemmSchedule& schedule : with_tma(all_tma_tilings(target))) {
       if ((schedule.splits && !is_deep) || !is_promising(problem, schedule, sizes)) continue;
       if (const double own = cycles(schedule); !fastest || own < fastest->first)
         fastest.emplace(own, schedule);
@@ -82,9 +85,9 @@ struct Selection {
     return fastest.value().second;
   }
 
-  /// Adds the schedules for every target. Their bits may differ from those of `wgmma`.
+  /// Adds the schedules for every target. Their bits may differ from those of the TMA kernel.
   Schedules and_portable(Schedules schedules) const {
-    if (allows_wgmma && problem.batch_invariant) return schedules;
+    if (allows_tma && problem.batch_invariant) return schedules;
     const auto add_whole_and_split = [&](const GemmSchedule& schedule) {
       schedules.push_back(schedule);
       if (can_split(schedule, 1)) schedules.push_back(split(schedule));
@@ -96,14 +99,14 @@ struct Selection {
   }
 
   Schedules shortlist() const {
-    Schedules schedules = with_wgmma(usual_wgmma_tilings());
+    Schedules schedules = with_tma(usual_tma_tilings(target));
     std::erase_if(schedules, [&](const GemmSchedule& schedule) {
-      const GemmSchedule whole{.wgmma = schedule.wgmma, .processors = processors};
+      const GemmSchedule whole{.tma = schedule.tma, .processors = processors};
       return schedule.splits && !(is_deep && cycles(schedule) < cycles(whole));
     });
     return and_portable(std::move(schedules));
   }
-  Schedules all() const { return and_portable(with_wgmma(all_wgmma_tilings())); }
+  Schedules all() const { return and_portable(with_tma(all_tma_tilings(target))); }
 };
 
 Selection select_for(GemmSpec spec, const GemmCall& call, int processors, Target target) {
@@ -123,12 +126,12 @@ std::vector<std::string> tilings(const GemmSpec& spec, const GemmCall& call, int
 
 std::string GemmSchedule::name() const {
   const std::string_view split = splits ? "-split" : "";
-  if (wgmma) {
-    return fmt::format("wgmma-{}x{}{}{}{}", wgmma->rows, wgmma->cols,
-                       wgmma->swapped     ? "-swapped"
-                       : wgmma->ping_pong ? "-pingpong"
-                                          : "",
-                       wgmma->blocks == 2 ? "-pairs" : "", split);
+  if (tma) {
+    return fmt::format("{}-{}x{}{}{}{}", prefix_for(tma->team), tma->rows, tma->cols,
+                       tma->swapped     ? "-swapped"
+                       : tma->ping_pong ? "-pingpong"
+                                        : "",
+                       tma->blocks == 2 ? "-pairs" : "", split);
   }
   constexpr std::string_view kSizes[] = {"small", "medium", "large"};
   return fmt::format("{}{}", vector_rows != 0 ? "vector" : kSizes[static_cast<std::size_t>(tile)],

@@ -16,6 +16,7 @@
 #include <ptxgen/tile/scheduler.hpp>
 #include <ptxgen/tile/split.hpp>
 #include <ptxgen/tile/tensor_map.hpp>
+#include <ptxgen/tile/tensor_memory.hpp>
 #include <ptxgen/tile/tile.hpp>
 #include <ptxgen/tile/view.hpp>
 #include <ptxgen/tile/warpgroup.hpp>

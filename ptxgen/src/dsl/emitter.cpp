@@ -241,7 +241,7 @@ const ir::Instruction* Emitter::last_instruction() const {
 bool Emitter::has_touched_global_memory() const {
   return std::any_of(function_.body.begin(), function_.body.end(), [](const auto& statement) {
     const auto* instruction = std::get_if<ir::Instruction>(&statement);
-    return instruction != nullptr &&
+    return instruction != nullptr && !isa::is_tcgen05(instruction->op()) &&
            includes(instruction->form->effects,
                     isa::Effect::ReadsMemory | isa::Effect::WritesMemory) &&
            (instruction->modifiers.has(isa::Mod::Global) ||

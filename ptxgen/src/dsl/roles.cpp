@@ -97,6 +97,10 @@ void Roles::run(Builder& k, Site site) const {
         k.comment("The producer.");
         emitter.emit(site, "setmaxnreg.dec.sync.aligned.u32", {Atom::integer(producer_registers)});
         in_one_lane(k, warp == 0, producer);
+        if (!issuer) return;
+        k.comment("The issuer.");
+        const Val<bool> is_first_block = k.cluster_rank() == 0;
+        in_one_lane(k, is_first_block & (warp == 1), issuer);
       },
       [&] {
         k.comment("The consumers.");

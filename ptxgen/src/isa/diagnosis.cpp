@@ -147,7 +147,7 @@ std::string describe_shape(const Form& form, const Modifiers& modifiers, std::si
   using Role = OperandRule::Role;
   const OperandRule& rule = form.operands[index];
   const int count = element_count(form, modifiers, index);
-  if (rule.role == Role::Address)
+  if (rule.role == Role::Address || rule.role == Role::TensorAddress)
     return count == 0 ? "an address in brackets"
                       : fmt::format("a tensor map with {} coordinates", count);
   if (rule.role == Role::Results || rule.role == Role::Arguments) return "a list in parentheses";
@@ -217,7 +217,10 @@ bool is_known_word(std::string_view word) {
 
 Fault diagnose_words(std::string_view name, const ir::Module& module) {
   const std::vector<std::string_view> words = split(name, '.');
-  if (const auto sm = first_target_of_opcode(words[0])) return outside(name, *sm, module);
+  for (const std::string_view opcode :
+       {words[0], name.substr(0, name.find('.', words[0].size() + 1))}) {
+    if (const auto sm = first_target_of_opcode(opcode)) return outside(name, *sm, module);
+  }
   const Op op = leading_opcode(name);
   std::string_view stranger;
   if (op != Op::Unknown) {
@@ -241,8 +244,7 @@ Fault diagnose_words(std::string_view name, const ir::Module& module) {
 Fault diagnose_form(const Mnemonic& words, const ir::Instruction& instruction,
                     const ir::Function& function, const ir::Module& module) {
   const std::string& name = instruction.spelling;
-  if (const auto sm = first_target_outside_table(words, instruction.operands.size()))
-    return outside(name, *sm, module);
+  if (const auto sm = first_target_outside_table(words)) return outside(name, *sm, module);
   if (find_form(words.op, words.modifiers) == nullptr) {
     return {Kind::InvalidInstruction,
             {},

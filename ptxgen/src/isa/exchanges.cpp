@@ -33,6 +33,8 @@ Exchanged exchange(const Operation& operation, u32 lane, const u64* offers, u32 
     return {operation.variant == Mod::All && alike != present ? 0 : alike, alike == present};
   }
   u64 total = offers[lane];
+  // A lone lane's float still loses its sign to `.abs`.
+  if (is_float(operation.type)) total = evaluate_atomic(operation, Space::Shared, total, total, 0);
   for (u32 others = present & ~(1U << lane); others != 0; others &= others - 1)
     total = evaluate_atomic(operation, Space::Shared, total, offers[lowest(others)], 0);
   return {total};

@@ -12,6 +12,9 @@ constexpr Version kNewestKnownVersion{9, 0};
 /// The manual's "Operand Type Information", with "Operand Size Exceeding Instruction-Type Size".
 bool register_fits(Type have, Type want, bool may_be_wider = false);
 
+/// Whether this is a vector load or store of the size that came with sm_100.
+bool is_32_byte_access(Op op, const Modifiers& modifiers);
+
 /// The first operand whose shape a row does not take, or the number of them if it takes all.
 std::size_t first_misfit(const Form& form, const Modifiers& modifiers,
                          std::span<const ir::Operand> operands, const ir::Function& function);
@@ -24,14 +27,12 @@ bool is_tolerated(const ir::Instruction& instruction, std::size_t index,
                   const ir::Function& function);
 
 /// If ptxas takes known words that fit no row, the first target for which it does.
-std::optional<int> first_target_outside_table(const Mnemonic& words, std::size_t operands);
+std::optional<int> first_target_outside_table(const Mnemonic& words);
 /// The same of an opcode, or of a modifier, that the table does not name.
 std::optional<int> first_target_of_opcode(std::string_view word);
 std::optional<int> first_target_of_modifier(std::string_view word);
 /// Those opcodes.
 std::vector<std::string_view> opcodes_outside_table();
-/// Whether this is a vector load or store of the size that came with sm_100.
-bool is_32_byte_access(Op op, const Modifiers& modifiers);
 
 std::vector<std::string_view> split(std::string_view text, char separator);
 

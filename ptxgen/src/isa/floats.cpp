@@ -13,6 +13,7 @@ struct Fields {
   int fraction_bits;
   int unused_bits = 0;  ///< below the fraction
   bool has_infinity = true;
+  bool has_nan = true;  ///< without one, the largest number stands for it
 
   int bias() const { return (1 << (exponent_bits - 1)) - 1; }
   /// The weight of a subnormal's last place, as a power of two.
@@ -21,11 +22,17 @@ struct Fields {
   u64 exponent_mask() const { return ((u64{1} << exponent_bits) - 1) << fraction_bits; }
   u64 canonical_nan() const { return sign() - 1; }
   /// The first code that is not a finite number.
-  u64 beyond_finite() const { return has_infinity ? exponent_mask() : canonical_nan(); }
+  u64 beyond_finite() const {
+    return has_infinity ? exponent_mask() : has_nan ? canonical_nan() : sign();
+  }
 };
 
 Fields fields_of(FloatFormat format) {
   switch (format.name) {
+    case Mod::E2m1: return {2, 1, 0, false, false};
+    case Mod::E2m3: return {2, 3, 0, false, false};
+    case Mod::E3m2: return {3, 2, 0, false, false};
+    case Mod::Ue4m3:
     case Mod::E4m3: return {4, 3, 0, false};
     case Mod::E5m2: return {5, 2};
     case Mod::F16: return {5, 10};
@@ -66,10 +73,27 @@ u64 shift_right(u64 magnitude, int shift, bool negative, Rounding rounding) {
   }
 }
 
+// A ue8m0 is only an exponent, with no sign and no zero.
+constexpr int kScaleBias = 127;
+constexpr u64 kScaleNaN = 0xff;
+
+u64 encode_scale(double value, Rounding rounding) {
+  if (!std::isfinite(value)) return kScaleNaN;
+  const double size = std::max(std::fabs(value), std::ldexp(1.0, -kScaleBias));
+  const int below = std::ilogb(size);
+  const bool goes_up = rounding == Rounding::Up && size > std::ldexp(1.0, below);
+  return std::min(static_cast<u64>(below + kScaleBias) + u64{goes_up}, kScaleNaN);
+}
+
 }  // namespace
 
 double decode_float(u64 bits, FloatFormat format) {
   if (format.name == Mod::F64) return std::bit_cast<double>(bits);
+  if (format.name == Mod::Ue8m0) {
+    return (bits & 0xff) == kScaleNaN ? std::numeric_limits<double>::quiet_NaN()
+                                      : std::ldexp(1.0, static_cast<u8>(bits) - kScaleBias);
+  }
+  if (format.name == Mod::Ue4m3) bits &= 0x7f;
   const Fields fields = fields_of(format);
   bits >>= fields.unused_bits;
   const u64 unsigned_bits = bits & (fields.sign() - 1);
@@ -99,17 +123,19 @@ u64 encode_float(bool negative, u64 magnitude, int exponent, FloatFormat format,
         (static_cast<u64>(last_place - fields.least_exponent()) << fields.fraction_bits) + digits;
   }
   if (bits >= fields.beyond_finite()) {
-    const bool overflows = rounding <= Rounding::NearestAway || rounds_away(rounding, negative);
+    const bool overflows =
+        fields.has_nan && (rounding <= Rounding::NearestAway || rounds_away(rounding, negative));
     bits = fields.beyond_finite() - (overflows ? 0 : 1);
   }
   return (bits | (negative ? fields.sign() : 0)) << fields.unused_bits;
 }
 
 u64 encode_float(double value, FloatFormat format, Rounding rounding) {
+  if (format.name == Mod::Ue8m0) return encode_scale(value, rounding);
   const Fields fields = fields_of(format);
   if (std::isnan(value)) return fields.canonical_nan() << fields.unused_bits;
   const bool negative = std::signbit(value);
-  if (std::isinf(value))
+  if (std::isinf(value) && fields.has_nan)
     return (fields.beyond_finite() | (negative ? fields.sign() : 0)) << fields.unused_bits;
   const Finite finite = split(std::bit_cast<u64>(std::fabs(value)), fields_of(Type::F64));
   return encode_float(negative, finite.magnitude, finite.exponent, format, rounding);
@@ -122,6 +148,7 @@ u64 flush_subnormal(u64 bits, FloatFormat format) {
 }
 
 double largest_finite(FloatFormat format) {
+  if (format.name == Mod::Ue8m0) return std::ldexp(1.0, kScaleBias);
   const Fields fields = fields_of(format);
   return decode_float((fields.beyond_finite() - 1) << fields.unused_bits, format);
 }
@@ -130,6 +157,11 @@ Mod element_of(Mod format) {
   switch (format) {
     case Mod::E4m3x2: return Mod::E4m3;
     case Mod::E5m2x2: return Mod::E5m2;
+    case Mod::E2m1x2: return Mod::E2m1;
+    case Mod::E2m3x2: return Mod::E2m3;
+    case Mod::E3m2x2: return Mod::E3m2;
+    case Mod::Ue8m0x2: return Mod::Ue8m0;
+    case Mod::F32x2: return Mod::F32;
     case Mod::F16x2: return Mod::F16;
     case Mod::BF16x2: return Mod::BF16;
     case Mod::U16x2: return Mod::U16;

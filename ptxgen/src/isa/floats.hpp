@@ -9,7 +9,7 @@ namespace ptxgen::isa {
 
 enum class Rounding : std::uint8_t { NearestEven, NearestAway, Zero, Down, Up };
 
-/// One of e4m3, e5m2, f16, bf16, tf32, f32 and f64, by either kind of name.
+/// Any format of one float, from e2m1 and ue8m0 to f64, by either kind of name.
 struct FloatFormat {
   Mod name;
 
@@ -21,7 +21,7 @@ struct FloatFormat {
 double decode_float(u64 bits, FloatFormat format);
 
 /// Rounds to a format. Any NaN becomes the format's canonical one. In e4m3, which has no infinity,
-/// a NaN stands for that too.
+/// a NaN stands for that too. fp4 and fp6 have neither, and give their largest number.
 u64 encode_float(double value, FloatFormat format, Rounding rounding = Rounding::NearestEven);
 
 /// Rounds ±magnitude × 2^exponent to a format.

@@ -32,9 +32,7 @@ class Checker {
     const auto fault = [&](Kind kind, const std::string& complaint) {
       return Fault{kind, {}, fmt::format("{}: {}", instruction.mnemonic(), complaint)};
     };
-    if (const Complaint complaint = find_modifier_fault(instruction.op(), instruction.modifiers);
-        complaint &&
-        !(is_32_byte_access(instruction.op(), instruction.modifiers) && module_.target.sm >= 100))
+    if (const Complaint complaint = find_modifier_fault(instruction.op(), instruction.modifiers))
       return fault(Kind::InvalidInstruction, *complaint);
     if (const Complaint complaint = find_refused_operand(instruction, function_))
       return fault(Kind::InvalidOperand, *complaint);

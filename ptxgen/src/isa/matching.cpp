@@ -48,6 +48,7 @@ Needs work_out_needs(const Form& form, const Modifiers& modifiers) {
     }
   });
   if (modifiers.has(Mod::B128) && modifiers.has(Mod::Sys)) needs.include(since(84, 0));
+  if (is_32_byte_access(form.op, modifiers)) needs.include(since(88, 100));
   if (is_wmma(form.op) && !modifiers.has(Mod::Aligned)) needs.limit = Needs::Limit::BeforeIsa6_3;
   return needs;
 }
@@ -91,7 +92,7 @@ int registers_of_matrix(Op op, const Modifiers& modifiers, int matrix) {
   const int threads = op == Op::Wgmma ? 4 * kWarpSize : by_octets ? 8 : kWarpSize;
   const int elements = (matrix == OperandRule::kMatrixB ? shape.k : shape.m) *
                        (matrix == OperandRule::kMatrixA ? shape.k : shape.n);
-  return elements * std::min(bits_in(format), 32) / 32 / threads;
+  return elements * std::min(stored_bits(format, modifiers), 32) / 32 / threads;
 }
 
 bool operand_fits(const Form& form, const Modifiers& modifiers, std::size_t index,
@@ -101,8 +102,9 @@ bool operand_fits(const Form& form, const Modifiers& modifiers, std::size_t inde
   if (rule.role == Role::Results || rule.role == Role::Arguments)
     return operand.shape == Shape::List;
   const int wanted = rule.count == 0 ? 0 : element_count(form, modifiers, index);
-  if (rule.role == Role::Address)
+  if (rule.role == Role::Address || rule.role == Role::TensorAddress)
     return operand.shape == Shape::Address && std::ssize(operand.elements) == wanted;
+  if (rule.count == OperandRule::kPerMove && operand.shape != Shape::Vector) return false;
   if (operand.shape != Shape::Scalar && operand.shape != Shape::Vector) return false;
   if (operand.offset != 0) return false;
   if (operand.suffix[0] != 0 && rule.selection == Selection::None) return false;
@@ -209,6 +211,10 @@ int element_count(const Form& form, const Modifiers& modifiers, std::size_t oper
     case OperandRule::kPerModifier: return modifiers.width();
     case OperandRule::kPerRank: return modifiers.rank();
     case OperandRule::kPerInnerRank: return modifiers.rank() - 2;
+    case OperandRule::kPerMove:
+      return modifiers.width() * (modifiers.has(Mod::Move16x256b)   ? 4
+                                  : modifiers.has(Mod::Move16x128b) ? 2
+                                                                    : 1);
     default: return rule.count;
   }
 }
@@ -236,6 +242,16 @@ MatrixFormats matrix_formats(Op op, const Modifiers& modifiers) {
   // wmma.mma does not name factors that are f16.
   if (third == Mod::None) return {first, Mod::F16, Mod::F16, second};
   return {first, second, third, op == Op::Wgmma ? first : modifiers.format(3)};
+}
+
+int stored_bits(Mod format, const Modifiers& modifiers) {
+  return format == Mod::E2m1 && modifiers.shape().k == 32 ? 8 : bits_in(format);
+}
+
+int scales_in_row(const Modifiers& modifiers) {
+  if (!modifiers.has(Mod::BlockScale)) return 0;
+  if (modifiers.has(Mod::KindMxf8f6f4)) return 1;
+  return modifiers.pick({Mod::Scales4, Mod::Block16}) != Mod::None ? 4 : 2;
 }
 
 Call parts_of_call(const ir::Instruction& call) {

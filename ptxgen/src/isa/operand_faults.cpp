@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "isa/faults.hpp"
 #include "isa/table.hpp"
@@ -67,7 +68,8 @@ Complaint find_value_fault(const Atom& atom, const OperandRule& rule, Type want,
     return fmt::format("must be .{}, not .{}", ptxgen::name_of(want), ptxgen::name_of(have));
   }
   if (rule.is_written() || rule.needs_register) {
-    if (atom.kind == Kind::Sink && (rule.may_be_sink || rule.count != 0)) return std::nullopt;
+    if (atom.kind == Kind::Sink && rule.is_written() && (rule.may_be_sink || rule.count != 0))
+      return std::nullopt;
     return "must be a register";
   }
   if (atom.is_literal()) return find_constant_fault(atom, rule, want);
@@ -81,6 +83,11 @@ Complaint find_atom_fault(const Atom& atom, const OperandRule& rule, Type want,
                           const ir::Function& function) {
   switch (rule.role) {
     case Role::Address: return find_pointer_fault(atom, function);
+    case Role::TensorAddress:
+      if (atom.is_symbol() ||
+          (atom.is_register() && register_fits(function.type_of(atom), Type::U32)))
+        return std::nullopt;
+      return "must be addressed by a 32-bit register";
     case Role::Label: return atom.kind == Kind::Label ? Complaint() : "must be a label";
     case Role::Literal:
       if (atom.kind != Kind::Integer) return "must be an integer constant";
@@ -197,6 +204,11 @@ Complaint find_first_fault(const ir::Instruction& instruction, const ir::Functio
   if (instruction.op() == Op::CpAsync) {
     if (Complaint fault = find_copy_size_fault(instruction)) return fault;
   }
+  if (instruction.op() == Op::Tcgen05Alloc) {
+    const Atom& columns = instruction.operands[1].atom;
+    if (columns.is_literal() && !std::has_single_bit(columns.value))
+      return "the number of columns must be a power of two";
+  }
   if (instruction.op() == Op::Vmad) {
     if (Complaint fault = find_negation_fault(instruction)) return fault;
   }
@@ -229,6 +241,13 @@ bool register_fits(Type have, Type want, bool may_be_wider) {
          (may_be_wider ? size_of(have) >= size_of(want) : size_of(have) == size_of(want));
 }
 
+bool is_32_byte_access(Op op, const Modifiers& modifiers) {
+  const Mod format = modifiers.format();
+  return (op == Op::Ld || op == Op::St) && format != Mod::None && modifiers.width() >= 4 &&
+         modifiers.width() * bits_in(format) == 256 &&
+         (modifiers.space() == Space::Generic || modifiers.space() == Space::Global);
+}
+
 std::optional<std::string> find_modifier_fault(Op op, const Modifiers& modifiers) {
   switch (op) {
     case Op::Ld:
@@ -236,8 +255,9 @@ std::optional<std::string> find_modifier_fault(Op op, const Modifiers& modifiers
     case Op::St:
     case Op::StAsync:
     case Op::Mov:
-      if (modifiers.width() * bits_in(modifiers.format()) > 128)
-        return "a vector holds at most 16 bytes";
+      if (modifiers.width() * bits_in(modifiers.format()) > 128 &&
+          !is_32_byte_access(op, modifiers))
+        return "a vector holds at most 16 bytes, or in global memory from sm_100, 32";
       break;
     case Op::Cvt:
       if (modifiers.has(Mod::Sat) &&

@@ -19,18 +19,14 @@ struct Outsiders {
 constexpr Outsiders kOutsideOpcodes[] = {
     {"tex tld4 txq istypep suld sust sured suq", 0},
     {"multimem", 90},
-    {"tcgen05 clusterlaunchcontrol", 100},
+    {"tcgen05.shift", 100},
 };
 
 constexpr Outsiders kOutsideModifiers[] = {
     {"sp sp::ordered_metadata", 80},
-    {"f32x2 rs bulk cp_mask cta_group::1 cta_group::2 tile::gather4 tile::scatter4 im2col::w "
-     "im2col::w::128 swizzle_atomicity e2m1 e2m3 e3m2 ue8m0 ue4m3 e2m1x2 e2m3x2 e3m2x2 ue8m0x2 "
-     "s2f6x2 "
-     "e2m1x4 e2m3x4 e3m2x4 e4m3x4 e5m2x4 scaled::n2::ue8m0 kind::f8f6f4 kind::mxf4 kind::mxf4nvf4 "
-     "kind::mxf8f6f4 block_scale scale_vec::1X scale_vec::2X scale_vec::4X m8n16 m16n16 m16n8 "
-     "b8x16 "
-     "b6x16_p32 b4x16_p64",
+    {"rs cp_mask tile::gather4 tile::scatter4 im2col::w im2col::w::128 swizzle_atomicity s2f6x2 "
+     "e2m1x4 e2m3x4 e3m2x4 e4m3x4 e5m2x4 scaled::n2::ue8m0 m8n16 m16n16 m16n8 b8x16 b6x16_p32 "
+     "b4x16_p64 ws ashift 4x256b",
      100},
 };
 
@@ -46,7 +42,6 @@ struct OutsideForm {
   Op op;
   std::string_view modifiers;  ///< as in a row
   int sm = 0;
-  std::size_t operands = 0;  ///< if not 0, just this many
 };
 
 constexpr OutsideForm kOutsideForms[] = {
@@ -54,12 +49,15 @@ constexpr OutsideForm kOutsideForms[] = {
     {Op::Add, "$round? .sat? .f32 .f16|.bf16", 100},
     {Op::Sub, "$round? .sat? .f32 .f16|.bf16", 100},
     {Op::Fma, "$round .sat? .f32 .f16|.bf16", 100},
-    {Op::Min, ".ftz? .NaN? .abs? .f32", 100, 4},
-    {Op::Max, ".ftz? .NaN? .abs? .f32", 100, 4},
-    {Op::Redux, ".sync .min|.max .abs? .NaN? .f32", 100},
+    {Op::Tcgen05Ld,
+     ".red .sync .aligned .32x32b|.16x32bx2 .x2|.x4|.x8|.x16|.x32|.x64|.x128 .min|.max .abs? .NaN? "
+     ".f32|$word",
+     101},
     {Op::StAsync, ".mmio? .release $scope .global? $stored", 100},
     {Op::RedAsync, ".mmio? .release $scope .global? .add $int", 100},
     // Not in the manual.
+    {Op::Ld, ".global|$anyshared|.local|.const|$param? .nc? .v8 .b8|.u8|.s8|.b16|.u16|.s16"},
+    {Op::St, ".global|$anyshared|.local? .v8 .b8|.u8|.s8|.b16|.u16|.s16"},
     {Op::Addc, ".sat .s32"},
     {Op::Addc, ".u16|.s16"},
     {Op::Subc, ".sat .s32"},
@@ -187,24 +185,16 @@ std::vector<std::string_view> opcodes_outside_table() {
   return all;
 }
 
-std::optional<int> first_target_outside_table(const Mnemonic& words, std::size_t operands) {
+std::optional<int> first_target_outside_table(const Mnemonic& words) {
   const Modifiers& modifiers = words.modifiers;
-  if (is_32_byte_access(words.op, modifiers)) return 100;
   if (const Modifiers tidy = as_ptxas_reads(words); tidy != modifiers) {
     if (const Form* form = find_form(words.op, tidy)) return form->needs.sm;
   }
   for (const OutsideForm& form : kOutsideForms) {
-    if (form.op == words.op && (form.operands == 0 || form.operands == operands) &&
-        modifiers_fit(compile_slots(form.modifiers), modifiers))
+    if (form.op == words.op && modifiers_fit(compile_slots(form.modifiers), modifiers))
       return form.sm;
   }
   return std::nullopt;
-}
-
-bool is_32_byte_access(Op op, const Modifiers& modifiers) {
-  const Mod format = modifiers.format();
-  return (op == Op::Ld || op == Op::St) && format != Mod::None &&
-         modifiers.width() * bits_in(format) == 256 && modifiers.width() >= 4;
 }
 
 bool is_tolerated(const ir::Instruction& instruction, std::size_t index,
@@ -215,7 +205,12 @@ bool is_tolerated(const ir::Instruction& instruction, std::size_t index,
   if (rule.role == Role::Address && !operand.elements.empty())
     return !operand.atom.is_literal() &&
            is_untyped_vector(operand.elements, {}, Type::S32, function);
-  if (operand.shape == ir::Operand::Shape::Vector &&
+  // A wide store may leave out some of its elements.
+  if (is_32_byte_access(instruction.op(), instruction.modifiers) && rule.role == Role::In &&
+      std::any_of(operand.elements.begin(), operand.elements.end(),
+                  [](const Atom& atom) { return atom.kind == Atom::Kind::Sink; }))
+    return true;
+  if (operand.shape == ir::Operand::Shape::Vector && !rule.needs_register &&
       is_untyped_vector(operand.elements, rule, want, function))
     return true;
   const std::span<const Atom> atoms = operand.atoms();

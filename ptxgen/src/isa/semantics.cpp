@@ -38,6 +38,8 @@ Operation::Operation(Op opcode, const Modifiers& modifiers, std::span<const ir::
     }
   }
   to_integral = modifiers.pick({Mod::Rni, Mod::Rzi, Mod::Rmi, Mod::Rpi}) != Mod::None;
+  takes_magnitudes = modifiers.has(Mod::Abs) && !of_magnitudes;
+  has_third = (op == Op::Min || op == Op::Max) && operands.size() == 4;
   if (is_video(op)) video = {modifiers, operands};
 }
 
@@ -54,8 +56,9 @@ u64 evaluate(const Operation& operation, const Sources& sources) {
     case Op::CvtPack: return evaluate_conversion(operation, sources);
     default:
       if (is_video(operation.op)) return evaluate_video(operation, sources);
-      return is_float(operation.type) ? evaluate_float(operation, sources)
-                                      : evaluate_integer(operation, sources);
+      return is_float(operation.type) || operation.format == Mod::F32x2
+                 ? evaluate_float(operation, sources)
+                 : evaluate_integer(operation, sources);
   }
 }
 
@@ -78,6 +81,16 @@ u64 evaluate_atomic(const Operation& operation, Space space, u64 old, u64 b, u64
     default: step.op = Op::Add; step.flush = type == Type::F32 && space == Space::Global;
   }
   return evaluate(step, {old, b});
+}
+
+u64 cancellation_of(std::optional<Dim3> block) {
+  return block ? u64{block->z} << 48 | u64{block->y} << 32 | u64{block->x} << 1 | 1 : 0;
+}
+
+u64 query_cancellation(const Modifiers& query, u64 answer, std::size_t result) {
+  if (query.has(Mod::IsCanceled)) return answer & 1;
+  const std::array<u64, 4> axes{static_cast<u32>(answer) >> 1, answer >> 32 & 0xffff, answer >> 48};
+  return axes.at(query.has(Mod::FirstCtaidY) ? 1 : query.has(Mod::FirstCtaidZ) ? 2 : result);
 }
 
 u64 literal_bits(const ir::Atom& literal, Type type) {

@@ -28,13 +28,16 @@ struct Operation {
   bool relu = false;
   bool keeps_nan = false;            ///< `.NaN`
   bool of_magnitudes = false;        ///< `.xorsign.abs`
+  bool takes_magnitudes = false;     ///< `.abs` alone
+  bool has_third = false;            ///< of a `min` or `max`
   bool drops_out_of_bounds = false;  ///< `.oob`
   bool reads_carry = false;          ///< addc, subc and madc
   bool writes_carry = false;         ///< `.cc`
   Video video;
 
   Operation() = default;
-  /// Only a video instruction needs its operands, for their selectors and signs.
+  /// Only a video instruction, for their selectors and signs, and `min` and `max` need the
+  /// operands.
   Operation(Op opcode, const Modifiers& modifiers, std::span<const ir::Operand> operands = {});
 
   bool is_approximate() const { return variant == Mod::Approx || variant == Mod::Full; }
@@ -70,6 +73,12 @@ bool carry_out(const Operation& operation, const Sources& sources);
 
 /// The value that `atom` or `red` leaves in one element of memory, of at most 64 bits.
 u64 evaluate_atomic(const Operation& operation, Space space, u64 old, u64 b, u64 c);
+
+/// The opaque answer of `clusterlaunchcontrol.try_cancel`, whose upper 8 bytes are zeros. It is the
+/// first block of the cluster that was cancelled, if any was.
+u64 cancellation_of(std::optional<Dim3> block);
+/// One result of `clusterlaunchcontrol.query_cancel`.
+u64 query_cancellation(const Modifiers& query, u64 answer, std::size_t result);
 
 /// The low bits that belong to `type`, extended as evaluate() extends a result.
 constexpr u64 extend(u64 bits, Type type) {

@@ -1,6 +1,7 @@
 #include <bit>
 #include <cfenv>
 #include <cmath>
+#include <tuple>
 
 #include "isa/semantics_parts.hpp"
 
@@ -77,7 +78,11 @@ double extreme_magnitude(const Operation& operation, double a, double b) {
 double compute(const Operation& operation, Mod format, double a, double b, double c) {
   switch (operation.op) {
     case Op::Min:
-    case Op::Max: return (operation.of_magnitudes ? extreme_magnitude : extreme)(operation, a, b);
+    case Op::Max:
+      if (operation.takes_magnitudes)
+        std::tie(a, b, c) = std::tuple(std::fabs(a), std::fabs(b), std::fabs(c));
+      if (operation.has_third) return extreme(operation, extreme(operation, a, b), c);
+      return (operation.of_magnitudes ? extreme_magnitude : extreme)(operation, a, b);
     case Op::Div:
       // It multiplies by the reciprocal, which it flushes.
       if (operation.variant == Mod::Approx && std::fabs(b) > 0x1p126)
@@ -141,7 +146,8 @@ u64 evaluate_float(const Operation& operation, const Sources& sources) {
     return compute_element(operation, format, sources[0] >> shift, sources[1] >> shift,
                            sources[2] >> shift);
   };
-  return format != operation.format ? element(0) | element(16) << 16 : element(0);
+  if (format == operation.format) return element(0);
+  return element(0) | element(bits_in(format)) << bits_in(format);
 }
 
 }  // namespace ptxgen::isa

@@ -23,6 +23,7 @@ constexpr std::pair<std::string_view, std::string_view> kLists[] = {
     {"$half", ".f16|.f16x2"},
     {"$bhalf", ".bf16|.bf16x2"},
     {"$fp8", ".e4m3|.e5m2"},
+    {"$narrow", "$fp8|.e2m1|.e2m3|.e3m2"},
     {"$stored", "$bits|.b8|.b128|$anyint|.f32|.f64"},
     {"$truth", ".u32|.s32|.f32|.f16@42/53|.bf16@78/90"},
     {"$round", ".rn|.rz|.rm|.rp"},
@@ -43,6 +44,7 @@ constexpr std::pair<std::string_view, std::string_view> kLists[] = {
     {"$completes", ".mbarrier::complete_tx::bytes"},
     {"$rank", ".1d|.2d|.3d|.4d|.5d"},
     {"$layout", ".row|.col"},
+    {"$group", ".cta_group::1|.cta_group::2"},
 };
 
 /// Removes and returns the text before the next `separator`.
@@ -88,9 +90,10 @@ void add_choices(Slot& slot, std::string_view choices, const Needs& outer_floor)
 
 std::vector<Form> gather_rows() {
   std::vector<Form> forms;
-  forms.reserve(704);
-  for (const auto add : {rows::add_arithmetic, rows::add_conversions, rows::add_video,
-                         rows::add_memory, rows::add_synchronisation, rows::add_matrices})
+  forms.reserve(896);
+  for (const auto add :
+       {rows::add_arithmetic, rows::add_conversions, rows::add_video, rows::add_memory,
+        rows::add_synchronisation, rows::add_matrices, rows::add_tcgen05})
     add({forms});
   return forms;
 }

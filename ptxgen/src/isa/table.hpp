@@ -69,6 +69,7 @@ enum class Purpose : std::uint8_t {
   Count,  ///< threads at a barrier; arrivals or bytes at an mbarrier
   Stride,
   Callee,
+  Control,  ///< an address, a descriptor or a count that steers a `tcgen05` instruction
 };
 
 /// The constants that an operand may be: from `low` to `high`, in steps of `step`.
@@ -94,6 +95,7 @@ struct OperandRule {
     In,
     Literal,
     Address,
+    TensorAddress,  ///< in tensor memory. It is in brackets, and is otherwise a source like any
     Label,
     InOut,      ///< wgmma's accumulators
     Results,    ///< a call's list, of registers or `.param` variables, which it writes
@@ -107,11 +109,13 @@ struct OperandRule {
   /// A tensor's rank, for coordinates; and two fewer, for im2col's offsets.
   static constexpr int kPerRank = -3;
   static constexpr int kPerInnerRank = -4;
+  /// One thread's share of what `tcgen05.ld` or `tcgen05.st` moves.
+  static constexpr int kPerMove = -5;
   /// One thread's share of a matrix, whose format also decides the operand's type.
-  static constexpr int kMatrixA = -5;
-  static constexpr int kMatrixB = -6;
-  static constexpr int kMatrixC = -7;
-  static constexpr int kMatrixD = -8;
+  static constexpr int kMatrixA = -6;
+  static constexpr int kMatrixB = -7;
+  static constexpr int kMatrixC = -8;
+  static constexpr int kMatrixD = -9;
   /// For `space`: an address that is generic whatever the modifiers say.
   static constexpr std::int8_t kAlwaysGeneric = -1;
 
@@ -198,6 +202,11 @@ struct MatrixFormats {
   Mod c;
 };
 MatrixFormats matrix_formats(Op op, const Modifiers& modifiers);
+/// The bits that an element takes in a register. Among fp8 an fp4 has a byte, and lies in its
+/// middle.
+int stored_bits(Mod format, const Modifiers& modifiers);
+/// How many block scales a row of A has in one MMA: 0, 1, 2 or 4.
+int scales_in_row(const Modifiers& modifiers);
 
 /// The parts of a `call`.
 struct Call {

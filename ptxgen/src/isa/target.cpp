@@ -58,7 +58,10 @@ std::optional<Target> Target::try_parse(std::string_view name) {
 }
 
 std::span<const Target> Target::all() {
-  static constexpr Target kAll[] = {{75}, {80}, {86}, {89}, {90}, {90, Reach::Exact}, {100}, {120}};
+  using enum Reach;
+  static constexpr Target kAll[] = {{75},         {80},  {86},          {89},         {90},
+                                    {90, Exact},  {100}, {100, Family}, {100, Exact}, {103, Family},
+                                    {103, Exact}, {120}, {120, Family}, {120, Exact}};
   return kAll;
 }
 

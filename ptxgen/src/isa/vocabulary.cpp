@@ -71,6 +71,26 @@ constexpr SpecialInfo kSpecials[] = {
 };
 static_assert(std::size(kSpecials) == static_cast<std::size_t>(Special::CurrentGraphExec) + 1);
 
+/// The only targets that have what is under some limit.
+struct Reserved {
+  Needs::Limit limit;
+  std::array<int, 4> sms;
+  bool has_families;
+  std::string_view names;
+};
+
+constexpr Reserved kReserved[] = {
+    {Needs::Limit::Hopper, {90}, false, "sm_90a"},
+    {Needs::Limit::TensorMemory,
+     {100, 101, 103, 110},
+     true,
+     "sm_100a, sm_103a or sm_110a, or the same with 'f'"},
+    {Needs::Limit::TensorMemoryExact, {100, 101, 103, 110}, false, "sm_100a, sm_103a or sm_110a"},
+    {Needs::Limit::TensorIntegers, {100, 101, 110}, false, "sm_100a or sm_110a"},
+    {Needs::Limit::Sm100Family, {100, 103}, true, "sm_100a or sm_103a, or the same with 'f'"},
+    {Needs::Limit::Sm120Family, {120, 121}, true, "sm_120a or sm_121a, or the same with 'f'"},
+};
+
 /// A hash table from spellings to the enumerators before `End`, filled by the compiler.
 template <auto End>
 class Dictionary {
@@ -123,9 +143,14 @@ Version Needs::version_on(Target target) const {
 }
 
 std::optional<std::string> Needs::find_lack(Version version, Target target) const {
-  const bool is_specific = target.reach != Target::Reach::Forward;
-  if (limit == Limit::Hopper && !(is_specific && target.sm == 90)) return "needs .target sm_90a";
-  if (limit == Limit::Specific && !(is_specific && target.sm >= sm))
+  const bool has_suffix = target.reach != Target::Reach::Forward;
+  for (const auto& [own, sms, has_families, names] : kReserved) {
+    if (own != limit) continue;
+    if (std::find(sms.begin(), sms.end(), target.sm) == sms.end() ||
+        !(has_families ? has_suffix : target.reach == Target::Reach::Exact))
+      return fmt::format("needs .target {}", names);
+  }
+  if (limit == Limit::Specific && !(has_suffix && target.sm >= sm))
     return fmt::format("needs .target sm_{}a, or a later one that ends in 'a' or 'f'", sm);
   if (limit == Limit::BeforeVolta && target.sm >= 70 && version >= Version{6, 4})
     return "needs .sync on sm_70 and later";
@@ -174,13 +199,23 @@ int bits_in(Mod format) {
     case Mod::U2:
     case Mod::S2: return 2;
     case Mod::U4:
-    case Mod::S4: return 4;
+    case Mod::S4:
+    case Mod::E2m1: return 4;
     case Mod::E4m3:
-    case Mod::E5m2: return 8;
+    case Mod::E5m2:
+    case Mod::E2m3:
+    case Mod::E3m2:
+    case Mod::Ue4m3:
+    case Mod::Ue8m0:
+    case Mod::E2m1x2: return 8;
     case Mod::E4m3x2:
-    case Mod::E5m2x2: return 16;
+    case Mod::E5m2x2:
+    case Mod::E2m3x2:
+    case Mod::E3m2x2:
+    case Mod::Ue8m0x2: return 16;
     case Mod::U16x2:
     case Mod::S16x2: return 32;
+    case Mod::F32x2: return 64;
     default: return 8 * size_of(static_cast<Type>(format));
   }
 }
@@ -263,9 +298,10 @@ int Modifiers::rank() const {
 
 int Modifiers::width() const {
   for (const Mod mod : all()) {
-    if (mod == Mod::V2 || mod == Mod::X2) return 2;
-    if (mod == Mod::V4 || mod == Mod::X4) return 4;
-    if (mod == Mod::V8) return 8;
+    if (mod >= Mod::V2 && mod <= Mod::V8)
+      return 2 << (static_cast<int>(mod) - static_cast<int>(Mod::V2));
+    if (mod >= Mod::X1 && mod <= Mod::X128)
+      return 1 << (static_cast<int>(mod) - static_cast<int>(Mod::X1));
   }
   return 1;
 }

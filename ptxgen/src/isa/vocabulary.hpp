@@ -32,8 +32,14 @@ struct Needs {
   /// What else limits it.
   enum class Limit : std::uint8_t {
     None,
-    Specific,      ///< only on targets with an `a` or `f` suffix
-    Hopper,        ///< only on sm_90a
+    Specific,  ///< only on targets with an `a` or `f` suffix
+    Hopper,    ///< only on sm_90a
+    // These too are only on targets with such a suffix.
+    TensorMemory,       ///< sm_100, sm_103 and sm_110
+    TensorMemoryExact,  ///< the same, with `a`
+    TensorIntegers,     ///< sm_100a and sm_110a
+    Sm100Family,
+    Sm120Family,
     BeforeVolta,   ///< gone from sm_70 and later, as of ISA 6.4
     BeforeIsa3_2,  ///< gone from sm_20 and later, as of ISA 3.2
     BeforeIsa6_3,  ///< gone as of ISA 6.3
@@ -44,6 +50,8 @@ struct Needs {
   Limit limit = Limit::None;
 
   void include(const Needs& other);
+  /// Whether no target without a suffix has it.
+  bool is_specific() const { return limit != Limit::None && limit < Limit::BeforeVolta; }
   /// The first version that has it for a target.
   Version version_on(Target target) const;
   /// Says what a module of this version and target lacks, as in "needs .target sm_90a".
@@ -62,6 +70,7 @@ std::optional<Mod> modifier_named(std::string_view name);
 Needs needs_of(Mod mod);
 
 constexpr bool is_video(Op op) { return op >= Op::Vabsdiff && op <= Op::Vsub4; }
+constexpr bool is_tcgen05(Op op) { return op >= Op::Tcgen05Alloc && op <= Op::Tcgen05WaitSt; }
 constexpr bool is_type(Mod mod) { return mod <= Mod::F64; }
 /// A type, or a format that no register can be declared with, such as .e4m3 or .s4.
 constexpr bool is_format(Mod mod) { return mod <= Mod::S16x2; }
@@ -81,7 +90,7 @@ constexpr Type untyped_of_size(int bytes) {
 }
 Mod modifier_for(Space space);
 std::optional<Space> space_of(Mod mod);
-/// The bits in one value of a format: 4 for .s4, 16 for .e4m3x2.
+/// The bits in one value of a format: 4 for .s4, 16 for .e4m3x2. An fp6 takes a byte.
 int bits_in(Mod format);
 /// The format itself if is_type(), or else the smallest untyped one that holds it.
 Type type_holding(Mod format);

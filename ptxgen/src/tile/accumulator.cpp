@@ -38,14 +38,17 @@ void Accumulator::add_product(const SharedTile& a, Arg<u32> first_row, const Sha
   }
   const Val<u32> row = first_own_row() + first_row;
   const Val<u32> col = first_own_col();
-  builder().for_(0, depth, kStep, [&](const Val<u32>& at) {
-    if (own_rows() * own_cols() >= 128) builder().no_unroll();
+  // Beside so many sums, the loads of a deeper step would spill.
+  const bool is_crowded = own_rows() * own_cols() >= 128;
+  const int step = is_crowded ? kStep / 2 : kStep;
+  builder().for_(0, depth, step, [&](const Val<u32>& at) {
+    if (is_crowded) builder().no_unroll();
     SharedTile::Cursor in_a = a.from(row, at);
     SharedTile::Cursor in_b = b.from(at, col);
     std::vector<Vals<f32>> rows;
     rows.reserve(static_cast<std::size_t>(own_rows()));
     for (int i = 0; i < own_rows(); ++i)
-      rows.push_back(load_floats(in_a.at(row_step(i), 0), left.element, kStep));
+      rows.push_back(load_floats(in_a.at(row_step(i), 0), left.element, step));
     const auto add_terms = [&](int j, std::size_t l, const Val<f32>& factor) {
       for (int i = 0; i < own_rows(); ++i)
         own(i, j) = fma(rows[static_cast<std::size_t>(i)][l], factor, own(i, j));
@@ -53,12 +56,12 @@ void Accumulator::add_product(const SharedTile& a, Arg<u32> first_row, const Sha
     // Each read of b runs along whichever dimension is contiguous.
     if (right.layout == Layout::ColumnMajor) {
       for (int j = 0; j < own_cols(); ++j) {
-        const Vals<f32> column = load_floats(in_b.at(0, col_step(j)), right.element, kStep);
-        for (std::size_t l = 0; l < kStep; ++l) add_terms(j, l, column[l]);
+        const Vals<f32> column = load_floats(in_b.at(0, col_step(j)), right.element, step);
+        for (std::size_t l = 0; l < rows[0].size(); ++l) add_terms(j, l, column[l]);
       }
       return;
     }
-    for (std::size_t l = 0; l < kStep; ++l) {
+    for (std::size_t l = 0; l < rows[0].size(); ++l) {
       for (int j = 0; j < own_cols(); j += 2) {
         const Vals<f32> pair =
             load_floats(in_b.at(static_cast<int>(l), col_step(j)), right.element, 2);

@@ -33,14 +33,18 @@ Val<u32> following(const Var<u32>& stage, int stages) {
 
 }  // namespace
 
-Channel::Channel(Builder& k, detail::Text name, int stages, int readers)
+Channel::Channel(Builder& k, detail::Text name, int stages, int readers, Route route)
     : k_(&k),
       stages_(stages),
+      route_(route),
       full_(allocate_mbarriers(k, name, stages, readers)),
       empty_(full_ + stages) {
   const Emitter::Blame blame(Emitter::of(k), name.site);
-  // Each warp releases a stage for itself, to every block.
-  const auto releases = static_cast<u32>(readers * 4 * k.cluster_blocks());
+  if (route != Route::TmaToConsumers && k.cluster_blocks() > 2)
+    Emitter::of(k).fail(name.site, "an issuer acts for at most two blocks");
+  // Each warp of a consumer releases a stage for itself.
+  const auto releases =
+      static_cast<u32>(route == Route::TmaToIssuer ? 1 : readers * 4 * k.cluster_blocks());
   k.if_(k.thread_index() == 0, [&] {
     for (int stage = 0; stage < stages; ++stage) {
       k.op<void>("mbarrier.init.shared::cta.b64", full_ + stage, 1U);
@@ -62,6 +66,25 @@ void Channel::await(const Shared<u64>& mbarriers, const Position& position, Site
   const Val<bool> has_passed =
       k_->op<bool>("mbarrier.try_wait.parity.shared::cta.b64", mbarrier, position.parity);
   emitter.emit(site, isa::Op::Bra, {}, {again}, emitter.guard(Arg<bool>(has_passed), true));
+  if (route_ == Route::IssuerToConsumers) emitter.emit(site, "tcgen05.fence::after_thread_sync");
+}
+
+Shared<u64> Channel::in_block(const Shared<u64>& mbarrier, const Val<u32>& rank) const {
+  detail::Pointer mapped = mbarrier.untyped();
+  mapped.base = k_->op<u32>("mapa.shared::cluster.u32", Val<u32>(mapped.base), rank).untyped();
+  return Shared<u64>(mapped);
+}
+
+void Channel::commit_to(const Shared<u64>& mbarrier) const {
+  if (!is_paired()) {
+    return k_->op<void>("tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64",
+                        mbarrier);
+  }
+  Emitter& emitter = Emitter::of(*k_);
+  emitter.emit(
+      {},
+      "tcgen05.commit.cta_group::2.mbarrier::arrive::one.shared::cluster.multicast::cluster.b64",
+      {emitter.address(mbarrier.untyped(), {}), emitter.register_for(Arg<u16>(0b11))});
 }
 
 void Channel::advance(Position& position) const {
@@ -71,16 +94,17 @@ void Channel::advance(Position& position) const {
 
 void Channel::start(const Load& load, const Stage& stage, Site site) const {
   const AsyncTile tile = load.to[stage];
-  const Shared<u64> full = full_ + stage.index;
+  const Shared<u64> full = (is_paired() ? in_block(full_, constant<u32>(0)) : full_) + stage.index;
   if (const auto* window = std::get_if<MappedWindow>(&load.from))
-    return window->start_copy(tile, full, site);
+    return window->start_copy(tile, full, site, 0, 1, is_paired());
   if (const auto* pieces = std::get_if<std::vector<MappedWindow>>(&load.from)) {
     if (pieces->empty()) Emitter::of(*k_).fail(site, "a tile needs at least one window");
     int rank = 0;
     for (const MappedWindow& piece : *pieces)
-      piece.start_copy(tile, full, site, rank++, static_cast<int>(pieces->size()));
+      piece.start_copy(tile, full, site, rank++, static_cast<int>(pieces->size()), is_paired());
     return;
   }
+  if (is_paired()) Emitter::of(*k_).fail(site, "only mapped matrices can be loaded for a pair");
   const auto bytes = static_cast<u32>(tile.format().bytes());
   if (!tile.format().padding || bytes % 16 != 0)
     Emitter::of(*k_).fail(site, "plain bytes go to a tile with a padding of 0, in multiples of 16");
@@ -96,6 +120,8 @@ void Channel::Sender::send(const std::vector<Load>& loads, Site site) {
   const Channel& channel = *channel_;
   Emitter& emitter = Emitter::of(*channel.k_);
   const Emitter::Blame blame(emitter, site);
+  if (channel.route_ == Route::IssuerToConsumers)
+    emitter.fail(site, "an issuer fills a stage between acquire() and commit()");
   std::vector<bool> is_loaded(channel.tile_count_);
   s64 bytes = 0;
   for (const Load& load : loads) {
@@ -106,13 +132,31 @@ void Channel::Sender::send(const std::vector<Load>& loads, Site site) {
   if (is_loaded != std::vector<bool>(loads.size(), true))
     emitter.fail(site, "a stage needs one load for each of its {} tiles", channel.tile_count_);
 
-  channel.await(channel.empty_, next_, site);
-  const Stage stage{next_.stage};
+  const Stage stage = acquire(site);
+  // A pair's loads all report to the first block.
+  const bool is_paired = channel.is_paired();
+  const Atom expects =
+      is_paired ? emitter.guard(Arg<bool>(channel.k_->cluster_rank() == 0)) : Atom{};
   emitter.emit(site, "mbarrier.arrive.expect_tx.shared::cta.b64",
                {kSink, emitter.address((channel.full_ + stage.index).untyped(), site),
-                Atom::integer(bytes)});
+                Atom::integer(is_paired ? 2 * bytes : bytes)},
+               expects);
   for (const Load& load : loads) channel.start(load, stage, site);
   channel.advance(next_);
+}
+
+Stage Channel::Sender::acquire(Site site) {
+  channel_->await(channel_->empty_, next_, site);
+  return {next_.stage};
+}
+
+void Channel::Sender::commit(Site site) {
+  Emitter& emitter = Emitter::of(*channel_->k_);
+  const Emitter::Blame blame(emitter, site);
+  if (channel_->route_ != Route::IssuerToConsumers)
+    emitter.fail(site, "a producer fills a stage with send()");
+  channel_->commit_to(channel_->full_ + next_.stage);
+  channel_->advance(next_);
 }
 
 void Channel::Sender::close(Site site) {
@@ -140,17 +184,22 @@ void Channel::Receiver::release(Site site) {
   Builder& k = *channel_->k_;
   Emitter& emitter = Emitter::of(k);
   const Emitter::Blame blame(emitter, site);
-  // Lane r tells block r.
-  const int blocks = k.cluster_blocks();
-  const Val<u32> lane = k.lane();
-  detail::Pointer empty = (channel_->empty_ + oldest_).untyped();
-  if (blocks > 1)
-    empty.base =
-        k.op<u32>("mapa.shared::cluster.u32", Val<u32>(empty.base), lane % blocks).untyped();
-  const Atom is_messenger = emitter.guard(Arg<bool>(lane < blocks));
-  emitter.emit(
-      site, blocks > 1 ? "mbarrier.arrive.shared::cluster.b64" : "mbarrier.arrive.shared::cta.b64",
-      {kSink, emitter.address(empty, site)}, is_messenger);
+  const Shared<u64> empty = channel_->empty_ + oldest_;
+  if (channel_->route_ == Route::TmaToIssuer) {
+    channel_->commit_to(empty);
+  } else {
+    const bool is_for_issuer = channel_->route_ == Route::IssuerToConsumers;
+    if (is_for_issuer) emitter.emit(site, "tcgen05.fence::before_thread_sync");
+    // Lane r tells the sender of block r.
+    const bool is_alone = k.cluster_blocks() == 1;
+    const int senders = is_for_issuer ? 1 : k.cluster_blocks();
+    const Val<u32> lane = k.lane();
+    const Shared<u64> told = is_alone ? empty : channel_->in_block(empty, lane % senders);
+    const Atom is_messenger = emitter.guard(Arg<bool>(lane < senders));
+    emitter.emit(
+        site, is_alone ? "mbarrier.arrive.shared::cta.b64" : "mbarrier.arrive.shared::cluster.b64",
+        {kSink, emitter.address(told.untyped(), site)}, is_messenger);
+  }
   oldest_ = following(oldest_, channel_->stages_);
 }
 

@@ -46,6 +46,13 @@ Fragment Fragment::alias() const {
   return other;
 }
 
+Fragment Fragment::square(int index) const {
+  Fragment part(side_, element_);
+  for (const Var<u32>& word : std::span(words_).subspan(4 * static_cast<std::size_t>(index), 4))
+    part.words_.emplace_back(word.untyped());
+  return part;
+}
+
 void Fragment::load(const SharedTile& tile, Arg<u32> row, Arg<u32> col) {
   Emitter& emitter = emitter_of(tile.data());
   const Site site = row.site;

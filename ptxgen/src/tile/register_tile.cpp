@@ -85,6 +85,10 @@ RegisterLayout RegisterLayout::of_wgmma(Extent extent) {
   return {{{{8, 4}, {2}, {4, kWarpSize}}, extent.rows / 64}, of_mma(extent).cols};
 }
 
+RegisterLayout RegisterLayout::of_tensor_memory(int cols) {
+  return {{{{8, 4}, {4}, {4, kWarpSize}}, 1}, of_mma({8, cols}).cols};
+}
+
 RegisterTile::RegisterTile(Builder& k, RegisterLayout layout, Site site)
     : k_(&k),
       layout_(std::move(layout)),

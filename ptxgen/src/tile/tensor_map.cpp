@@ -82,6 +82,22 @@ AsyncTile AsyncTile::operator[](Arg<u32> index) const {
   return AsyncTile(SharedTile(data().advanced(Val<u32>(index), pitch_of(format())), format()));
 }
 
+void AsyncTile::clear_rows(Arg<u32> first, Arg<u32> end) const {
+  Emitter& emitter = emitter_of(data());
+  const Site site = first.site;
+  if (format().layout != Layout::RowMajor || format().padding)
+    emitter.fail(site, "only the rows of a swizzled row-major tile can be cleared");
+  // A swizzle keeps each line of a panel together.
+  const int width = panel_width(format());
+  const Val<u64> bytes = cast<u64>((Val<u32>(end) - first) * width);
+  const Shared<std::byte> start = data().advanced(Val<u32>(first), width);
+  for (int at = 0; at < format().bytes(); at += format().extent.rows * width) {
+    emitter.emit(site, "st.bulk.weak.shared::cta",
+                 {emitter.address((start + at).untyped(), site), emitter.atom(Arg<u64>(bytes)),
+                  ir::Atom::integer(0)});
+  }
+}
+
 void publish_stores(Builder& k, Site site) {
   Emitter::of(k).emit(site, "fence.proxy.async.shared::cta");
 }
@@ -143,7 +159,7 @@ MappedWindow MappedMatrices::at(Arg<u32> row, Arg<u32> col, const Vals<u32>& in_
 }
 
 void MappedWindow::start_copy(const AsyncTile& tile, const std::optional<Shared<u64>>& mbarrier,
-                              Site site, int piece, int pieces) const {
+                              Site site, int piece, int pieces, bool is_paired) const {
   Builder& k = *matrices.k_;
   Emitter& emitter = Emitter::of(k);
   const Emitter::Blame blame(emitter, site);
@@ -161,11 +177,12 @@ void MappedWindow::start_copy(const AsyncTile& tile, const std::optional<Shared<
   const Axes<Val<u32>> origin = in_memory(format.layout, row, col);
   const Shared<std::byte> start =
       tile.data().advanced(first_line + piece * axes_of(format).outer, width);
-  const std::string mnemonic = fmt::format(
-      "cp.async.bulk.tensor.{}d.{}{}{}", 2 + in_stack.size(),
-      mbarrier ? "shared::cluster.global.mbarrier::complete_tx::bytes"
-               : "global.shared::cta.bulk_group",
-      parts > 1 ? ".multicast::cluster" : "", matrices.eviction_ ? ".L2::cache_hint" : "");
+  const std::string mnemonic =
+      fmt::format("cp.async.bulk.tensor.{}d.{}{}{}{}", 2 + in_stack.size(),
+                  mbarrier ? "shared::cluster.global.mbarrier::complete_tx::bytes"
+                           : "global.shared::cta.bulk_group",
+                  parts > 1 ? ".multicast::cluster" : "", is_paired ? ".cta_group::2" : "",
+                  matrices.eviction_ ? ".L2::cache_hint" : "");
   std::optional<Val<u64>> policy;
   if (matrices.eviction_) {
     policy.emplace(k.op<u64>(matrices.eviction_ == MappedMatrices::Eviction::First

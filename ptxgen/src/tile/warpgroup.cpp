@@ -2,7 +2,7 @@
 #include <ptxgen/tile/mma_atom.hpp>
 #include <ptxgen/tile/warpgroup.hpp>
 
-#include "tile/axes.hpp"
+#include "tile/descriptors.hpp"
 #include "tile/registers.hpp"
 
 namespace ptxgen {
@@ -12,6 +12,7 @@ using detail::Emitter;
 using ir::Atom;
 
 constexpr int kRows = WarpgroupSums::kRows;
+constexpr int kSquare = 16;
 
 Extent warp_share(Extent extent, Site site) {
   if (extent.rows < kRows || extent.rows % kRows != 0 || extent.cols < 8 || extent.cols % 8 != 0 ||
@@ -23,63 +24,23 @@ Extent warp_share(Extent extent, Site site) {
   return {extent.rows / 4, extent.cols};
 }
 
-/// The matrix descriptors of an operand whose columns are the summed dimension: A, or B transposed.
-class Descriptors {
- public:
-  Descriptors(const AsyncTile& tile, const Val<u32>& first_row, Site site)
-      : format_(checked(tile.format(), site)), lower_(lower_word(tile, first_row)) {}
+bool has_only_warps(const Builder& k) {
+  return MmaAtom::team_with_tma(k.target()) == MmaAtom::Team::Warp;
+}
 
-  /// Of the slice that begins at a column, some rows below the first.
-  Val<u64> at(int row, int col) const {
-    const int width = panel_width(format_);
-    const u64 swizzle = width == 128 ? 1 : width == 64 ? 2 : 3;
-    const u64 between_eight_lines = static_cast<u64>(8 * width / kUnit);
-    return cast<u64>(lower_ + offset_of(row, col) / kUnit) |
-           (swizzle << 62 | between_eight_lines << 32);
-  }
-
- private:
-  static constexpr int kUnit = 16;
-  static constexpr u32 kAddressMask = 0x3ffff;
-
-  static const TileFormat& checked(const TileFormat& format, Site site) {
-    const bool is_k_major_fp8 = is_fp8(format.element) && format.layout == Layout::RowMajor;
-    if (format.padding || panel_width(format) < 32 ||
-        !(detail::is_half(format.element) || is_k_major_fp8)) {
-      throw BuildError(site,
-                       "wgmma takes swizzled tiles of f16, bf16 or K-major fp8, in multiples of 32 "
-                       "bytes a line");
-    }
-    return format;
-  }
-
-  int panel_bytes() const { return axes_of(format_).outer * panel_width(format_); }
-
-  /// Before the swizzle, which the hardware applies to the whole address.
-  int offset_of(int row, int col) const {
-    const int width = panel_width(format_);
-    const Axes<int> at = in_memory(format_.layout, row, col);
-    const int byte = at.inner * size_of(format_.element);
-    return byte / width * panel_bytes() + at.outer * width + byte % width;
-  }
-
-  /// The address, and the distance between panels. A slice of a row-major tile lies in one panel.
-  Val<u32> lower_word(const AsyncTile& tile, const Val<u32>& first_row) const {
-    const detail::Pointer start =
-        tile.data().advanced(first_row / kRows, offset_of(kRows, 0)).untyped();
-    const Val<u32> address = Val<u32>(start.base) + static_cast<u32>(start.offset);
-    const int between_panels = format_.layout == Layout::RowMajor ? 1 : panel_bytes() / kUnit;
-    return (address & kAddressMask) / kUnit | between_panels << 16;
-  }
-
-  TileFormat format_;
-  Val<u32> lower_;
-};
+void check_b(const Emitter& emitter, const TileFormat& b, Extent wanted, int step, Site site) {
+  if (b.extent == wanted && wanted.rows % step == 0) return;
+  emitter.fail(site, "b must be {}x{}, with a multiple of {} rows, and is {}x{}", wanted.rows,
+               wanted.cols, step, b.extent.rows, b.extent.cols);
+}
 
 }  // namespace
 
 WarpgroupSums::WarpgroupSums(Builder& k, Extent extent, Site site)
-    : k_(&k), of_warp_(k, warp_share(extent, site), RegisterLayout::of_wgmma(extent), site) {
+    : WarpgroupSums(k, extent, RegisterLayout::of_wgmma(extent), site) {}
+
+WarpgroupSums::WarpgroupSums(Builder& k, Extent extent, RegisterLayout layout, Site site)
+    : k_(&k), of_warp_(k, warp_share(extent, site), std::move(layout), site) {
   if (k.threads() % kWarpgroupSize != 0)
     throw BuildError(site, fmt::format("{} threads are not whole warpgroups", k.threads()));
 }
@@ -94,22 +55,12 @@ void WarpgroupSums::multiply(Type element, int depth, const Left& left,
   const TileFormat& right = b.format();
   const MmaAtom& atom =
       MmaAtom::require(MmaAtom::Team::Warpgroup, element, right.element, emitter.target(), site);
-  if (right.extent != Extent{depth, own.cols} || depth % atom.depth != 0) {
-    emitter.fail(site, "b must be {}x{}, with a multiple of {} rows, and is {}x{}", depth, own.cols,
-                 atom.depth, right.extent.rows, right.extent.cols);
-  }
-  const Descriptors of_b(b.transposed(), constant<u32>(0), site);
+  check_b(emitter, right, {depth, own.cols}, atom.depth, site);
+  const Descriptors of_b(b.transposed(), constant<u32>(0), atom.team, site);
   const isa::Mnemonic wgmma = isa::read_mnemonic(atom.mnemonic(own.cols)).value();
   std::vector<ir::Operand> sums;
-  for (int i = 0; i < of_warp_.own_rows(); i += 2) {
-    std::vector<Atom> atoms;
-    for (int j = 0; j < of_warp_.own_cols(); j += 2) {
-      for (const int corner : {0, 1, 2, 3})
-        atoms.push_back(
-            emitter.atom({of_warp_.own(i + corner / 2, j + corner % 2).untyped(), site}));
-    }
-    sums.push_back(ir::Operand::vector(std::move(atoms)));
-  }
+  for (int i = 0; i < of_warp_.own_rows(); i += 2)
+    sums.push_back(corners_of(of_warp_, i, 0, of_warp_.own_cols(), emitter, site));
 
   emitter.emit(site, "wgmma.fence.sync.aligned");
   for (int col = 0; col < depth; col += atom.depth) {
@@ -130,6 +81,23 @@ void WarpgroupSums::multiply(Type element, int depth, const Left& left,
   emitter.emit(site, "wgmma.commit_group.sync.aligned");
 }
 
+void WarpgroupSums::multiply_by_warps(int depth, const std::function<Fragment(int col)>& left,
+                                      const AsyncTile& b, Update update, Site site) {
+  const Type element = b.format().element;
+  const int cols = extent().cols;
+  const int step = 2 * Fragment::kDepth / size_of(element);
+  check_b(Emitter::of(*k_), b.format(), {depth, cols}, step, site);
+  if (update == Update::Replace) of_warp_.clear();
+  for (int at = 0; at < depth; at += step) {
+    const Fragment lhs = left(at);
+    for (int col = 0; col < cols; col += kSquare) {
+      Fragment rhs(*k_, Fragment::Side::B, element, kSquare, site);
+      rhs.load(b, at, col);
+      of_warp_.add_product(lhs, rhs, col, site);
+    }
+  }
+}
+
 void WarpgroupSums::start_product(const AsyncTile& a, Arg<u32> first_row, const AsyncTile& b,
                                   Update update) {
   Emitter& emitter = Emitter::of(*k_);
@@ -141,7 +109,17 @@ void WarpgroupSums::start_product(const AsyncTile& a, Arg<u32> first_row, const 
     emitter.fail(site, "a has {} rows, and cannot give {} from row {}, a multiple of 64",
                  format.extent.rows, extent().rows, least_row);
   }
-  const Descriptors of_a(a, Val<u32>(first_row), site);
+  if (has_only_warps(*k_)) {
+    const auto load_slice = [&](int col) {
+      Fragment slice(*k_, Fragment::Side::A, format.element, of_warp_.extent().rows, site);
+      const Val<u32> top = k_->warp_index() % 4 * kSquare + first_row;
+      for (int band = 0; band * kRows < extent().rows; ++band)
+        slice.square(band).load(a, top + band * kRows, col);
+      return slice;
+    };
+    return multiply_by_warps(format.extent.cols, load_slice, b, update, site);
+  }
+  const Descriptors of_a(a, Val<u32>(first_row), MmaAtom::Team::Warpgroup, site);
   const auto left = [&](int row, int col) {
     return ir::Operand(emitter.atom(Arg<u64>(of_a.at(row, col))));
   };
@@ -161,6 +139,10 @@ void WarpgroupSums::start_product(const std::vector<Fragment>& a, const AsyncTil
     }
   }
   const int depth = a.empty() ? 0 : a.front().depth();
+  if (has_only_warps(*k_)) {
+    const auto slice_at = [&](int col) { return a[static_cast<std::size_t>(col / depth)].alias(); };
+    return multiply_by_warps(static_cast<int>(a.size()) * depth, slice_at, b, update, site);
+  }
   const auto left = [&](int row, int col) {
     const Var<u32>* words =
         &a[static_cast<std::size_t>(col / depth)].words_[static_cast<std::size_t>(row / kRows) * 4];
@@ -170,7 +152,11 @@ void WarpgroupSums::start_product(const std::vector<Fragment>& a, const AsyncTil
 }
 
 void await_products(Builder& k, int unfinished, Site site) {
-  Emitter::of(k).emit(site, "wgmma.wait_group.sync.aligned", {Atom::integer(unfinished)});
+  if (!has_only_warps(k))
+    return Emitter::of(k).emit(site, "wgmma.wait_group.sync.aligned", {Atom::integer(unfinished)});
+  // What is left is to keep TMA's next load from overtaking the warp's `ldmatrix`.
+  publish_stores(k, site);
+  k.warp_barrier();
 }
 
 }  // namespace ptxgen

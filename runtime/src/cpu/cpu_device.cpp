@@ -108,10 +108,11 @@ struct Machine {
     return options.threads != 0 ? options.threads : cores;
   }
 
-  /// A host thread runs a whole cluster, and Hopper's persistent kernels come in pairs of blocks.
+  /// A host thread runs a whole cluster, and persistent kernels come in pairs of blocks.
   int processors_for(const DeviceOptions& options) const {
     if (options.processors != 0) return options.processors;
-    return (options.target == Target{90, Target::Reach::Exact} ? 2 : 1) * threads_for(options);
+    const bool has_pairs = options.target && options.target->reach != Target::Reach::Forward;
+    return (has_pairs ? 2 : 1) * threads_for(options);
   }
 
   /// Unless the options name its size, it is a real card: the host's cores make no deadlock.

@@ -189,8 +189,12 @@ class Flattener {
       return result;
     };
     if (rule.role == Role::Address) {
-      step.addresses.push_back({source(operand.atom, Type::U64), static_cast<u64>(operand.offset),
-                                isa::operand_space(instruction, i)});
+      // Triton gives a commit's generic address only the offset, which is all that a GPU reads.
+      const bool commits = instruction.op() == Op::Tcgen05Commit;
+      const Space space = commits ? Space::Shared : isa::operand_space(instruction, i);
+      step.addresses.push_back(
+          {source(operand.atom, Type::U64), static_cast<u64>(operand.offset), space,
+           commits || space == Space::Generic || isa::is_cluster_address(instruction, i)});
       for (const Atom& atom : operand.elements) step.in.push_back(source(atom, Type::S32));
     } else if (rule.role == Role::Label) {
       step.targets.push_back(operand.atom.index);

@@ -53,6 +53,7 @@ struct Address {
   Operand base;
   u64 offset = 0;
   Space space = Space::Generic;
+  bool reaches_cluster = false;  ///< it may be in another block's shared memory
 };
 
 struct Step {

@@ -121,8 +121,8 @@ void Mbarrier::release(const MemoryEffects& arrival, Lanes lanes) {
   if (arrival.releases) order_->consume(lanes, arriving_.near);
 }
 
-void Mbarrier::release_copies(Lanes lanes) {
-  if (order_ != nullptr) order_->release_copies(lanes, arriving_.near);
+void Mbarrier::release_issued(Queue queue, Lanes lanes) {
+  if (order_ != nullptr) order_->release_issued(queue, lanes, arriving_.near);
 }
 
 void Mbarrier::acquire(const MemoryEffects& wait, Lanes lanes) const {

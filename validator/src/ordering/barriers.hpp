@@ -125,8 +125,9 @@ class Mbarrier {
   // Ordering. A release comes before its arrival, an acquire after a wait that succeeded.
 
   void release(const MemoryEffects& arrival, Lanes lanes);
-  /// For `cp.async.mbarrier.arrive`: the lanes' copies so far are over when this phase is.
-  void release_copies(Lanes lanes);
+  /// For `cp.async.mbarrier.arrive` and `tcgen05.commit`: the lanes' work so far in that queue is
+  /// over when this phase is.
+  void release_issued(Queue queue, Lanes lanes);
   void acquire(const MemoryEffects& wait, Lanes lanes) const;
   /// The deed of a bulk copy that is over when this phase is.
   Deed transfer() const {

@@ -117,6 +117,7 @@ MemoryEffects memory_effects_of(const ir::Instruction& instruction) {
     case Op::CpAsyncWait: return on_queues(Act::Wait, None, Copies);
     case Op::CpAsyncWaitAll: return on_queues(Act::CommitAndWait, None, Copies);
 
+    case Op::ClusterTryCancel:
     case Op::CpAsyncBulk:
     case Op::CpAsyncBulkTensor: return of_bulk_copy(modifiers, false);
     case Op::CpReduceAsyncBulk:
@@ -131,6 +132,21 @@ MemoryEffects memory_effects_of(const ir::Instruction& instruction) {
       return {.reading = {AccessKind::Read, Scope::None, Proxy::Mma}, .reads_in = Mmas};
     case Op::WgmmaCommit: return on_queues(Act::Commit, Mmas, None);
     case Op::WgmmaWait: return on_queues(Act::Wait, Mmas, None);
+
+    case Op::Tcgen05Alloc: return {.writing = {AccessKind::Write, Scope::None, Proxy::Either}};
+    case Op::Tcgen05Mma:
+    case Op::Tcgen05Cp:
+      return {.reading = {AccessKind::Read, Scope::None, Proxy::Mma}, .reads_in = TensorOps};
+    case Op::Tcgen05Ld: return on_queues(Act::None, TensorLoads, None);
+    case Op::Tcgen05St: return on_queues(Act::None, TensorStores, None);
+    case Op::Tcgen05WaitLd: return on_queues(Act::CommitAndWait, TensorLoads, None);
+    case Op::Tcgen05WaitSt: return on_queues(Act::CommitAndWait, TensorStores, None);
+    case Op::Tcgen05Commit:
+      // It follows the MMAs, and so all that they had to follow.
+      return {.writing = kOnMbarrier,
+              .scope = Scope::Cluster,
+              .releases = true,
+              .counting = {.arrives = true}};
 
     case Op::MbarrierInit:
       return {.writing = {AccessKind::Write, Scope::None, Proxy::Either},

@@ -33,7 +33,7 @@ constexpr bool is_atomic(AccessKind kind) { return kind >= AccessKind::AtomicRea
 enum class Proxy : std::uint8_t {
   Generic,
   Bulk,      ///< the async proxy, for a bulk or TMA copy
-  Mma,       ///< the async proxy, for an operand of `wgmma`
+  Mma,       ///< the async proxy, for an operand of `wgmma` or `tcgen05`
   Map,       ///< the tensormap proxy, by which TMA reads its tensor map
   ReadOnly,  ///< the cache of `ld.global.nc`, which no fence makes coherent
   Either,    ///< needs no proxy fence: an mbarrier, or `st.async`
@@ -65,13 +65,21 @@ constexpr bool clash(Manner a, Manner b, Scope distance) {
 /// Work that a warp does apart from its threads' program order.
 enum class Queue : std::uint8_t {
   None,
-  Copies,      ///< `cp.async`
-  BulkReads,   ///< the sources of `cp.async.bulk` with `.bulk_group`
-  BulkWrites,  ///< and their destinations, which `wait_group.read` does not wait for
-  Mmas,        ///< `wgmma`
+  Copies,       ///< `cp.async`
+  BulkReads,    ///< the sources of `cp.async.bulk` with `.bulk_group`
+  BulkWrites,   ///< and their destinations, which `wait_group.read` does not wait for
+  Mmas,         ///< `wgmma`
+  TensorOps,    ///< `tcgen05.mma` and `tcgen05.cp`, which `tcgen05.commit` reports on
+  TensorLoads,  ///< `tcgen05.ld`
+  TensorStores,
   /// `mbarrier.init`. It is over at once, but `fence.mbarrier_init` releases nothing else.
   Initializations,
 };
+
+/// Whether each lane waits for its own work in a queue, and for no other lane's.
+constexpr bool is_per_lane(Queue queue) {
+  return queue < Queue::Mmas || queue == Queue::Initializations;
+}
 
 struct MemoryEffects {
   /// What an instruction with no address orders.
@@ -130,6 +138,10 @@ struct MemoryEffects {
 constexpr Manner kOnMbarrier{AccessKind::AtomicWrite, Scope::Cluster, Proxy::Either};
 
 constexpr Manner kOnTensorMap{AccessKind::Read, Scope::None, Proxy::Map};
+
+/// Where a TMA load with `.cta_group::2` reports: of the pair that has the destination, to the
+/// block with the parity of the one that its mbarrier's address names.
+constexpr u32 in_pair_of(u32 destination, u32 named) { return (destination & ~1U) | (named & 1); }
 
 MemoryEffects memory_effects_of(const ir::Instruction& instruction);
 

@@ -1,5 +1,5 @@
-// Where the operands of a `wgmma` lie in shared memory. The layouts come from the PTX manual, and
-// share nothing with the generator's.
+// Where the operands of a `wgmma` or a `tcgen05.mma` lie in shared memory. The layouts come from
+// the PTX manual, and share nothing with the generator's.
 #pragma once
 
 #include <array>
@@ -36,7 +36,8 @@ class MatrixDescriptor {
 
   bool is_transposed() const { return is_transposed_; }
 
-  Lines lines_of(u32 tile) const {
+  /// Where there are 32 lines across k, as for transposed bytes, `part` 1 has the second 16.
+  Lines lines_of(u32 tile, u32 part = 0) const {
     const bool is_swizzled = width_ != kLineBytes;
     u32 first = start_ + tile * stride_offset_;
     u32 to_second_half = is_swizzled ? kLineBytes : leading_offset_;
@@ -44,6 +45,7 @@ class MatrixDescriptor {
       first = start_ + tile * kLineBytes / width_ * leading_offset_ + tile * kLineBytes % width_;
       to_second_half = stride_offset_;
     }
+    first += 2 * part * to_second_half;
     Lines lines;
     const u32 width = width_;
     const u32 pattern_start = pattern_start_;

@@ -46,7 +46,7 @@ bool Order::has_awaited(Agent agent, Time time, u32 thread) const {
   if (queue == Queue::None) return false;
   const Groups& own = queue_of(queue, thread / kWarpLanes);
   const u32 lane = thread % kWarpLanes;
-  return own.first_agent == agent - (queue == Queue::Mmas ? 0 : lane) && own.finished[lane] >= time;
+  return own.first_agent == agent - (is_per_lane(queue) ? lane : 0) && own.finished[lane] >= time;
 }
 
 bool Order::lacks_wait(Agent agent, Time time, u32 thread) const {
@@ -70,7 +70,7 @@ void Order::publish(Lanes lanes, Times& times) {
 void Order::publish(Queue queue, Lanes lanes, Times& times) const {
   const Groups& groups = queue_of(queue, lanes.warp);
   if (!groups.first_agent) return;
-  if (queue == Queue::Mmas) {
+  if (!is_per_lane(queue)) {
     times.raise(*groups.first_agent, groups.finished[lowest_lane(lanes.mask)]);
   } else {
     raise_each(times, *groups.first_agent, lanes.mask, groups.finished);
@@ -248,17 +248,16 @@ Order::Reporting& Order::reporting_to(u32 block, u32 offset) {
 Deed Order::issue(Queue queue, Lanes lanes) {
   const u32 warp = lanes.warp;
   if (queue == Queue::None) return now(warp);
-  const bool is_per_lane = queue != Queue::Mmas;
-  Groups& leader = queue_of(queue, is_per_lane ? warp : warp - warp % kWarpgroupWarps);
+  Groups& leader = queue_of(queue, queue == Queue::Mmas ? warp - warp % kWarpgroupWarps : warp);
   if (!leader.first_agent)
-    leader.first_agent = add_agents(is_per_lane ? kWarpLanes : 1, {queue, warp});
+    leader.first_agent = add_agents(is_per_lane(queue) ? kWarpLanes : 1, {queue, warp});
   Groups& groups = queue_of(queue, warp);
   groups.is_used = leader.is_used = true;
   groups.first_agent = leader.first_agent;
   ++groups.issued;
   for (const u32 lane : EachLane{queue == Queue::Initializations ? lanes.mask : 0})
     groups.finished[lane] = groups.issued;
-  return {*groups.first_agent, groups.issued, is_per_lane};
+  return {*groups.first_agent, groups.issued, is_per_lane(queue)};
 }
 
 void Order::commit(Queue queue, Lanes lanes) {
@@ -283,10 +282,10 @@ void Order::wait(Queue queue, Lanes lanes, u32 groups) {
   }
 }
 
-void Order::release_copies(Lanes lanes, Clock& clock) {
-  const Groups& groups = queue_of(Queue::Copies, lanes.warp);
+void Order::release_issued(Queue queue, Lanes lanes, Clock& clock) {
+  const Groups& groups = queue_of(queue, lanes.warp);
   if (!groups.first_agent) return;
-  for (const u32 lane : EachLane{lanes.mask})
+  for (const u32 lane : EachLane{is_per_lane(queue) ? lanes.mask : 1})
     clock.seen.raise(*groups.first_agent + lane, groups.issued);
 }
 

@@ -93,8 +93,8 @@ class Order {
   /// A warpgroup's `wgmma` have one agent, so any of its warps can vouch for all four, as CUTLASS
   /// relies on. A warp must therefore not pass a wait before the other three have caught up.
   Deed issue(Queue queue, Lanes lanes);
-  /// Adds the lanes' `cp.async` copies so far to a clock: `cp.async.mbarrier.arrive`.
-  void release_copies(Lanes lanes, Clock& clock);
+  /// Adds all that the lanes have issued to a queue, finished or not, to a clock.
+  void release_issued(Queue queue, Lanes lanes, Clock& clock);
   /// The time of the latest deed that the warp has issued, and of the latest that a lane has
   /// awaited.
   Time issued(Queue queue, u32 warp) const { return queue_of(queue, warp).issued; }
@@ -112,7 +112,7 @@ class Order {
   Reporting& reporting_to(u32 block, u32 offset);
 
  private:
-  static constexpr std::size_t kQueues = 5;
+  static constexpr std::size_t kQueues = static_cast<std::size_t>(Queue::Initializations);
 
   /// Lanes that know the same. A warp is one cohort until some of its lanes acquire alone.
   struct Cohort {

@@ -61,6 +61,7 @@ class Checker {
     const Register& base = facts_.program.registers[address.base.reg];
     // A variable's name may stand in any access; the assembler converts or refuses it.
     if (base.kind != Register::Kind::Variable) return;
+    if (step.op() == Op::Tcgen05Commit && !step.has(isa::Mod::SharedCluster)) return;
     const Provenance& origin = facts_.provenance(address.base);
     const bool is_wide_shared = address.space == Space::Shared && size_of(base.type) == 8 &&
                                 facts_.module.address_size == 64;

@@ -212,6 +212,50 @@ wait:
   wgmma.commit_group.sync.aligned;
   wgmma.wait_group.sync.aligned 0;
 )"},
+    {rule::kTensorMemoryAllocation, Error, "tensor memory is used while not allocated, or leaked",
+     "A block may use only the columns that tcgen05.alloc has given it, and must free them all "
+     "before it exits. With .cta_group::2, one warp of each block of the pair does both.",
+     R"(
+.version 8.6
+.target sm_100a
+.address_size 64
+.visible .entry example() .reqntid 32
+{
+  .reg .b32 %columns;
+  .shared .align 4 .b32 address;
+  tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [address], 32;
+  ld.shared.b32 %columns, [address];
++ tcgen05.dealloc.cta_group::1.sync.aligned.b32 %columns, 32;
+  ret;
+}
+)"},
+    {rule::kTensorMemoryLanes, Error, "a warp names another warp's lanes of tensor memory",
+     "With tcgen05.ld and tcgen05.st, each warp of a warpgroup reaches only its own 32 of the 128 "
+     "lanes. The lane is in the upper 16 bits of the address.",
+     R"(
+.version 8.6
+.target sm_100a
+.address_size 64
+.visible .entry example() .reqntid 128
+{
+  .reg .pred %is_first;
+  .reg .b32 %t, %lane, %columns, %own;
+  .shared .align 4 .b32 address;
+  mov.u32 %t, %tid.x;
+  setp.lt.u32 %is_first, %t, 32;
+  @%is_first tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [address], 32;
+  bar.sync 0;
+  ld.shared.b32 %columns, [address];
+- mov.b32 %own, %columns;
++ and.b32 %lane, %t, 96;
++ mad.lo.u32 %own, %lane, 0x10000, %columns;
+  tcgen05.st.sync.aligned.32x32b.x1.b32 [%own], {%t};
+  tcgen05.wait::st.sync.aligned;
+  bar.sync 0;
+  @%is_first tcgen05.dealloc.cta_group::1.sync.aligned.b32 %columns, 32;
+  ret;
+}
+)"},
     {rule::kRegisterBudget, Error, "setmaxnreg asks for more registers than the block has",
      "A block starts with what .maxnreg gives each thread, or else its share of 65,536. "
      "setmaxnreg.inc waits until other warps have given back enough, which may be for ever. ptxas "

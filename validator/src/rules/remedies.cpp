@@ -22,12 +22,19 @@ std::string_view rule_for(Lack lack, Space space) {
 std::string wait_for(const ir::Instruction& work, bool is_of_destination) {
   switch (memory_effects_of(work).reads_in) {
     case Queue::Mmas: return "wgmma.commit_group and wgmma.wait_group";
+    case Queue::TensorOps: return "tcgen05.commit and a wait on its mbarrier";
+    case Queue::TensorLoads: return "tcgen05.wait::ld";
+    case Queue::TensorStores: return "tcgen05.wait::st";
     case Queue::Copies: return "cp.async.commit_group and cp.async.wait_group";
     case Queue::BulkReads:
       return fmt::format("cp.async.bulk.commit_group and cp.async.bulk.wait_group{}",
                          is_of_destination ? ", without .read," : ".read");
     default: return "a wait on its mbarrier";
   }
+}
+
+std::string_view mma_name(const ir::Instruction& instruction) {
+  return instruction.op() == isa::Op::Wgmma ? "wgmma" : isa::name_of(instruction.op());
 }
 
 std::string remedy_for(const Conflict& conflict, Space space, const ir::Instruction& earlier) {
@@ -97,6 +104,79 @@ HazardWords words_for(const MmaRegisters::Hazard& hazard, u32 site, std::string_
                       hazard.kind == ReadsAccumulator ? "read" : "overwritten",
                       hazard.kind == WritesOperand ? "reading" : "writing"),
           "the wgmma is here", "put wgmma.commit_group and wgmma.wait_group between the two"};
+}
+
+HazardWords words_for(const TensorMemory::Misuse& misuse, const ir::Instruction& own,
+                      const ir::Instruction& other) {
+  using enum TensorMemory::Misuse::Kind;
+  constexpr std::string_view kAllocation = rule::kTensorMemoryAllocation;
+  const std::string_view name = isa::name_of(own.op());
+  const std::string_view earlier = isa::name_of(other.op());
+  const std::string range = fmt::format("{} to {}", misuse.first, misuse.end - 1);
+  const std::string use =
+      fmt::format("{} {} columns {} of tensor memory", name,
+                  own.op() == isa::Op::Tcgen05Dealloc ? "frees" : "uses", range);
+  switch (misuse.kind) {
+    case NoPeer:
+      return {kAllocation,
+              fmt::format("{} is for a pair of blocks, and this one has no peer", name),
+              {},
+              "launch clusters of an even number of blocks, or use .cta_group::1"};
+    case Count:
+      return {kAllocation,
+              fmt::format("{} is given {} columns", name, misuse.end),
+              {},
+              "make it 32, 64, 128, 256 or 512"};
+    case Relinquished:
+      return {kAllocation, "tcgen05.alloc comes after the block has relinquished its permit",
+              "it does so here", "put tcgen05.relinquish_alloc_permit after the last allocation"};
+    case Exhausted:
+      return {kAllocation,
+              fmt::format("tcgen05.alloc asks for {} columns, and its block holds too many of the "
+                          "512 already",
+                          misuse.end),
+              "some are allocated here", "free those first, or allocate fewer"};
+    case Unallocated:
+      return {kAllocation,
+              use + (misuse.other ? ", which have been freed" : ", which are not all allocated"),
+              "they are freed here",
+              misuse.other ? "put a barrier between the last use and tcgen05.dealloc"
+                           : "keep within the columns that tcgen05.alloc gave, and use them only "
+                             "after a barrier that follows it"};
+    case Leak:
+      return {kAllocation,
+              fmt::format("the block exits with this tensor memory still allocated, from column {}",
+                          misuse.first),
+              {},
+              "free all of it with tcgen05.dealloc, on every path to the exit"};
+    case Unmatched:
+      return {kAllocation,
+              fmt::format("only one block of the pair executes this {}", name),
+              {},
+              "with .cta_group::2, have one warp of each block execute it"};
+    case ForeignLanes:
+      return {
+          rule::kTensorMemoryLanes,
+          fmt::format("{} names lanes {} of tensor memory, which are another warp's", name, range),
+          {},
+          "add (32 * (warp % 4)) << 16 to the address: a warp reaches only those 32 lanes"};
+    case Unwritten:
+      return {rule::kUninitializedMemory,
+              fmt::format("tcgen05.mma adds to columns {} of tensor memory, which nothing has "
+                          "written yet",
+                          range),
+              {},
+              "make enable-input-d false for the first MMA"};
+    case NoWait:
+      return {rule::kMissingAsyncWait,
+              fmt::format("{} while {} may still be using them", use, earlier),
+              fmt::format("the {} is here", earlier),
+              fmt::format("put {} between the two", wait_for(other, false))};
+    case NoBarrier: break;
+  }
+  return {rule::kMissingBarrier, fmt::format("{}, and races with another warp's {}", use, earlier),
+          fmt::format("the {} is here", earlier),
+          "put a barrier or an mbarrier between that warp's wait and this"};
 }
 
 }  // namespace ptxgen::validator

@@ -56,17 +56,18 @@ void Machine::check_bounds(Warp& warp, u32 pc, const Address& address, Places& p
   bool has_strayed = false;
   for (const u32 lane : EachLane{places.shared}) {
     const auto whole = static_cast<u32>(places.addresses[lane]);
-    const u32 mapped_rank = whole >> kRankShift;
-    const bool is_mapped = mapped_rank != 0 && mapped_rank <= blocks_.size();
-    const s64 offset = static_cast<s32>(is_mapped ? whole & kSharedOffsetMask : whole);
+    // An address just below a block's memory is still of that block.
+    u32 named_rank = (whole + (1U << (kRankShift - 1))) >> kRankShift;
+    if (named_rank >= blocks_.size()) named_rank = warp.rank;
+    const s64 offset = static_cast<s32>(whole - (named_rank << kRankShift));
     if (!knows_array && origin.object != kNone && !range.holds(offset, bytes)) {
       object = object_at(static_cast<u64>(offset));
       outcome_.work += facts_.program.objects.size() / 256;
       range = bounds_of(object);
       outcome_.touched_objects.insert(object);
     }
-    places.offsets[lane] =
-        (is_mapped ? mapped_rank - 1 : warp.rank) * kBlockStride + static_cast<u32>(offset);
+    places.offsets[lane] = (address.reaches_cluster ? named_rank : warp.rank) * kBlockStride +
+                           static_cast<u32>(offset);
     if (range.holds(offset, bytes)) continue;
 
     places.shared &= ~(1U << lane);
@@ -323,6 +324,24 @@ u32 Machine::store(Warp& warp, u32 pc, const Places& places) {
     unchanged |= u32{is_same} << lane;
   }
   return unchanged;
+}
+
+/// `st.bulk`.
+void Machine::clear_range(Warp& warp, u32 pc, u32 lane) {
+  const Step& step = steps_[pc];
+  const auto bytes = static_cast<u32>(get(warp, *step.operand(isa::Purpose::Size), lane));
+  const Places place = locate_range(warp, pc, step.addresses[0], lane, bytes, sizeof(u64));
+  bool is_same = true;
+  for (u32 at = 0; at < bytes && place.shared != 0; at += sizeof(u64))
+    is_same &= shared_.store(place.offsets[lane] + at, sizeof(u64), {0, 0});
+  warp.trails[lane].store = pc;
+  touch(pc,
+        {.manner = step.memory.writing,
+         .lanes = {warp.index},
+         .bytes = bytes,
+         .deed = order_.now(warp.index),
+         .unchanged = u32{is_same} << lane},
+        place);
 }
 
 void Machine::move_stack(Warp& warp, u32 pc, u32 lanes) {

@@ -13,7 +13,8 @@ constexpr int kBufferShift = 40;
 constexpr u64 buffer_address(u64 number) { return (2 * number + 1) << (kBufferShift - 1); }
 constexpr u64 buffer_at(u64 address) { return address >> kBufferShift; }
 
-/// A shared address from `mapa` has its block's rank, plus one, above these bits.
+/// A shared address has its block's rank above these bits, as on a GPU: CUTLASS finds the first
+/// block of a pair by clearing one.
 constexpr int kRankShift = 24;
 constexpr u64 kSharedOffsetMask = (u64{1} << kRankShift) - 1;
 

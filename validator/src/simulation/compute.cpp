@@ -19,23 +19,26 @@ bool is_computable(const Step& step) {
     case Op::Cvta:
     case Op::Isspacep:
     case Op::Mapa:
-    case Op::Getctarank: return true;
-    default: return step.is_arithmetic() && step.operation.type != Type::B128;
+    case Op::Getctarank:
+    case Op::ClusterQueryCancel: return true;
+    // Of 128 bits, a register keeps the lower 64.
+    default:
+      return step.is_arithmetic() &&
+             (step.operation.type != Type::B128 || (step.is_move() && step.out.size() == 1));
   }
 }
 
 /// A move that packs or unpacks has at most four parts.
 using Results = std::array<u64, 4>;
 
-u64 convert_address(const Step& step, const isa::Sources& sources, u32 rank) {
+u64 convert_address(const Step& step, const isa::Sources& sources) {
   constexpr u64 kRankBits = kLow32 & ~kSharedOffsetMask;
   const Space space = step.instruction->modifiers.space();
   const u64 address = sources[0];
   switch (step.op()) {
     case Op::Isspacep: return u64{space_at(address) == space};
-    case Op::Mapa: return (address & ~kRankBits) | ((sources[1] + 1) << kRankShift & kRankBits);
-    case Op::Getctarank:
-      return (address & kRankBits) != 0 ? ((address & kRankBits) >> kRankShift) - 1 : rank;
+    case Op::Mapa: return (address & ~kRankBits) | (sources[1] << kRankShift & kRankBits);
+    case Op::Getctarank: return (address & kRankBits) >> kRankShift;
     default:
       return space == Space::Global
                  ? address
@@ -48,18 +51,25 @@ Results move_parts(const Step& step, const isa::Sources& sources) {
   const std::size_t bits = 8 * static_cast<std::size_t>(size_of(step.operation.type)) /
                            std::max(step.in.size(), step.out.size());
   u64 whole = sources[0];
-  for (std::size_t i = 1; i < step.in.size(); ++i)
+  for (std::size_t i = 1; i < step.in.size() && bits * i < 64; ++i)
     whole = (whole & ((u64{1} << bits * i) - 1)) | sources[i] << bits * i;
   Results parts{};
   for (std::size_t i = 0; i < step.out.size(); ++i) parts[i] = whole >> bits * i;
   return parts;
 }
 
-Results results_of(const Step& step, const isa::Sources& sources, u32 rank) {
+Results results_of(const Step& step, const isa::Sources& sources) {
   const isa::Operation& operation = step.operation;
+  if (step.op() == Op::ClusterQueryCancel) {
+    Results parts{};
+    for (std::size_t i = 0; i < step.out.size(); ++i)
+      parts[i] = isa::query_cancellation(step.instruction->modifiers, sources[0], i);
+    return parts;
+  }
   if (step.op() == Op::Cvta || step.effects == isa::Effect::Machine)
-    return {convert_address(step, sources, rank)};
-  if (step.is_move() && step.in.size() + step.out.size() > 2) return move_parts(step, sources);
+    return {convert_address(step, sources)};
+  if (step.is_move() && (step.in.size() + step.out.size() > 2 || operation.type == Type::B128))
+    return move_parts(step, sources);
   const u64 bits = isa::evaluate(operation, sources);
   if (step.op() == Op::Setp) return {bits & 1, bits >> 1};
   return {bits, operation.writes_carry ? u64{isa::carry_out(operation, sources)} : bits >> 32 & 1};
@@ -106,7 +116,7 @@ void Machine::compute(Warp& warp, u32 pc, u32 lanes) {
   for (const u32 lane : EachLane{is_uniform ? 1U << first : lanes}) {
     for (std::size_t i = 0; i < step.in.size(); ++i)
       sources[i] = in[i][lane] ^ u64 { step.in[i].negated };
-    const Results results = results_of(step, sources, warp.rank);
+    const Results results = results_of(step, sources);
     for (std::size_t i = 0; i < step.out.size(); ++i) out[i][lane] = results[i];
   }
   for (const u32 reg : step.out) {
@@ -127,11 +137,10 @@ void Machine::compute(Warp& warp, u32 pc, u32 lanes) {
 /// operands. Two warps that repeat one matrix product then still store the same numbers.
 void Machine::invent(Warp& warp, u32 pc, u32 lanes) {
   const Step& step = steps_[pc];
-  const bool is_asynchronous = step.op() == Op::Wgmma;
+  const Queue queue = step.memory.reads_in;
   for (const u32 lane : EachLane{lanes}) {
     u64 key = mix(pc, step.is_foreign() || step.op() == Op::Call ? 0 : lane);
-    if (is_asynchronous)
-      key = mix(key, order_.issued(Queue::Mmas, warp.index) * 4 + warp.index % 4);
+    if (queue != Queue::None) key = mix(key, order_.issued(queue, warp.index) * 4 + warp.index % 4);
     for (const Operand& operand : step.in) key = mix(key, get(warp, operand, lane) & kLow32);
     for (const Address& address : step.addresses)
       key = mix(key, get(warp, address.base, lane) + address.offset);

@@ -17,6 +17,8 @@ constexpr u32 kMbarrierBytes = 8;
 /// A bulk copy's addresses and size are multiples of this, so it moves at least that much.
 constexpr u32 kBulkUnit = 16;
 constexpr u32 kTensorAlignment = 128;
+/// So many of a cluster's attempts to cancel another succeed, and its loop has one turn more.
+constexpr u32 kCancellations = 2;
 
 bool is_tensor_copy(const Step& step) { return step.address(Purpose::TensorMap) != nullptr; }
 
@@ -75,7 +77,8 @@ void Machine::count_at_mbarrier(Warp& warp, u32 pc, u32 lanes, MbarrierState& st
   Mbarrier& mbarrier = state.object;
   const bool arrives = step.memory.counting.arrives;
   if (arrives) mbarrier.release(step.memory, {warp.index, lanes});
-  if (step.op() == Op::CpAsyncMbarrierArrive) mbarrier.release_copies({warp.index, lanes});
+  if (step.op() == Op::CpAsyncMbarrierArrive)
+    mbarrier.release_issued(Queue::Copies, {warp.index, lanes});
   for (const u32 lane : EachLane{lanes}) {
     const u64 phase = mbarrier.phase();
     const u32 count = step.in.empty() ? 1 : static_cast<u32>(get(warp, step.in[0], lane));
@@ -239,22 +242,35 @@ void Machine::deliver(Warp& warp, u32 pc, u32 lane, u32 bytes) {
   Places bell = locate(warp, pc, *step.address(Purpose::Mbarrier), 1U << lane, kMbarrierBytes,
                        kMbarrierBytes);
   const Operand* mask = step.operand(Purpose::CtaMask);
-  const u32 ranks = mask != nullptr ? get(warp, *mask, lane) & 0xffff
-                                    : 1U << bell.offsets[lane] / kBlockStride % kWarpLanes;
+  const bool is_paired = step.has(Mod::CtaGroup2);
+  const u32 bell_rank = bell.offsets[lane] / kBlockStride;
+  u32 ranks = 1U << (is_paired ? to.offsets[lane] / kBlockStride : bell_rank) % kWarpLanes;
+  if (mask != nullptr) ranks = get(warp, *mask, lane) & 0xffff;
+  if (step.has(Mod::MulticastToAll)) ranks = first_lanes(order_.blocks());
   if (to.shared == 0 || bell.shared == 0 || ranks >> blocks_.size() != 0) {
     outcome_.strays_by_itself |= to.shared != 0 && bell.shared != 0;
     return end(Outcome::End::Blinded, pc);
   }
 
+  const bool cancels = step.op() == Op::ClusterTryCancel;
+  cancellations_ += cancels ? 1 : 0;
   for (const u32 rank : EachLane{ranks}) {
-    for (Places* places : {&to, &bell})
-      places->offsets[lane] = places->offsets[lane] % kBlockStride + rank * kBlockStride;
+    to.offsets[lane] = to.offsets[lane] % kBlockStride + rank * kBlockStride;
+    bell.offsets[lane] = bell.offsets[lane] % kBlockStride +
+                         (is_paired ? in_pair_of(rank, bell_rank) : rank) * kBlockStride;
+    if (bell.offsets[lane] / kBlockStride >= blocks_.size()) return end(Outcome::End::Blinded, pc);
     touch(pc, {kOnMbarrier, {warp.index}, nullptr, kMbarrierBytes, order_.now(warp.index)}, bell);
     MbarrierState* state = mbarrier_at(bell.offsets[lane]);
     if (state == nullptr) continue;
     touch(pc, {step.memory.writing, {warp.index}, nullptr, bytes, state->object.transfer()}, to);
     if (step.memory.releases) state->object.release(step.memory, {warp.index, 1U << lane});
     shared_.store_unknown(to.offsets[lane], bytes);
+    if (cancels) {
+      std::optional<Dim3> taken;
+      if (cancellations_ <= kCancellations)
+        taken = {cancellations_ * setting_.shape.cluster.x, 0, 0};
+      shared_.store(to.offsets[lane], sizeof(u64), {isa::cancellation_of(taken), kBlockIndex});
+    }
     if (map == nullptr) {
       state->object.complete_bytes(bytes);
       continue;

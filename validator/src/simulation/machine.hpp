@@ -5,6 +5,8 @@
 #include "ordering/flags.hpp"
 #include "ordering/guests.hpp"
 #include "ordering/shadow.hpp"
+#include "ordering/tensor_memory.hpp"
+#include "rules/remedies.hpp"
 #include "simulation/outcome.hpp"
 
 namespace ptxgen::validator {
@@ -214,6 +216,7 @@ class Machine {
   void access_memory(Warp& warp, u32 pc, u32 lanes);
   void load(Warp& warp, u32 pc, const Places& places, u32 lanes);
   u32 store(Warp& warp, u32 pc, const Places& places);
+  void clear_range(Warp& warp, u32 pc, u32 lane);
   void move_stack(Warp& warp, u32 pc, u32 lanes);
   void update(Warp& warp, u32 pc, const Places& places, u32 lanes);
   void synchronize_through(Warp& warp, const Step& step, const Places& places);
@@ -241,6 +244,12 @@ class Machine {
   bool has_warpgroup_issued(const Warp& warp) const;
   void watch_mma_registers(Warp& warp, u32 pc, u32 lanes);
 
+  // tcgen05.cpp: tensor memory.
+  void manage_tensor_memory(Warp& warp, u32 pc, u32 lanes);
+  void use_tensor_memory(Warp& warp, u32 pc, u32 lanes);
+  void commit_tensor_ops(Warp& warp, u32 pc, u32 lane);
+  void weigh_misuse(const TensorMemory::Verdict& misuse, Taint taint);
+
   // witness.cpp: how each kind of trouble is put into words.
   const ir::Origin& origin_of(u32 pc) const { return steps_[pc].instruction->origin; }
   std::string name_thread(u32 thread) const;
@@ -259,7 +268,7 @@ class Machine {
   void report_divergence(Sighting waiter, Sighting other);
   void report_skip(const Skip& skip);
   void report_missed_store(const Skip& skip, Sighting reader, u32 offset);
-  void report_hazard(u32 pc, const MmaRegisters::Hazard& hazard);
+  void report_words(const HazardWords& words, u32 pc, u32 other_pc, Taint taint = 0);
   void report_bytes(const Unsized& copy, const std::string& message);
   void report_late_visit(const Guests::Visit& visit);
   void report_second_arrival(Sighting arrival, u32 barrier);
@@ -294,6 +303,8 @@ class Machine {
   std::vector<Conflict> conflicts_;
   Guests guests_{order_};
   std::map<u32, MbarrierState> mbarriers_;
+  TensorMemory tensor_memory_{order_.blocks(), warps_per_block_, &order_};
+  u32 cancellations_ = 0;
   Flags flags_{order_, nullptr};
   /// For each global buffer, the alignment that its uses so far ask of its pointer.
   struct Residue {

@@ -125,8 +125,10 @@ bool Machine::has_warpgroup_issued(const Warp& warp) const {
 
 void Machine::watch_mma_registers(Warp& warp, u32 pc, u32 lanes) {
   const RegisterUse& use = setting_.slice.mma_uses[pc];
-  if (const auto hazard = warp.mma_registers.use(use, pc, order_, {warp.index, lanes}))
-    report_hazard(pc, *hazard);
+  const auto hazard = warp.mma_registers.use(use, pc, order_, {warp.index, lanes});
+  if (!hazard) return;
+  report_words(words_for(*hazard, pc, facts_.program.registers[hazard->reg].name()), pc,
+               hazard->site);
 }
 
 }  // namespace ptxgen::validator

@@ -111,6 +111,11 @@ Machine::Path Machine::hold(Warp& warp, Parties parties) {
     case Op::Ldmatrix:
     case Op::Stmatrix: move_tiles(warp, pc, lanes); break;
     case Op::Wgmma: multiply(warp, pc, lanes); break;
+    case Op::Tcgen05Alloc:
+    case Op::Tcgen05Dealloc:
+    case Op::Tcgen05Relinquish: manage_tensor_memory(warp, pc, lanes); break;
+    case Op::Tcgen05Ld:
+    case Op::Tcgen05St: use_tensor_memory(warp, pc, lanes); break;
     default: steps_[pc].addresses.empty() ? exchange(warp, parties) : move_matrix(warp, pc, lanes);
   }
   return {};

@@ -81,6 +81,8 @@ void Machine::start_warp(u32 index) {
     fixed.taints = {};
     fixed.bits.fill(reg.value +
                     (reg.kind == Register::Kind::Symbol ? address_of(program, reg.index) : 0));
+    if (reg.kind == Register::Kind::Symbol && program.objects[reg.index].space() == Space::Shared)
+      fixed.bits.fill(fixed.bits[0] + (u64{warp.rank} << kRankShift));
     if (reg.kind != Register::Kind::Special) continue;
     const auto special = static_cast<isa::Special>(reg.index);
     for (u32 lane = 0; lane < kWarpLanes; ++lane)
@@ -90,7 +92,8 @@ void Machine::start_warp(u32 index) {
     if (special == isa::Special::Envreg) fixed.bits.fill(kWarpLanes);
     if (special >= isa::Special::ReservedSmemOffsetBegin &&
         special <= isa::Special::ReservedSmemOffset)
-      fixed.bits.fill(program.dynamic_shared_offset + shared_limit_);
+      fixed.bits.fill(program.dynamic_shared_offset + shared_limit_ +
+                      (u64{warp.rank} << kRankShift));
     fixed.find_uniformity();
   }
 }
@@ -107,6 +110,7 @@ Outcome Machine::run() && {
   }
   if (!has_ended_) {
     for (const Guests::Visit& visit : guests_.untimely_visits()) report_late_visit(visit);
+    weigh_misuse(tensor_memory_.find_leak(), 0);
   }
   sum_up();
   return std::move(outcome_);
@@ -299,9 +303,20 @@ Machine::Progress Machine::execute(Warp& warp, u32 pc, u32 lanes) {
     case Op::CpAsyncBulkTensor:
     case Op::CpReduceAsyncBulk:
     case Op::CpReduceAsyncBulkTensor:
+    case Op::ClusterTryCancel:
     case Op::StAsync:
     case Op::RedAsync:
       for (const u32 lane : EachLane{lanes}) copy_bulk(warp, pc, lane);
+      break;
+    case Op::StBulk:
+      for (const u32 lane : EachLane{lanes}) clear_range(warp, pc, lane);
+      break;
+    case Op::Tcgen05Cp:
+    case Op::Tcgen05Mma:
+      for (const u32 lane : EachLane{lanes}) use_tensor_memory(warp, pc, 1U << lane);
+      break;
+    case Op::Tcgen05Commit:
+      for (const u32 lane : EachLane{lanes}) commit_tensor_ops(warp, pc, lane);
       break;
     case Op::WgmmaFence: warp.mma_registers.fence(); break;
     case Op::BarrierClusterArrive:

@@ -121,7 +121,8 @@ std::vector<Dim3> plausible_blocks(const Facts& facts) {
 
 bool reaches_other_blocks(const Program& program) {
   return std::any_of(program.steps.begin(), program.steps.end(), [](const Step& step) {
-    return step.op() == Op::Mapa || step.has(isa::Mod::Multicast);
+    return step.op() == Op::Mapa || step.has(isa::Mod::Multicast) ||
+           step.has(isa::Mod::MulticastToAll) || step.has(isa::Mod::CtaGroup2);
   });
 }
 

@@ -297,7 +297,7 @@ bool is_of_interest(const Step& step, const Facts& facts) {
            (address.space == Space::Generic &&
             facts.provenance(address.base).may_point_into(Space::Shared));
   };
-  return step.is_barrier() || step.op() == Op::Wgmma ||
+  return step.is_barrier() || step.op() == Op::Wgmma || isa::is_tcgen05(step.op()) ||
          (acts(step) && std::any_of(step.addresses.begin(), step.addresses.end(), is_shared));
 }
 

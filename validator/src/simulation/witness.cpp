@@ -6,7 +6,6 @@
 #include <memory>
 
 #include "isa/specials.hpp"
-#include "rules/remedies.hpp"
 #include "simulation/machine.hpp"
 
 namespace ptxgen::validator {
@@ -118,7 +117,7 @@ void Machine::report_conflict(const Conflict& conflict, Taint taint, Suspicion::
   } else if (lack == Lack::ProxyFence || lack == Lack::FenceAtArrival) {
     draft.message = fmt::format(
         "{} may {} an earlier {}, since no fence.proxy.async stands between them",
-        later.manner.proxy == Proxy::Mma ? "wgmma" : "bulk copy",
+        later.manner.proxy == Proxy::Mma ? mma_name(*steps_[later.site].instruction) : "bulk copy",
         writes(second_kind) ? "overtake" : "not see", writes(first_kind) ? "store" : "load");
   } else {
     draft.message = fmt::format("shared {} races with another thread's {}", noun_for(second_kind),
@@ -215,14 +214,12 @@ void Machine::report_missed_store(const Skip& skip, Sighting reader, u32 offset)
            "have every thread store a value and reach the barrier, and guard only the rest");
 }
 
-void Machine::report_hazard(u32 pc, const MmaRegisters::Hazard& hazard) {
-  const HazardWords words = words_for(hazard, pc, facts_.program.registers[hazard.reg].name());
-  Suspicion* suspicion = suspect(words.rule, pc, hazard.site);
+void Machine::report_words(const HazardWords& words, u32 pc, u32 other_pc, Taint taint) {
+  Suspicion* suspicion = suspect(words.rule, pc, other_pc, taint);
   if (suspicion == nullptr) return;
   suspicion->draft.message = words.message;
-  if (hazard.site != pc)
-    suspicion->draft.notes.push_back({std::string(words.note), origin_of(hazard.site)});
-  conclude(*suspicion, std::string(words.remedy));
+  if (other_pc != pc) suspicion->draft.notes.push_back({words.note, origin_of(other_pc)});
+  conclude(*suspicion, words.remedy);
 }
 
 void Machine::report_bytes(const Unsized& copy, const std::string& message) {

@@ -9,7 +9,7 @@ using validator::EachLane;
 
 void Sanitizer::carry_padding(u32 host, const validator::Access& access) {
   const Step& step = job_.code.steps[access.site];
-  if (step.operation.op == isa::Op::Wgmma) return;
+  if (access.manner.proxy == validator::Proxy::Mma) return;
   Doubts& doubts = warps_[access.lanes.warp].doubts;
   for (const u32 lane : EachLane{access.lanes.mask}) {
     const u64 start = u64{host} << kSharedOffsetBits | access.offsets[lane];

@@ -16,17 +16,19 @@ const char* verb_for(const validator::Conflict::Party& party) {
 }
 
 /// What follows "it reads such a byte".
-std::string trouble_of(const validator::Conflict& conflict, const std::string& other) {
+std::string trouble_of(const validator::Conflict& conflict, const std::string& other,
+                       const ir::Instruction& later) {
   switch (conflict.lack) {
     case Lack::Writer: return ", which nothing has written yet";
     case Lack::Wait:
       return fmt::format(" while asynchronous work still {} it", verb_for(conflict.earlier));
     case Lack::ProxyFence:
-      return fmt::format(
-          ", where {} may {} an ordinary {}",
-          conflict.later.manner.proxy == validator::Proxy::Mma ? "wgmma" : "a bulk copy",
-          writes(conflict.later.manner.kind) ? "overtake" : "not yet see",
-          writes(conflict.earlier.manner.kind) ? "store" : "load");
+      return fmt::format(", where {} may {} an ordinary {}",
+                         conflict.later.manner.proxy == validator::Proxy::Mma
+                             ? validator::mma_name(later)
+                             : "a bulk copy",
+                         writes(conflict.later.manner.kind) ? "overtake" : "not yet see",
+                         writes(conflict.earlier.manner.kind) ? "store" : "load");
     case Lack::Coherence: return " through the read-only cache, though this launch has written it";
     case Lack::GridWait: return " before griddepcontrol.wait, and races with " + other;
     default: return ", and races with " + other;
@@ -96,7 +98,7 @@ void Reporter::report(const Suspicion& suspicion, const Doubts::Use* use) const 
                            .location = locate(launch.module, *first)});
   }
   fault.reason = fmt::format("it {} {}{}", verb_for(later), name_place(suspicion, position.block),
-                             trouble_of(conflict, other));
+                             trouble_of(conflict, other, *step.instruction));
   if (use != nullptr)
     fault.notes.push_back({fmt::format("the value that was read {} here", use->how), use->step});
   fault.notes.push_back({validator::remedy_for(conflict, space, *first)});
@@ -126,9 +128,8 @@ void Reporter::report(const validator::MmaRegisters::Hazard& hazard, const Step&
   const validator::HazardWords words = validator::words_for(
       hazard, static_cast<u32>(&step - steps.data()), job_.code.mma_registers[hazard.reg]);
   Fault fault{words.rule, words.message};
-  if (&steps[hazard.site] != &step)
-    fault.notes.push_back({std::string(words.note), &steps[hazard.site]});
-  fault.notes.push_back({std::string(words.remedy)});
+  if (&steps[hazard.site] != &step) fault.notes.push_back({words.note, &steps[hazard.site]});
+  fault.notes.push_back({words.remedy});
   group.fault(step, lane, fault);
 }
 

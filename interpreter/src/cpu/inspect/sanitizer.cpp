@@ -20,7 +20,7 @@ using validator::Manner;
 constexpr std::array kOptionalRules{rule::kUninitializedMemory, rule::kMissingBarrier,
                                     rule::kGlobalRace,          rule::kMissingAsyncWait,
                                     rule::kMissingProxyFence,   rule::kMissingWgmmaFence,
-                                    rule::kMissingGridWait};
+                                    rule::kMissingGridWait,     rule::kTensorMemoryLanes};
 
 bool is_aligned_barrier(const Step& step) {
   return step.operation.op == Op::Bar || step.has(Mod::Aligned);
@@ -435,8 +435,11 @@ void Sanitizer::check_range(const Step& step, Group& group, unsigned lane, Deed 
     offsets[lane] = block->offset_of(place);
     check_array(step, step.addresses[access == Access::Write ? 0 : 1], group, lane, offsets[lane],
                 bytes, access);
-    touch_shared(block->placement.rank,
-                 {manner, lanes, offsets.data(), bytes, deed, site_of(step)});
+    const bool is_unchanged =
+        step.operation.op == Op::StBulk &&
+        std::all_of(place, place + bytes, [](std::byte each) { return each == std::byte{}; });
+    touch_shared(block->placement.rank, {manner, lanes, offsets.data(), bytes, deed, site_of(step),
+                                         is_unchanged ? lanes.mask : 0});
   } else {
     validator::PerLane<std::byte*> places;
     places[lane] = place;

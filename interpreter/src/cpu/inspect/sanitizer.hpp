@@ -22,6 +22,9 @@ class Sanitizer {
   void finish();
   validator::Order& order() { return order_; }
   validator::Guests& guests() { return guests_; }
+  bool is_disabled(std::string_view rule) const {
+    return std::find(disabled_.begin(), disabled_.end(), rule) != disabled_.end();
+  }
 
   // Registers.
 
@@ -111,7 +114,7 @@ class Sanitizer {
     u32 thread = 0;
   };
 
-  u32 site_of(const Step& step) const { return static_cast<u32>(&step - job_.code.steps.data()); }
+  u32 site_of(const Step& step) const { return job_.code.site_of(step); }
   Warp& warp_of(const Group& group) { return warps_[group.thread_of(0) / kWarpLanes]; }
   /// What the lanes of a store write, `bytes` apart; null if that cannot be told beforehand.
   const std::byte* values_of(const Touch& touch, const Group& group);
@@ -132,9 +135,6 @@ class Sanitizer {
   template <class StartOf>
   void weigh(u32 site, validator::Lanes lanes, u32 bytes, std::optional<u32> host,
              StartOf start_of);
-  bool is_disabled(std::string_view rule) const {
-    return std::find(disabled_.begin(), disabled_.end(), rule) != disabled_.end();
-  }
   bool is_wanted(const Suspicion& suspicion) const;
   void judge(const std::optional<Doubts::Use>& use) const {
     if (use) reporter_.report(*use->cause, &*use);

@@ -74,6 +74,51 @@ void store(const Step& step, Group& group, LaneMask lanes) {
   }
 }
 
+/// `st.bulk`.
+void clear(const Step& step, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes) {
+    const u64 bytes = group.get(step.in[0], lane);
+    if (bytes % sizeof(u64) != 0)
+      group.fault(step, lane, fmt::format("st.bulk clears a multiple of 8 bytes, not {}", bytes));
+    if (bytes == 0) continue;
+    const Pointer pointer = Pointer::of(step.addresses[0], group, lane);
+    if (pointer.space != Space::Shared)
+      group.fault(step, lane, {rule::kWrongAddressSpace, "st.bulk clears only shared memory"});
+    std::byte* place = resolve(step, pointer, group, lane, bytes, sizeof(u64), Access::Write);
+    if (Sanitizer* sanitizer = group.sanitizer()) {
+      sanitizer->check_range(step, group, lane, group.order()->now(group.share_of(lanes).warp),
+                             place, static_cast<u32>(bytes), Access::Write);
+    }
+    std::memset(place, 0, bytes);
+  }
+}
+
+void try_cancel(const Step& step, Group& group, LaneMask lanes) {
+  const backend::PackedLaunch& launch = group.job().launch;
+  for (const unsigned lane : lanes) {
+    std::optional<Dim3> block;
+    if (const std::optional<u64> rank = group.cluster().cancel_another()) {
+      const Dim3 clusters = isa::clusters_in(launch.grid, launch.cluster);
+      block = isa::block_in(isa::coordinates_of(*rank, clusters), launch.cluster, 0);
+    }
+    const std::array<u64, 2> answer{isa::cancellation_of(block), 0};
+    const Pointer destination = Pointer::of(step.addresses[0], group, lane);
+    const Pointer mbarrier = Pointer::of(step.addresses[1], group, lane);
+    const u32 ranks = step.has(Mod::MulticastToAll)
+                          ? validator::first_lanes(group.job().cluster_blocks())
+                          : 1U << group.block().placement.rank;
+    if (destination.space != Space::Shared || mbarrier.space != Space::Shared)
+      group.fault(step, lane, {rule::kWrongAddressSpace, "its addresses must be in shared memory"});
+    for (const u32 rank : validator::EachLane{ranks}) {
+      std::byte* to = resolve(step, destination.in_block(rank), group, lane, sizeof answer,
+                              sizeof answer, Access::Write);
+      const TransferIssuer issuer(step, group, LaneMask::only(lane), lane, mbarrier.in_block(rank));
+      issuer.will_touch(to, sizeof answer, Access::Write);
+      issuer.start(sizeof answer, [to, answer] { std::memcpy(to, answer.data(), sizeof answer); });
+    }
+  }
+}
+
 void commit(const Step& step, Group& group, LaneMask lanes) {
   for (const unsigned lane : lanes) group.cluster().transfers.commit(group.thread_of(lane));
   group.order_by(step, lanes);
@@ -129,20 +174,19 @@ void for_each_recipient(const Step& step, Group& group, unsigned lane,
   const Pointer destination = Pointer::of(step.addresses[0], group, lane);
   const Pointer mbarrier = Pointer::of(step.addresses[2], group, lane);
   if (!step.has(Mod::Multicast)) return issue(destination, mbarrier);
-  const auto ranks = static_cast<u16>(group.get(step.in.back(), lane));
-  if (ranks >> group.job().cluster_blocks() != 0) {
-    group.fault(step, lane,
-                fmt::format("it multicasts to the blocks 0x{:x}, in a cluster of {}", ranks,
-                            group.job().cluster_blocks()));
+  for (const u32 rank : validator::EachLane{multicast_ranks(step, group, lane)}) {
+    const auto named = static_cast<u32>(mbarrier.block_rank());
+    issue(destination.in_block(rank),
+          mbarrier.in_block(step.has(Mod::CtaGroup2) ? validator::in_pair_of(rank, named) : rank));
   }
-  for (const u32 rank : validator::EachLane{ranks})
-    issue(destination.in_block(rank), mbarrier.in_block(rank));
 }
 
 void implement_bulk(Step& step) {
   switch (step.operation.op) {
     case Op::CpAsyncBulkCommit: step.action = commit; break;
     case Op::CpAsyncBulkWait: step.action = wait; break;
+    case Op::ClusterTryCancel: step.action = try_cancel; break;
+    case Op::StBulk: step.action = clear; break;
     case Op::StAsync:
     case Op::RedAsync: step.action = store; break;
     default: step.action = copy;

@@ -83,7 +83,7 @@ void arrive_when_done(const Step& step, Group& group, LaneMask lanes) {
     }
     lanes -= alike;
     validator::Mbarrier& mbarrier = mbarrier_at(step, pointer_of(first), group, first);
-    mbarrier.release_copies(group.share_of(alike));
+    mbarrier.release_issued(validator::Queue::Copies, group.share_of(alike));
     if (!step.has(isa::Mod::Noinc)) mbarrier.raise_pending(alike.count());
     AsyncCopies* copies = &group.async_copies();
     group.cluster().transfers.start(

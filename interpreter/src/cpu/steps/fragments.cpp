@@ -26,7 +26,7 @@ Mod layout_of(const ir::Instruction& instruction, int n) {
 Fragment::Fragment(const ir::Instruction& instruction, Matrix matrix)
     : matrix_(matrix),
       format_(format_of(instruction, matrix)),
-      element_bits_(static_cast<unsigned>(isa::bits_in(format_))),
+      element_bits_(static_cast<unsigned>(isa::stored_bits(format_, instruction.modifiers))),
       per_register_(std::max(32 / element_bits_, 1U)) {
   const isa::MatrixShape shape = instruction.modifiers.shape();
   rows_ = static_cast<unsigned>(matrix == Matrix::B ? shape.n : shape.m);

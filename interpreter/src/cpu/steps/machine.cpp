@@ -46,6 +46,14 @@ void move_128_bits(const Step& step, Group& group, LaneMask lanes) {
   }
 }
 
+void query_cancellation(const Step& step, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes) {
+    const u64 answer = group.get(step.in[0], lane);
+    for (std::size_t i = 0; i < step.out.size(); ++i)
+      group.set(step.out[i], lane, isa::query_cancellation(step.instruction->modifiers, answer, i));
+  }
+}
+
 /// A hint does nothing here. The only one with a result is a cache policy, which nothing reads.
 void ignore(const Step& step, Group& group, LaneMask lanes) {
   if (step.out.empty()) return;
@@ -59,6 +67,7 @@ void implement_machine(Step& step) {
     case Op::Isspacep: step.action = test_space; break;
     case Op::Mapa: step.action = map_address; break;
     case Op::Getctarank: step.action = get_rank; break;
+    case Op::ClusterQueryCancel: step.action = query_cancellation; break;
     case Op::Mov: step.action = move_128_bits; break;
     default: step.action = ignore;
   }

@@ -19,7 +19,7 @@ std::span<const Slot> registers_of(const Step& step, Matrix matrix) {
   const std::span<const Slot> all = step.in;
   return matrix == Matrix::A   ? all.first(count(1))
          : matrix == Matrix::B ? all.subspan(count(1), count(2))
-                               : all.last(count(3));
+                               : all.subspan(count(1) + count(2), count(3));
 }
 
 /// One element of D, from one of C and a row each of A and B.
@@ -103,6 +103,29 @@ void add_as_ada(const isa::MatrixFormats& formats, const Fragment& d, std::span<
   }
 }
 
+/// Multiplies a warp's A or B by its block scales. Each quad of lanes has those of one column of B,
+/// or of two rows of A, and the instruction says which lane and which byte.
+void apply_scales(const Step& step, const Group& group, unsigned warp, Matrix matrix,
+                  std::span<double> values, std::size_t depth) {
+  const isa::Modifiers& modifiers = step.instruction->modifiers;
+  const auto blocks = static_cast<std::size_t>(isa::scales_in_row(modifiers));
+  if (blocks == 0) return;
+  const bool is_a = matrix == Matrix::A;
+  const std::span<const Slot> sources = std::span(step.in).last(is_a ? 6 : 3);
+  const unsigned first = warp * kWarpLanes;
+  const u64 byte = group.get(sources[1], first);
+  const u64 thread = group.get(sources[2], first) * (is_a ? 2 : 1);
+  if (byte % blocks != 0 || byte > 3 || thread > 3)
+    group.fault(step, first, "a block scale's byte or thread is out of range");
+  const Mod format = modifiers.has(Mod::Ue4m3) ? Mod::Ue4m3 : Mod::Ue8m0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const std::size_t row = i / depth;
+    const u64 word =
+        group.get(sources[0], first + static_cast<unsigned>(row % 8 * 4 + thread + row / 8));
+    values[i] *= isa::decode_float(word >> 8 * (byte + i % depth * blocks / depth), format);
+  }
+}
+
 /// Any shape and formats, one element at a time.
 void multiply_plainly(const Step& step, Group& group, LaneMask lanes) {
   const Fragment a(*step.instruction, Matrix::A);
@@ -119,8 +142,11 @@ void multiply_plainly(const Step& step, Group& group, LaneMask lanes) {
       const Fragment fragment(*step.instruction, matrix);
       fragment.unpack(group, warp, registers_of(step, matrix), bits);
       std::vector<double> values(fragment.size());
+      // Among fp8 an fp4 has a byte, and lies in its middle.
+      const int padding = fragment.format() == Mod::E2m1 && fragment.element_bits() == 8 ? 2 : 0;
       for (std::size_t i = 0; i < values.size(); ++i)
-        values[i] = isa::decode_element(bits[i], fragment.format());
+        values[i] = isa::decode_element(bits[i] >> padding, fragment.format());
+      if (matrix != Matrix::C) apply_scales(step, group, warp, matrix, values, fragment.cols());
       return values;
     };
     const std::vector<double> left = values_of(Matrix::A);

@@ -105,6 +105,49 @@ void invalidate(const Step& step, Group& group, LaneMask lanes) {
   });
 }
 
+/// Faults unless the phase awaits so many arrivals. Returns how many it does.
+u64 check_room(const Step& step, const Mbarrier& mbarrier, Group& group, unsigned lane,
+               u32 arrivals) {
+  if (mbarrier.pending_arrivals() == 0) group.cluster().transfers.land_for(mbarrier);
+  const s64 pending = mbarrier.pending_arrivals();
+  if (arrivals > pending) {
+    group.fault(step, lane,
+                fmt::format("it counts {} arrivals at an mbarrier that awaits {}, and {} bytes",
+                            arrivals, pending, mbarrier.pending_bytes()));
+  }
+  return static_cast<u64>(pending);
+}
+
+/// `tcgen05.commit`. An MMA is computed when it is issued, so this arrives at once.
+void commit_tensor_ops(const Step& step, Group& group, LaneMask lanes) {
+  for (const unsigned lane : lanes) {
+    const validator::Lanes who = group.share_of(LaneMask::only(lane), lane / kWarpLanes);
+    const auto arrive = [&](const Pointer& pointer) {
+      Mbarrier& mbarrier = mbarrier_at(step, pointer, group, lane);
+      check_room(step, mbarrier, group, lane, 1);
+      if (Sanitizer* sanitizer = group.sanitizer()) {
+        const auto rank = static_cast<u32>(pointer.block_rank());
+        sanitizer->check_bell(step, group, lane, rank, static_cast<u32>(pointer.in_block(0).at));
+        sanitizer->guests().note(rank, validator::kOnMbarrier, mbarrier.transfer(), who,
+                                 group.code().site_of(step));
+      }
+      mbarrier.release(step.memory, who);
+      mbarrier.release_issued(validator::Queue::TensorOps, who);
+      mbarrier.arrive();
+      note_change(step, mbarrier, group, lane);
+    };
+    // Triton gives a generic address only the offset, which is all that a GPU reads.
+    const auto low = static_cast<u32>(Pointer::of(step.addresses[0], group, lane).at);
+    const Pointer pointer{Space::Shared, low, true};
+    if (!step.has(Mod::Multicast)) {
+      arrive(pointer);
+      continue;
+    }
+    for (const u32 rank : validator::EachLane{multicast_ranks(step, group, lane)})
+      arrive(pointer.in_block(rank));
+  }
+}
+
 /// Arrivals, and the bytes that are expected or complete.
 void count(const Step& step, Group& group, LaneMask lanes) {
   const validator::MemoryEffects::Counting& counting = step.memory.counting;
@@ -116,16 +159,8 @@ void count(const Step& step, Group& group, LaneMask lanes) {
       const Mbarrier::Counts counts(step.memory,
                                     step.in.empty() ? 1 : count_of(step, group, lane, least));
       if (counting.arrives) {
-        if (mbarrier.pending_arrivals() == 0) group.cluster().transfers.land_for(mbarrier);
-        const s64 pending = mbarrier.pending_arrivals();
-        if (counts.arrivals > pending) {
-          group.fault(
-              step, lane,
-              fmt::format("it counts {} arrivals at an mbarrier that awaits {}, and {} bytes",
-                          counts.arrivals, pending, mbarrier.pending_bytes()));
-        }
-        group.set(step.out[0], lane,
-                  mbarrier.phase() << kTokenCountBits | static_cast<u64>(pending));
+        const u64 pending = check_room(step, mbarrier, group, lane, counts.arrivals);
+        group.set(step.out[0], lane, mbarrier.phase() << kTokenCountBits | pending);
       }
       mbarrier.add(counts);
     }
@@ -190,6 +225,16 @@ Mbarrier& mbarrier_at(const Step& step, const Pointer& pointer, Group& group, un
               group, lane);
 }
 
+u32 multicast_ranks(const Step& step, const Group& group, unsigned lane) {
+  const auto ranks = static_cast<u16>(group.get(step.in.back(), lane));
+  if (ranks >> group.job().cluster_blocks() != 0) {
+    group.fault(step, lane,
+                fmt::format("it multicasts to the blocks 0x{:x}, in a cluster of {}", ranks,
+                            group.job().cluster_blocks()));
+  }
+  return ranks;
+}
+
 std::string describe_mbarrier(const Step& wait, Group& group, unsigned lane) {
   const Pointer pointer = Pointer::of(wait.addresses[0], group, lane);
   const Mbarrier& mbarrier = mbarrier_at(wait, pointer, group, lane);
@@ -210,6 +255,7 @@ void implement_mbarrier(Step& step) {
     case Op::MbarrierCompleteTx:
     case Op::MbarrierArrive:
     case Op::MbarrierArriveDrop: step.action = count; break;
+    case Op::Tcgen05Commit: step.action = commit_tensor_ops; break;
     case Op::MbarrierPendingCount: step.action = count_pending; break;
     case Op::BarrierClusterArrive: step.action = arrive_at_cluster; break;
     default:

@@ -76,6 +76,8 @@ void implement(Step& step, const Simd& simd) {
     case Op::CpAsyncBulkCommit:
     case Op::CpAsyncBulkWait:
     case Op::CpReduceAsyncBulk:
+    case Op::ClusterTryCancel:
+    case Op::StBulk:
     case Op::StAsync:
     case Op::RedAsync: return implement_bulk(step);
     case Op::CpAsyncBulkTensor:
@@ -92,9 +94,11 @@ void implement(Step& step, const Simd& simd) {
     case Op::MbarrierInit:
     case Op::MbarrierInval:
     case Op::MbarrierPendingCount:
+    case Op::Tcgen05Commit:
     case Op::MbarrierTestWait:
     case Op::MbarrierTryWait: return implement_mbarrier(step);
 
+    case Op::ClusterQueryCancel:
     case Op::Discard:
     case Op::Getctarank:
     case Op::Isspacep:
@@ -102,6 +106,7 @@ void implement(Step& step, const Simd& simd) {
     case Op::Setmaxnreg: return implement_machine(step);
     default: break;
   }
+  if (isa::is_tcgen05(step.operation.op)) return implement_tensor_memory(step);
   step.has(Mod::B128) || step.instruction->form->effects == isa::Effect::Hint
       ? implement_machine(step)
       : implement_arithmetic(step, simd);

@@ -25,6 +25,7 @@ void implement_mbarrier(Step& step);
 void implement_bulk(Step& step);
 void implement_tensor(Step& step);
 void implement_warpgroup(Step& step);
+void implement_tensor_memory(Step& step);
 
 /// Numbers each `wgmma` by its set of accumulators, from 1. All get 0 if two sets partly overlap.
 void number_accumulators(std::span<Step> steps);

@@ -8,6 +8,7 @@
 
 #include "cpu/steps/bulk.hpp"
 #include "cpu/steps/fp8_sums.hpp"
+#include "cpu/steps/panels.hpp"
 
 namespace ptxgen::cpu {
 namespace {
@@ -15,39 +16,6 @@ namespace {
 using isa::Mod;
 
 constexpr std::size_t kTileWords = std::size_t{2} * kWarpLanes;
-
-f32 value_of(u32 bits, Mod format) {
-  if (format == Mod::TF32) return std::bit_cast<f32>(bits & 0xffff'e000);
-  if (isa::bits_in(format) != 8) return static_cast<f32>(isa::decode_element(bits, format));
-  static const auto tables = [] {
-    std::array<std::array<f32, 256>, 4> all{};
-    std::size_t table = 0;
-    for (const Mod each : {Mod::E4m3, Mod::E5m2, Mod::S8, Mod::U8}) {
-      for (u32 byte = 0; byte < 256; ++byte)
-        all[table][byte] = static_cast<f32>(isa::decode_element(byte, each));
-      ++table;
-    }
-    return all;
-  }();
-  return tables[format == Mod::E4m3   ? 0
-                : format == Mod::E5m2 ? 1
-                : format == Mod::S8   ? 2
-                                      : 3][bits & 0xff];
-}
-
-/// What Simd::multiply_panel does.
-void multiply_plainly(const Panel& panel) {
-  for (const Panel::Column& column : panel.columns) {
-    std::array<f32, kWarpLanes> sums;
-    std::memcpy(sums.data(), panel.registers + column.from, sizeof sums);
-    for (std::size_t k = 0; k < panel.depth; ++k) {
-      const f32* b = panel.b + column.b + k * panel.b_step;
-      for (std::size_t lane = 0; lane < kWarpLanes; ++lane)
-        sums[lane] += panel.a[k * kWarpLanes + lane] * b[lane % 4];
-    }
-    std::memcpy(panel.registers + column.to, sums.data(), sizeof sums);
-  }
-}
 
 const isa::Modifiers& modifiers_of(const Product& product) {
   return product.step->instruction->modifiers;
@@ -189,14 +157,14 @@ void Multiplier::spread_a(const FragmentOfA& a, Mod format, bool negates, std::s
 }
 
 void Multiplier::multiply(std::byte* registers, std::span<const Slot> sums) const {
-  const auto kernel = group_.simd().multiply_panel;
   std::array<Panel::Column, 2 * kMaxTiles> columns;
   for (std::size_t lower = 0; lower < 2; ++lower) {
     for (std::size_t i = 0; i < 2 * tiles_; ++i) {
       const u32 offset = sums[i / 2 * 4 + 2 * lower + i % 2].offset;
       columns[i] = {static_cast<u32>(4 * depth_ * i), offset, offset};
     }
-    (kernel != nullptr ? kernel : multiply_plainly)(
+    multiply_panel(
+        group_.simd(),
         {a_[lower].data(), b_.data(), 4, depth_, registers, {columns.data(), 2 * tiles_}});
   }
 }

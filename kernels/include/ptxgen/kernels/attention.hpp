@@ -6,27 +6,29 @@
 #include <optional>
 #include <ptxgen/kernel.hpp>
 #include <ptxgen/tile/hook.hpp>
+#include <ptxgen/tile/mma_atom.hpp>
 #include <string>
 #include <vector>
 
 namespace ptxgen::kernels {
 
-/// How the sm_90a kernel divides the scores.
-struct WgmmaAttentionTiling {
-  int rows = 0;    ///< queries for a block: 64 for each consumer
+/// How the TMA kernel divides the scores.
+struct TmaAttentionTiling {
+  int rows = 0;    ///< queries for a block: 64 for each consumer, or in tensor memory, 128
   int keys = 0;    ///< in one step
   int blocks = 1;  ///< in a cluster; two share their tiles of K and V
+  MmaAtom::Team team = MmaAtom::Team::Warpgroup;
 
-  auto operator<=>(const WgmmaAttentionTiling&) const = default;
+  auto operator<=>(const TmaAttentionTiling&) const = default;
 };
 
 /// How attention is computed, apart from what it computes.
 struct AttentionSchedule {
   bool few_queries = false;  ///< tiles suited to decoding
   bool splits = false;       ///< blocks share out the keys too
-  /// If set, the kernel is the one for sm_90a, with a block on each processor. It takes only calls
-  /// with keys and a positive scale.
-  std::optional<WgmmaAttentionTiling> wgmma{};
+  /// If set, the kernel is the one that TMA feeds, with a block on each processor. It takes only
+  /// calls with keys and a positive scale.
+  std::optional<TmaAttentionTiling> tma{};
   int processors = 0;  ///< that either of those two keeps busy
 
   std::string name() const;

@@ -7,29 +7,31 @@
 #include <ptxgen/kernel.hpp>
 #include <ptxgen/kernels/activation.hpp>
 #include <ptxgen/tile/hook.hpp>
+#include <ptxgen/tile/mma_atom.hpp>
 #include <string>
 #include <vector>
 
 namespace ptxgen::kernels {
 
 enum class GemmVariant : std::uint8_t {
-  Auto,        ///< wgmma if fit() finds that the call allows it, else TensorCore, else Tiled
-  Tiled,       ///< f32 arithmetic on tiles of registers: any type, any target
+  Auto,   ///< the TMA kernel if fit() finds that the call allows it, else TensorCore, else Tiled
+  Tiled,  ///< f32 arithmetic on tiles of registers: any type, any target
   TensorCore,  ///< mma.sync: f16, or from sm_80, bf16
 };
 
 /// Larger tiles reuse more data, and smaller ones spread a small problem over more processors.
 enum class TileSize : std::uint8_t { Small, Medium, Large };
 
-/// How the sm_90a kernel divides C.
-struct WgmmaTiling {
+/// How the TMA kernel divides C.
+struct TmaTiling {
   int rows = 0;
   int cols = 0;
   bool ping_pong = false;  ///< each consumer has tiles of its own, and not half of every tile
-  int blocks = 1;          ///< in a cluster; two share their tiles of B
+  int blocks = 1;          ///< in a cluster; two share their tiles of B, or their MMAs
   bool swapped = false;    ///< the MMA computes Cᵀ, so that a tile can have fewer than 64 rows
+  MmaAtom::Team team = MmaAtom::Team::Warpgroup;
 
-  auto operator<=>(const WgmmaTiling&) const = default;
+  auto operator<=>(const TmaTiling&) const = default;
 };
 
 /// How a GEMM is computed, apart from what it computes.
@@ -37,8 +39,8 @@ struct GemmSchedule {
   TileSize tile = TileSize::Medium;
   /// If not 0, a matrix-vector kernel for up to this many rows of C, at most 4, replaces the tiles.
   int vector_rows = 0;
-  /// If set, the kernel is the one for sm_90a, with a block on each processor.
-  std::optional<WgmmaTiling> wgmma{};
+  /// If set, the kernel is the one that TMA feeds, with a block on each processor.
+  std::optional<TmaTiling> tma{};
   /// Blocks share out K too. Their sums are added in a fixed order, so a call gives the same bits
   /// every time.
   bool splits = false;

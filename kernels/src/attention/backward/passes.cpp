@@ -91,7 +91,7 @@ std::vector<AttentionBackwardSpec> backward_passes(const AttentionSpec& spec,
   each.adds = adds;
   // TMA would fetch what lies past a sequence's end, and a weight of 0 does not hide a NaN.
   each.wgmma = has_wgmma(spec.type, target) && !each.forward.packed && !each.forward.key_lengths &&
-               checked.suits_wgmma(each.forward);
+               checked.suits_tma(each.forward);
   const bool has_dk = call.dk.data.address != 0;
   const bool has_dv = call.dv.data.address != 0;
   const bool fit_together = spec.head_dim + value_dim(spec) <= 256;

@@ -62,7 +62,7 @@ void stream(
 
 Kernel differentiate_with_warps(const AttentionBackwardSpec& spec, Target target) {
   AttentionTiling tiling = tiling_for(spec, target);
-  const bool has_two_stages = tiling.fit_memory(2, 4, 0, target) && tiling.keys > 8;
+  const bool has_two_stages = tiling.fit_memory(2, 4, 0, target);
   Builder k(entry_name(spec), target, {static_cast<u32>(tiling.warps * kWarpSize)});
   k.min_blocks_per_sm(1);
   k.describe(fmt::format("Tiles: {} kept rows by {} streamed ones", tiling.rows(), tiling.keys));

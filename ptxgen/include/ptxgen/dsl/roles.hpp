@@ -1,4 +1,4 @@
-// Warp specialisation, for sm_90a: one thread of a block loads while its warpgroups compute.
+// Warp specialisation, from sm_90a: one thread of a block loads while its warpgroups compute.
 #pragma once
 
 #include <ptxgen/dsl/builder.hpp>
@@ -50,11 +50,14 @@ struct Roles {
   int producer_registers = 32;
   /// Whether to call Builder::await_earlier_kernel(), after the channels have opened.
   bool starts_early = false;
+  /// If set, a single thread of another warp runs it, to start the MMAs of tensor memory. In a pair
+  /// of blocks, only the first has one.
+  Builder::Body issuer{};
 
   /// The shape of a block with that many consumers.
   static Dim3 block(int consumers) { return {static_cast<u32>((consumers + 1) * kWarpgroupSize)}; }
 
-  /// Opens the channels made so far, and emits both roles. It ends the kernel's code.
+  /// Opens the channels made so far, and emits the roles. Only TensorMemory::close() may follow.
   void run(Builder& k, Site site = Site::current()) const;
 };
 

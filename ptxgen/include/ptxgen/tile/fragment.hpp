@@ -61,6 +61,8 @@ class Fragment {
   friend Fragment load_a(const SharedTile& tile, const WarpTile& warp, int depth, Site site);
   friend Fragment load_b(const SharedTile& tile, const WarpTile& warp, int depth, Site site);
   Fragment(Side side, Type element) : side_(side), element_(element) {}
+  /// Another name for the registers of one 16×16 square.
+  Fragment square(int index) const;
   Fragment(detail::Emitter& emitter, Side side, Type element, int length, Site site);
 
   Side side_;

@@ -1,6 +1,7 @@
 // The tensor cores' instructions, as data.
 #pragma once
 
+#include <optional>
 #include <ptxgen/tile/register_tile.hpp>
 #include <string>
 
@@ -9,7 +10,11 @@ namespace ptxgen {
 /// One MMA: accumulators += A × B.
 struct MmaAtom {
   /// The threads that issue it together.
-  enum class Team : std::uint8_t { Warp, Warpgroup };
+  enum class Team : std::uint8_t {
+    Warp,       ///< `mma.sync`
+    Warpgroup,  ///< `wgmma`
+    Thread,     ///< `tcgen05.mma`, whose accumulators are in tensor memory
+  };
 
   Team team;
   int rows;
@@ -18,15 +23,18 @@ struct MmaAtom {
   Type a;
   Type b;
   Type accumulator;
-  Target first_target;  ///< with Reach::Exact, the only one
+  Target first_target;  ///< with a suffix, only targets with one and of that generation have it
 
+  /// The team that multiplies what TMA loads, on a target that has Roles.
+  static std::optional<Team> team_with_tma(Target target);
   /// The fastest that a target has for those types, or null.
   static const MmaAtom* find(Team team, Type a, Type b, Target target);
   /// The same, but throws BuildError for none.
   static const MmaAtom& require(Team team, Type a, Type b, Target target,
                                 Site site = Site::current());
 
-  std::string mnemonic(int cols) const;
+  /// Two `blocks` can share one `tcgen05.mma`.
+  std::string mnemonic(int cols, int blocks = 1) const;
 };
 
 }  // namespace ptxgen

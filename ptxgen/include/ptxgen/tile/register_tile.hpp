@@ -38,6 +38,8 @@ struct RegisterLayout {
   static RegisterLayout of_mma(Extent extent);
   /// A warpgroup's for `wgmma`, in which each warp has 16 of every 64 rows.
   static RegisterLayout of_wgmma(Extent extent);
+  /// A warpgroup's for 128 rows of tensor memory, of which each warp has 32.
+  static RegisterLayout of_tensor_memory(int cols);
 };
 
 /// A matrix of f32 in registers, zero at first. A thread holds the elements at which its own rows

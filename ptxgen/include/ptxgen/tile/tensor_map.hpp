@@ -1,4 +1,4 @@
-// Matrices as Hopper's TMA sees them.
+// Matrices as TMA sees them.
 #pragma once
 
 #include <ptxgen/tile/view.hpp>
@@ -17,6 +17,9 @@ class AsyncTile : public SharedTile {
   /// Another of the tiles that were allocated together.
   AsyncTile operator[](Arg<u32> index) const;
   AsyncTile transposed() const { return AsyncTile(SharedTile::transposed()); }
+  /// Has one thread store zeros in the rows from `first` up to `end` of a row-major tile, from
+  /// sm_100.
+  void clear_rows(Arg<u32> first, Arg<u32> end) const;
 
  private:
   explicit AsyncTile(const SharedTile& tile) : SharedTile(tile) {}
@@ -99,9 +102,10 @@ struct MappedWindow {
   friend class Channel;
   friend class TileWriter;
   /// Starts a load that reports to an mbarrier, or without one, a store. It moves one of
-  /// the equal pieces that the tile's lines are cut into.
+  /// the equal pieces that the tile's lines are cut into. If `is_paired`, the mbarrier may be the
+  /// other block's.
   void start_copy(const AsyncTile& tile, const std::optional<Shared<u64>>& mbarrier, Site site,
-                  int piece = 0, int pieces = 1) const;
+                  int piece = 0, int pieces = 1, bool is_paired = false) const;
 };
 
 }  // namespace ptxgen

@@ -1,4 +1,4 @@
-// Matrices spread over the registers of a warpgroup, for Hopper's tensor cores (`wgmma`).
+// Matrices spread over the registers of a warpgroup, for the tensor cores that TMA feeds.
 #pragma once
 
 #include <ptxgen/dsl/roles.hpp>
@@ -11,7 +11,8 @@ namespace ptxgen {
 /// 256. Each warp holds 16 of every 64 rows.
 ///
 /// Products run in the background. Until await_products() has covered one, its operands must not
-/// change, and only further products may touch the sums.
+/// change, and only further products may touch the sums. They are `wgmma` on sm_90a, and on sm_120a
+/// `mma.sync`, which needs a multiple of 16 columns. On sm_100a a TensorTile multiplies instead.
 class WarpgroupSums {
  public:
   static constexpr int kRows = 64;
@@ -31,6 +32,11 @@ class WarpgroupSums {
                      Site site = Site::current());
 
  private:
+  friend class TensorTile;
+  WarpgroupSums(Builder& k, Extent extent, RegisterLayout layout, Site site);
+
+  void multiply_by_warps(int depth, const std::function<Fragment(int col)>& left,
+                         const AsyncTile& b, Update update, Site site);
   template <class Left>
   void multiply(Type element, int depth, const Left& left, std::optional<Layout> layout_of_a,
                 const AsyncTile& b, Update update, Site site);
@@ -48,7 +54,8 @@ class TileWriter {
   /// Gives what to write for own row i and own column j.
   using Element = std::function<Val<f32>(int i, int j)>;
 
-  /// `format` is that of the mapped matrices: 64 row-major rows of f16 or bf16. Sums that are
+  /// `format` is that of the mapped matrices: 64 row-major rows of f16 or bf16, or for the
+  /// registers of a TensorTile, 128. Sums that are
   /// larger leave in several pieces. With two `buffers`, one piece is written while the last
   /// leaves.
   TileWriter(const Consumer& consumer, detail::Text name, const TileFormat& format,

@@ -59,12 +59,15 @@ void bits(Row row) {
 }
 
 void floats(Row row) {
+  const OperandRule pair = in_register(in(T));
   for (const Op op : {Op::Add, Op::Sub, Op::Mul}) {
     row(op, "$round? .ftz? .sat? .f32", binary());
     row(op, "$round? .f64", binary());
     row(op, ".rn? .ftz? .sat? $half", binary(), since(42, 53));
     row(op, ".rn? $bhalf", binary(), since(78, 90));
+    row(op, "$round? .ftz? .f32x2", {out(T), pair, pair});
   }
+  row(Op::Fma, "$round .ftz? .f32x2", {out(T), pair, pair, pair});
   for (const Op op : {Op::Fma, Op::Mad}) {
     row(op, "$round .ftz? .sat? .f32", ternary());
     row(op, "$round .f64", ternary());
@@ -81,6 +84,7 @@ void floats(Row row) {
     row(op, ".NaN? $bhalf", binary());
     row(op, ".ftz? .NaN? .xorsign .abs .f32|$half", binary());
     row(op, ".NaN? .xorsign .abs $bhalf", binary());
+    row(op, ".ftz? .NaN? .abs? .f32", ternary(), since(88, 100));
   }
   for (const Op op : {Op::Abs, Op::Neg}) {
     row(op, ".ftz? .f32", unary());

@@ -60,6 +60,14 @@ void alternate_formats(Row row) {
   row(Op::Cvt, ".rn .satfinite .relu? .e4m3x2|.e5m2x2 .f16x2", one, since(78, 89));
   row(Op::Cvt, ".rn .relu? .f16x2 .e4m3x2|.e5m2x2", one, since(78, 89));
 
+  constexpr Needs kBlackwell = since(86, 100, Limit::Specific);
+  row(Op::Cvt, ".rn .satfinite .relu? .e2m1x2|.e2m3x2|.e3m2x2 .f32", two, kBlackwell);
+  row(Op::Cvt, ".rn .satfinite .relu? .e2m1x2|.e2m3x2|.e3m2x2 .f16x2", one, kBlackwell);
+  row(Op::Cvt, ".rn .relu? .f16x2 .e2m1x2|.e2m3x2|.e3m2x2", one, kBlackwell);
+  row(Op::Cvt, ".rz|.rp .satfinite? .ue8m0x2 .f32", two, kBlackwell);
+  row(Op::Cvt, ".rz|.rp .satfinite? .ue8m0x2 .bf16x2", one, kBlackwell);
+  row(Op::Cvt, ".rn .bf16x2 .ue8m0x2", one, kBlackwell);
+
   const Rules pack = {out(U32), in(S32), in(S32)};
   row(Op::CvtPack, ".sat .u16|.s16 .s32", pack, since(65, 72));
   row(Op::CvtPack, ".sat .u8|.s8 .s32 .b32", pack + in(B32), since(65, 72));

@@ -48,6 +48,31 @@ void mma(Row row) {
   }
 }
 
+/// sm_120's, of fp8, fp6 and fp4.
+void narrow_mma(Row row) {
+  constexpr Needs kSm120 = since(87, 120, Limit::Sm120Family);
+  const auto form = [&](std::string_view rest, const Rules& operands, Needs needs) {
+    row(Op::Mma, std::string(".sync .aligned .row .col ").append(rest), operands, needs, kMeets);
+  };
+  for (const std::string sums : {".f16", ".f32"}) {
+    const auto with_factors = [&](std::string_view factors) {
+      return (".m16n8k32 .kind::f8f6f4 " + sums).append(factors).append(sums);
+    };
+    form(with_factors(" $fp8 $fp8 "), product(), since(86, 100, Limit::Specific));
+    form(with_factors(" .e2m1|.e2m3|.e3m2 $narrow "), product(), kSm120);
+    form(with_factors(" $fp8 .e2m1|.e2m3|.e3m2 "), product(), kSm120);
+  }
+  // Each operand's scales come with the byte, and the thread of four, that holds them.
+  const OperandRule scales = in_register(in(B32));
+  const Rules scaled = product() + scales + in(U16, 2) + scales + in(U16, 2);
+  for (const std::string_view rest :
+       {".m16n8k32 .kind::mxf8f6f4 .block_scale .scale_vec::1X? .f32 $narrow $narrow .f32 .ue8m0",
+        ".m16n8k64 .kind::mxf4 .block_scale .scale_vec::2X? .f32 .e2m1 .e2m1 .f32 .ue8m0",
+        ".m16n8k64 .kind::mxf4nvf4 .block_scale .scale_vec::2X .f32 .e2m1 .e2m1 .f32 .ue8m0",
+        ".m16n8k64 .kind::mxf4nvf4 .block_scale .scale_vec::4X .f32 .e2m1 .e2m1 .f32 .ue4m3"})
+    form(rest, scaled, kSm120);
+}
+
 /// The shapes and formats that go together in wmma.
 struct Family {
   std::string_view shapes;
@@ -131,6 +156,7 @@ void wgmma(Row row) {
 void add_matrices(Row row) {
   moves(row);
   mma(row);
+  narrow_mma(row);
   wmma(row);
   wgmma(row);
 }

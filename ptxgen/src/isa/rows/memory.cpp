@@ -57,6 +57,29 @@ void stores(Row row) {
       Effect::WritesMemory | Effect::Asynchronous);
 }
 
+/// Those of 32 bytes. The rows above have the rest of them, as `.v4` of 64 bits.
+void wide_accesses(Row row) {
+  const Rules load = {wider(out(T, kPerModifier)), address(Source)};
+  const Rules store = {address(Destination), wider(in(T, kPerModifier))};
+  const std::string priority = " .L2::evict_normal|.L2::evict_first|.L2::evict_last";
+  const std::string words = " .v8 .b32|$word|.f32";
+  for (const std::string& vector :
+       {priority + "?" + words, priority + " .v4 .b64|.u64|.s64|.f64"}) {
+    for (const char* start : {".weak? .global? .ca|.cg|.cs|.lu|.cv|$evict? $prefetch?",
+                              ".global .ca|.cg|.cs|$evict? .nc $prefetch?",
+                              ".relaxed|.acquire $scope .global? $evict? $prefetch?"})
+      hinted(row, Op::Ld, start + vector, load, {}, Effect::ReadsMemory);
+    for (const char* start :
+         {".weak? .global? .wb|.cg|.cs|.wt|$evict?", ".relaxed|.release $scope .global? $evict?"})
+      hinted(row, Op::St, start + vector, store, {}, Effect::WritesMemory);
+  }
+  row(Op::Ld, ".volatile .global? $prefetch?" + words, load, {}, Effect::ReadsMemory);
+  row(Op::St, ".volatile .global?" + words, store, {}, Effect::WritesMemory);
+  row(Op::StBulk, ".weak? .shared::cta?",
+      {address(Destination), wider(in(U32, Size, {0, 1 << 24, 8})), literal({0, 0, 1})},
+      since(86, 100), Effect::WritesMemory);
+}
+
 void caches(Row row) {
   const Rules line = {address(Other)};
   row(Op::Prefetch, ".global|.local? .L1|.L2", line, {}, Effect::Hint);
@@ -169,11 +192,14 @@ void tensor_copies(Row row) {
       return is_im2col ? rules + offsets : rules;
     };
     const Rules load = with_offsets({address(Destination), tensor, address(Mbarrier)});
-    hinted(row, Op::CpAsyncBulkTensor,
-           mode + ".shared::cluster|.shared::cta@86/0 .global $completes", load, kHopper, kCopies);
-    hinted(row, Op::CpAsyncBulkTensor,
-           mode + ".shared::cluster .global $completes .multicast::cluster",
-           load + in(U16, CtaMask), kHopper, kCopies);
+    for (const auto& [group, needs] : {std::pair("", kHopper), {" $group", kTensorMemory}}) {
+      hinted(row, Op::CpAsyncBulkTensor,
+             mode + ".shared::cluster|.shared::cta@86/0 .global $completes" + group, load, needs,
+             kCopies);
+      hinted(row, Op::CpAsyncBulkTensor,
+             mode + ".shared::cluster .global $completes .multicast::cluster" + group,
+             load + in(U16, CtaMask), needs, kCopies);
+    }
     hinted(row, Op::CpAsyncBulkPrefetchTensor, mode + ".L2 .global", with_offsets({tensor}),
            kHopper, Effect::Hint);
 
@@ -209,6 +235,7 @@ void tensor_maps(Row row) {
 void add_memory(Row row) {
   loads(row);
   stores(row);
+  wide_accesses(row);
   caches(row);
   atomics(row);
   small_copies(row);

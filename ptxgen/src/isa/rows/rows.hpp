@@ -35,11 +35,15 @@ constexpr OperandRule optional(OperandRule rule) { return with(rule, &OperandRul
 constexpr OperandRule wider(OperandRule rule) { return with(rule, &OperandRule::may_be_wider); }
 constexpr OperandRule symbolic(OperandRule rule) { return with(rule, &OperandRule::may_be_symbol); }
 constexpr OperandRule sinkable(OperandRule rule) { return with(rule, &OperandRule::may_be_sink); }
+constexpr OperandRule in_register(OperandRule rule) {
+  return with(rule, &OperandRule::needs_register);
+}
 constexpr OperandRule paired(OperandRule rule) { return with(rule, &OperandRule::takes_predicate); }
 constexpr OperandRule always_paired(OperandRule rule) {
   return with(paired(rule), &OperandRule::needs_predicate);
 }
 
+constexpr Needs kTensorMemory = since(86, 100, Limit::TensorMemory);
 constexpr Bounds kNotNegative{0, std::numeric_limits<int>::max(), 1};
 
 inline Rules unary() { return {out(T), in(T)}; }
@@ -62,5 +66,6 @@ void add_video(Row row);
 void add_memory(Row row);
 void add_synchronisation(Row row);
 void add_matrices(Row row);
+void add_tcgen05(Row row);
 
 }  // namespace ptxgen::isa::rows

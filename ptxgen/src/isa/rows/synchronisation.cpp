@@ -96,6 +96,8 @@ void exchanges(Row row) {
       since(60, 70), kMeets);
   row(Op::Redux, ".sync .add|.min|.max .u32|.s32", unary() + kMembers, since(70, 80), kMeets);
   row(Op::Redux, ".sync $logic .b32", unary() + kMembers, since(70, 80), kMeets);
+  row(Op::Redux, ".sync .min|.max .abs? .NaN? .f32", unary() + kMembers,
+      since(86, 100, Limit::Sm100Family), kMeets);
   row(Op::Elect, ".sync", {always_paired(sinkable(out(U32))), kMembers}, since(80, 90), kMeets);
 }
 
@@ -113,6 +115,23 @@ void control_flow(Row row) {
     row(Op::Call, ".uni?", start + optional(arguments) + optional(targets), {}, kJumps);
     row(Op::Call, ".uni?", start + targets, {}, kJumps);
   }
+}
+
+void launch_control(Row row) {
+  constexpr Needs kBlackwell = since(86, 100);
+  constexpr Effect kAnswers = Effect::WritesMemory | Effect::Asynchronous;
+  const std::string request = ".async .shared::cta? $completes ";
+  const Rules places = {address(Destination), address(Mbarrier)};
+  row(Op::ClusterTryCancel, request + ".b128", places, kBlackwell, kAnswers);
+  row(Op::ClusterTryCancel, request + ".multicast::cluster::all .b128", places,
+      since(86, 100, Limit::Specific), kAnswers);
+  const auto query = [&](std::string_view modifiers, int count) {
+    row(Op::ClusterQueryCancel, modifiers, {out(T, count), in_register(in(Second))}, kBlackwell,
+        Effect::Machine);
+  };
+  query(".is_canceled .pred .b128", 0);
+  query(".get_first_ctaid .v4 .b32 .b128", kPerModifier);
+  query(".get_first_ctaid::x|.get_first_ctaid::y|.get_first_ctaid::z .b32 .b128", 0);
 }
 
 void machine(Row row) {
@@ -135,6 +154,7 @@ void add_synchronisation(Row row) {
   mbarriers(row);
   exchanges(row);
   control_flow(row);
+  launch_control(row);
   machine(row);
 }
 

@@ -1,6 +1,7 @@
-// The GEMM for sm_90a. Blocks stay for the whole kernel. In each, one thread has TMA
-// fill a ring of tiles, and two warpgroups multiply them and send the results back.
-#include "gemm/wgmma.hpp"
+// The GEMM that TMA feeds. Blocks stay for the whole kernel. In each, one thread has TMA fill a
+// ring of tiles, and two warpgroups finish the results and send them back. They multiply too,
+// unless the target has tensor memory: then a third role does, a tile ahead of them.
+#include "gemm/tma.hpp"
 
 #include <algorithm>
 
@@ -9,7 +10,7 @@
 #include "gemm/promotion.hpp"
 #include "gemm/row_tiles.hpp"
 #include "gemm/slab_writer.hpp"
-#include "gemm/wgmma_schedule.hpp"
+#include "gemm/tma_schedule.hpp"
 
 namespace ptxgen::kernels {
 namespace {
@@ -25,21 +26,29 @@ constexpr int kBandRows = 2048;
 /// What follows from a tiling.
 struct Shapes {
   const GemmSpec& spec;
-  WgmmaTiling tiling = spec.schedule.wgmma.value();
+  TmaTiling tiling = spec.schedule.tma.value();
 
+  bool has_issuer = tiling.team == MmaAtom::Team::Thread;
+  int depth = tma_depth(spec, tiling);
   int readers = tiling.ping_pong ? 1 : kConsumers;
-  /// A consumer's part of C.
-  Extent sums{tiling.rows / readers, tiling.cols};
-  TileFormat a{spec.type, {tiling.rows, wgmma_depth(spec)}, layout_of(spec.trans_a)};
-  TileFormat b{b_type(spec), {wgmma_depth(spec), tiling.cols}, layout_of(spec.trans_b)};
+  /// A consumer's part of C. Each has all the rows of tensor memory.
+  Extent sums = has_issuer ? Extent{tiling.rows, tiling.cols / readers}
+                           : Extent{tiling.rows / readers, tiling.cols};
+  /// An MMA of a pair takes half of B from each block.
+  int parts_of_b = has_issuer ? tiling.blocks : 1;
+  TileFormat a{spec.type, {tiling.rows, depth}, layout_of(spec.trans_a)};
+  TileFormat b{b_type(spec), {depth, tiling.cols / parts_of_b}, layout_of(spec.trans_b)};
   /// Results leave in pieces, which spares shared memory for another stage. TMA takes them if it
   /// can, and slabs otherwise. Those of a tile for few rows go straight from registers.
   bool stores_directly = tiling.swapped || tiling.cols % 16 != 0;
   bool uses_tma = stores_by_tma(spec) && !stores_directly;
   int buffers = tiling.cols % 64 == 0 ? 2 : 1;
-  int piece = buffers == 2 ? 64 : tiling.cols <= 128 ? tiling.cols : tiling.cols / 2;
-  TileFormat c{output_type(spec), {WarpgroupSums::kRows, piece}};
-  Extent slab{8, std::gcd(tiling.cols, 128)};
+  int piece = tiling.team != MmaAtom::Team::Warpgroup ? 32
+              : buffers == 2                          ? 64
+              : tiling.cols <= 128                    ? tiling.cols
+                                                      : tiling.cols / 2;
+  TileFormat c{output_type(spec), {has_issuer ? TensorTile::kRows : WarpgroupSums::kRows, piece}};
+  Extent slab{8, std::gcd(sums.cols, tiling.team == MmaAtom::Team::Warpgroup ? 128 : 32)};
 
   int stages(Target target) const {
     const int of_results = uses_tma ? kConsumers * buffers * c.bytes()
@@ -56,14 +65,14 @@ struct Shapes {
 struct Work {
   Builder& k;
   const GemmInputs& in;
-  const WgmmaTiling& tiling;
+  const TmaTiling& tiling;
 
   int height = tiling.rows * tiling.blocks;
   RowTiles row_tiles{k, in, height};
   Val<u32> rows = row_tiles.count();
   Val<u32> cols = count_pieces(in.n, tiling.cols);
   Val<u32> in_item = rows * cols;
-  Val<u32> steps = max(count_pieces(in.k, wgmma_depth(in.spec)), 1);
+  Val<u32> steps = max(count_pieces(in.k, tma_depth(in.spec, tiling)), 1);
   Val<u32> tiles = in_item * in.items;
   Val<u32> shared_tiles = in.split
                               ? tiles % std::max(in.spec.schedule.processors / tiling.blocks, 1)
@@ -106,10 +115,26 @@ struct Work {
   }
 };
 
+/// Tensor memory for the sums of two tiles, so that the MMAs of one overlap the other's epilogue.
+struct Accumulators {
+  static constexpr int kStages = 2;
+
+  Builder& k;
+  int cols;
+  TensorMemory memory{k, "tensor_memory", kStages* cols};
+  Channel channel{k, "sum_mbarriers", kStages, kConsumers, Channel::Route::IssuerToConsumers};
+
+  Accumulators(Builder& builder, int of_tile) : k(builder), cols(of_tile) {}
+  TensorTile at(const TensorTile& all, const Stage& stage) const {
+    return all.columns(stage.index * cols, cols);
+  }
+};
+
 void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
-  const WgmmaTiling& tiling = shapes.tiling;
+  const TmaTiling& tiling = shapes.tiling;
   const MappedMatrices a(k, in.a, shapes.a);
-  const MappedMatrices any_b(k, in.b, shapes.b, MappedMatrices::Reach::Cluster);
+  using enum MappedMatrices::Reach;
+  const MappedMatrices any_b(k, in.b, shapes.b, shapes.has_issuer ? Block : Cluster);
   // With so few rows, B is read only once.
   const MappedMatrices b =
       shapes.stores_directly ? any_b.evicted(MappedMatrices::Eviction::First) : any_b;
@@ -119,8 +144,13 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
   if (in.offsets) k.await_earlier_kernel();
   const Work work{k, in, tiling};
   const Val<u32>& rounds = work.scheduler.rounds();
+  const bool promotes = promotes_steps(in.spec, tiling);
 
-  Channel channel(k, "mbarriers", shapes.stages(k.target()), shapes.readers);
+  std::optional<Accumulators> accumulators;
+  if (shapes.has_issuer) accumulators.emplace(k, tiling.cols);
+  using enum Channel::Route;
+  Channel channel(k, "mbarriers", shapes.stages(k.target()), accumulators ? 1 : shapes.readers,
+                  accumulators ? TmaToIssuer : TmaToConsumers);
   const Channel::Tiles a_tiles = channel.tiles("a_tiles", shapes.a);
   const Channel::Tiles b_tiles = channel.tiles("b_tiles", shapes.b);
 
@@ -130,22 +160,46 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
       const Work::Tile tile = work.tile(round);
       const Val<u32> first_step =
           select(tile.of_rows.has_product, tile.part * work.steps_of_part, work.steps);
+      const Val<u32> col = tile.col + k.cluster_rank() % shapes.parts_of_b * shapes.b.extent.cols;
       k.for_(0, work.steps_in(round), 1, [&](const Val<u32>& step) {
-        const Val<u32> depth = (first_step + step) * wgmma_depth(in.spec);
+        const Val<u32> depth = (first_step + step) * shapes.depth;
         sender.send({{a_tiles, a.at(tile.row, depth, {tile.item})},
-                     {b_tiles, b.at(depth, tile.col, {tile.of_rows.item_of_b})}});
+                     {b_tiles, b.at(depth, col, {tile.of_rows.item_of_b})}});
       });
     });
     sender.close();
   };
 
-  // Consumers either share out the rows of each tile, or play ping-pong with whole tiles: the one
+  const auto issue = [&] {
+    const TensorTile all = accumulators.value().memory.tile();
+    Channel::Receiver receiver(channel);
+    Channel::Sender sender(accumulators.value().channel);
+    const auto hand_over = [&](const Val<u32>& steps) {
+      const TensorTile sums = accumulators.value().at(all, sender.acquire());
+      k.for_(0, steps, 1, [&](const Val<u32>& step) {
+        k.no_unroll();
+        const Stage stage = receiver.receive();
+        sums.start_product(a_tiles[stage], 0, b_tiles[stage], step != 0);
+        receiver.release();
+      });
+      sender.commit();
+    };
+    k.for_(0, promotes ? rounds * work.steps : rounds, 1, [&](const Val<u32>& round) {
+      hand_over(promotes ? constant<u32>(1) : work.steps_in(round));
+    });
+  };
+
+  // Consumers either share out each tile, or play ping-pong with whole tiles: the one
   // multiplies while the other finishes its results.
   const auto consume = [&](const Consumer& consumer) {
     const Val<u32> zero = constant<u32>(0);
     const Val<u32> first_round = tiling.ping_pong ? consumer.index() : zero;
-    const Val<u32> first_row = tiling.ping_pong ? zero : consumer.index() * shapes.sums.rows;
-    Channel::Receiver receiver(channel);
+    const Val<u32> share = tiling.ping_pong ? zero : consumer.index();
+    const Val<u32> first_row = accumulators ? zero : share * shapes.sums.rows;
+    const Val<u32> first_col = accumulators ? share * shapes.sums.cols : zero;
+    Channel::Receiver receiver(accumulators ? accumulators->channel : channel);
+    std::optional<TensorTile> held;
+    if (accumulators) held.emplace(accumulators->memory.tile());
     std::optional<TileWriter> writer;
     std::optional<SlabWriter> slabs;
     if (c) {
@@ -153,21 +207,36 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
     } else if (!shapes.stores_directly) {
       slabs.emplace(k, shapes.slab, kConsumerWarps, k.warp_index() % kConsumerWarps);
     }
-    WarpgroupSums sums(k, tiling.swapped ? Extent{tiling.cols, tiling.rows} : shapes.sums);
+    const auto make_sums = [&] {
+      if (held) return held->columns(0, shapes.sums.cols).registers();
+      return WarpgroupSums(k, tiling.swapped ? Extent{tiling.cols, tiling.rows} : shapes.sums);
+    };
+    WarpgroupSums sums = make_sums();
     RegisterTile transposed = sums.of_warp().transposed();
     std::optional<WarpgroupSums> partial;
-    if (is_fp8(in.spec.type)) partial.emplace(k, shapes.sums);
+    if (promotes) partial.emplace(make_sums());
     RegisterTile& own = tiling.swapped ? transposed : sums.of_warp();
     const auto start_step = [&](WarpgroupSums& into, WarpgroupSums::Update update) {
+      if (held) return;
       const Stage stage = receiver.receive();
       const AsyncTile lhs = a_tiles[stage];
       const AsyncTile rhs = b_tiles[stage];
       tiling.swapped ? into.start_product(rhs.transposed(), 0, lhs.transposed(), update)
                      : into.start_product(lhs, first_row, rhs, update);
     };
+    const auto await_sums = [&](WarpgroupSums& into) {
+      if (held) {
+        const TensorTile whole = accumulators.value().at(*held, receiver.receive());
+        whole.columns(first_col, shapes.sums.cols).load(into);
+      } else {
+        await_products(k);
+      }
+      receiver.release();
+    };
     // Each step's MMAs start before the last step's have ended, and the final ones are left
     // running.
     const auto overlap_steps = [&](const Val<u32>& round) {
+      if (held) return;
       k.for_(1, work.steps_in(round), 1, [&](const Val<u32>& /*step*/) {
         start_step(sums, WarpgroupSums::Update::Add);
         await_products(k, 1);
@@ -182,11 +251,9 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
         k.no_unroll();
         const Vals<f32> factors = promotion.factors(step);
         start_step(partial.value(), WarpgroupSums::Update::Replace);
-        await_products(k);
-        receiver.release();
+        await_sums(partial.value());
         promotion.add(partial.value().of_warp(), factors);
       });
-      promotion.finish();
     };
 
     k.for_(first_round, rounds, kConsumers / shapes.readers, [&](const Val<u32>& round) {
@@ -198,26 +265,25 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
       // Only the epilogue needs the tile's place, so its divisions wait until an MMA hides them.
       const Work::Tile tile = work.tile(round);
       const Val<u32> row = tile.row + first_row;
-      partial ? promote_steps(row, tile.col) : overlap_steps(round);
+      const Val<u32> col = tile.col + first_col;
+      partial ? promote_steps(row, col) : overlap_steps(round);
       if (tiling.ping_pong) consumer.pass_turn(round + 1 < rounds);
 
       // The last step hides the wait for the bias.
       const Epilogue epilogue(in, tile.item, tile.of_rows.end);
-      const Vals<f32> bias = epilogue.prefetch_bias(own, tile.col);
-      if (!partial) {
-        await_products(k);
-        receiver.release();
-      }
+      const Vals<f32> bias = epilogue.prefetch_bias(own, col);
+      if (!partial) await_sums(sums);
+      Promotion(in, own, row, col).finish();
       k.if_(work.is_part(round), [&] {
         const Val<u32> of_block = fma(tile.shared, tiling.blocks, k.cluster_rank());
-        const Val<u32> meeting = of_block * shapes.readers + first_row / shapes.sums.rows;
+        const Val<u32> meeting = of_block * shapes.readers + share;
         const auto has_row = [&](int i) { return row + own.row(i) < in.m; };
         k.continue_if(!in.split.value().add_up(own, has_row, meeting, tile.part, &consumer));
       });
-      epilogue.apply(own, bias, row, tile.col);
-      if (writer) writer->write(sums, c.value().at(row, tile.col, {tile.item}));
-      if (slabs) slabs->write(own, SlabWriter::Sums::Finished, epilogue, row, tile.col);
-      if (shapes.stores_directly) own.store(epilogue.c().at(row, tile.col));
+      epilogue.apply(own, bias, row, col);
+      if (writer) writer->write(sums, c.value().at(row, col, {tile.item}));
+      if (slabs) slabs->write(own, SlabWriter::Sums::Finished, epilogue, row, col);
+      if (shapes.stores_directly) own.store(epilogue.c().at(row, col));
     });
     if (writer) writer->close();
   };
@@ -225,15 +291,17 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
   Roles{.producer = produce,
         .consumer = consume,
         .producer_registers = 40,
-        .starts_early = !in.offsets}
+        .starts_early = !in.offsets,
+        .issuer = accumulators ? Builder::Body(issue) : nullptr}
       .run(k);
+  if (accumulators) accumulators->memory.close();
 }
 
 Split::Needs needs_of_split(const GemmSpec& spec, const Call& call) {
   const GemmSizes sizes = GemmSizes::read(spec, call);
   if (sizes.is_empty()) return {};
   const Shapes shapes{spec};
-  const WgmmaTiling& tiling = shapes.tiling;
+  const TmaTiling& tiling = shapes.tiling;
   const s64 parts = estimate(spec, spec.schedule, sizes).parts;
   const s64 blocks = Waves(tiling, sizes, spec.schedule.processors).in_last_wave * tiling.blocks;
   return {static_cast<u32>(parts), static_cast<std::size_t>(blocks * shapes.readers),
@@ -242,12 +310,12 @@ Split::Needs needs_of_split(const GemmSpec& spec, const Call& call) {
 
 }  // namespace
 
-Kernel multiply_with_wgmma(const GemmSpec& spec, Target target) {
+Kernel multiply_with_tma(const GemmSpec& spec, Target target) {
   choose_variant(spec, target);  // which checks the types and alignments
   const Shapes shapes{spec};
-  const WgmmaTiling tiling = shapes.tiling;
-  const std::span<const WgmmaTiling> all = all_wgmma_tilings();
-  if (!suits_wgmma(spec, target) || std::find(all.begin(), all.end(), tiling) == all.end() ||
+  const TmaTiling tiling = shapes.tiling;
+  const std::span<const TmaTiling> all = all_tma_tilings(target);
+  if (!suits_tma(spec, target) || std::find(all.begin(), all.end(), tiling) == all.end() ||
       spec.schedule.processors < 1 || spec.schedule.vector_rows != 0) {
     throw ArgumentError(
         fmt::format("gemm: {} has no {} kernel for this spec; complete it with fit()",
@@ -255,7 +323,7 @@ Kernel multiply_with_wgmma(const GemmSpec& spec, Target target) {
   }
   Builder k("gemm", target, Roles::block(kConsumers), tiling.blocks);
   describe_problem(k, spec);
-  k.describe(fmt::format("Tiles: {}, {} deep in {} stages{}", tiling_of(spec), wgmma_depth(spec),
+  k.describe(fmt::format("Tiles: {}, {} deep in {} stages{}", tiling_of(spec), shapes.depth,
                          shapes.stages(target), spec.reads_c ? "" : "; beta must be 0"));
   k.describe(fmt::format("Grid: x = any multiple of {}, at best one block for each multiprocessor",
                          tiling.blocks));
