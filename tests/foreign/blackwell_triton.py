@@ -1,4 +1,4 @@
-"""Triton kernels that take the tensor cores of sm_100, in each of the ways that its compiler has."""
+"""Triton kernels that take the tensor cores of sm_100, in each way that its compiler has."""
 
 import triton
 import triton.language as tl

@@ -73,15 +73,14 @@ void attend_in_tensor_memory(Builder& k, const AttentionInputs& in, const TmaSha
         has_weights.push_back(k.var<bool>(true));
         has_results.push_back(k.var<bool>(false));
       }
-      const AsyncTile queries = feed.q_tiles[q_receiver.receive()];
-      const auto next_keys = [&] { return feed.k_tiles[k_receiver.receive()].transposed(); };
+      q_receiver.receive();
       const auto values_of = [&](const Val<u32>& step, bool is_last) {
         const AsyncTile values = feed.v_tiles[v_receiver.receive()];
         if (const auto kept = work.kept_values(tile, step, is_last))
           clear_outside(k, values, *kept);
         return values;
       };
-      const auto serve = [&](const std::optional<AsyncTile>& keys,
+      const auto serve = [&](const std::optional<Stage>& keys,
                              const std::optional<AsyncTile>& values) {
         for (u32 i = 0; i < kConsumers; ++i) {
           const Workspace own(all, constant<u32>(i), shapes);
@@ -97,8 +96,10 @@ void attend_in_tensor_memory(Builder& k, const AttentionInputs& in, const TmaSha
           }
           if (keys) {
             if (sees_next) has_weights[i] = load(*sees_next + i) != 0;
-            if_seen(
-                [&] { own.scores.start_product(queries, i * TensorTile::kRows, *keys, false); });
+            if_seen([&] {
+              own.scores.start_product(feed.queries_beside(*keys), i * TensorTile::kRows,
+                                       feed.k_tiles[*keys].transposed(), false);
+            });
           }
           sender.commit();
         }
@@ -107,10 +108,10 @@ void attend_in_tensor_memory(Builder& k, const AttentionInputs& in, const TmaSha
       };
 
       if (sees_next) serve({}, {});
-      serve(next_keys(), {});
+      serve(k_receiver.receive(), {});
       k.for_(1, tile.steps, 1, [&](const Val<u32>& step) {
         k.no_unroll();
-        const AsyncTile keys = next_keys();
+        const Stage keys = k_receiver.receive();
         serve(keys, values_of(step - 1, false));
       });
       q_receiver.release();

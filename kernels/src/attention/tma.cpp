@@ -66,13 +66,13 @@ void Feed::write(std::optional<TileWriter>& writer, WarpgroupSums& results,
 
 void Feed::run(const std::function<void(const Consumer&)>& consumer,
                const Builder::Body& issuer) const {
-  // The producer needs more to look up pages or sequences.
-  const bool looks_up = in_.spec.page_size != 0 || in_.spec.packed;
+  // The producer needs more to look up pages or sequences, and an issuer for its descriptors.
+  const int usual = in_.spec.page_size != 0 || in_.spec.packed ? 56 : 40;
   Roles{.producer = [this] { produce(); },
         .consumer = consumer,
-        .producer_registers = shapes_.consumers == 3 ? 32
-                              : looks_up || issuer   ? 56
-                                                     : 40,
+        .producer_registers = issuer                   ? 88
+                              : shapes_.consumers == 3 ? 32
+                                                       : usual,
         .starts_early = true,
         .issuer = issuer}
       .run(in_.in);

@@ -126,6 +126,11 @@ class Feed {
  public:
   Feed(const AttentionInputs& in, const TmaShapes& shapes);
 
+  /// Q has one stage. An index that the assembler cannot see to be 0 keeps it from holding the
+  /// descriptor of every slice in a register.
+  AsyncTile queries_beside(const Stage& keys) const {
+    return q_tiles[{keys.index / TmaShapes::kStages}];
+  }
   /// For one consumer. There is none if results leave straight from registers.
   std::optional<TileWriter> make_writer(const Consumer& consumer) const;
   void write(std::optional<TileWriter>& writer, WarpgroupSums& results, const QueryTile& own) const;

@@ -94,10 +94,8 @@ void attend_in_registers(Builder& k, const AttentionInputs& in, const TmaShapes&
       q_receiver.receive();
 
       const auto start_scores = [&](const Stage& stage) {
-        // Q has one stage. If it is wide, an index that the assembler cannot see to be 0 keeps it
-        // from holding the descriptor of every slice in a register.
-        const AsyncTile queries = feed.q_tiles[{
-            spec.head_dim > 128 ? stage.index / TmaShapes::kStages : constant<u32>(0)}];
+        const AsyncTile queries =
+            spec.head_dim > 128 ? feed.queries_beside(stage) : feed.q_tiles[{constant<u32>(0)}];
         scores.start_product(queries, own_rows, feed.k_tiles[stage].transposed(), Update::Replace);
       };
       const auto receive_values = [&](const Val<u32>& step, bool is_last) {

@@ -290,7 +290,7 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
 
   Roles{.producer = produce,
         .consumer = consume,
-        .producer_registers = 40,
+        .producer_registers = accumulators ? 56 : 40,
         .starts_early = !in.offsets,
         .issuer = accumulators ? Builder::Body(issue) : nullptr}
       .run(k);

@@ -186,7 +186,8 @@ class Shadow::Visit {
     const bool is_observed = is_observable(mark.manner) && access_.manner.scope == Scope::None &&
                              unordered_lanes(mark) != 0 &&
                              follows_any(AccessKind::AtomicRead, page, index);
-    // Triton has TMA overwrite the address that `tcgen05.alloc` gave, with no fence after its loads.
+    // Triton has TMA overwrite the address that `tcgen05.alloc` gave, with no fence after its
+    // loads.
     const Mark& write = page.cells[index].write;
     const bool is_of_allocation = write.manner.proxy == Proxy::Either &&
                                   !order_.is_asynchronous(write.first) && !writes(mark.manner.kind);
