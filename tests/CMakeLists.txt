@@ -84,7 +84,7 @@ function(ptxgen_test_programs_in page)
     message(FATAL_ERROR "${page} has no program")
   endif()
 endfunction()
-foreach(page README.md docs/dsl.md docs/hopper.md docs/kernels.md docs/lint.md docs/ops.md
+foreach(page README.md docs/blackwell.md docs/dsl.md docs/hopper.md docs/kernels.md docs/lint.md docs/ops.md
     docs/runtime.md docs/training.md)
   ptxgen_test_programs_in(${page})
 endforeach()

@@ -109,7 +109,7 @@ def test_the_report_has_ratios_rates_tilings_and_failures():
         cases[2].name: {"ptxgen": {"failure": "wrong"}, "peer": ours},
         f"tilings of {cases[0].name}": {"first": {"failure": "hung"}, "second": ours},
     }
-    found, sweep = Results("a <card>", scores=scores), Sweep(cases, [], [])
+    found, sweep = Results("a <card>", scores=scores), Sweep(cases, [])
     text = report(found, sweep)
     assert "x1000 nt | 1000.0 | 2.0 | 6 | 1000.0 second | 8000.0 (8.00×) |" in text
     assert "x3000 nt | failed | - | - | - | 1000.0 |" in text
@@ -155,15 +155,15 @@ def test_steps_run_side_by_side_and_leave_no_process():
 
 
 def test_a_run_ends_at_its_limit_and_the_next_does_what_is_missing(kit):
-    words = ["--only", "^ncu (softmax|layernorm)|memcheck wgmma"]
+    words = ["--only", "^ncu (softmax|layernorm)|memcheck 203x397"]
     tools = with_tools(compute_sanitizer="exit 1", ncu="exec sleep 900")
-    run(kit, "--only", "memcheck wgmma", env=tools, status=1)
+    run(kit, "--only", "memcheck 203x397", env=tools, status=1)
     assert "2 left" in run(kit, *words, "--seconds", 3, env=tools, status=1).stdout
     assert list(verdicts().values()) == ["FAILED with status 1", "cut off"]
     tools = with_tools(compute_sanitizer="exit 0", ncu='echo "counters $*"')
-    assert "memcheck wgmma: " not in run(kit, *words, env=tools, status=1).stdout
+    assert "memcheck 203x397: " not in run(kit, *words, env=tools, status=1).stdout
     assert Path("results/report.md").read_text().count("counters --set full") == 2
-    assert run(kit, *words, "--retry", env=tools).stdout.startswith("memcheck wgmma: passed\n0 ")
+    assert run(kit, *words, "--retry", env=tools).stdout.startswith("memcheck 203x397: passed\n0 ")
 
 
 def test_nothing_is_timed_beside_another_process(kit):

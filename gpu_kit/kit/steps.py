@@ -20,7 +20,8 @@ PROBE_VECTORS = "probe-vectors.txt"
 PROBES_PER_ROW = 64
 # compute-sanitizer is slow, so each tool gets some of selftest's cases.
 SANITIZED = [
-    ("memcheck", "wgmma"),
+    ("memcheck", "264x264x536"),
+    ("memcheck", "203x397"),
     ("memcheck", "bf16 137"),
     ("racecheck", "nn tensor-core medium"),
     ("racecheck", "x128 heads"),

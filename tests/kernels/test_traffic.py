@@ -76,3 +76,21 @@ def test_the_hopper_kernels_have_no_bank_conflicts(words):
     counted = totals(*options)
     assert counted["passes"] > 0
     assert counted["conflicts"] == 0
+
+
+@pytest.mark.parametrize("arch, tiling", [("sm_100a", "tcgen05-"), ("sm_120a", "tma-")])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["gemm", "--m=256", "--n=512", "--k=128"],
+        ["gemm", "--m=256", "--n=256", "--k=128", "--trans-a", "--trans-b"],
+        *(["attention", "--seq=256", f"--head-dim={width}"] for width in (64, 128)),
+    ],
+    ids=" ".join,
+)
+def test_the_blackwell_kernels_have_no_bank_conflicts(arch, tiling, words):
+    options = [*words, "--dtype", "bf16", "--arch", arch]
+    assert tiling in ptxgen("emit", *options, "--processors=1").stdout
+    counted = totals(*options, "--processors=1")
+    assert counted["passes"] > 0
+    assert counted["conflicts"] == 0

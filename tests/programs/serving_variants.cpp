@@ -96,7 +96,16 @@ void write_gemm_epilogues(Target target, const Write& write) {
     for (const s64 cols : {4096, 4095}) {
       GemmSpec spec{Type::BF16, output, false, true, true, Activation::Gelu};
       spec.bias_type = spec.residual = Type::F32;
-      const GemmCall call{.m = 4096, .n = cols, .k = 4096, .beta = 1};
+      GemmCall call{.m = 4096, .n = cols, .k = 4096, .beta = 1};
+      if (target.sm >= 100) {
+        // Its widest tiles take only a light residual.
+        write(fmt::format("residual_{}_{}_beta", name_of(output), cols),
+              gemm(fit(spec, call, 132, target), target));
+        if (cols % 8 != 0) continue;
+        call.beta = 0;
+        spec.activation = Activation::Relu;
+        spec.residual = Type::BF16;
+      }
       for (const char* tiling : widest_tilings(target)) {
         spec.tiling = tiling;
         write(fmt::format("residual_{}_{}_{}", name_of(output), cols, tiling),

@@ -41,7 +41,8 @@ std::string operand_text(const isa::Form& form, const isa::Modifiers& modifiers,
   }
   // Another block's mbarrier gives no state back.
   if (rule.may_be_sink && modifiers.has(isa::Mod::SharedCluster) && form.op != Op::Atom) return "_";
-  const Type type = isa::operand_type(form, modifiers, index);
+  // Before PTX 9.0 its size must have 64 bits.
+  const Type type = form.op == Op::StBulk ? Type::B64 : isa::operand_type(form, modifiers, index);
   if (count == OperandRule::kParts)
     return list_of(isa::untyped_of_size(size_of(type) / 2), index, 2);
   const bool is_scalar = count == 0 || (count == 1 && rule.count == OperandRule::kPerModifier &&

@@ -66,9 +66,9 @@ struct Work {
   Builder& k;
   const GemmInputs& in;
   const TmaTiling& tiling;
+  const RowTiles& row_tiles;
 
   int height = tiling.rows * tiling.blocks;
-  RowTiles row_tiles{k, in, height};
   Val<u32> rows = row_tiles.count();
   Val<u32> cols = count_pieces(in.n, tiling.cols);
   Val<u32> in_item = rows * cols;
@@ -132,6 +132,9 @@ struct Accumulators {
 
 void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
   const TmaTiling& tiling = shapes.tiling;
+  // It comes first, since the assembler spills what is live across an allocation.
+  std::optional<Accumulators> accumulators;
+  if (shapes.has_issuer) accumulators.emplace(k, tiling.cols);
   const MappedMatrices a(k, in.a, shapes.a);
   using enum MappedMatrices::Reach;
   const MappedMatrices any_b(k, in.b, shapes.b, shapes.has_issuer ? Block : Cluster);
@@ -142,12 +145,15 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
   if (shapes.uses_tma) c.emplace(k, in.c, shapes.c);
   // The groups' offsets are read before the roles begin.
   if (in.offsets) k.await_earlier_kernel();
-  const Work work{k, in, tiling};
-  const Val<u32>& rounds = work.scheduler.rounds();
+  const RowTiles row_tiles(k, in, tiling.rows * tiling.blocks);
+  // Blackwell's assembler spills what the roles share, so there each works it out for itself.
+  std::optional<Work> shared_work;
+  if (tiling.team == MmaAtom::Team::Warpgroup) shared_work.emplace(Work{k, in, tiling, row_tiles});
+  const auto find_work = [&] {
+    return shared_work ? *shared_work : Work{k, in, tiling, row_tiles};
+  };
   const bool promotes = promotes_steps(in.spec, tiling);
 
-  std::optional<Accumulators> accumulators;
-  if (shapes.has_issuer) accumulators.emplace(k, tiling.cols);
   using enum Channel::Route;
   Channel channel(k, "mbarriers", shapes.stages(k.target()), accumulators ? 1 : shapes.readers,
                   accumulators ? TmaToIssuer : TmaToConsumers);
@@ -155,6 +161,8 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
   const Channel::Tiles b_tiles = channel.tiles("b_tiles", shapes.b);
 
   const auto produce = [&] {
+    const Work work = find_work();
+    const Val<u32>& rounds = work.scheduler.rounds();
     Channel::Sender sender(channel);
     k.for_(0, rounds, 1, [&](const Val<u32>& round) {
       const Work::Tile tile = work.tile(round);
@@ -171,6 +179,8 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
   };
 
   const auto issue = [&] {
+    const Work work = find_work();
+    const Val<u32>& rounds = work.scheduler.rounds();
     const TensorTile all = accumulators.value().memory.tile();
     Channel::Receiver receiver(channel);
     Channel::Sender sender(accumulators.value().channel);
@@ -192,6 +202,8 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
   // Consumers either share out each tile, or play ping-pong with whole tiles: the one
   // multiplies while the other finishes its results.
   const auto consume = [&](const Consumer& consumer) {
+    const Work work = find_work();
+    const Val<u32>& rounds = work.scheduler.rounds();
     const Val<u32> zero = constant<u32>(0);
     const Val<u32> first_round = tiling.ping_pong ? consumer.index() : zero;
     const Val<u32> share = tiling.ping_pong ? zero : consumer.index();
@@ -290,7 +302,7 @@ void multiply(Builder& k, const GemmInputs& in, const Shapes& shapes) {
 
   Roles{.producer = produce,
         .consumer = consume,
-        .producer_registers = accumulators ? 56 : 40,
+        .producer_registers = 40,
         .starts_early = !in.offsets,
         .issuer = accumulators ? Builder::Body(issue) : nullptr}
       .run(k);

@@ -74,9 +74,14 @@ bool is_crowded(const TmaTiling& tiling) {
 }
 
 bool can_take(const TmaTiling& tiling, const GemmSpec& spec, const GemmSizes& sizes) {
+  const int own = tiling.rows * tiling.cols / (tiling.ping_pong ? 1 : 2);
+  // Blackwell's assembler spills if so many sums wait for a residual, and for much else.
+  const bool is_heavy =
+      spec.residual && (spec.residual == Type::F32 || spec.output_alignment < 16 || spec.reads_c ||
+                        has_long_epilogue(spec));
+  if (tiling.team != Warpgroup && own > 64 * 128 && is_heavy) return false;
   if (promotes_steps(spec, tiling)) {
     // Partial sums take as many registers again, and a tile has one block of B's scales.
-    const int own = tiling.rows * tiling.cols / (tiling.ping_pong ? 1 : 2);
     if (tiling.swapped || own > 64 * 128) return false;
     if (spec.scaling == GemmScaling::Blocks && kScaleBlock % tiling.cols != 0) return false;
   }

@@ -35,6 +35,12 @@ int panel_width(const TileFormat& format);
 /// Returns the format, or throws BuildError if no tile can have it.
 const TileFormat& check_format(const TileFormat& format, Site site);
 
+/// Where a bulk load goes. For one that may go to another block, sm_120 calls a routine of the
+/// driver's, and then ignores `setmaxnreg`.
+inline const char* space_of_loads(const Builder& k) {
+  return k.target().sm >= 120 && k.cluster_blocks() == 1 ? "shared::cta" : "shared::cluster";
+}
+
 template <Space S, class T>
 detail::Emitter& emitter_of(const Ptr<S, T>& pointer) {
   return *pointer.untyped().base.emitter;

@@ -2,6 +2,7 @@
 #include <ptxgen/tile/channel.hpp>
 
 #include "dsl/emitter.hpp"
+#include "tile/axes.hpp"
 
 namespace ptxgen {
 namespace {
@@ -108,8 +109,9 @@ void Channel::start(const Load& load, const Stage& stage, Site site) const {
   const auto bytes = static_cast<u32>(tile.format().bytes());
   if (!tile.format().padding || bytes % 16 != 0)
     Emitter::of(*k_).fail(site, "plain bytes go to a tile with a padding of 0, in multiples of 16");
-  k_->op<void>("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes", tile.data(),
-               std::get<Global<std::byte>>(load.from), bytes, full);
+  k_->op<void>(
+      fmt::format("cp.async.bulk.{}.global.mbarrier::complete_tx::bytes", space_of_loads(*k_)),
+      tile.data(), std::get<Global<std::byte>>(load.from), bytes, full);
 }
 
 // A wait for parity 1 passes at once on a fresh mbarrier, so every stage begins free.

@@ -177,12 +177,12 @@ void MappedWindow::start_copy(const AsyncTile& tile, const std::optional<Shared<
   const Axes<Val<u32>> origin = in_memory(format.layout, row, col);
   const Shared<std::byte> start =
       tile.data().advanced(first_line + piece * axes_of(format).outer, width);
-  const std::string mnemonic =
-      fmt::format("cp.async.bulk.tensor.{}d.{}{}{}{}", 2 + in_stack.size(),
-                  mbarrier ? "shared::cluster.global.mbarrier::complete_tx::bytes"
-                           : "global.shared::cta.bulk_group",
-                  parts > 1 ? ".multicast::cluster" : "", is_paired ? ".cta_group::2" : "",
-                  matrices.eviction_ ? ".L2::cache_hint" : "");
+  const std::string mnemonic = fmt::format(
+      "cp.async.bulk.tensor.{}d.{}{}{}{}", 2 + in_stack.size(),
+      mbarrier ? fmt::format("{}.global.mbarrier::complete_tx::bytes", space_of_loads(k))
+               : "global.shared::cta.bulk_group",
+      parts > 1 ? ".multicast::cluster" : "", is_paired ? ".cta_group::2" : "",
+      matrices.eviction_ ? ".L2::cache_hint" : "");
   std::optional<Val<u64>> policy;
   if (matrices.eviction_) {
     policy.emplace(k.op<u64>(matrices.eviction_ == MappedMatrices::Eviction::First

@@ -62,7 +62,7 @@ void alternate_formats(Row row) {
 
   constexpr Needs kBlackwell = since(86, 100, Limit::Specific);
   row(Op::Cvt, ".rn .satfinite .relu? .e2m1x2|.e2m3x2|.e3m2x2 .f32", two, kBlackwell);
-  row(Op::Cvt, ".rn .satfinite .relu? .e2m1x2|.e2m3x2|.e3m2x2 .f16x2", one, kBlackwell);
+  row(Op::Cvt, ".rn .satfinite .relu? .e2m1x2 .f16x2", one, kBlackwell);
   row(Op::Cvt, ".rn .relu? .f16x2 .e2m1x2|.e2m3x2|.e3m2x2", one, kBlackwell);
   row(Op::Cvt, ".rz|.rp .satfinite? .ue8m0x2 .f32", two, kBlackwell);
   row(Op::Cvt, ".rz|.rp .satfinite? .ue8m0x2 .bf16x2", one, kBlackwell);
