@@ -75,8 +75,17 @@ def closes_an_earlier_channel(ptx, number, change):
 
 
 def only_orders_loads(ptx, number, change):
-    """Without the fence between the loads of weights and their refill, the linter has a note."""
+    """Without the fence between loads and their stage's refill, the linter has a note. On sm_120
+    a warp barrier follows it, for lanes that `ldmatrix` has already kept together."""
+    if "tma-" in ptx and "bar.warp.sync" in "".join(ptx.split("\n")[number - 1 : number + 1]):
+        return change.startswith(("deleted fence.proxy.async", "deleted bar.warp.sync"))
     return change.startswith("deleted fence.proxy.async") and ".entry linear(" in ptx
+
+
+def is_before_its_warps_store(ptx, number, change):
+    """A warp's store to tensor memory awaits its loads."""
+    following = re.findall(r"tcgen05\.\w+", "".join(ptx.split("\n")[number:]))
+    return change.startswith("deleted tcgen05.wait::ld") and following[0] == "tcgen05.st"
 
 
 def is_spare_at_this_depth(ptx, number, change):
@@ -106,6 +115,7 @@ EXCUSES = [
     is_beside_another_reduction,
     is_led_to_by_offsets,
     only_orders_loads,
+    is_before_its_warps_store,
     is_left_to_the_sanitizer,
     is_followed_by_a_ticket,
     is_the_last_turn,
@@ -171,6 +181,16 @@ def seen_programs():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "arch, sample", [("sm_100a", "gemm_f16"), ("sm_100a", "attention"), ("sm_120a", "gemm_f16")]
+)
+def test_blackwells_kernels_need_every_wait_and_commit(arch, sample):
+    ptx = ptxgen("emit", *SAMPLES[sample], "--arch", arch).stdout
+    assert "setmaxnreg" in ptx
+    assert_needs_its_synchronization({sample: ptx})
+
+
+@pytest.mark.slow
 @pytest.mark.wide
 @pytest.mark.parametrize("arch", TARGETS)
 def test_every_kernel_is_clean_and_needs_every_barrier(arch, seen_programs):
@@ -183,9 +203,12 @@ def test_every_kernel_is_clean_and_needs_every_barrier(arch, seen_programs):
         seen_programs.add(program_of(ptx))
     if fresh:
         assert diagnostics(*ADVICE, ".") == []
-    # Each mutant takes a whole analysis, so the shortest module stands for those like it.
+    # Each mutant takes a whole analysis, so the shortest module stands for those like it. The
+    # test above has those that stand for Blackwell's own.
     samples = {}
     for name, ptx in sorted(fresh.items(), key=lambda each: len(each[1])):
+        if re.search(r"Tiles: (tcgen05|tma)-", ptx):
+            continue
         if (key := synchronization_of(ptx)) not in seen_programs:
             samples[name] = ptx
         seen_programs.add(key)

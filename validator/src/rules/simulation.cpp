@@ -29,6 +29,7 @@ struct Hearing {
   Fit fit = Fit::Overruns;
   std::vector<Suspicion> upheld;
   std::optional<Draft> gap;  ///< what the trials did not see
+  Dim3 cluster;
 
   bool is_clean() const {
     return std::all_of(upheld.begin(), upheld.end(),
@@ -52,6 +53,8 @@ struct Consensus {
   void add(const Hearing& hearing) {
     if (!shared || hearing.fit > shared->fit) shared = hearing;
     if (hearing.fit != shared->fit) return;
+    // A kernel is not meant for a cluster in which it hangs, if it runs in another.
+    if (hearing.cluster != shared->cluster && hearing.is_halted() && !shared->is_halted()) return;
     if (!hearing.gap || (shared->gap && shared->is_halted())) shared->gap = hearing.gap;
     std::erase_if(shared->upheld,
                   [&](const Suspicion& each) { return !each.is_among(hearing.upheld); });
@@ -117,7 +120,8 @@ Hearing hear(const Facts& facts, const Shape& shape, std::span<const Outcome> wi
   const std::span<const Outcome> outcomes(
       with_probes.begin(), std::find_if(with_probes.begin(), with_probes.end(),
                                         [](const Outcome& each) { return each.trial.is_probe(); }));
-  Hearing hearing{Fit::StaysInBounds, uphold(facts, with_probes), find_gap(facts, outcomes)};
+  Hearing hearing{Fit::StaysInBounds, uphold(facts, with_probes), find_gap(facts, outcomes),
+                  shape.cluster};
   const auto is_snug = [](const Outcome& outcome) {
     return outcome.end != End::Rejected && outcome.fills_arrays && !outcome.reads_of_nothing &&
            outcome.overruns.empty();

@@ -58,7 +58,8 @@ void narrow_mma(Row row) {
     const auto with_factors = [&](std::string_view factors) {
       return (".m16n8k32 .kind::f8f6f4 " + sums).append(factors).append(sums);
     };
-    form(with_factors(" $fp8 $fp8 "), product(), since(86, 100, Limit::Specific));
+    form(with_factors(" $fp8 $fp8 "), product(),
+         since(sums == ".f16" ? 87 : 86, 100, Limit::Specific));
     form(with_factors(" .e2m1|.e2m3|.e3m2 $narrow "), product(), kSm120);
     form(with_factors(" $fp8 .e2m1|.e2m3|.e3m2 "), product(), kSm120);
   }

@@ -64,7 +64,7 @@ void wide_accesses(Row row) {
   const std::string priority = " .L2::evict_normal|.L2::evict_first|.L2::evict_last";
   const std::string words = " .v8 .b32|$word|.f32";
   for (const std::string& vector :
-       {priority + "?" + words, priority + " .v4 .b64|.u64|.s64|.f64"}) {
+       {(priority + "?").append(words), priority + " .v4 .b64|.u64|.s64|.f64"}) {
     for (const char* start : {".weak? .global? .ca|.cg|.cs|.lu|.cv|$evict? $prefetch?",
                               ".global .ca|.cg|.cs|$evict? .nc $prefetch?",
                               ".relaxed|.acquire $scope .global? $evict? $prefetch?"})
