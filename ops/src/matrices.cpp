@@ -12,7 +12,8 @@ Matrices as_matrices(const Tensor& tensor, const Shape& shape,
     if (is_row_major(viewed)) return {*viewed, false};
     if (is_row_major(viewed->transpose())) return {viewed->transpose(), true};
   }
-  if (has_rows(tensor) || !has_rows(tensor.transpose()))
+  // A batch can be folded into rows only while those are stored as rows.
+  if (has_rows(tensor) || !has_rows(tensor.transpose()) || shape[1] != tensor.size(-2))
     return {copy(tensor, {.stream = stream}).view(shape), false};
   return {copy(tensor.transpose(), {.stream = stream}).view({shape[0], shape[2], shape[1]}), true};
 }

@@ -101,13 +101,41 @@ def test_a_leak_and_a_descriptor_fault_without_the_sanitizer():
     assert "bits 46 to 48" in linted.message and "bits 46 to 48" in found.message
 
 
-def test_both_blocks_of_a_pair_must_free():
-    def paired(guard):
-        body = f"""barrier.cluster.arrive; barrier.cluster.wait; {ALLOCATE}
-            barrier.cluster.arrive; barrier.cluster.wait; ld.shared.b32 %columns, [address];
-            mov.u32 %r0, %cluster_ctarank; setp.lt.u32 %is_first_warp, %r0, {guard}; {FREE}"""
-        return kernel(body.replace("cta_group::1", "cta_group::2"), threads=32, cluster=2)
+def test_a_warp_gives_one_address():
+    (linted,), found = findings(SOUND.replace("%r8, %t, 96", "%r8, %t, 127"), sanitize=False)
+    assert "different addresses" in linted.message and "different addresses" in found.message
 
-    assert findings(paired(2), 2) == ([], None)
-    (linted,), found = findings(paired(1), 2)
-    assert "only one block" in linted.message and "only one block" in found.message
+
+def test_a_kernel_is_for_one_block_or_for_a_pair():
+    (linted,) = ptxgen.lint(SOUND.replace(COMMIT, COMMIT.replace("::1", "::2")))
+    assert "cannot mix .cta_group::2 with .cta_group::1" in linted.message
+
+
+MEET = "barrier.cluster.arrive; barrier.cluster.wait;"
+
+
+def pair_that_ends(end):
+    """%p holds in the first block."""
+    body = f"""{MEET} {ALLOCATE} {MEET} ld.shared.b32 %columns, [address];
+        mov.u32 %r0, %cluster_ctarank; setp.eq.u32 %p, %r0, 0; {end}"""
+    return kernel(body.replace("cta_group::1", "cta_group::2"), threads=32, cluster=2)
+
+
+def test_a_sound_pair_passes():
+    assert findings(pair_that_ends(FREE), 2) == ([], None)
+
+
+@pytest.mark.parametrize(
+    "end, words",
+    [
+        (FREE.replace("%is_first_warp", "%p"), "only one block"),
+        (f"@!%p add.u32 %columns, %columns, 32; {FREE}", ""),
+        (
+            FREE.replace("%is_first_warp", "%p") + MEET + FREE.replace("%is_first_warp", "!%p"),
+            "may be waiting for it",
+        ),
+    ],
+)
+def test_both_blocks_of_a_pair_must_free_together(end, words):
+    (linted,), found = findings(pair_that_ends(end), 2)
+    assert words in linted.message and words in found.message

@@ -1,5 +1,6 @@
 """The ops on NumPy arrays."""
 
+import itertools
 import sys
 import threading
 import weakref
@@ -310,3 +311,14 @@ assert "libcuda" not in open("/proc/self/maps").read()
 """
     done = call(sys.executable, "-c", script)
     assert done.stdout + done.stderr == ""
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4))))
+@pytest.mark.parametrize("of_b", [(), (1,), (3,), (2, 1), (2, 3)])
+def test_matmul_takes_a_batch_whose_axes_are_stored_in_any_order(order, of_b, normal):
+    def stored(*shape):
+        axes = [axis for axis in order if axis < len(shape)]
+        return normal(*np.take(shape, axes)).transpose(np.argsort(axes))
+
+    a, b = stored(2, 3, 4, 5), stored(*of_b, 5, 6)
+    assert_close(ptxgen.matmul(a, b), a.astype("f8") @ b)

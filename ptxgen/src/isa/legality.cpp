@@ -121,6 +121,18 @@ class Checker {
   const ir::Function& function_;
 };
 
+/// A function's `tcgen05` instructions are all for one block, or all for a pair. `first` is the
+/// group of those so far.
+std::optional<Fault> check_group(const ir::Instruction& instruction, Mod& first) {
+  const Mod own = instruction.modifiers.pick({Mod::CtaGroup1, Mod::CtaGroup2});
+  if (!is_tcgen05(instruction.op()) || own == Mod::None) return std::nullopt;
+  if (first == Mod::None) first = own;
+  if (own == first) return std::nullopt;
+  return Fault{.kind = Kind::InvalidInstruction,
+               .message = fmt::format("{}: a kernel cannot mix .{} with .{}",
+                                      instruction.mnemonic(), name_of(own), name_of(first))};
+}
+
 }  // namespace
 
 std::vector<Fault> find_faults(const ir::Module& module) {
@@ -131,8 +143,10 @@ std::vector<Fault> find_faults(const ir::Module& module) {
     if (function == nullptr) continue;
     const Checker checker(module, *function);
     std::size_t invalid = 0;
+    Mod group = Mod::None;
     for (const ir::Instruction& instruction : function->instructions()) {
       std::optional<Fault> fault = checker.check(instruction);
+      if (!fault) fault = check_group(instruction, group);
       if (!fault) continue;
       fault->origin = instruction.origin;
       fault->function = function;

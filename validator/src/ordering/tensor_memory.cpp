@@ -24,19 +24,32 @@ std::span<TensorMemory::Block> TensorMemory::blocks_of(Party party, bool is_pair
   return (rank | 1) < blocks_.size() ? std::span(&blocks_[rank & ~1U], 2) : std::span<Block>();
 }
 
-std::optional<u32> TensorMemory::catch_up(Party party, bool is_paired) {
-  auto& owed = blocks_[rank_of(party)].owed;
-  if (!is_paired || owed.empty()) return std::nullopt;
-  const u32 address = owed.front().second;
-  owed.pop_front();
-  return address;
+const TensorMemory::Change* TensorMemory::owed_by(Party party, bool is_paired) const {
+  const std::deque<Change>& owed = blocks_[rank_of(party)].owed;
+  return is_paired && !owed.empty() ? &owed.front() : nullptr;
 }
 
-void TensorMemory::set_held(Party party, bool is_paired, u32 first, u32 columns, bool is_held) {
+TensorMemory::Verdict TensorMemory::catch_up(const Change& change) {
+  std::deque<Change>& owed = blocks_[rank_of(change.party)].owed;
+  const Change first = owed.front();
+  owed.pop_front();
+  if (first.first != change.first || first.columns != change.columns ||
+      first.is_held != change.is_held)
+    return Misuse{Kind::Mismatched, change.party, first.party};
+  if (order_ != nullptr &&
+      order_->precedes(Manner{}, first.party.thread, first.time, change.party.thread))
+    return Misuse{Kind::Late, change.party, first.party};
+  return std::nullopt;
+}
+
+void TensorMemory::carry_out(Change change, bool is_paired) {
   is_used_ = true;
-  for (Block& block : blocks_of(party, is_paired))
-    std::fill_n(&block.units[first / kUnitColumns], columns / kUnitColumns, Unit{is_held, party});
-  if (is_paired) blocks_[rank_of(party) ^ 1].owed.emplace_back(party, first);
+  for (Block& block : blocks_of(change.party, is_paired)) {
+    std::fill_n(&block.units[change.first / kUnitColumns], change.columns / kUnitColumns,
+                Unit{change.is_held, change.party});
+  }
+  if (order_ != nullptr) change.time = order_->now(change.party.thread / kWarpLanes).time;
+  if (is_paired) blocks_[rank_of(change.party) ^ 1].owed.push_back(change);
 }
 
 TensorMemory::Verdict TensorMemory::allocate(Party party, u32 columns, bool is_paired,
@@ -45,9 +58,9 @@ TensorMemory::Verdict TensorMemory::allocate(Party party, u32 columns, bool is_p
   if (!is_count_of_columns(columns)) return Misuse{Kind::Count, party, {}, 0, columns};
   const Block& own = blocks_[rank_of(party)];
   if (own.relinquisher) return Misuse{Kind::Relinquished, party, own.relinquisher};
-  if (const std::optional<u32> made = catch_up(party, is_paired)) {
-    address = *made;
-    return std::nullopt;
+  if (const Change* made = owed_by(party, is_paired)) {
+    address = made->first;
+    return catch_up({party, address, columns, true});
   }
   std::optional<Party> holder;
   for (address = 0; address < kTensorColumns; address += columns) {
@@ -55,7 +68,7 @@ TensorMemory::Verdict TensorMemory::allocate(Party party, u32 columns, bool is_p
     const auto held =
         std::find_if(units.begin(), units.end(), [](const Unit& unit) { return unit.is_held; });
     if (held == units.end()) {
-      set_held(party, is_paired, address, columns, true);
+      carry_out({party, address, columns, true}, is_paired);
       return std::nullopt;
     }
     holder = held->last;
@@ -67,8 +80,8 @@ TensorMemory::Verdict TensorMemory::free(Party party, u32 address, u32 columns, 
   const std::span<Block> blocks = blocks_of(party, is_paired);
   if (blocks.empty()) return Misuse{Kind::NoPeer, party};
   if (!is_count_of_columns(columns)) return Misuse{Kind::Count, party, {}, 0, columns};
-  if (catch_up(party, is_paired)) return std::nullopt;
   const u32 first = TensorCell::at(address).column;
+  if (owed_by(party, is_paired) != nullptr) return catch_up({party, first, columns, false});
   const Patch patch{Patch::Use::Write, 0, first, first + columns};
   if (first % kUnitColumns != 0) return Misuse{Kind::Unallocated, party, {}, first, patch.end};
   Verdict verdict;
@@ -81,7 +94,7 @@ TensorMemory::Verdict TensorMemory::free(Party party, u32 address, u32 columns, 
       runs[first] = {};
     }
   }
-  set_held(party, is_paired, first, columns, false);
+  carry_out({party, first, columns, false}, is_paired);
   return verdict;
 }
 
@@ -180,7 +193,7 @@ TensorMemory::Verdict TensorMemory::visit(Runs& runs, const Patch& patch, const 
 
 TensorMemory::Verdict TensorMemory::find_leak() const {
   for (const Block& block : blocks_) {
-    if (!block.owed.empty()) return Misuse{Kind::Unmatched, block.owed.front().first};
+    if (!block.owed.empty()) return Misuse{Kind::Unmatched, block.owed.front().party};
     for (u32 unit = 0; unit < block.units.size(); ++unit) {
       const auto& [is_held, holder] = block.units[unit];
       if (is_held && holder) return Misuse{Kind::Leak, *holder, {}, unit * kUnitColumns};

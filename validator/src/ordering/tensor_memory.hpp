@@ -23,10 +23,12 @@ class TensorMemory {
       Count,         ///< of the columns to allocate or free
       Relinquished,  ///< by the other party
       Exhausted,
+      Mismatched,   ///< with what the other party, of its peer, has done for the pair
       Unallocated,  ///< the other party, if there is one, freed them
       Leak,
       Unmatched,  ///< only one block of a pair allocates or frees
       // The rest need an Order.
+      Late,  ///< it waits until the other party has passed, which may be waiting for it
       ForeignLanes,
       Unwritten,  ///< an MMA adds to what nobody has written
       NoWait,     ///< for the other party's work
@@ -46,7 +48,7 @@ class TensorMemory {
 
   void restart();
 
-  // The first block of a pair to come to one of these acts for both, since it need not wait.
+  // The first block of a pair to come to one of these acts for both, since it may not wait.
 
   Verdict allocate(Party party, u32 columns, bool is_paired, u32& address);
   Verdict free(Party party, u32 address, u32 columns, bool is_paired);
@@ -79,20 +81,29 @@ class TensorMemory {
     bool is_held = false;
     std::optional<Party> last;  ///< who allocated it, or freed it
   };
+  /// An allocation, or its end, that one block has carried out for its pair.
+  struct Change {
+    Party party;
+    u32 first = 0;
+    u32 columns = 0;
+    bool is_held = false;
+    Time time = 0;
+  };
   struct Block {
     std::array<Unit, kTensorColumns / kUnitColumns> units{};
     std::optional<Party> relinquisher;
-    /// What its peer has allocated and freed for it, and it has yet to come to.
-    std::deque<std::pair<Party, u32>> owed;
+    std::deque<Change> owed;  ///< its peer's, which it has yet to come to
     std::array<Runs, kTensorLanes / kBandLanes> bands;
   };
 
   u32 rank_of(Party party) const { return party.thread / kWarpLanes / warps_per_block_; }
   /// Empty if there is no such pair.
   std::span<Block> blocks_of(Party party, bool is_paired);
-  /// The address, if the peer has been here first.
-  std::optional<u32> catch_up(Party party, bool is_paired);
-  void set_held(Party party, bool is_paired, u32 first, u32 columns, bool is_held);
+  /// The peer's next change, if that has come first; else null.
+  const Change* owed_by(Party party, bool is_paired) const;
+  /// Takes up that change, which must be the same as this.
+  Verdict catch_up(const Change& change);
+  void carry_out(Change change, bool is_paired);
   static Verdict check_held(const Block& block, Party party, u32 first, u32 end);
   bool precedes(const Mark& earlier, const Mark& later) const;
   Verdict visit(Runs& runs, const Patch& patch, const Mark& mark) const;

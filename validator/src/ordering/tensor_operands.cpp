@@ -237,7 +237,7 @@ void TensorProduct::read_formats(const isa::Modifiers& modifiers, u32 descriptor
     scale_format = field(descriptor, 23) != 0 ? Ue8m0 : Ue4m3;
   }
   if (a_format == None || b_format == None || d_format == None ||
-      (d_format == F16 && (a_format == BF16 || a_format == TF32)) ||
+      (d_format == F16 && (a_format == BF16 || b_format == BF16 || a_format == TF32)) ||
       (scale_format == Ue4m3 && scales_in_row != 4)) {
     object(*this, fmt::format("its instruction descriptor 0x{:08x} names types that this .kind "
                               "does not have",

@@ -58,6 +58,11 @@ struct SharedOperand {
   void for_each_range(const std::function<void(u32, u32)>& visit) const;
 };
 
+/// The objection to a `tcgen05.ld` or `st` whose first source is not the same throughout the warp.
+constexpr const char* kAddressesDiffer =
+    "the threads of a warp give different addresses in tensor memory, and must all give the first "
+    "lane's";
+
 /// The value of an instruction's nth source, counting each register of a vector.
 using SourceValues = std::function<u64(std::size_t)>;
 

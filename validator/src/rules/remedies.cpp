@@ -136,6 +136,13 @@ HazardWords words_for(const TensorMemory::Misuse& misuse, const ir::Instruction&
                           "512 already",
                           misuse.end),
               "some are allocated here", "free those first, or allocate fewer"};
+    case Mismatched:
+      return {kAllocation, fmt::format("this {} is not the same as its peer's {}", name, earlier),
+              "that is here", "have both blocks of a pair allocate and free the same columns"};
+    case Late:
+      return {kAllocation,
+              fmt::format("this {} comes only after its peer's, which may be waiting for it", name),
+              "that is here", "put both on the same side of any barrier between the two blocks"};
     case Unallocated:
       return {kAllocation,
               use + (misuse.other ? ", which have been freed" : ", which are not all allocated"),

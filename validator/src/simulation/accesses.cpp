@@ -329,7 +329,9 @@ u32 Machine::store(Warp& warp, u32 pc, const Places& places) {
 /// `st.bulk`.
 void Machine::clear_range(Warp& warp, u32 pc, u32 lane) {
   const Step& step = steps_[pc];
-  const auto bytes = static_cast<u32>(get(warp, *step.operand(isa::Purpose::Size), lane));
+  const Operand& size = *step.operand(isa::Purpose::Size);
+  const u64 asked = isa::extend(get(warp, size, lane), facts_.program.registers[size.reg].type);
+  const auto bytes = static_cast<u32>(std::min(asked, kLow32));
   const Places place = locate_range(warp, pc, step.addresses[0], lane, bytes, sizeof(u64));
   bool is_same = true;
   for (u32 at = 0; at < bytes && place.shared != 0; at += sizeof(u64))

@@ -25,7 +25,7 @@ void Machine::weigh_misuse(const TensorMemory::Verdict& misuse, Taint taint) {
   report_words(words_for(*misuse, *steps_[pc].instruction, *steps_[other_pc].instruction), pc,
                other_pc, taint | doubts_);
   // What goes wrong after a failed allocation would only follow from it.
-  if (misuse->kind <= Kind::Exhausted) end(End::Blinded, pc);
+  if (misuse->kind <= Kind::Mismatched) end(End::Blinded, pc);
 }
 
 void Machine::manage_tensor_memory(Warp& warp, u32 pc, u32 lanes) {
@@ -64,8 +64,12 @@ void Machine::use_tensor_memory(Warp& warp, u32 pc, u32 lanes) {
       places.taints |= value(warp, operand.reg).taints;
   }
   const Taint taint = places.taints.of(lanes);
-  const Footprint footprint =
+  Footprint footprint =
       Footprint::of(*step.instruction, [&](std::size_t i) { return get(warp, step.in[i], lane); });
+  for (const u32 other : EachLane{lanes}) {
+    if (static_cast<u32>(get(warp, step.in[0], other) ^ get(warp, step.in[0], lane)) != 0)
+      footprint.objection = kAddressesDiffer;
+  }
   if (!footprint.objection.empty()) {
     if (!footprint.is_our_limit && (taint & kMadeUp) == 0) {
       report_words({rule::kInvalidOperand,

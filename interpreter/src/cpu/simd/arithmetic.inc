@@ -398,8 +398,9 @@ bool is_ordinary(const isa::Operation& operation) {
   return isa::is_type(operation.format) && isa::is_type(operation.source_format) &&
          !operation.saturate && !operation.stays_finite && !operation.relu &&
          !operation.keeps_nan && !operation.of_magnitudes && !operation.to_integral &&
-         !operation.takes_magnitudes && !operation.has_third && !operation.writes_carry && !operation.drops_out_of_bounds &&
-         operation.combine == Mod::None && operation.rounding == isa::Rounding::NearestEven;
+         !operation.takes_magnitudes && !operation.has_third && !operation.writes_carry &&
+         !operation.drops_out_of_bounds && operation.combine == Mod::None &&
+         operation.rounding == isa::Rounding::NearestEven;
 }
 
 LaneKernel find_kernel(const isa::Operation& operation) {

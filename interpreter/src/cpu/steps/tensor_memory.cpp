@@ -116,6 +116,8 @@ void transfer(const Step& step, Group& group, LaneMask lanes) {
     const std::span<const Slot> slots = std::span(Loads ? step.out : step.in).last(work.registers);
     const u32 own = group.warp_of(first) % validator::kWarpgroupWarps * kWarpLanes;
     for (u32 lane = 0; lane < kWarpLanes; ++lane) {
+      if (group.get(step.in[0], first + lane) != group.get(step.in[0], first))
+        group.fault(step, first + lane, validator::kAddressesDiffer);
       for (u32 i = 0; i < work.registers; ++i) {
         const TensorCell at = work.cell_of(lane, i);
         u32* cell = &block.cell(own + at.lane % kWarpLanes, at.column);
