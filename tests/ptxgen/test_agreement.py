@@ -101,8 +101,12 @@ def whole_refusal(text):
 def is_by_documented_rule(finding):
     """Whether it is for modifiers or an operand that the manual forbids: docs/ptx.md."""
     if finding["rule"] == "invalid-operand":
-        unchecked = r"fence\.proxy.* can be a constant|red\.async.* takes 3 operands, not 2"
-        return re.fullmatch(unchecked, finding["message"]) is not None
+        unchecked = (
+            r"fence\.proxy.* can be a constant",
+            r"red\.async.* takes 3 operands, not 2",
+            r"atom\..* takes 3 operands, not 4",
+        )
+        return any(re.fullmatch(each, finding["message"]) for each in unchecked)
     advice = " ".join(note["message"] for note in finding["notes"])
     return finding["rule"] == "invalid-instruction" and advice.startswith(
         ("remove .", "add .finite")

@@ -123,7 +123,7 @@ Value PythonHook::operator()(Type result, const std::vector<Value>& values,
 
 void rethrow_from_hook(const KernelFault& fault) {
   std::optional<Finding> finding = fault.finding();
-  if (!finding || finding->rule != "trap" || !python_source(finding->location)) throw fault;
+  if (!finding || finding->rule != "trap" || !python_source(finding->location)) throw;
   finding->message =
       "an index is outside the input that it reads; a negative one does not wrap, and dsl.where "
       "reads for both sides, so clamp it";
@@ -131,7 +131,7 @@ void rethrow_from_hook(const KernelFault& fault) {
 }
 
 nb::object map(nb::handle function, const nb::args& arrays, nb::handle out, nb::handle device) {
-  if (arrays.size() == 0) throw ArgumentError("map needs a function, and at least one array");
+  if (arrays.empty()) throw ArgumentError("map needs a function, and at least one array");
   Operands operands("map", device);
   MapFunction traced{function, {}};
   std::vector<Tensor> inputs;

@@ -20,6 +20,7 @@ struct PythonHook {
 };
 
 /// A hook traps only at an index outside one of its inputs, which the fault then says.
+/// Call it only in the handler of that fault.
 [[noreturn]] void rethrow_from_hook(const KernelFault& fault);
 
 /// `ptxgen.map`.

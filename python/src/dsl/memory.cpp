@@ -115,6 +115,7 @@ View view_of(Builder& k, const TypedPointer& buffer, nb::handle shape, nb::handl
   const nb::tuple steps = items_in(strides);
   if (sizes.size() != steps.size()) fail("a view needs as many strides as sizes");
   std::vector<View::Axis> axes;
+  axes.reserve(sizes.size());
   for (std::size_t axis = 0; axis < sizes.size(); ++axis)
     axes.push_back({amount_in(sizes[axis]), amount_in(steps[axis])});
   return {k, buffer.in<Space::Global>(), std::move(axes), View::Access::Read, alignment};
