@@ -109,8 +109,7 @@ fuzz:
 	$(BUILD) fuzz --target $(FUZZ_TARGETS:%=fuzz_%)
 	cmake --build --preset fuzz --target $(FUZZ_TARGETS:%=run_%)
 
-bench: configure
-	@$(BUILD) default --target ptxgen_cli cpu_worker
+bench: everything
 	@$(PYTHON) bench/cpu_table.py $(BENCH)
 
 gpu-kit: everything

@@ -14,4 +14,4 @@ add_dependencies(launch_cost ptxgen_null_driver)
 # Our side of cpu_table.py.
 ptxgen_executable(cpu_worker cpu/ours.cpp cpu/textbook.cpp)
 ptxgen_precompile(cpu_worker REUSE)
-target_link_libraries(cpu_worker PRIVATE ptxgen_support)
+target_link_libraries(cpu_worker PRIVATE ptxgen_support ptxgen_runtime_internal)

@@ -8,8 +8,8 @@ The two sides of a match run in turns, each in a process of its own, on the same
 threads. Each one's best time counts, and both results are checked.
 
 The peers are optional: libopenblas.so.0 (or the file that PTXGEN_OPENBLAS names), PoCL (in the
-prefix PTXGEN_POCL, or the system's), oclgrind, PyTorch (in PTXGEN_TORCH_PYTHON, or this Python),
-ptxas and Triton.
+prefix PTXGEN_POCL, or the system's), oclgrind, PyTorch and transformers (in PTXGEN_TORCH_PYTHON,
+or this Python), ptxas and Triton.
 """
 
 from __future__ import annotations

@@ -52,6 +52,11 @@ target_compile_definitions(ptxgen_json INTERFACE JSON_NO_IO
 # Only Highway's vector operations are used, which need no library.
 ptxgen_headers_of(hwy PROOF hwy/per_target.h REPOSITORY google/highway TAG 1.3.0 FOLDER .)
 
+# The translator's assembler.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  ptxgen_headers_of(xbyak PROOF xbyak/xbyak.h REPOSITORY herumi/xbyak TAG v6.68 FOLDER .)
+endif()
+
 if(PTXGEN_BUILD_TOOLS)
   ptxgen_dependency(CLI11 CLIUtils/CLI11 v2.5.0 2.1)
 endif()

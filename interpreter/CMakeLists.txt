@@ -1,5 +1,10 @@
 # The interpreter has no public header. It ships in the runtime's library, as its cpu device.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_link_libraries(ptxgen_runtime PRIVATE $<BUILD_INTERFACE:ptxgen_xbyak>)
+else()
+  list(FILTER sources EXCLUDE REGEX /translate/x86/)
+endif()
 target_sources(ptxgen_runtime PRIVATE ${sources})
 target_include_directories(ptxgen_runtime PRIVATE src)
 target_include_directories(ptxgen_runtime_internal INTERFACE src)

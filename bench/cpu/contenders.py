@@ -59,10 +59,10 @@ class Contenders:
 
     @contextmanager
     def interpreter(
-        self, work: Work, threads: int, arch: str = "sm_80", sanitize: bool = False
+        self, work: Work, threads: int, arch: str = "sm_80", mode: str = "plain"
     ) -> Iterator[Timer]:
         result = self.folder / f"ours-{threads}.npy"
-        options = [arch, work.dtype, threads, "sanitize" if sanitize else "plain"]
+        options = [arch, work.dtype, threads, mode]
         inputs = work.inputs(self.folder)
         with started([self.programs / "cpu_worker", work.name, *options, result, *inputs]) as timer:
             yield timer
@@ -80,9 +80,19 @@ class Contenders:
         words = ["-m", "cpu.peers", name, work.name, threads, result, *work.inputs(self.folder)]
         with started([*python, *words], PYTHONPATH=PYTHONPATH, POCL_CACHE_DIR=self.folder) as timer:
             yield timer
-        work.check(self.folder, result, "f32")
+        work.check(self.folder, result, work.dtype if work.name == "decoded_row" else "f32")
         if findings.exists() and findings.read_text():
             raise WrongResult(f"{name} found this in {work}: {findings.read_text()[:1000]}")
+
+    @contextmanager
+    def decoder(self, side: str) -> Iterator[Timer]:
+        """A token of a language model, on all the cores."""
+        python = os.environ.get("PTXGEN_TORCH_PYTHON") or sys.executable
+        path = os.pathsep.join(
+            map(str, [PYTHONPATH, ROOT / "examples", self.programs.parent / "python"])
+        )
+        with started([python, "-m", "cpu.decoders", side], PYTHONPATH=path) as timer:
+            yield timer
 
     @contextmanager
     def all_but_the_launch(self, work: Work, threads: int) -> Iterator[Timer]:

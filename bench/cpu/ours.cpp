@@ -1,6 +1,6 @@
 // Our side of cpu_table.py: a worker, as worker.py describes one.
 //
-//   cpu_worker WORK TARGET TYPE THREADS plain|sanitize RESULT INPUT...
+//   cpu_worker WORK TARGET TYPE THREADS plain|sanitize|translate RESULT INPUT...
 #include <fmt/format.h>
 
 #include <chrono>
@@ -8,8 +8,10 @@
 #include <iostream>
 #include <ptxgen/kernels/attention.hpp>
 #include <ptxgen/kernels/gemm.hpp>
+#include <ptxgen/kernels/rows.hpp>
 #include <ptxgen/runtime.hpp>
 
+#include "cpu/translate/translator.hpp"
 #include "support/npy.hpp"
 #include "textbook.hpp"
 
@@ -32,7 +34,6 @@ void serve(std::string_view name, const std::function<void()>& work) {
   }
 }
 
-/// Each kernel's result has the shape of its first input.
 struct Job {
   std::string name;
   Kernel kernel;
@@ -52,6 +53,21 @@ Job job_for(std::string_view work, const Device& device, Type type, const Shape&
         kernels::GemmCall{{in.at(0)}, {in.at(1)}, {out}, {}, shape[0], shape[0], shape[0]},
         kernels::gemm);
   }
+  if (work == "decoded_row") {
+    return fitted(kernels::GemmSpec{.type = type, .trans_b = true},
+                  kernels::GemmCall{{in.at(1)}, {in.at(0)}, {out}, {}, 1, shape[0], shape[1]},
+                  kernels::gemm);
+  }
+  if (work == "row_softmax" || work == "layer_norm") {
+    kernels::RowSpec spec{kernels::RowOperation::Softmax, type};
+    kernels::RowCall call{{in.at(0)}, {out}, shape[0], shape[1]};
+    if (work == "layer_norm") {
+      spec.operation = kernels::RowOperation::LayerNorm;
+      std::tie(call.gamma, call.beta) = std::pair(in.at(1), in.at(2));
+    }
+    spec = fit(spec, call, target);
+    return {"", row_kernel(spec, target), arguments(spec, call)};
+  }
   if (work == "attention") {
     const kernels::AttentionCall call{{in.at(0)}, {in.at(1)}, {in.at(2)}, {out},   1,
                                       shape[0],   {},         shape[1],   shape[1]};
@@ -63,6 +79,17 @@ Job job_for(std::string_view work, const Device& device, Type type, const Shape&
   if (work == "bias_gelu")
     return {"", bias_gelu(target), {out, in.at(0), in.at(1), shape[0], shape[1]}};
   throw ArgumentError(fmt::format("there is no work '{}'", work));
+}
+
+/// Gives the time that a kernel's first launch spends in the translator.
+void serve_translations(const Job& job, const Device& device) {
+  std::cout << job.name << '\n' << std::flush;
+  for (std::string request; std::getline(std::cin, request);) {
+    const auto before = cpu::Translator::totals().time;
+    device.load(job.kernel).launch(job.arguments);
+    const std::chrono::duration<double> taken = cpu::Translator::totals().time - before;
+    std::cout << taken.count() << ' ' << taken.count() << '\n' << std::flush;
+  }
 }
 
 void serve_launches(const std::vector<std::string>& words, tools::OutputFile& file) {
@@ -77,14 +104,22 @@ void serve_launches(const std::vector<std::string>& words, tools::OutputFile& fi
     inputs.push_back(device.allocate_bytes(arrays.back().data.size()));
     inputs.back().write(arrays.back().data);
   }
+  const Shape shape = arrays.front().shape;
   Array& result = arrays.front();
+  if (words[0] == "decoded_row") {
+    result.shape = {1, shape[0]};
+    result.data.resize(result.data.size() / static_cast<std::size_t>(shape[1]));
+  }
   Allocation output = device.allocate_bytes(result.data.size());
   output.fill(std::byte{0xff});
-  const Job job =
-      job_for(words[0], device, type, result.shape, output, {inputs.begin(), inputs.end()});
+  const Job job = job_for(words[0], device, type, shape, output, {inputs.begin(), inputs.end()});
   const Program program = device.load(job.kernel);
 
-  serve(job.name, [&] { program.launch(job.arguments); });
+  if (words[4] == "translate") {
+    serve_translations(job, device);
+  } else {
+    serve(job.name, [&] { program.launch(job.arguments); });
+  }
   output.read(result.data);
   write_npy(file, result, tools::Element::of(Type::F32));
 }

@@ -53,13 +53,23 @@ def pytorch(work: str, threads: int, arrays: list[Floats]) -> Ready:
     import torch
 
     torch.set_num_threads(threads)
-    q, k, v = (torch.from_numpy(array)[None] for array in arrays[1:])
+    functions = torch.nn.functional
+    dtype = torch.bfloat16 if work == "decoded_row" else torch.float32
+    x, *rest = (torch.from_numpy(array).to(dtype) for array in arrays[1:])
+    out = torch.from_numpy(arrays[0])
+    result = {
+        "attention": lambda: functions.scaled_dot_product_attention(
+            x[None], rest[0][None], rest[1][None], is_causal=True
+        )[0],
+        "decoded_row": lambda: functions.linear(rest[0][None], x),
+        "row_softmax": lambda: torch.softmax(x, -1, out=out),
+        "layer_norm": lambda: functions.layer_norm(x, x.shape[-1:], *rest),
+    }[work]
 
-    def attend() -> None:
-        o = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
-        arrays[0] = o[0].numpy()
+    def compute() -> None:
+        arrays[0] = result().float().numpy()
 
-    return f"PyTorch {torch.__version__}", attend
+    return f"PyTorch {torch.__version__}", compute
 
 
 def aligned(array: Floats) -> Floats:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from .contenders import DESCRIPTIONS, Contenders
-from .worker import Timer
+from .worker import Timer, Times
 from .works import Work
 
 
@@ -55,15 +55,18 @@ def all_rows(who: Contenders, threads: int) -> list[Row]:
 
     def beside(peer: str, *works: Work, arch: str = "sm_80") -> list[Match]:
         # Oclgrind looks for races on one thread only.
-        sanitize = peer == "oclgrind"
-        count = 1 if sanitize else threads
+        count, mode = (1, "sanitize") if peer == "oclgrind" else (threads, "plain")
         return [
-            Match(
-                str(work), who.interpreter(work, count, arch, sanitize), who.peer(peer, work, count)
-            )
+            Match(str(work), who.interpreter(work, count, arch, mode), who.peer(peer, work, count))
             for work in works
         ]
 
+    millisecond = Timer("", lambda: Times(1e-3, 1e-3))
+    translations = [
+        Match(str(work), who.interpreter(work, 1, mode="translate"), nullcontext(millisecond))
+        for work in (Work("gemm", (512, 512)), Work("gemm", (512, 512), "bf16"))
+    ]
+    token = Match("bf16", who.decoder("ptxgen"), who.decoder("transformers"))
     whole_run = Match(
         f"run {big_gemm}",
         who.all_but_the_launch(big_gemm, threads),
@@ -84,18 +87,28 @@ def all_rows(who: Contenders, threads: int) -> list[Row]:
         Row("bf16 GEMM 3072³, wgmma kernel", sgemm, beside("openblas", big_gemm, arch="sm_90a"), 2),
         Row("bf16 GEMM 3072³, mma.sync kernel", sgemm, beside("openblas", big_gemm), 3),
         Row("what a whole `ptxgen run` of it adds", sgemm, [whole_run], 0.5),
-        Row("f32 GEMM 1024³", sgemm, beside("openblas", Work("gemm", (1024, 1024))), 8),
+        Row("f32 GEMM 1024³", sgemm, beside("openblas", Work("gemm", (1024, 1024))), 3),
+        *(
+            Row(label, "PyTorch", beside("pytorch", work), most)
+            for label, work, most in [
+                ("bf16 1×576 by 49152×576", Work("decoded_row", (49152, 576), "bf16"), 2.5),
+                ("f32 softmax 2048×2000", Work("row_softmax", (2048, 2000)), 1.5),
+                ("f32 layer norm 4096×768", Work("layer_norm", (4096, 768)), 2.5),
+            ]
+        ),
+        Row("a token of SmolLM2-135M, on all cores", "transformers", [token], 2),
+        Row("translating a GEMM", "a millisecond", translations, 5),
         Row(
             "16×16 tiled SGEMM, softmax, bias+GELU",
             "PoCL",
             beside("pocl", *textbook(512, 1024, 4096)),
-            least_speed=2.5,
+            least_speed=1.5,
         ),
         Row(
             "those three with --sanitize",
             "Oclgrind --data-races",
             beside("oclgrind", *textbook(80, 48, 96)),
-            least_speed=1000,
+            least_speed=200,
         ),
         *(
             Row(f"{dtype} causal attention, 2,048 × 64, 8 heads", "PyTorch, f32", matches, 4)

@@ -27,7 +27,7 @@ def _softmax(x: Doubles) -> Doubles:
 class Work:
     name: str
     shape: Shape
-    """Of the result, and of each input but a bias."""
+    """Of the first input."""
     dtype: str = "f32"
 
     def __str__(self) -> str:
@@ -43,6 +43,9 @@ class Work:
         shapes = {
             "attention": [self.shape] * 3,
             "softmax": [self.shape],
+            "row_softmax": [self.shape],
+            "layer_norm": [self.shape, self.shape[-1:], self.shape[-1:]],
+            "decoded_row": [self.shape, self.shape[-1:]],
             "bias_gelu": [self.shape, self.shape[-1:]],
         }.get(self.name, [self.shape] * 2)
         paths = [folder / f"{'x'.join(map(str, size))}-{i}.npy" for i, size in enumerate(shapes)]
@@ -54,6 +57,7 @@ class Work:
     def check(self, folder: Path, result: Path, dtype: str) -> None:
         """All of the result must be finite, and rows spread over it must be right."""
         got = np.load(result)
+        got = got.T if self.name == "decoded_row" else got
         rows = np.linspace(0, self.shape[-2] - 1, SAMPLED_ROWS).astype(int)
         wanted = self._answer(rows, *(np.load(path).astype("f8") for path in self.inputs(folder)))
         error = np.abs(got[..., rows, :] - wanted).max() / np.abs(wanted).max()
@@ -66,8 +70,13 @@ class Work:
         x = first[..., rows, :]
         if self.is_product:
             return x @ rest[0]
-        if self.name == "softmax":
+        if self.name == "decoded_row":
+            return x @ rest[0][:, None]
+        if self.name.endswith("softmax"):
             return _softmax(x)
+        if self.name == "layer_norm":
+            x = x - x.mean(-1, keepdims=True)
+            return np.asarray(x / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * rest[0] + rest[1])
         if self.name == "bias_gelu":
             x = x + rest[0]
             return np.asarray(x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))))

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <vector>
 
 #include "cpu/lanes.hpp"
 
@@ -12,6 +13,32 @@ namespace ptxgen::cpu {
 /// reads stale data here, as it sometimes would on a GPU.
 class AsyncCopies {
  public:
+  /// The copies of one instruction, as offsets from two addresses.
+  class Plan {
+   public:
+    Plan(LaneMask lanes, u32 bytes, const PerLane<s32>& to, const PerLane<s32>& from,
+         const PerLane<u8>& bytes_read);
+
+    LaneMask lanes() const { return lanes_; }
+    /// Makes the copies of some of its lanes.
+    void copy(std::byte* to, const std::byte* from, LaneMask lanes) const;
+
+   private:
+    /// What is not read is zeros.
+    struct Run {
+      s32 to;
+      s32 from;
+      u16 bytes_read;
+      u16 bytes;
+    };
+
+    LaneMask lanes_;
+    PerLane<Run> by_lane_{};
+    /// The same, with neighbours joined.
+    std::vector<Run> runs_;
+    bool has_only_words_ = true;
+  };
+
   /// The copies of one instruction.
   struct Batch {
     LaneMask lanes;
@@ -19,6 +46,7 @@ class AsyncCopies {
     bool is_whole = false;  ///< every lane reads as many bytes as it writes
     u32 commits_since = 0;
     u64 serial = 0;
+    const Plan* plan = nullptr;  ///< if any, it counts from the first entries of the next two
     PerLane<std::byte*> to;
     PerLane<std::byte*> from;
     PerLane<u8> bytes_read;  ///< the rest are zeros
@@ -26,6 +54,8 @@ class AsyncCopies {
 
   /// A new batch for the caller to fill in.
   Batch& start();
+  /// The plan must outlive the copies.
+  void start(const Plan& plan, std::byte* to, std::byte* from);
   void commit(LaneMask lanes);
   /// Finishes the lanes' copies, all but those of their newest `groups` committed groups.
   void wait(LaneMask lanes, u32 groups);

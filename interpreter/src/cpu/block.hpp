@@ -115,6 +115,18 @@ struct Cluster {
     }
     return nullptr;
   }
+  /// Room for a translation to work in, which is not kept from one to the next.
+  std::byte* frame(std::size_t bytes) {
+    if (bytes > frame_bytes_) {
+      frame_ = allocate_filled(bytes, 0);
+      frame_bytes_ = bytes;
+    }
+    return frame_.get();
+  }
+
+ private:
+  HostBytes frame_;
+  std::size_t frame_bytes_ = 0;
 };
 
 }  // namespace ptxgen::cpu

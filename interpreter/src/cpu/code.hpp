@@ -20,7 +20,8 @@
 namespace ptxgen::cpu {
 
 class Group;
-class Shortcut;
+class MmaRun;
+class Translator;
 struct Step;
 
 /// Where an operand lies in a group's register file.
@@ -86,15 +87,14 @@ struct Step {
   Flow flow = Flow::Straight;
   /// A step that the decoder added, and that is no instruction of the program's.
   bool is_implicit = false;
-  /// Its shortcut runs through a step that uses a register of `wgmma`.
-  bool shortcut_uses_mma_registers = false;
+  /// Each lane computes its results from its own operands.
+  bool is_arithmetic = false;
   /// It is in Code::prologue too, and here does nothing.
   bool is_hoisted = false;
-  u16 shortcut_steps = 0;
   /// An index into Code::mma_uses, or 0 if it uses no register of `wgmma`.
   u32 mma_use = 0;
-  /// Through this step and the next few.
-  std::shared_ptr<const Shortcut> shortcut;
+  /// That begins here.
+  std::shared_ptr<const MmaRun> mma_run;
   Slot guard;
   Action action = nullptr;
   LaneKernel kernel = nullptr;
@@ -186,15 +186,18 @@ struct Code {
   /// Whether the result of any strong read is used. If none is, nothing is gained by acquiring.
   bool can_acquire = false;
   bool has_cluster_barrier = false;
+  /// Whether any barrier is more than a `bar.sync` of the whole block.
+  bool has_partial_barrier = false;
   u16 settled_addresses = 0;
   std::vector<SharedArray> arrays;  ///< the static ones
   std::vector<Constant> constants;
   std::vector<SpecialRegister> specials;
   std::size_t register_bytes = 0;
-  std::size_t static_shared_bytes = 0;  ///< with the padding that aligns dynamic memory
-  Region reserved_shared;               ///< the part of that which CUDA's libraries use, zeroed
-  std::size_t frame_bytes = 0;          ///< the entry's own local memory, for each thread
-  std::size_t stack_bytes = 0;          ///< beyond that, for calls and `alloca`
+  std::size_t static_shared_bytes = 0;     ///< with the padding that aligns dynamic memory
+  Region reserved_shared;                  ///< the part of that which CUDA's libraries use, zeroed
+  std::size_t frame_bytes = 0;             ///< the entry's own local memory, for each thread
+  std::size_t stack_bytes = 0;             ///< beyond that, for calls and `alloca`
+  std::shared_ptr<Translator> translator;  ///< null if all is interpreted
 
   /// A step's number, by which the ordering model knows it.
   u32 site_of(const Step& step) const { return static_cast<u32>(&step - steps.data()); }

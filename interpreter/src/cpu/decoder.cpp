@@ -7,11 +7,13 @@
 
 #include "cpu/invariants.hpp"
 #include "cpu/roles.hpp"
-#include "cpu/shortcuts/shortcut.hpp"
+#include "cpu/steps/mma_run.hpp"
 #include "cpu/steps/steps.hpp"
 #include "cpu/symbols.hpp"
+#include "cpu/translate/translator.hpp"
 #include "isa/specials.hpp"
 #include "isa/table.hpp"
+#include "ordering/barriers.hpp"
 #include "ordering/split_updates.hpp"
 
 namespace ptxgen::cpu {
@@ -35,6 +37,12 @@ Routine::Builtin builtin_for(const ir::Function& function) {
              : Routine::Builtin::None;
 }
 
+bool is_plain_barrier(const ir::Instruction& barrier) {
+  const Atom& number = barrier.operands[0].atom;
+  return barrier.operands.size() == 1 && number.kind == Atom::Kind::Integer &&
+         number.value < validator::Barriers::kCount;
+}
+
 class Decoder {
  public:
   Decoder(const Module& module, const Reach& reach, const ModuleData& data, const Simd& simd)
@@ -55,7 +63,9 @@ class Decoder {
     if (needs_spare_stack_) code_.stack_bytes += kSpareStackBytes;
     code_.stack_bytes = round_up<std::size_t>(code_.stack_bytes, 16);
     number_accumulators(code_.steps);
-    add_shortcuts(code_, simd_);
+    // The scalar level is what the others are held to.
+    if (simd_.find_kernel != nullptr) MmaRun::find_all(code_.steps);
+    code_.translator = Translator::make(code_, simd_);
     return std::move(code_);
   }
 
@@ -348,6 +358,7 @@ class Decoder {
     needs_spare_stack_ |= op == Op::Alloca || op == Op::Stacksave || op == Op::Stackrestore;
     code_.has_cluster_barrier |= op == Op::BarrierClusterArrive || op == Op::BarrierClusterWait;
     implement(step, simd_);
+    code_.has_partial_barrier |= step.flow == Step::Flow::Barrier && !is_plain_barrier(instruction);
     if (invariants_.contains(&instruction)) {
       code_.prologue.push_back(step);
       step.is_hoisted = true;

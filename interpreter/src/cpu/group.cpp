@@ -16,13 +16,6 @@ HostBytes allocate_zeros(std::size_t bytes) {
 
 }  // namespace
 
-HostBytes allocate_filled(std::size_t bytes, int filler) {
-  HostBytes memory = allocate_host(bytes);
-  if (!memory) throw OutOfMemory("cpu", bytes, host_memory().free);
-  std::memset(memory.get(), filler, bytes);
-  return memory;
-}
-
 Group::Group(Block& block, u32 first_thread, u32 threads)
     : block_(&block),
       simd_(&block.job.simd),

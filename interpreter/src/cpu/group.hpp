@@ -8,6 +8,7 @@
 #include "cpu/call_stack.hpp"
 #include "cpu/fault.hpp"
 #include "cpu/products.hpp"
+#include "cpu/translate/translator.hpp"
 
 namespace ptxgen::cpu {
 
@@ -17,7 +18,6 @@ struct Survey {
   LaneMask lanes;
   u64 offset = 0;
   u32 bytes = 0;
-  u32 beyond = 0;
 };
 
 /// The state of up to kLanes consecutive threads of a block: all that a step works on.
@@ -44,8 +44,6 @@ class Group {
   unsigned width() const { return width_; }
   /// The lanes that have not exited. The registers of the others may be overwritten freely.
   LaneMask live() const { return live_; }
-  /// Whether all the lanes of its warps are live.
-  bool is_whole() const { return live_ == LaneMask::first(width_); }
   void retire(LaneMask lanes) { live_ -= lanes; }
 
   /// A lane's warp within the block.
@@ -104,6 +102,10 @@ class Group {
   AsyncCopies& async_copies() { return async_copies_; }
   Products& products(unsigned warp) { return products_[warp]; }
   std::span<Survey> surveys() { return surveys_; }
+  Translator::Memo& memo(std::size_t site) {
+    if (site >= memos_.size()) memos_.resize(site + 1);
+    return memos_[site];
+  }
 
   /// The steps run since the block began.
   u64 steps() const { return steps_; }
@@ -145,11 +147,9 @@ class Group {
   HostBytes local_;
   std::vector<CallStack> stacks_;
   std::vector<Survey> surveys_;
+  std::vector<Translator::Memo> memos_;
   AsyncCopies async_copies_;
   std::array<Products, kWarps> products_;
 };
-
-/// Host memory for the interpreter's own use, filled with a byte. Throws OutOfMemory.
-HostBytes allocate_filled(std::size_t bytes, int filler);
 
 }  // namespace ptxgen::cpu

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <ptxgen/runtime/errors.hpp>
 #include <utility>
 
@@ -20,6 +21,13 @@ HostBytes allocate_host(std::size_t bytes, std::size_t alignment) {
   const u64 end = (reinterpret_cast<u64>(memory) + bytes) / kHugePage * kHugePage;
   if (memory != nullptr && first < end) madvise(host_pointer(first), end - first, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(memory), [](std::byte* owned) { std::free(owned); }};
+}
+
+HostBytes allocate_filled(std::size_t bytes, int filler) {
+  HostBytes memory = allocate_host(bytes);
+  if (!memory) throw OutOfMemory("cpu", bytes, host_memory().free);
+  std::memset(memory.get(), filler, bytes);
+  return memory;
 }
 
 Region Heap::View::find_afresh(u64 address, u64 bytes, Access access) {

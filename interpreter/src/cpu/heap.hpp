@@ -36,6 +36,8 @@ struct Region {
 /// Host memory aligned to 256 bytes, or more if asked. Null if there is none to be had.
 using HostBytes = std::shared_ptr<std::byte>;
 HostBytes allocate_host(std::size_t bytes, std::size_t alignment = 256);
+/// Host memory for the interpreter's own use, filled with a byte. Throws OutOfMemory.
+HostBytes allocate_filled(std::size_t bytes, int filler);
 
 /// The CPU device's global memory. An address is the host's own, but a kernel reaches only the
 /// allocations listed here.

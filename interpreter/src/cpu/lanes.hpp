@@ -33,6 +33,8 @@ class LaneMask {
   constexpr explicit operator bool() const { return bits_ != 0; }
   constexpr bool has(unsigned lane) const { return (bits_ >> lane & 1) != 0; }
   constexpr u32 warp(unsigned warp) const { return static_cast<u32>(bits_ >> warp * kWarpLanes); }
+  constexpr u32 byte(unsigned index) const { return static_cast<u8>(bits_ >> 8 * index); }
+  constexpr u64 half(unsigned index) const { return static_cast<u64>(bits_ >> 64 * index); }
   constexpr unsigned count() const {
     return static_cast<unsigned>(std::popcount(static_cast<u64>(bits_)) +
                                  std::popcount(static_cast<u64>(bits_ >> 64)));
@@ -48,6 +50,10 @@ class LaneMask {
   }
   /// Whether these are all the lanes of the first few warps.
   constexpr bool is_dense() const { return *this == first(width()); }
+  /// Whether it has all or none of each warp.
+  constexpr bool has_whole_warps() const {
+    return bits_ == (bits_ & of_each_warp(1).bits_) * ~u32{0};
+  }
 
   constexpr LaneMask operator&(LaneMask other) const { return LaneMask(bits_ & other.bits_); }
   constexpr LaneMask operator|(LaneMask other) const { return LaneMask(bits_ | other.bits_); }

@@ -11,6 +11,11 @@
 namespace ptxgen::cpu {
 namespace {
 
+/// A launch whose groups have fewer steps in all, loops apart, begins on one thread. It calls the
+/// others once it has taken about as long as waking them does.
+constexpr u64 kStepsWorthSharing = 4096;
+constexpr std::chrono::microseconds kWorthSharing{30};
+
 /// Gives the thread IEEE's default arithmetic, whatever the program around us has set.
 class DefaultArithmetic {
  public:
@@ -36,18 +41,20 @@ class Grid {
         interruption_(interruption),
         residents_(residency.clusters(), threads, residency.most()),
         standstill_(job, residency),
-        first_wave_(std::min(residency.clusters(), residency.most())) {
+        first_wave_(std::min(residency.clusters(), residency.most())),
+        is_small_(residency.clusters() < kStepsWorthSharing / job.cluster_blocks() /
+                                             job.block_groups() / job.code.steps.size()) {
     if (job.launch.inspection.profile) profiler_.emplace(job.code);
   }
 
   /// One host thread's part.
-  void work() noexcept {
+  void work(const std::function<void()>& call_others) noexcept {
     u64 current = UINT64_MAX;
     try {
       const DefaultArithmetic arithmetic;
       std::optional<Profiler> profiler;
       if (profiler_) profiler.emplace(job_.code);
-      run_clusters(profiler ? &*profiler : nullptr, current);
+      run_clusters(profiler ? &*profiler : nullptr, current, call_others);
       const std::scoped_lock lock(mutex_);
       if (profiler) profiler_->merge(*profiler);
     } catch (...) {
@@ -91,10 +98,16 @@ class Grid {
     return turn ? std::optional(cluster_at(*turn)) : std::nullopt;
   }
 
-  void run_clusters(Profiler* profiler, u64& current) {
+  void run_clusters(Profiler* profiler, u64& current, const std::function<void()>& call_others) {
+    const auto start = std::chrono::steady_clock::now();
+    bool is_alone = true;
     Residents::Sweep sweep;
     std::unique_ptr<ClusterRunner> spare;
     for (std::optional<Residents::Turn> turn = residents_.first(sweep); turn && !has_failed_;) {
+      if (is_alone && (!is_small_ || std::chrono::steady_clock::now() - start > kWorthSharing)) {
+        call_others();
+        is_alone = false;
+      }
       current = turn->rank;
       if (!turn->runner) {
         turn->runner = spare ? std::exchange(spare, nullptr)
@@ -114,6 +127,7 @@ class Grid {
   Residents residents_;
   Standstill standstill_;
   u64 first_wave_;
+  bool is_small_;
 
   std::mutex mutex_;
   std::optional<Profiler> profiler_;
@@ -129,7 +143,8 @@ void run_once(const Job& job, Inquiry* inquiry, Workers& workers, int threads,
   Grid grid(job, residency, taken, inquiry, interruption);
   do {
     workers.run(
-        static_cast<int>(taken), [&] { grid.work(); }, interruption);
+        static_cast<int>(taken), [&](const auto& call_others) { grid.work(call_others); },
+        interruption);
   } while (grid.can_go_on());
   grid.conclude();
 }
@@ -139,6 +154,7 @@ void run_once(const Job& job, Inquiry* inquiry, Workers& workers, int threads,
 void run_grid(const Job& job, Workers& workers, int threads,
               const std::function<void()>& check_interrupt) {
   Interruption interruption(check_interrupt);
+  const Translator::Launch translating(job.code.translator.get());
   if (!job.launch.inspection.sanitize)
     return run_once(job, nullptr, workers, threads, interruption);
   inquire(job, [&](const Job& each, Inquiry& inquiry, bool is_serial) {

@@ -7,8 +7,8 @@
 
 #include "cpu/inspect/profiler.hpp"
 #include "cpu/inspect/sanitizer.hpp"
-#include "cpu/shortcuts/shortcut.hpp"
 #include "cpu/steps/mbarriers.hpp"
+#include "cpu/steps/mma_run.hpp"
 
 namespace ptxgen::cpu {
 namespace {
@@ -27,6 +27,17 @@ bool is_mbarrier_wait(const Step& step) {
 bool is_plain_barrier(const Step& step, const Group& group) {
   return step.flow == Flow::Barrier && step.in.size() == 1 && step.in[0].uniform &&
          group.get(step.in[0], 0) < validator::Barriers::kCount;
+}
+
+/// Whether lanes that have not diverged go straight on to the next step, with nothing in flight.
+bool runs_on(const Step& step) {
+  return step.flow == Flow::Straight || step.flow == Flow::Members ||
+         (step.flow == Flow::WholeWarp && step.operation.op != isa::Op::Wgmma);
+}
+
+template <bool IsWatched>
+bool can_begin_trace(const Step& step) {
+  return IsWatched ? step.is_arithmetic : !step.is_implicit && runs_on(step);
 }
 
 }  // namespace
@@ -89,16 +100,26 @@ template <bool IsWatched>
 void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
   Profiler* const profiler = group_.cluster().profiler;
   Sanitizer* const sanitizer = group_.sanitizer();
+  Translator* const translator = group_.code().translator.get();
+  const auto may_skip_steps = [&] {
+    return !IsWatched ||
+           (profiler == nullptr && (sanitizer == nullptr || sanitizer->is_at_ease(group_)));
+  };
+  // Once no translation suits, none is sought until a step that would have ended it.
+  bool is_at_site = true;
   while (pc < stop) {
     const Step& step = steps_[pc];
-    const auto may_skip_steps = [&] {
-      return !IsWatched || (profiler == nullptr &&
-                            (sanitizer == nullptr || sanitizer->allows_shortcut(step, group_)));
-    };
-    if (step.shortcut && may_skip_steps() && lanes == group_.live() &&
-        step.shortcut->take(group_)) {
-      group_.count_steps(step.shortcut_steps);
-      pc += step.shortcut_steps;
+    if (is_at_site && translator != nullptr && can_begin_trace<IsWatched>(step) &&
+        may_skip_steps()) {
+      if (const u32 end = translator->run(group_, pc, lanes, stop); end != pc) {
+        pc = end;
+        continue;
+      }
+    }
+    is_at_site = IsWatched ? !step.is_arithmetic : step.is_implicit || !runs_on(step);
+    if (step.mma_run && may_skip_steps() && step.mma_run->take(group_, lanes)) {
+      group_.count_steps(step.mma_run->steps());
+      pc += step.mma_run->steps();
       continue;
     }
     const LaneMask active = step.guard ? lanes & group_.predicate(step.guard) : lanes;

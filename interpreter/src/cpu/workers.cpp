@@ -5,28 +5,43 @@
 #include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "forks.hpp"
 
 namespace ptxgen::cpu {
 
+namespace {
+
+/// Polls for about as long as it takes to sleep and be woken a few times. A model's launches
+/// follow each other more closely than that.
+template <class Test>
+void linger_until(Test test) {
+  const auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
+  while (!test() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+}
+
+}  // namespace
+
 class Workers::Crew {
  public:
   ~Crew();
   bool is_of_this_process() const { return forks_ == forks(); }
-  void run(int threads, const std::function<void()>& job, Interruption& interruption);
+  void run(int threads, const Job& job, Interruption& interruption);
 
  private:
+  void open(int places);
   void serve();
 
   int forks_ = forks();
   std::mutex mutex_;
   std::condition_variable has_news_;
   std::condition_variable is_idle_;
-  const std::function<void()>* job_ = nullptr;
-  int openings_ = 0;
-  int busy_ = 0;
+  const Job* job_ = nullptr;
+  // These change only under the mutex, but are polled without it.
+  std::atomic<int> openings_ = 0;
+  std::atomic<int> busy_ = 0;
   bool is_closing_ = false;
   std::vector<std::thread> threads_;
 };
@@ -40,7 +55,7 @@ Workers::Crew::~Crew() {
   for (std::thread& thread : threads_) thread.join();
 }
 
-void Workers::Crew::run(int threads, const std::function<void()>& job, Interruption& interruption) {
+void Workers::Crew::run(int threads, const Job& job, Interruption& interruption) {
   std::unique_lock lock(mutex_);
   // The caller may be the only one who can notice an interruption, so it never sleeps for long.
   const auto wait_briefly = [&] {
@@ -54,33 +69,43 @@ void Workers::Crew::run(int threads, const std::function<void()>& job, Interrupt
   while (job_ != nullptr) {
     if (wait_briefly()) return;
   }
-  try {
-    while (static_cast<int>(threads_.size()) < threads - 1)
-      threads_.emplace_back([this] { serve(); });
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
-    // The system has no more threads to give; those that exist will do.
-  }
   job_ = &job;
-  openings_ = threads - 1;
   lock.unlock();
-  has_news_.notify_all();
-  job();
+  job([this, &threads] {
+    if (threads > 1) open(std::exchange(threads, 1) - 1);
+  });
   lock.lock();
   openings_ = 0;
+  lock.unlock();
+  linger_until([this] { return busy_ == 0; });
+  lock.lock();
   while (busy_ != 0) wait_briefly();
   job_ = nullptr;
   is_idle_.notify_all();
 }
 
-void Workers::Crew::serve() {
+void Workers::Crew::open(int places) {
   std::unique_lock lock(mutex_);
+  try {
+    while (static_cast<int>(threads_.size()) < places) threads_.emplace_back([this] { serve(); });
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+    // The system has no more threads to give; those that exist will do.
+  }
+  openings_ = places;
+  lock.unlock();
+  has_news_.notify_all();
+}
+
+void Workers::Crew::serve() {
   while (true) {
+    linger_until([this] { return openings_ > 0; });
+    std::unique_lock lock(mutex_);
     has_news_.wait(lock, [this] { return is_closing_ || openings_ > 0; });
     if (is_closing_) return;
     --openings_;
     ++busy_;
     lock.unlock();
-    (*job_)();
+    (*job_)([] {});
     lock.lock();
     if (--busy_ == 0) is_idle_.notify_all();
   }
@@ -91,10 +116,10 @@ Workers::~Workers() {
   if (crew != nullptr && crew->is_of_this_process()) delete crew;
 }
 
-void Workers::run(int threads, const std::function<void()>& job, Interruption& interruption) {
+void Workers::run(int threads, const Job& job, Interruption& interruption) {
   // A signal handler that the interruption runs may launch too, and must not wait for its own turn.
   thread_local bool is_running = false;
-  if (threads <= 1 || is_running) return job();
+  if (threads <= 1 || is_running) return job([] {});
   Crew* crew = crew_;
   if (crew == nullptr || !crew->is_of_this_process()) {
     auto fresh = std::make_unique<Crew>();

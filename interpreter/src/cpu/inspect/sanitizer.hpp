@@ -28,10 +28,8 @@ class Sanitizer {
 
   // Registers.
 
-  bool allows_shortcut(const Step& step, const Group& group) {
-    return !step.shortcut_uses_mma_registers && step.flow != Step::Flow::Members &&
-           warp_of(group).doubts.is_empty();
-  }
+  /// Whether steps that only compute, with no register of `wgmma`, can go unseen.
+  bool is_at_ease(const Group& group) { return warp_of(group).doubts.is_empty(); }
   /// Due before each step. `lanes` have come to it, and the guard holds in `active`.
   void check_registers(const Step& step, Group& group, LaneMask lanes, LaneMask active) {
     if (step.mma_use != 0 && active) check_mma_registers(step, group, active);

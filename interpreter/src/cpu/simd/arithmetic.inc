@@ -237,12 +237,10 @@ HWY_INLINE Floats divide_roughly(Floats a, Floats b) {
 /// 2 to the power of x's distance from a whole number nearby.
 HWY_INLINE Floats power_of_fraction(Floats x, Vec<s32> whole) {
   const Floats fraction = hn::Sub(x, hn::ConvertTo(Tag<f32>(), whole));
-  // The Taylor series of 2^f, whose next term is under 2^-27 for |f| <= 1/2.
-  Floats series = splat(1.5252734e-5F);
-  for (const f32 term : {1.5403530e-4F, 1.3333558e-3F, 9.6181291e-3F, 5.5504109e-2F, 2.4022651e-1F,
-                         6.9314718e-1F, 1.0F}) {
+  Floats series = splat(kSeriesOfExp2.front());
+  HWY_UNROLL(8)
+  for (const f32 term : std::span(kSeriesOfExp2).subspan<1>())
     series = hn::MulAdd(series, fraction, splat(term));
-  }
   return series;
 }
 
@@ -391,16 +389,6 @@ LaneKernel conversion_kernel(const isa::Operation& operation) {
   if (to == Type::F16 || to == Type::F16x2) return narrowing_kernel<Type::F16>(to == Type::F16x2);
   return to == Type::BF16 || to == Type::BF16x2 ? narrowing_kernel<Type::BF16>(to == Type::BF16x2)
                                                 : nullptr;
-}
-
-/// Whether an operation is on ordinary types and has no modifier that the kernels lack.
-bool is_ordinary(const isa::Operation& operation) {
-  return isa::is_type(operation.format) && isa::is_type(operation.source_format) &&
-         !operation.saturate && !operation.stays_finite && !operation.relu &&
-         !operation.keeps_nan && !operation.of_magnitudes && !operation.to_integral &&
-         !operation.takes_magnitudes && !operation.has_third && !operation.writes_carry &&
-         !operation.drops_out_of_bounds && operation.combine == Mod::None &&
-         operation.rounding == isa::Rounding::NearestEven;
 }
 
 LaneKernel find_kernel(const isa::Operation& operation) {

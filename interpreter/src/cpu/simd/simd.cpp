@@ -29,7 +29,6 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "cpu/simd/vectors.inc"
 #include "cpu/simd/arithmetic.inc"
 #include "cpu/simd/memory.inc"
-#include "cpu/simd/sums.inc"
 #include "cpu/simd/matrix.inc"
 #include "cpu/simd/panels.inc"
 // clang-format on
@@ -37,10 +36,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 }  // namespace
 
 Simd kernels(std::string_view name) {
-  return {name,           find_kernel, select<u32>, select<u64>,     survey<u32>,
-          survey<u64>,    point_at,    find_move,   add_dot_product, add_tile,
-          transpose_tile, find_mma,    widen_pairs, widen_half_of_b, spread_half_of_a,
-          multiply_panel};
+  return {name,        find_kernel,     select<u32>,      select<u64>,    survey<u32>,
+          survey<u64>, point_at,        find_move,        transpose_tile, find_mma,
+          widen_pairs, widen_half_of_b, spread_half_of_a, multiply_panel};
 }
 
 }  // namespace ptxgen::cpu::HWY_NAMESPACE

@@ -10,6 +10,21 @@
 
 namespace ptxgen::cpu {
 
+/// Whether an operation is on ordinary types and has no modifier that vector code lacks.
+inline bool is_ordinary(const isa::Operation& operation) {
+  return isa::is_type(operation.format) && isa::is_type(operation.source_format) &&
+         !operation.saturate && !operation.stays_finite && !operation.relu &&
+         !operation.keeps_nan && !operation.of_magnitudes && !operation.to_integral &&
+         !operation.takes_magnitudes && !operation.has_third && !operation.writes_carry &&
+         !operation.drops_out_of_bounds && operation.combine == isa::Mod::None &&
+         operation.rounding == isa::Rounding::NearestEven;
+}
+
+/// The Taylor series of 2^f, highest power first. Its next term is under 2^-27 for |f| <= 1/2.
+inline constexpr std::array kSeriesOfExp2{1.5252734e-5F, 1.5403530e-4F, 1.3333558e-3F,
+                                          9.6181291e-3F, 5.5504109e-2F, 2.4022651e-1F,
+                                          6.9314718e-1F, 1.0F};
+
 /// Computes one operation for the first `lanes` lanes, a multiple of 32. Rows are aligned to 64
 /// bytes, and `out` may be one of the sources.
 using LaneKernel = void (*)(std::byte* out, const Row* sources, std::size_t lanes);
@@ -47,39 +62,6 @@ using SurveyKernel = bool (*)(Spread& spread, Row bases, const Window& window);
 /// Loads or stores one element of each row, for each lane.
 using MoveKernel = void (*)(u32* const* rows, const Spread& spread);
 
-/// How many bytes past a lane's two addresses the factors of a term are.
-using DotTerm = std::array<u32, 2>;
-
-/// Chains of `fma.f32` whose factors come from loads and registers. Factors go by number.
-struct TileOfSums {
-  static constexpr std::size_t kMostFactors = 128;
-
-  struct Copy {
-    u32 place;  ///< the offset of a register's row, or how far past its spread a load is
-    u32 factor;
-  };
-  /// The loads from one spread, each of which gives `count` consecutive factors.
-  struct Source {
-    std::size_t count;
-    std::vector<Copy> loads;
-  };
-  /// The offsets of the rows that hold a chain's first addend and its result.
-  struct Sum {
-    u32 from;
-    u32 to;
-  };
-  /// One, two or four chains. For each term, the factor that they share and then their own.
-  struct Band {
-    std::vector<Sum> sums;
-    std::vector<u32> factors;
-  };
-
-  std::vector<Copy> inputs;
-  std::vector<Source> sources;
-  std::vector<Band> bands;
-  std::vector<Copy> outputs;
-};
-
 /// The upper or the lower 8 rows of one warp's matrix product.
 struct Panel {
   /// The even or the odd four of a tile's 8 columns, which one register holds.
@@ -112,12 +94,6 @@ struct Simd {
   void (*point_at)(std::byte** pointers, const Spread& spread) = nullptr;
   /// For `count` elements of a size. Null if there is no kernel.
   MoveKernel (*find_move)(bool reads, int bytes, std::size_t count) = nullptr;
-  /// A chain of `fma.f32`. Neither spread may be scattered.
-  void (*add_dot_product)(std::byte* sums, Row addends, const Spread& a, const Spread& b,
-                          std::span<const DotTerm> terms) = nullptr;
-  /// With a spread for each of the tile's sources.
-  void (*add_tile)(std::byte* registers, const TileOfSums& tile, const Spread* const* spreads,
-                   std::size_t lanes) = nullptr;
 
   /// Writes the transpose of eight rows of eight 16-bit elements.
   void (*transpose_tile)(u32* to, const std::byte* const* rows) = nullptr;

@@ -96,12 +96,12 @@ void watch(const Step& step, const Address& address, Group& group, LaneMask lane
 }
 
 bool survey_afresh(const Address& address, const Group& group, LaneMask lanes, u32 bytes,
-                   Access access, Spread& spread, u32 beyond) {
+                   Access access, Spread& spread) {
   const Simd& simd = group.simd();
   const unsigned lane = lanes.lowest();
   const Pointer first = Pointer::of(address, group, lane);
-  const Region region = region_of(first, group, lane, u64{bytes} + beyond, access);
-  if (first.space == Space::Local || !region.holds(first.at, u64{bytes} + beyond) ||
+  const Region region = region_of(first, group, lane, bytes, access);
+  if (first.space == Space::Local || !region.holds(first.at, bytes) ||
       (first.at & (bytes - 1)) != 0 ||
       (access == Access::Write && is_read_only(first.space, region)) || has_exited(first, group))
     return false;
@@ -111,8 +111,8 @@ bool survey_afresh(const Address& address, const Group& group, LaneMask lanes, u
   constexpr u64 kReach = u64{1} << 30;
   const u64 offset = first.at - region.address;
   const u64 before = std::min(offset, kReach) & ~u64{bytes - 1};
-  const u64 after = std::min(
-      {region.bytes - offset - bytes - beyond, kReach, significant_bits(address) - first.at});
+  const u64 after =
+      std::min({region.bytes - offset - bytes, kReach, significant_bits(address) - first.at});
   const u64 base = group.get(address.base, lane);
   const Window window{base - before, static_cast<u32>(before + after), bytes};
   spread.host = region.host + (offset - before);
@@ -133,6 +133,22 @@ bool survey_afresh(const Address& address, const Group& group, LaneMask lanes, u
   // Elsewhere, other host threads may be writing the bytes between.
   spread.is_near &= first.space == Space::Shared;
   return true;
+}
+
+/// Null unless all the lanes may make the access in one region. Other lanes are given the first
+/// one's place. It never faults, and tells nobody.
+const Spread* survey(const Address& address, Group& group, LaneMask lanes, u32 bytes, Access access,
+                     Spread& room) {
+  if (group.simd().survey_32 == nullptr) return nullptr;
+  if (!address.settled)
+    return survey_afresh(address, group, lanes, bytes, access, room) ? &room : nullptr;
+  Survey& kept = group.surveys()[*address.settled];
+  if (kept.lanes == lanes && kept.offset == address.offset && kept.bytes == bytes)
+    return &kept.spread;
+  kept.lanes = {};
+  if (!survey_afresh(address, group, lanes, bytes, access, kept.spread)) return nullptr;
+  std::tie(kept.lanes, kept.offset, kept.bytes) = std::tuple(lanes, address.offset, bytes);
+  return &kept.spread;
 }
 
 }  // namespace
@@ -178,22 +194,6 @@ std::byte* locate_one(const Step& step, const Address& address, Group& group, un
   if (group.cluster().is_watched())
     watch(step, address, group, LaneMask::only(lane), bytes, access, pointers);
   return pointers[lane];
-}
-
-const Spread* survey(const Address& address, Group& group, LaneMask lanes, u32 bytes, Access access,
-                     Spread& room, u32 beyond) {
-  if (group.simd().survey_32 == nullptr) return nullptr;
-  if (!address.settled)
-    return survey_afresh(address, group, lanes, bytes, access, room, beyond) ? &room : nullptr;
-  Survey& kept = group.surveys()[*address.settled];
-  if (kept.lanes == lanes && kept.offset == address.offset && kept.bytes == bytes &&
-      kept.beyond == beyond)
-    return &kept.spread;
-  kept.lanes = {};
-  if (!survey_afresh(address, group, lanes, bytes, access, kept.spread, beyond)) return nullptr;
-  std::tie(kept.lanes, kept.offset, kept.bytes, kept.beyond) =
-      std::tuple(lanes, address.offset, bytes, beyond);
-  return &kept.spread;
 }
 
 const Spread* locate_densely(const Step& step, const Address& address, Group& group, LaneMask lanes,

@@ -14,10 +14,6 @@ void locate(const Step& step, const Address& address, Group& group, LaneMask lan
 /// it returns null and tells nobody. The result may be in `room`.
 const Spread* locate_densely(const Step& step, const Address& address, Group& group, LaneMask lanes,
                              u32 bytes, Access access, Spread& room);
-/// Null unless all the lanes may make the access in one region, and also `beyond` bytes further on.
-/// Other lanes are given the first one's place. It never faults, and tells nobody.
-const Spread* survey(const Address& address, Group& group, LaneMask lanes, u32 bytes, Access access,
-                     Spread& room, u32 beyond = 0);
 /// Like locate(), for one lane and a size that may be less than its alignment.
 std::byte* locate_one(const Step& step, const Address& address, Group& group, unsigned lane,
                       u32 bytes, u32 alignment, Access access);

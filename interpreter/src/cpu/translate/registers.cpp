@@ -1,0 +1,142 @@
+#include "cpu/translate/registers.hpp"
+
+#include "cpu/group.hpp"
+#include "cpu/translate/liveness.hpp"
+
+namespace ptxgen::cpu::jit {
+
+Registers::Registers(Trace& trace, const Group& group, bool has_shapes)
+    : trace_(trace), graph_(trace.graph), group_(group), has_shapes_(has_shapes) {
+  const Code& code = group.code();
+  for (const auto& [slot, bits, is_shared_address] : code.constants) {
+    if (!is_shared_address) constants_[slot.offset] = group.get(slot, 0);
+    settled_.insert(slot.offset);
+  }
+  for (const Step& step : code.prologue) settled_.insert(step.out[0].offset);
+  for (const Code::SpecialRegister& special : code.specials) {
+    if (!special.slot.uniform) settled_.insert(special.slot.offset);
+  }
+}
+
+Value Registers::first_read(Slot slot, State& state) {
+  const bool has_shape = has_shapes_ && !state.is_touched;
+  Value value;
+  if (const auto constant = constants_.find(slot.offset); constant != constants_.end()) {
+    const u64 bits = constant->second;
+    if (slot.bits == 1) {
+      value = {graph_.constant(0 - static_cast<u32>(bits))};
+      if (has_shape) value.mask = {bits != 0 ? trace_.lanes : LaneMask()};
+    } else {
+      if (slot.bits < 64) value.node = graph_.constant(static_cast<u32>(bits));
+      if (has_shape && slot.bits >= 32) value.shape = trace_.shapes.constant(slot.bits, bits);
+    }
+    return value;
+  }
+  if (slot.bits < 64) {
+    const VectorOp op = slot.bits == 1 ? VectorOp::PredicateRow
+                        : slot.uniform ? VectorOp::Uniform
+                                       : VectorOp::Row;
+    value.node = state.row = graph_.add({.op = op, .number = slot.offset});
+    state.free_from = graph_.pass();
+  }
+  const bool is_settled = settled_.contains(slot.offset);
+  if (has_shape && slot.bits == 1) {
+    value.mask = trace_.shapes.observe_predicate(group_, slot, is_settled);
+    graph_[value.node].fact = *value.mask;
+  }
+  if (has_shape && slot.bits >= 32) value.shape = trace_.shapes.observe(group_, slot, is_settled);
+  return value;
+}
+
+Value Registers::read(Slot slot) {
+  const bool is_negated = std::exchange(slot.negated, false);
+  State& state = states_[slot.offset];
+  if (!state.value) state.value = first_read(slot, state);
+  if (!is_negated) return *state.value;
+  Value inverse{graph_.invert(state.value->node), {}, state.value->mask};
+  if (inverse.mask) {
+    inverse.mask->lanes = trace_.lanes - inverse.mask->lanes;
+    graph_[inverse.node].fact = *inverse.mask;
+  }
+  return inverse;
+}
+
+Value Registers::with_node(Value value) {
+  if (value.node == 0 && (value.mask || value.shape->bits < 64))
+    value.node = graph_.add({value.mask ? VectorOp::Known : VectorOp::Shaped});
+  if (Node& node = graph_[value.node]; value.node != 0 && node.fact.index() == 0) {
+    if (value.mask) node.fact = *value.mask;
+    if (value.shape && node.op != VectorOp::Row) node.fact = *value.shape;
+  }
+  return value;
+}
+
+void Registers::write(Slot slot, const Value& value) {
+  State& state = states_[slot.offset];
+  state.value = with_node(value);
+  state.bits = slot.bits;
+  state.is_dirty = state.is_touched = true;
+}
+
+bool Registers::is_untouched(Slot slot) const {
+  const auto found = states_.find(slot.offset);
+  return found == states_.end() || !found->second.is_touched;
+}
+
+Value Registers::select(const Value& where, const Value& yes, const Value& no) {
+  Value chosen;
+  if (yes.node != 0 && no.node != 0) chosen.node = graph_.select(where.node, yes.node, no.node);
+  if (!where.mask) return chosen;
+  if (yes.shape && no.shape)
+    chosen.shape = trace_.shapes.select(*where.mask, *yes.shape, *no.shape);
+  if (yes.mask && no.mask) {
+    Scalars& scalars = trace_.scalars;
+    chosen.mask = {(yes.mask->lanes & where.mask->lanes) | (no.mask->lanes - where.mask->lanes),
+                   scalars.both(where.mask->proof, scalars.both(yes.mask->proof, no.mask->proof))};
+  }
+  return chosen;
+}
+
+void Registers::overwrite(State& state, u32 pass) {
+  if (state.row != 0) graph_[std::exchange(state.row, 0)].overwritten_in = pass;
+}
+
+void Registers::flush(u32 offset, State& state) {
+  if (!std::exchange(state.is_dirty, false)) return;
+  using Kind = Effect::Kind;
+  const NodeId node = state.bits == 64
+                          ? graph_.add({.op = VectorOp::Shaped, .fact = *state.value->shape})
+                          : state.value->node;
+  // As early as it can be, so that the value needs no home.
+  const u32 pass =
+      graph_[node].is_leaf() ? graph_.pass() : std::max(graph_[node].pass, state.free_from);
+  const Kind kind = state.bits == 64  ? Kind::WideRow
+                    : state.bits == 1 ? Kind::Predicate
+                                      : Kind::Row;
+  trace_.effects.push_back({kind, pass, offset, {node}});
+  overwrite(state, pass);
+}
+
+void Registers::hand_over(const Step& step) {
+  const u32 pass = graph_.pass();
+  for_each_source(step, overwrites_results(step), [&](Slot slot) {
+    State& state = states_[slot.offset];
+    flush(slot.offset, state);
+    state.free_from = pass + 1;
+  });
+  for (const Slot slot : step.out) {
+    State& state = states_[slot.offset];
+    overwrite(state, pass);
+    state = {.value = std::nullopt, .free_from = pass + 1, .is_touched = true};
+  }
+}
+
+void Registers::finish(const Liveness& liveness, u32 pc) {
+  std::vector<u32> dirty;
+  for (const auto& [offset, state] : states_) {
+    if (state.is_dirty) dirty.push_back(offset);
+  }
+  for (const u32 offset : liveness.live_at(pc, dirty)) flush(offset, states_[offset]);
+}
+
+}  // namespace ptxgen::cpu::jit
