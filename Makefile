@@ -12,7 +12,7 @@ GPU_EXTRAS ?= ../shared/gpu
 # Options for `make bench`, such as --rounds 5.
 BENCH ?=
 # What `make fuzz` runs, and for how many seconds each.
-FUZZ_TARGETS ?= parse lint interpret npy cache tuning
+FUZZ_TARGETS ?= parse lint interpret translate npy cache tuning
 FUZZ_SECONDS ?= 600
 
 # Tools that could not be installed for the whole system go here.
@@ -21,7 +21,7 @@ export PATH := $(CURDIR)/build/venv/bin:$(PATH)
 export CCACHE_BASEDIR ?= $(CURDIR)
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all demo test test-slow test-wide test-sanitize test-threads test-newest test-tritons test-cute test-numba test-models test-packaging test-full fuzz bench install package gpu-kit lint format clean configure everything
+.PHONY: all demo test test-slow test-wide test-sanitize test-threads test-neon test-newest test-tritons test-cute test-numba test-models test-packaging test-full fuzz bench install package gpu-kit lint format clean configure everything
 
 BUILD = cmake --build --parallel $(JOBS) --preset
 PYTHON = "$$(scripts/install-dependencies python)"
@@ -68,6 +68,12 @@ test-threads: configure
 	$(BUILD) threads
 	ctest --preset threads
 
+test-neon: configure
+	scripts/install-dependencies --apt g++-aarch64-linux-gnu qemu-user
+	cmake --preset neon
+	$(BUILD) neon
+	ctest --preset neon
+
 test-newest: configure
 	test -d build/newest-libraries || \
 	  micromamba create -qy -p build/newest-libraries -c conda-forge fmt cli11 catch2 libhwy nlohmann_json
@@ -101,7 +107,7 @@ test-models: everything
 test-packaging: everything
 	$(PYTEST) -m packaging tests/packaging
 
-test-full: test test-slow test-wide test-sanitize test-threads test-newest test-tritons test-cute test-numba test-models test-packaging
+test-full: test test-slow test-wide test-sanitize test-threads test-neon test-newest test-tritons test-cute test-numba test-models test-packaging
 
 fuzz:
 	@scripts/install-dependencies build

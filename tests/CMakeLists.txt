@@ -7,6 +7,18 @@ ptxgen_precompile(ptxgen_samples REUSE)
 target_include_directories(ptxgen_samples PUBLIC .)
 target_link_libraries(ptxgen_samples PUBLIC ptxgen_language_internal)
 
+# Under an emulator, only what depends on the processor is tested, and built.
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  ptxgen_executable(level_tests testing/main.cpp fuzz/random_kernel.cpp runtime/interpreter_test.cpp
+    runtime/simd_test.cpp runtime/translator_test.cpp runtime/wgmma_test.cpp)
+  target_include_directories(level_tests PRIVATE ${PROJECT_SOURCE_DIR}/tools)
+  target_link_libraries(level_tests PRIVATE Catch2::Catch2 ptxgen_samples ptxgen_runtime_internal)
+  target_compile_options(level_tests PRIVATE -O0)
+  add_test(NAME neon COMMAND level_tests ~[slow])
+  set_tests_properties(neon PROPERTIES ENVIRONMENT PTXGEN_SIMD=neon)
+  return()
+endif()
+
 add_library(ptxgen_testing OBJECT testing/main.cpp)
 ptxgen_settings(ptxgen_testing)
 target_link_libraries(ptxgen_testing PUBLIC
@@ -19,7 +31,7 @@ target_compile_options(ptxgen_testing PUBLIC -O0)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
 list(FILTER unit_sources EXCLUDE REGEX "/cuda_[^/]*$")
-ptxgen_executable(unit_tests ${unit_sources})
+ptxgen_executable(unit_tests ${unit_sources} fuzz/random_kernel.cpp)
 target_link_libraries(unit_tests PRIVATE ptxgen_testing ptxgen_ops_internal)
 ptxgen_precompile(unit_tests <testing/catch.hpp>)
 
@@ -27,6 +39,9 @@ ptxgen_executable(cuda_tests runtime/cuda_test.cpp runtime/cuda_lifetime_test.cp
 target_link_libraries(cuda_tests PRIVATE ptxgen_testing ptxgen_stand_in)
 
 add_test(NAME cpu COMMAND unit_tests)
+# Few tests run long enough to be translated otherwise.
+add_test(NAME translated COMMAND unit_tests [interpreter],[waiting],[calls],[simd],[wgmma],[properties])
+set_tests_properties(translated PROPERTIES ENVIRONMENT PTXGEN_TRANSLATE=always)
 add_test(NAME stand-in COMMAND unit_tests [device]~[slow])
 add_test(NAME gpu COMMAND unit_tests [device]~[slow])
 add_test(NAME driver-failures COMMAND cuda_tests)

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <ptxgen/validator/rules.hpp>
+#include <random>
 
 #include "fuzz/files.hpp"
 #include "fuzz/instructions.hpp"
@@ -24,6 +25,16 @@ Seeds ptx_seeds(const fs::path& cases) {
   for (const Rule& rule : all_rules()) seeds.insert(seeds.end(), {rule.faulty, rule.corrected});
   for (const std::vector<std::string>& row : instructions_by_row(1))
     seeds.push_back(module_around(row.front()));
+  return seeds;
+}
+
+/// Any bytes stand for a kernel.
+Seeds choice_seeds() {
+  std::minstd_rand random(1);
+  Seeds seeds;
+  for (std::size_t size = 20; size <= 800; size += 20) {
+    for (char& byte : seeds.emplace_back(size, '\0')) byte = static_cast<char>(random() >> 8);
+  }
   return seeds;
 }
 
@@ -69,6 +80,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   if (argc != 3) return 2;
   const fs::path folder = argv[1];
   write(folder / "ptx", ptx_seeds(argv[2]));
+  write(folder / "choices", choice_seeds());
   write(folder / "npy", npy_seeds());
   write(folder / "cache",
         {fmt::format("ptxgen-kernel 1 3 5 {:016x}\nkeyvalue", ptxgen::fingerprint("value"))});

@@ -62,7 +62,7 @@ def check_consumer():
     assert not re.search(r"ptxgen::(validator|cpu|cuda)::", symbols("out/generate"))
     assert not re.search(r"ptxgen::(kernels|cpu|cuda)::", symbols("out/validate"))
     exported = symbols("-D", "--defined-only", "out/libplugin.so")
-    assert not re.search(r"fmt::|nlohmann::|hwy::|ptxgen::(ir|cpu|validator)::", exported)
+    assert not re.search(r"fmt::|nlohmann::|hwy::|[Xx]byak|ptxgen::(ir|cpu|validator)::", exported)
 
 
 def check_lint_tests():
@@ -119,7 +119,7 @@ def test_what_is_installed_stands_alone(prefix):
 def test_the_libraries_neither_leak_nor_print_nor_exit(prefix):
     archives = sorted(prefix.rglob("*.a"))
     assert len(archives) == 5
-    foreign = r"\b(?:fmt|nlohmann)::(?!in_ptxgen::)\w+|\bhwy::\w+"
+    foreign = r"\b(?:fmt|nlohmann)::(?!in_ptxgen::)\w+|\b(?:hwy|Xbyak)::\w+"
     assert not re.findall(foreign, symbols("-g", *archives))
     called = set(re.findall(r" U (\S+)", symbols("-u", *archives)))
     assert not called & {"exit", "_exit", "printf", "puts", "perror", "std::cout", "std::cerr"}

@@ -310,5 +310,21 @@ TEST_CASE("the profile counts each line", "[profile]") {
   CHECK(kernel.total().bank_conflicts == 6 * kWarps);
 }
 
+TEST_CASE("a race with one lane of a contiguous access names that lane", "[sanitizer]") {
+  const std::string whole = GENERATE("ld.global.u32 %r0, [%out]; " + Snippet::use("%r0"),
+                                     std::string("st.global.u32 [%out], %t;"));
+  const Snippet snippet{.body = fmt::format(R"(setp.eq.u32 %p, %b, 1; @%p bra other;
+{} ret;
+other: setp.eq.u32 %q, %t, 2; @%q st.global.u8 [%base+53], 9;)",
+                                            whole),
+                        .blocks = 2,
+                        .inspection = {.sanitize = true}};
+  const std::string finding =
+      error_of<KernelFault>([&] { snippet.run(Device::open("cpu", {.threads = 1})); });
+  CAPTURE(finding);
+  CHECK(finding.find("[global-race]") != std::string::npos);
+  CHECK(finding.find("thread (13,0,0)") != std::string::npos);
+}
+
 }  // namespace
 }  // namespace ptxgen::test

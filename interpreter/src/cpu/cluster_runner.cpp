@@ -17,7 +17,10 @@ constexpr u32 kMaxVainWaits = 1U << 14;
 
 ClusterRunner::ClusterRunner(const Job& job, Inquiry* inquiry, Interruption& interruption,
                              std::function<std::optional<u64>()> cancel_another)
-    : job_(job), parameters_(job.launch.parameters), cluster_(job, interruption) {
+    : job_(job),
+      clusters_(isa::clusters_in(job.launch.grid, job.launch.cluster)),
+      parameters_(job.launch.parameters),
+      cluster_(job, interruption) {
   const backend::PackedLaunch& launch = job.launch;
   if (inquiry != nullptr) sanitizer_ = std::make_unique<Sanitizer>(job, *inquiry);
   cluster_.parameters = {0, parameters_.size(), parameters_.data()};
@@ -49,10 +52,11 @@ ClusterRunner::~ClusterRunner() = default;
 void ClusterRunner::start(u64 rank, Onlooker onlooker) {
   cluster_.onlooker = std::move(onlooker);
   const Dim3 size = job_.launch.cluster;
-  const Dim3 place = isa::coordinates_of(rank, isa::clusters_in(job_.launch.grid, size));
+  const Dim3 place = isa::coordinates_of(rank, clusters_);
   if (sanitizer_) sanitizer_->restart(rank);
   for (Block& block : cluster_.blocks) {
-    block.placement.block = isa::block_in(place, size, block.placement.rank);
+    block.placement.block =
+        size.volume() == 1 ? place : isa::block_in(place, size, block.placement.rank);
     std::memset(block.shared.host, kPoison, block.shared.bytes);
     const Region& reserved = job_.code.reserved_shared;
     std::memset(block.shared.host + reserved.address, 0, reserved.bytes);

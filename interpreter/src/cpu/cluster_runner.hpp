@@ -44,6 +44,7 @@ class ClusterRunner {
   [[noreturn]] void fail_in_deadlock();
 
   const Job& job_;
+  Dim3 clusters_;
   std::vector<std::byte> parameters_;
   std::vector<HostBytes> shared_;
   Cluster cluster_;

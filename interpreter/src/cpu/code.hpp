@@ -190,7 +190,7 @@ struct Code {
   bool has_partial_barrier = false;
   u16 settled_addresses = 0;
   std::vector<SharedArray> arrays;  ///< the static ones
-  std::vector<Constant> constants;
+  std::vector<Constant> constants;  ///< in the order of their slots
   std::vector<SpecialRegister> specials;
   std::size_t register_bytes = 0;
   std::size_t static_shared_bytes = 0;     ///< with the padding that aligns dynamic memory

@@ -43,7 +43,9 @@ void Group::restart() {
   live_ = LaneMask::first(threads_);
   steps_ = 0;
   async_copies_.clear();
-  for (Products& pending : products_) pending.clear();
+  for (Products& pending : products_) {
+    if (!pending.empty()) pending.clear();
+  }
   for (CallStack& stack : stacks_) {
     stack.top = static_cast<u32>(code().frame_bytes);
     stack.frames.clear();
@@ -57,13 +59,13 @@ void Group::restart() {
 void Group::fill(Slot slot, u64 value) const {
   if (slot.bits == 1)
     return set_predicate(slot, ~LaneMask(), (value & 1) != 0 ? ~LaneMask() : LaneMask());
-  set(slot, 0, value);
   if (slot.bits == 64) {
     std::fill_n(reinterpret_cast<u64*>(bytes(slot)), slot.bytes() / sizeof(u64), value);
-  } else {
-    const u32 word = words(slot)[0];
-    std::fill_n(words(slot), slot.bytes() / sizeof(u32), word);
+    return;
   }
+  const u32 word = static_cast<u32>(value) & ~u32{0} >> (32 - slot.bits);
+  slot.uniform ? std::fill_n(words(slot), kWarpLanes, word)
+               : std::fill_n(words(slot), kLanes, word);
 }
 
 Region Group::local_memory(unsigned lane) const {

@@ -116,6 +116,7 @@ class Group {
   void refuel() { fuel_ = kFullTank; }
   /// Burns the fuel of one turn of a loop; false if none is left.
   bool take_turn() { return --fuel_ > 0; }
+  bool has_spare_turn() const { return fuel_ > 1; }
   /// Notes a step that may be polling for another thread's work, which should not wait long.
   void note_poll() {
     fuel_ = std::max(fuel_ - kFullTank / 8, 0);

@@ -110,11 +110,9 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
   while (pc < stop) {
     const Step& step = steps_[pc];
     if (is_at_site && translator != nullptr && can_begin_trace<IsWatched>(step) &&
-        may_skip_steps()) {
-      if (const u32 end = translator->run(group_, pc, lanes, stop); end != pc) {
-        pc = end;
-        continue;
-      }
+        may_skip_steps() && translator->run(group_, pc, lanes, stop, can_turn_unchecked())) {
+      if (group_.steps() > next_look_) look_for_interruption();
+      continue;
     }
     is_at_site = IsWatched ? !step.is_arithmetic : step.is_implicit || !runs_on(step);
     if (step.mma_run && may_skip_steps() && step.mma_run->take(group_, lanes)) {
@@ -163,7 +161,9 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
         return add({pc + 1, lanes - waiting});
       }
       ++pc;
-    } else if (has_everyone(step, active)) {
+    } else if (step.flow == Flow::Exit && active == group_.live()) {
+      return retire(active);
+    } else if (step.flow != Flow::Barrier && has_everyone(step, active)) {
       const Party party{&step, active};
       act_together({&party, 1});
       ++pc;
@@ -179,6 +179,11 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
   add({pc, lanes});
 }
 
+void Scheduler::look_for_interruption() {
+  group_.cluster().interruption.heed();
+  next_look_ = std::min(max_steps_, group_.steps() + kStepsBetweenLooks);
+}
+
 bool Scheduler::must_yield(const Step& step, LaneMask lanes) {
   if (group_.steps() > next_look_) {
     if (group_.steps() > max_steps_ && step.instruction != nullptr) {
@@ -186,8 +191,7 @@ bool Scheduler::must_yield(const Step& step, LaneMask lanes) {
                    {rule::kStepLimit,
                     fmt::format("it is still running after the limit of {} steps", max_steps_)});
     }
-    group_.cluster().interruption.heed();
-    next_look_ = std::min(max_steps_, group_.steps() + kStepsBetweenLooks);
+    look_for_interruption();
   }
   if (group_.take_turn()) return false;
   group_.refuel();
@@ -214,7 +218,7 @@ void Scheduler::retire(LaneMask lanes) {
   if (Sanitizer* sanitizer = group_.sanitizer())
     sanitizer->guests().note_exit(group_.share_of(lanes));
   group_.retire(lanes);
-  group_.block().live_threads -= lanes.count();
+  group_.block().live_threads -= lanes.is_dense() ? lanes.width() : lanes.count();
   for (unsigned warp = 0; warp < kWarps; ++warp) {
     if (lanes.warp(warp) == 0) continue;
     group_.block().barriers.retire(group_.share_of(lanes, warp), group_.live().warp(warp) == 0);

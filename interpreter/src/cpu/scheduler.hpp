@@ -66,6 +66,11 @@ class Scheduler {
   void follow(u32 pc, LaneMask lanes, u32 stop);
   /// Counts one turn of a loop, and says whether the lanes should now let others run.
   bool must_yield(const Step& step, LaneMask lanes);
+  /// Whether that is sure to say no, anywhere in a trace.
+  bool can_turn_unchecked() const {
+    return group_.has_spare_turn() && group_.steps() + Translator::kMostSteps <= max_steps_;
+  }
+  void look_for_interruption();
   void jump(const Step& step, LaneMask lanes);
   void retire(LaneMask lanes);
   /// Whether a step that needs other lanes of their warps can run at once with these.

@@ -1,6 +1,7 @@
 #include "ordering/barriers.hpp"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 namespace ptxgen::validator {
@@ -11,9 +12,15 @@ u32 Barriers::expected_warps(u32 barrier) const {
 }
 
 void Barriers::restart() {
-  std::fill_n(states_.begin(), std::exchange(used_, 0), State{});
   live_warps_ = warps_;
-  departed_.clear();
+  for (State& state : std::span(states_).first(std::exchange(used_, 0))) {
+    state.arrived = state.expected = state.passers = state.exited = 0;
+    state.phase = 0;
+    state.current = state.last = {};
+    state.waiting.clear();
+    if (order_ != nullptr) state.clock.clear();
+  }
+  if (order_ != nullptr) departed_.clear();
 }
 
 void Barriers::arrive_plainly(u32 barrier, u32 warps) {

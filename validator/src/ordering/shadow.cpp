@@ -73,6 +73,27 @@ class Shadow::Visit {
     }
   }
 
+  /// Takes the groups of a plain read, while each has one cell of one page, whose write is over.
+  /// Returns the leaders of those that are left.
+  u32 read_cells(std::vector<Page>& pages, const Grouping& grouping) {
+    u32 leaders = grouping.leaders;
+    const u32 first = access_.offsets[lowest_lane(leaders)] / kPageBytes * kPageBytes;
+    Page& page = pages[first / kPageBytes];
+    const u32 shift = page.cell_shift;
+    if (page.cells.empty() || access_.bytes != 1U << shift) return leaders;
+    Visits* const own = own_visits(page);
+    const u32 strays = ~(kPageBytes - access_.bytes);
+    for (; leaders != 0; leaders &= leaders - 1) {
+      const u32 lane = lowest_lane(leaders);
+      const u32 offset = access_.offsets[lane] - first;
+      if ((offset & strays) != 0) break;
+      const Cell& cell = page.cells[offset >> shift];
+      if (!cell.is_written || cell.has_atomic_writes || !is_settled(cell.write)) break;
+      remember(own[offset >> shift], page, offset >> shift, grouping.groups[lane]);
+    }
+    return leaders;
+  }
+
   u32 unwritten_lanes = 0;
 
  private:
@@ -260,7 +281,8 @@ class Shadow::Visit {
   }
 
   void enter(Page& page) {
-    if (page.visits.size() <= visitor_ || page.visits[visitor_].empty()) page.admit(visitor_);
+    if (page.summaries.size() <= visitor_ || page.visits[visitor_].size() != page.cells.size())
+      page.admit(visitor_);
     Mark& summary = page.summaries[visitor_];
     if (summary.lanes == 0) summary = mark_;
     summary.time = is_alike(summary, mark_) ? std::max(summary.time, mark_.time) : kNever;
@@ -313,9 +335,10 @@ void Shadow::Page::refine(u32 cell_bytes) {
     cells.resize(kPageBytes >> shift);
     earlier_writes.assign(cells.size(), {});
   } else {
+    for (std::vector<Visits>& list : visits)
+      list.size() == cells.size() ? stretch(list, cell_shift - shift) : list.clear();
     stretch(cells, cell_shift - shift);
     stretch(earlier_writes, cell_shift - shift);
-    for (std::vector<Visits>& list : visits) stretch(list, cell_shift - shift);
     for (auto& lists : older) stretch(lists, cell_shift - shift);
   }
   cell_shift = shift;
@@ -356,7 +379,8 @@ u32 Shadow::touch(const Order& order, const Access& access, std::vector<Conflict
   Visit visit(order, access, visitor_for(access.deed.first), finds_, conflicts);
   const Grouping* grouping =
       access.manner.kind == AccessKind::Read ? &group_by_offset(access) : nullptr;
-  for (const u32 lane : EachLane{grouping != nullptr ? grouping->leaders : access.lanes.mask}) {
+  const u32 lanes = grouping != nullptr ? visit.read_cells(pages_, *grouping) : access.lanes.mask;
+  for (const u32 lane : EachLane{lanes}) {
     u32 offset = access.offsets[lane];
     const u32 cell_bytes = 1U << std::countr_zero(offset | access.bytes | kWidestCell);
     for (const u32 end = offset + access.bytes; offset < end;) {
@@ -370,13 +394,13 @@ u32 Shadow::touch(const Order& order, const Access& access, std::vector<Conflict
   return visit.unwritten_lanes;
 }
 
+// The lists of visits stay, since a cell says which of them mean anything.
 void Shadow::clear() {
   visitors_.clear();
   for (Page& page : pages_) {
     page.cells.clear();
     page.older.clear();
     page.summaries.clear();
-    for (std::vector<Visits>& list : page.visits) list.clear();
   }
 }
 

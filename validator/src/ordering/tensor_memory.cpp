@@ -192,6 +192,7 @@ TensorMemory::Verdict TensorMemory::visit(Runs& runs, const Patch& patch, const 
 }
 
 TensorMemory::Verdict TensorMemory::find_leak() const {
+  if (!is_used_) return std::nullopt;
   for (const Block& block : blocks_) {
     if (!block.owed.empty()) return Misuse{Kind::Unmatched, block.owed.front().party};
     for (u32 unit = 0; unit < block.units.size(); ++unit) {

@@ -19,6 +19,9 @@ using Lack = Conflict::Lack;
 constexpr u32 kPageBytes = Overwritten::kPageBytes;
 constexpr u32 kWidestCell = 16;
 constexpr u32 kCellsAhead = 8;
+/// Neighbouring lanes that touch neighbouring bytes share a mark, so many at a time.
+constexpr u32 kRunShift = 3;
+constexpr u32 kRunLanes = 1U << kRunShift;
 
 /// Held for one warp's access, which is too short to sleep for.
 class SpinLock {
@@ -35,12 +38,15 @@ class SpinLock {
 }  // namespace
 
 /// Cells are as wide as the narrowest access to their page. A list is empty until it has a mark, as
-/// most memory is only read or only written.
+/// most memory is only read or only written. While a page has seen only runs, a cell is as wide as
+/// one, and its marks are those of its first lane.
 struct GlobalShadow::Page {
   SpinLock lock;
   u32 cell_shift = std::countr_zero(kWidestCell);
   u32 last_launch = 0;  ///< the first cluster of the last that touched it
   bool is_only_read = true;
+  bool is_fresh = true;
+  bool has_runs = false;
   std::vector<Mark> writes;
   std::vector<Mark> earlier_writes;  ///< which those replaced
   std::array<std::vector<Mark>, 2> visits;
@@ -58,6 +64,24 @@ struct GlobalShadow::Page {
       validator::stretch(*list, cell_shift - shift);
     validator::stretch(crowds, cell_shift - shift);
     cell_shift = shift;
+  }
+
+  /// Gives each lane of each run its own marks.
+  void split_runs() {
+    is_fresh = false;
+    if (!std::exchange(has_runs, false)) return;
+    refine(cell_shift - kRunShift);
+    for (std::vector<Mark>* list : {&writes, &visits[0], &visits[1]}) {
+      for (u32 cell = 0; cell < list->size(); ++cell) {
+        if (Mark& mark = (*list)[cell]) mark.who += cell % kRunLanes * Mark::kNextLane;
+      }
+    }
+  }
+
+  void save(u32 offset, const std::byte* place, u32 bytes) {
+    is_only_read = false;
+    if (!overwritten) overwritten = std::make_unique_for_overwrite<Overwritten>();
+    overwritten->save(offset, place, bytes);
   }
 
   void forget_observable(u32 cell) {
@@ -96,16 +120,13 @@ class GlobalShadow::Visitor::Visit {
     const AccessKind kind = access_.manner.kind;
     for (u32 done = 0; done < access_.bytes; done += bytes_) {
       Page& page = hold(start + done);
+      if (page.is_fresh || page.has_runs) page.split_runs();
       if (shift < page.cell_shift) page.refine(shift);
       const auto offset = static_cast<u32>((start + done) % kPageBytes);
       const u32 cell = offset >> page.cell_shift;
       bytes_ = 1U << page.cell_shift;
       place_ = first + done;
-      if (writes(kind)) {
-        page.is_only_read = false;
-        if (!page.overwritten) page.overwritten = std::make_unique_for_overwrite<Overwritten>();
-        page.overwritten->save(offset, place_, bytes_);
-      }
+      if (writes(kind)) page.save(offset, place_, bytes_);
       if (page.is_only_read) {
         remember(page, cell);
       } else if (kind != AccessKind::Write) {
@@ -118,7 +139,71 @@ class GlobalShadow::Visitor::Visit {
     }
   }
 
+  /// Whether the access is of a kind that touch_run() takes.
+  bool may_have_runs() const {
+    const AccessKind kind = access_.manner.kind;
+    return (kind == AccessKind::Read || kind == AccessKind::Write) && access_.deed.is_per_lane &&
+           std::has_single_bit(access_.bytes) && access_.bytes <= kWidestCell;
+  }
+
+  /// Marks the run that begins at a lane, if it is one and plainly has no conflict.
+  bool touch_run(u32 lane) {
+    std::byte* const first = access_.places[lane];
+    const auto start = reinterpret_cast<u64>(first);
+    const u32 bytes = access_.bytes * kRunLanes;
+    u64 strays = start & (bytes - 1);
+    for (u32 i = 1; i < kRunLanes; ++i)
+      strays |= reinterpret_cast<u64>(access_.places[lane + i]) ^ (start + u64{i} * access_.bytes);
+    if (strays != 0) return false;
+    Page& page = hold(start);
+    if (std::exchange(page.is_fresh, false)) {
+      page.has_runs = true;
+      page.cell_shift = static_cast<u32>(std::countr_zero(bytes));
+    }
+    if (!page.has_runs || 1U << page.cell_shift != bytes) return false;
+
+    thread_ = access_.lanes.thread(lane);
+    who_ = access_.deed.agent(lane) << Mark::kThreadBits | thread_;
+    const auto offset = static_cast<u32>(start % kPageBytes);
+    const u32 cell = offset >> page.cell_shift;
+    if (access_.manner.kind == AccessKind::Read) return read_run(page, cell);
+    const auto is_over = [&](const std::vector<Mark>& list) {
+      return list.empty() || is_complete(list[cell]) || is_own_earlier(list[cell]);
+    };
+    if (!is_over(page.visits[0]) || !is_over(page.visits[1]) ||
+        !is_complete(page.in(page.writes, cell)))
+      return false;
+    for (std::vector<Mark>& list : page.visits) {
+      if (!list.empty()) list[cell] = {};
+    }
+    stamp(page.writes[cell]);
+    page.save(offset, first, bytes);
+    if (access_.values != nullptr)
+      std::memcpy(first, access_.values + std::size_t{lane} * access_.bytes, bytes);
+    return true;
+  }
+
  private:
+  /// Whether each thread of a run made a mark itself, with an ordinary instruction as it does now.
+  bool is_own_earlier(const Mark& mark) const {
+    return is_own(mark) && mark.who == who_ && mark.agent() == thread_ &&
+           access_.manner.proxy == validator::Proxy::Generic;
+  }
+
+  bool read_run(Page& page, u32 cell) const {
+    if (!page.writes.empty() && !is_complete(page.writes[cell])) return false;
+    const auto take = [&](Mark& mark) {
+      if (!is_complete(mark) && !(mark.manner == access_.manner && is_own_earlier(mark)))
+        return false;
+      stamp(mark);
+      return true;
+    };
+    Mark& first = page.in(page.visits[0], cell);
+    if (take(first)) return true;
+    Mark& second = page.in(page.visits[1], cell);
+    return (is_needless_after(first, second) && !is_own(second)) || take(second);
+  }
+
   Page& hold(u64 address) {
     if (page_ == nullptr || address / kPageBytes != page_number_) {
       if (held_) held_.unlock();
@@ -369,7 +454,14 @@ GlobalShadow::Page& GlobalShadow::Visitor::page_at(u64 address) {
 
 void GlobalShadow::Visitor::touch(const Access& access, std::vector<Conflict>& conflicts) {
   Visit visit(*this, access, conflicts);
-  for (const u32 lane : validator::EachLane{access.lanes.mask}) visit.touch_lane(lane);
+  u32 left = access.lanes.mask;
+  for (u32 first = 0; first < validator::kWarpLanes && visit.may_have_runs(); first += kRunLanes) {
+    const u32 run = ((1U << kRunLanes) - 1) << first;
+    // Lanes go in order, since the last of several stores to one place wins.
+    if ((left & run) != run ? (left & run) != 0 : !visit.touch_run(first)) break;
+    left &= ~run;
+  }
+  for (const u32 lane : validator::EachLane{left}) visit.touch_lane(lane);
 }
 
 bool GlobalShadow::Visitor::has_stored(u64 address, u64 bytes) {

@@ -11,6 +11,8 @@ namespace ptxgen::cpu {
 /// One thread's access to a cell, in 16 bytes.
 struct Mark {
   static constexpr u32 kThreadBits = 13;
+  /// What `who` gains from one lane to the next.
+  static constexpr u32 kNextLane = (1U << kThreadBits) + 1;
   static constexpr u32 kMostSites = 1U << 23;
 
   validator::Time time;  ///< 0 for no access
@@ -53,7 +55,7 @@ class Crowd {
     return std::any_of(entries_.rbegin(), entries_.rend(), [&](Entry entry) {
       const u32 who = entry.first.who;
       for (const u32 lane : validator::EachLane{entry.lanes}) {
-        entry.first.who = who + lane * kNextLane;
+        entry.first.who = who + lane * Mark::kNextLane;
         if (test(entry.first)) return true;
       }
       return false;
@@ -65,17 +67,15 @@ class Crowd {
   }
 
  private:
-  static constexpr u32 kNextLane = (1U << Mark::kThreadBits) + 1;
-
   struct Entry {
     Mark first{};
     u32 lanes = 0;  ///< counting from the first's
 
     bool admit(const Mark& mark) {
       const u32 lane = mark.thread() - first.thread();
-      const bool is_alike = lane < validator::kWarpLanes &&
-                            mark.who == first.who + lane * kNextLane && mark.time == first.time &&
-                            mark.cluster == first.cluster && mark.site == first.site;
+      const bool is_alike =
+          lane < validator::kWarpLanes && mark.who == first.who + lane * Mark::kNextLane &&
+          mark.time == first.time && mark.cluster == first.cluster && mark.site == first.site;
       if (is_alike) lanes |= 1U << lane;
       return is_alike;
     }

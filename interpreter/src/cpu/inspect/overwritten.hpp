@@ -12,8 +12,9 @@ class Overwritten {
  public:
   static constexpr u32 kPageBytes = 4096;
 
-  /// Due before a write of up to 16 aligned bytes, at an offset in the page.
+  /// Due before a write at an offset in the page, which is aligned to its size.
   void save(u32 offset, const std::byte* place, u32 bytes) {
+    for (; bytes > 32; bytes -= 32, offset += 32, place += 32) save(offset, place, 32);
     u64& word = saved_[offset / 64];
     const u64 bits = ((u64{1} << bytes) - 1) << offset % 64;
     if ((word & bits) == 0) {

@@ -276,6 +276,18 @@ void Sanitizer::touch_global(const GlobalShadow::Access& access, const Group& gr
 }
 
 void Sanitizer::find_unwritten(const GlobalShadow::Access& access, const Group& group) {
+  const Region buffer = group.cluster().heap.find(
+      reinterpret_cast<u64>(access.places[validator::lowest_lane(access.lanes.mask)]), 1,
+      Access::Read);
+  if (buffer.written != nullptr && buffer.written->is_whole()) {
+    // The top bit is set by a place on either side of it.
+    u64 outside = 0;
+    visit_lanes(access.lanes.mask, [&](u32 lane) {
+      const u64 offset = reinterpret_cast<u64>(access.places[lane]) - buffer.address;
+      outside |= offset | (buffer.bytes - 1 - offset);
+    });
+    if (outside >> 63 == 0) return;
+  }
   for (u32 lanes = access.lanes.mask; lanes != 0;) {
     // Neighbouring lanes mostly touch neighbouring bytes, and are taken together.
     const u32 first = validator::lowest_lane(lanes);

@@ -54,20 +54,86 @@ HWY_INLINE void widen_b(const u32* of_warp, f32* to) {
   }
 }
 
+/// Zero if the lanes of each quad hold one value, in both of two registers.
+HWY_INLINE Words differences_in_quads(const u32* even, const u32* odd, std::size_t lane) {
+  const Words words = hn::Load(Tag<u32>(), even + lane);
+  return hn::Or(hn::Xor(words, hn::Broadcast<0>(words)),
+                hn::Xor(words, hn::Load(Tag<u32>(), odd + lane)));
+}
+
+template <std::size_t Halves>
+HWY_INLINE bool has_equal_columns(const MmaRegisters& registers, std::size_t warp) {
+  const Tag<u32> tag;
+  Words differences = splat(0U);
+  for (std::size_t lane = 0; lane < kWarpLanes; lane += hn::Lanes(tag)) {
+    for (const u32* b : std::span(registers.b).first(Halves))
+      differences = hn::Or(differences, hn::Xor(hn::Load(tag, b + warp + lane), hn::LoadDup128(tag, b + warp)));
+  }
+  if (!is_zero(differences)) return false;
+  for (std::size_t lane = warp; lane < warp + kWarpLanes; lane += hn::Lanes(tag)) {
+    differences = hn::Or(differences, differences_in_quads(registers.c[0], registers.c[1], lane));
+    differences = hn::Or(differences, differences_in_quads(registers.c[2], registers.c[3], lane));
+  }
+  return is_zero(differences);
+}
+
+/// A matrix by a vector, which is how one token is decoded: all the columns of B are the same, and
+/// so are those of C. Only one column is computed, with a row in each lane.
+template <Type Element, std::size_t Halves>
+HWY_INLINE void multiply_one_column(const MmaRegisters& registers, std::size_t warp) {
+  constexpr std::size_t kLength = hn::MaxLanes(hn::CappedTag<u32, 8>());
+  const hn::CappedTag<u32, 8> tag;
+  const hn::CappedTag<f32, 8> floats;
+  using Four = std::array<hn::Vec<hn::CappedTag<u32, 8>>, 4>;
+  // The results may be meant for the registers of A or B.
+  std::array<hn::Vec<decltype(floats)>, 16 / kLength> sums;
+  HWY_UNROLL(4)
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    const std::size_t lower = i % 2;
+    const auto by_row = [first = warp + i / 2 * 4 * kLength, tag](const u32* row) HWY_ATTR {
+      Four words;
+      for (std::size_t j = 0; j < 4; ++j) words[j] = hn::Load(tag, row + first + j * kLength);
+      transpose_words(tag, words[0], words[1], words[2], words[3]);
+      return words;
+    };
+    sums[i] = hn::BitCast(floats, by_row(registers.c[2 * lower])[0]);
+    HWY_UNROLL(2)
+    for (std::size_t half = 0; half < Halves; ++half) {
+      const Four a = by_row(registers.a[2 * half + lower]);
+      HWY_UNROLL(8)
+      for (std::size_t k = 0; k < 4 * kPartsOf<Element>; ++k) {
+        const auto b = hn::Set(tag, registers.b[half][warp + k % 4]);
+        sums[i] = hn::MulAdd(element_of<Element>(tag, a[k % 4], k / 4),
+                             element_of<Element>(tag, b, k / 4), sums[i]);
+      }
+    }
+  }
+  for (std::size_t i = 0; i < sums.size(); ++i) {
+    const auto rows = hn::BitCast(tag, sums[i]);
+    const Four quads{hn::Broadcast<0>(rows), hn::Broadcast<1>(rows), hn::Broadcast<2>(rows),
+                     hn::Broadcast<3>(rows)};
+    for (u32* d : std::span(registers.d).subspan(i % 2 * 2, 2)) {
+      for (std::size_t j = 0; j < 4; ++j) hn::Store(quads[j], tag, d + warp + (i / 2 * 4 + j) * kLength);
+    }
+  }
+}
+
 /// Multiplies without leaving the registers' own layout. Four lanes, a 128-bit block, hold a row of
 /// the result, so each needs one element of A broadcast within the block, and the even or the odd
 /// columns of one row of B repeated in every block.
 template <Type Element, std::size_t Halves>
-void multiply(const MmaRegisters& registers) {
+void multiply(const MmaRegisters& registers, std::size_t warp) {
   constexpr std::size_t kParts = kPartsOf<Element>;
   constexpr std::size_t kLength = hn::MaxLanes(Tag<f32>());
   const Tag<f32> tag;
+  if (has_equal_columns<Halves>(registers, warp))
+    return multiply_one_column<Element, Halves>(registers, warp);
 
   alignas(64) f32 b[Halves][kParts * 4 * 8];
-  for (std::size_t half = 0; half < Halves; ++half) widen_b<Element>(registers.b[half], b[half]);
+  for (std::size_t half = 0; half < Halves; ++half) widen_b<Element>(registers.b[half] + warp, b[half]);
 
   // Two vectors at a time give eight independent sums, enough to hide an addition's latency.
-  for (std::size_t first = 0; first < kWarpLanes; first += 2 * kLength) {
+  for (std::size_t first = warp; first < warp + kWarpLanes; first += 2 * kLength) {
     Floats sums[2][4];
     for (std::size_t v = 0; v < 2; ++v) {
       for (std::size_t i = 0; i < 4; ++i)

@@ -29,14 +29,15 @@ inline constexpr std::array kSeriesOfExp2{1.5252734e-5F, 1.5403530e-4F, 1.333355
 /// bytes, and `out` may be one of the sources.
 using LaneKernel = void (*)(std::byte* out, const Row* sources, std::size_t lanes);
 
-/// One warp's part of each register of an `mma`.
+/// The rows of an `mma`'s registers.
 struct MmaRegisters {
   std::array<u32*, 4> d;
   std::array<const u32*, 4> a;
   std::array<const u32*, 2> b;
   std::array<const u32*, 4> c;
 };
-using MmaKernel = void (*)(const MmaRegisters& registers);
+/// For the warp that begins at a lane.
+using MmaKernel = void (*)(const MmaRegisters& registers, std::size_t warp);
 
 /// The addresses that an access may have, in terms of its base register.
 struct Window {

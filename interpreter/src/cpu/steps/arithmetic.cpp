@@ -1,5 +1,6 @@
 // Instructions that each lane computes from its own operands.
 #include <algorithm>
+#include <cmath>
 
 #include "cpu/group.hpp"
 #include "cpu/steps/steps.hpp"
@@ -22,6 +23,26 @@ void evaluate_each_lane(const Step& step, Group& group, LaneMask lanes) {
       group.set(step.out[1], lane, result >> step.out[0].bits);
     }
   }
+}
+
+/// A sum, difference or product of f64. Only a NaN's bits need the full semantics.
+template <class Compute>
+void compute_doubles(const Step& step, Group& group, LaneMask lanes) {
+  LaneMask left;
+  for (const unsigned lane : lanes) {
+    const double result = Compute()(std::bit_cast<double>(group.get(step.in[0], lane)),
+                                    std::bit_cast<double>(group.get(step.in[1], lane)));
+    std::isnan(result) ? void(left |= LaneMask::only(lane))
+                       : group.set(step.out[0], lane, std::bit_cast<u64>(result));
+  }
+  evaluate_each_lane(step, group, left);
+}
+
+Action action_for_doubles(Op op) {
+  return op == Op::Add   ? compute_doubles<std::plus<>>
+         : op == Op::Sub ? compute_doubles<std::minus<>>
+         : op == Op::Mul ? compute_doubles<std::multiplies<>>
+                         : evaluate_each_lane;
 }
 
 void run_kernel(const Step& step, Group& group, LaneMask lanes) {
@@ -161,6 +182,8 @@ void implement_arithmetic(Step& step, const Simd& simd) {
   } else {
     if (simd.find_kernel != nullptr && is_plain(step)) step.kernel = simd.find_kernel(operation);
     step.action = step.kernel != nullptr ? run_kernel : evaluate_each_lane;
+    if (simd.find_kernel != nullptr && operation.type == Type::F64 && is_ordinary(operation))
+      step.action = action_for_doubles(operation.op);
     if (operation.is_approximate())
       step.action =
           step.kernel != nullptr ? approximate<run_kernel> : approximate<evaluate_each_lane>;

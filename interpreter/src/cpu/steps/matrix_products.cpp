@@ -168,17 +168,13 @@ void multiply_tile(const Step& step, Group& group, LaneMask lanes) {
   // The sources are A (two registers for each half of k), B (one for each) and C (four).
   const std::size_t halves = (step.in.size() - 4) / 3;
   const MmaKernel kernel = group.simd().find_mma(step.operation.source, halves);
+  MmaRegisters registers{};
+  for (std::size_t i = 0; i < 4; ++i) registers.d[i] = group.words(step.out[i]);
+  for (std::size_t i = 0; i < 2 * halves; ++i) registers.a[i] = group.words(step.in[i]);
+  for (std::size_t i = 0; i < halves; ++i) registers.b[i] = group.words(step.in[2 * halves + i]);
+  for (std::size_t i = 0; i < 4; ++i) registers.c[i] = group.words(step.in[3 * halves + i]);
   for (unsigned warp = 0; warp < kWarps; ++warp) {
-    if (lanes.warp(warp) == 0) continue;
-    const auto of_warp = [&](Slot slot) {
-      return group.words(slot) + std::size_t{warp} * kWarpLanes;
-    };
-    MmaRegisters registers{};
-    for (std::size_t i = 0; i < 4; ++i) registers.d[i] = of_warp(step.out[i]);
-    for (std::size_t i = 0; i < 2 * halves; ++i) registers.a[i] = of_warp(step.in[i]);
-    for (std::size_t i = 0; i < halves; ++i) registers.b[i] = of_warp(step.in[2 * halves + i]);
-    for (std::size_t i = 0; i < 4; ++i) registers.c[i] = of_warp(step.in[3 * halves + i]);
-    kernel(registers);
+    if (lanes.warp(warp) != 0) kernel(registers, std::size_t{warp} * kWarpLanes);
   }
 }
 
@@ -202,7 +198,7 @@ void multiply_two_tiles(const Step& step, Group& group, LaneMask lanes) {
       for (std::size_t i = 0; i < 4; ++i) registers.a[i] = of_warp(step.in[i]);
       for (std::size_t i = 0; i < 2; ++i) registers.b[i] = of_warp(b[2 * tile + i]);
       for (std::size_t i = 0; i < 4; ++i) registers.c[i] = of_warp(c[4 * tile + i]);
-      kernel(registers);
+      kernel(registers, 0);
     }
     for (std::size_t i = 0; i < 8; ++i)
       std::copy(sums[i].begin(), sums[i].end(), of_warp(step.out[i]));

@@ -174,7 +174,6 @@ bool Accesses::copy(const Step& step, LaneMask active) {
        std::make_shared<AsyncCopies::Plan>(active, bytes, to->offsets, from->offsets, bytes_read),
        *to->range,
        *from->range});
-  graph_.end_pass();
   return true;
 }
 

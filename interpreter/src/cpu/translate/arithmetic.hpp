@@ -10,6 +10,8 @@ struct Value {
   NodeId node = 0;
   std::optional<Shape> shape{};
   std::optional<KnownMask> mask{};
+  /// Of a predicate that all lanes agree on: 1 or 0, with no guard on which.
+  std::optional<Shape> truth{};
 };
 
 /// The result, with the very bits that the interpreter gives, or 0 if there is no way.

@@ -46,6 +46,7 @@ struct Memory {
 
   static Memory at(Base base, u32 offset) { return {base, static_cast<s32>(offset)}; }
   Memory operator+(u32 bytes) const { return {base, offset + static_cast<s32>(bytes), index}; }
+  bool moves() const { return base <= Base::Pointer; }
   auto operator<=>(const Memory&) const = default;
 };
 
@@ -83,7 +84,7 @@ class Body {
 
   Body(Pool& pool, u32 vectors) : pool_(&pool), vectors_(vectors) {}
 
-  /// A bit for each vector that the loop is for.
+  /// A bit for each vector that a turn of the loop begins at.
   u32 vectors() const { return vectors_; }
   u32 first_vector() const { return static_cast<u32>(std::countr_zero(vectors_)); }
   /// The lanes of the first vector that are in a set.
@@ -103,7 +104,16 @@ class Body {
   Ref table(const PerLane<u32>& words);
   u32 pointer(const Pointer& pointer);
 
+  /// Makes a finished body do two or four vectors at once, if there are registers for that. A long
+  /// chain of instructions otherwise leaves the processor with nothing to do meanwhile.
+  void interleave();
+
  private:
+  u32 most_values_alive() const;
+  /// The place that a vector so many further on has.
+  Memory further(Memory memory, u32 vectors);
+  void interleave_with(u32 distance);
+
   Pool* pool_;
   u32 vectors_;
   std::vector<Instruction> instructions_{1};

@@ -85,6 +85,7 @@ enum class VectorOp : u8 {
   Widen,      ///< elements of so many bytes
   Write,
   WritePredicate,
+  Prefetch,
 };
 
 /// 0 is no node.
@@ -114,6 +115,8 @@ struct Node {
 class Graph {
  public:
   using Op = VectorOp;
+
+  Graph() { nodes_.reserve(1024); }
 
   Node& operator[](NodeId id) { return nodes_[id]; }
   const Node& operator[](NodeId id) const { return nodes_[id]; }

@@ -25,21 +25,27 @@ bool overwrites_results(const Step& step);
 /// Says which registers a thread may still read. Only those need leave a trace.
 class Liveness {
  public:
+  enum class Need : u8 {
+    None,
+    Number,  ///< only as an f32, so that one NaN is as good as another
+    Bits,
+  };
+
   explicit Liveness(const Code& code);
 
-  /// Those of some slots, given by their offsets, that are live before a step.
-  std::vector<u32> live_at(u32 pc, const std::vector<u32>& offsets) const;
+  /// What is needed before a step of some slots that steps write, given by their offsets.
+  std::vector<Need> needs_at(u32 pc, std::span<const u32> offsets) const;
 
  private:
-  using Set = std::vector<u64>;
+  using Needs = std::vector<Need>;
 
-  u32 number_of(u32 offset) const { return numbers_.at(offset); }
-  Set before(u32 pc) const;
+  Needs before(u32 pc) const;
+  void go_back(const Step& step, Needs& needs) const;
 
   const Code& code_;
   std::unordered_map<u32, u32> numbers_;  ///< of the slots that some step writes
-  /// At the first step of each basic block. Empty if the code is too large to analyse.
-  std::map<u32, Set> blocks_;
+  /// At the first step of each block. Empty if the code is too large to analyse.
+  std::map<u32, Needs> blocks_;
   /// The accumulators of `wgmma`, which it reads long after its step.
   std::set<u32> lasting_;
 };

@@ -246,6 +246,7 @@ Pass compile_pass(const Trace& trace, std::span<const Effect> effects, Pool& poo
     taken |= alike;
     Body body(pool, alike);
     Lowering(trace, effects.front().pass, body).lower(effects);
+    body.interleave();
     if (body.instructions().size() > 1) pass.loops.push_back(std::move(body));
   }
   return pass;

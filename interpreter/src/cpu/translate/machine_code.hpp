@@ -22,7 +22,8 @@ struct MachineCode {
   std::size_t check_settled = 0;
   /// Checks the others, and puts each range's origin in its cell. Neither changes a register.
   std::size_t check = 0;
-  /// One for each run of passes. It needs the origins' places on the host in those cells.
+  /// One for each run of passes that is not empty. It needs the origins' places on the host in
+  /// those cells.
   std::vector<std::size_t> runs;
 };
 

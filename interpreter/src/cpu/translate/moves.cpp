@@ -8,6 +8,9 @@ namespace {
 using V = VectorOp;
 
 constexpr u32 kHalfBytes = kVectorBytes / 2;
+constexpr u32 kLineBytes = 64;
+/// The processor's own prefetcher stops at the end of each page.
+constexpr u32 kBytesAhead = 4096;
 
 }  // namespace
 
@@ -33,6 +36,14 @@ Moves::Moves(Body& body, const Trace& trace, const Footprint& footprint, u32 hom
     }
     places_[lane] = Memory{Memory::Base::Pointer, first, *pointer} + home;
   }
+  Pieces all = pieces_of({0, 1, 2, 3, 4, 5, 6, 7}, bytes_);
+  all.merge();
+  is_stream_ = is_volatile && all.places.size() == 1 && all.places[0];
+}
+
+void Moves::prefetch() const {
+  for (u32 offset = 0; is_stream_ && offset < kVectorLanes * bytes_; offset += kLineBytes)
+    body_.add({.op = V::Prefetch, .memory = *places_[0] + (kBytesAhead + offset)});
 }
 
 void Moves::Pieces::merge() {
@@ -116,6 +127,7 @@ void Moves::store_narrow(Ref word) const {
 }
 
 std::vector<Ref> Moves::load() const {
+  prefetch();
   if (bytes_ < sizeof(u32)) return {load_narrow()};
   const auto whole = [&](Pieces pieces) {
     pieces.merge();
@@ -144,6 +156,7 @@ std::vector<Ref> Moves::load() const {
 }
 
 void Moves::store(std::span<const Ref> words) const {
+  prefetch();
   if (bytes_ < sizeof(u32)) return store_narrow(words[0]);
   const auto whole = [&](Pieces pieces, Ref vector) {
     pieces.merge();

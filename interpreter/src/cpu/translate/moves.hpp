@@ -31,12 +31,14 @@ class Moves {
   Pieces pieces_of(std::initializer_list<unsigned> lanes, u32 bytes, u32 offset = 0) const;
   Ref gather(Pieces pieces) const;
   void scatter(Pieces pieces, Ref vector) const;
+  void prefetch() const;
   Ref load_narrow() const;
   void store_narrow(Ref word) const;
   std::array<Ref, 4> transposed(std::span<const Ref> rows) const;
 
   Body& body_;
   u32 bytes_;
+  bool is_stream_;  ///< global memory, with no gap between lanes
   std::array<std::optional<Memory>, kVectorLanes> places_;
 };
 

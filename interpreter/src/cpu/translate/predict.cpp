@@ -8,6 +8,14 @@ using isa::Mod;
 using isa::Op;
 using Result = Shapes::Result;
 
+/// What a comparison gives if its first operand is less, equal or greater.
+std::array<bool, 3> outcomes_of(Mod how) {
+  const auto is = [how](auto... some) { return ((how == some) || ...); };
+  return {is(Mod::Lt, Mod::Lo, Mod::Le, Mod::Ls, Mod::Ne),
+          is(Mod::Eq, Mod::Le, Mod::Ls, Mod::Ge, Mod::Hs),
+          is(Mod::Gt, Mod::Hi, Mod::Ge, Mod::Hs, Mod::Ne)};
+}
+
 class Predictor {
  public:
   Predictor(Shapes& shapes, Scalars& scalars, LaneMask lanes, const isa::Operation& operation,
@@ -31,27 +39,30 @@ class Predictor {
   }
 
   std::optional<KnownMask> comparison() const {
-    const auto less = [&](std::size_t a) { return shapes_.less(in(a), in(1 - a), is_signed_); };
-    const auto inverse = [&](std::optional<KnownMask> known) {
-      if (known) known->lanes = lanes_ - known->lanes;
-      return known;
-    };
-    switch (operation_.variant) {
-      case Mod::Lt:
-      case Mod::Lo: return less(0);
-      case Mod::Gt:
-      case Mod::Hi: return less(1);
-      case Mod::Ge:
-      case Mod::Hs: return inverse(less(0));
-      case Mod::Le:
-      case Mod::Ls: return inverse(less(1));
-      default: break;
+    const auto [if_less, if_equal, if_greater] = outcomes_of(operation_.variant);
+    KnownMask known{if_equal ? lanes_ : LaneMask()};
+    for (std::size_t a = 0; a < 2; ++a) {
+      if ((a == 0 ? if_less : if_greater) == if_equal) continue;
+      const std::optional<KnownMask> less = shapes_.less(in(a), in(1 - a), is_signed_);
+      if (!less) return std::nullopt;
+      known = {known.lanes ^ less->lanes, scalars_.both(known.proof, less->proof)};
     }
-    const std::optional<KnownMask> below = less(0);
-    const std::optional<KnownMask> above = less(1);
-    if (!below || !above) return std::nullopt;
-    const KnownMask differs{below->lanes | above->lanes, scalars_.both(below->proof, above->proof)};
-    return operation_.variant == Mod::Ne ? differs : inverse(differs);
+    return known;
+  }
+
+  Result truth() const {
+    if (in(0).bits != 32 || !in(0).is_uniform() || !in(1).is_uniform()) return std::nullopt;
+    const std::array wide{*shapes_.widen(in(0), is_signed_), *shapes_.widen(in(1), is_signed_)};
+    const auto less = [&](std::size_t a) {
+      return shapes_.sign(shapes_.subtract(wide[a], wide[1 - a]));
+    };
+    const auto [if_less, if_equal, if_greater] = outcomes_of(operation_.variant);
+    Shape truth = shapes_.constant(32, if_equal);
+    for (std::size_t a = 0; a < 2; ++a) {
+      if ((a == 0 ? if_less : if_greater) == if_equal) continue;
+      truth = if_equal ? shapes_.subtract(truth, less(a)) : shapes_.add(truth, less(a));
+    }
+    return truth;
   }
 
   Result integer() const {
@@ -140,7 +151,7 @@ Value predict(Shapes& shapes, Scalars& scalars, LaneMask lanes, const Step& step
   };
   if (!is_ordinary(operation) || !all_have(&Value::shape) || !fits(operation.source, step.in[0]))
     return {};
-  if (operation.op == Op::Setp) return {.mask = predictor.comparison()};
+  if (operation.op == Op::Setp) return {.mask = predictor.comparison(), .truth = predictor.truth()};
   if (operation.op == Op::Cvt && !fits(operation.type, step.out[0])) return {};
   return {.shape = predictor.integer()};
 }

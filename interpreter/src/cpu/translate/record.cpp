@@ -10,28 +10,28 @@ using Flow = Step::Flow;
 using isa::Op;
 using V = VectorOp;
 
-/// Bounds the time that one translation takes, and the depth of its recursions.
-constexpr u32 kMostSteps = 1024;
-
 bool is_arithmetic(const Step& step) {
   return step.is_arithmetic && !step.in.empty() && !step.out.empty();
 }
 
 class Recorder {
  public:
-  Recorder(Trace& trace, const Group& group, Boldness boldness)
+  Recorder(Trace& trace, const Group& group, Boldness boldness, bool may_take_turn)
       : trace_(trace),
         graph_(trace.graph),
         group_(group),
         boldness_(boldness),
+        may_take_turn_(may_take_turn),
         registers_(trace, group, boldness != Boldness::Cautious),
         accesses_(trace, registers_, group) {}
 
   void record(const Liveness& liveness, u32 pc, u32 stop) {
-    while (pc < stop && trace_.steps < kMostSteps) {
+    first_ = pc;
+    while (pc < (trace_.takes_turn ? first_ : stop) && trace_.steps < Translator::kMostSteps) {
       const std::optional<Advance> advance = take(pc);
       if (!advance) break;
       trace_.steps += advance->steps;
+      trace_.furthest = std::max(trace_.furthest, pc + advance->steps - 1);
       pc = advance->pc;
     }
     trace_.end = pc;
@@ -56,11 +56,12 @@ class Recorder {
     if (is_arithmetic(step) && arithmetic(step)) return translated(next);
 
     const bool is_access = Accesses::can_take(step);
-    const bool needs_lanes = is_access || (step.flow != Flow::Straight && !is_backward(step, pc));
+    const bool needs_lanes = is_access || (step.flow != Flow::Straight && !closes_own_loop(step));
     if (const std::optional<LaneMask> active = needs_lanes ? active_lanes(step) : std::nullopt) {
       if (!*active) return translated(next);
       if (is_access && accesses_.take(step, *active)) return translated(next);
-      if (step.flow == Flow::Branch && *active == trace_.lanes) return translated({step.number});
+      if (step.flow == Flow::Branch && (step.number > pc || take_turn(step)))
+        return translated({step.number});
     }
     if (is_needless_barrier(step)) {
       ++trace_.barriers;
@@ -73,8 +74,10 @@ class Recorder {
 
     const std::span<const Step> steps = rest.first(step.mma_run ? step.mma_run->steps() : 1);
     for (const Step& each : steps) registers_.hand_over(each);
+    // A poll burns fuel, and may leave none for the turn.
+    may_take_turn_ &= !step.is_strong() && !step.memory.observes;
     trace_.calls.push_back({graph_.pass(), steps});
-    graph_.end_pass();
+    if (step.guard || step.operation.op != Op::CpAsyncCommit) graph_.end_pass();
     return Advance{pc + static_cast<u32>(steps.size()), static_cast<u32>(steps.size())};
   }
 
@@ -83,9 +86,15 @@ class Recorder {
     return advance;
   }
 
-  /// The scheduler takes these, so that a loop yields and can be interrupted.
-  static bool is_backward(const Step& step, u32 pc) {
-    return step.flow == Flow::Branch && step.number <= pc;
+  /// The scheduler takes such a branch, so that one translation serves the last turn too.
+  bool closes_own_loop(const Step& step) const {
+    return step.flow == Flow::Branch && step.number == first_;
+  }
+
+  /// A trace that begins after a barrier in a loop goes on round to that barrier.
+  bool take_turn(const Step& branch) {
+    if (branch.number > first_ || !std::exchange(may_take_turn_, false)) return false;
+    return trace_.takes_turn = true;
   }
 
   /// Those in which the guard holds, if the trace can count on them.
@@ -178,6 +187,8 @@ class Recorder {
   Graph& graph_;
   const Group& group_;
   Boldness boldness_;
+  bool may_take_turn_;
+  u32 first_ = 0;
   Registers registers_;
   Accesses accesses_;
 };
@@ -185,8 +196,8 @@ class Recorder {
 }  // namespace
 
 void record(Trace& trace, const Group& group, const Liveness& liveness, u32 pc, u32 stop,
-            Boldness boldness) {
-  Recorder(trace, group, boldness).record(liveness, pc, stop);
+            Boldness boldness, bool may_take_turn) {
+  Recorder(trace, group, boldness, may_take_turn).record(liveness, pc, stop);
 }
 
 }  // namespace ptxgen::cpu::jit

@@ -5,13 +5,20 @@
 
 namespace ptxgen::cpu::jit {
 
+namespace {
+
+const Code::Constant* constant_in(const Code& code, Slot slot) {
+  const auto found = std::partition_point(
+      code.constants.begin(), code.constants.end(),
+      [&](const Code::Constant& each) { return each.slot.offset < slot.offset; });
+  return found != code.constants.end() && found->slot.offset == slot.offset ? &*found : nullptr;
+}
+
+}  // namespace
+
 Registers::Registers(Trace& trace, const Group& group, bool has_shapes)
     : trace_(trace), graph_(trace.graph), group_(group), has_shapes_(has_shapes) {
   const Code& code = group.code();
-  for (const auto& [slot, bits, is_shared_address] : code.constants) {
-    if (!is_shared_address) constants_[slot.offset] = group.get(slot, 0);
-    settled_.insert(slot.offset);
-  }
   for (const Step& step : code.prologue) settled_.insert(step.out[0].offset);
   for (const Code::SpecialRegister& special : code.specials) {
     if (!special.slot.uniform) settled_.insert(special.slot.offset);
@@ -21,8 +28,9 @@ Registers::Registers(Trace& trace, const Group& group, bool has_shapes)
 Value Registers::first_read(Slot slot, State& state) {
   const bool has_shape = has_shapes_ && !state.is_touched;
   Value value;
-  if (const auto constant = constants_.find(slot.offset); constant != constants_.end()) {
-    const u64 bits = constant->second;
+  const Code::Constant* constant = constant_in(group_.code(), slot);
+  if (constant != nullptr && !constant->is_shared_address) {
+    const u64 bits = group_.get(slot, 0);
     if (slot.bits == 1) {
       value = {graph_.constant(0 - static_cast<u32>(bits))};
       if (has_shape) value.mask = {bits != 0 ? trace_.lanes : LaneMask()};
@@ -39,7 +47,7 @@ Value Registers::first_read(Slot slot, State& state) {
     value.node = state.row = graph_.add({.op = op, .number = slot.offset});
     state.free_from = graph_.pass();
   }
-  const bool is_settled = settled_.contains(slot.offset);
+  const bool is_settled = constant != nullptr || settled_.contains(slot.offset);
   if (has_shape && slot.bits == 1) {
     value.mask = trace_.shapes.observe_predicate(group_, slot, is_settled);
     graph_[value.node].fact = *value.mask;
@@ -87,8 +95,16 @@ Value Registers::select(const Value& where, const Value& yes, const Value& no) {
   Value chosen;
   if (yes.node != 0 && no.node != 0) chosen.node = graph_.select(where.node, yes.node, no.node);
   if (!where.mask) return chosen;
-  if (yes.shape && no.shape)
-    chosen.shape = trace_.shapes.select(*where.mask, *yes.shape, *no.shape);
+  if (yes.shape && no.shape) {
+    // As arithmetic, one translation serves every place in a ring of stages.
+    Shapes& shapes = trace_.shapes;
+    const bool is_scalar =
+        where.truth && yes.shape->bits == 32 && yes.shape->is_uniform() && no.shape->is_uniform();
+    chosen.shape =
+        is_scalar ? shapes.add(*no.shape, *shapes.multiply(shapes.subtract(*yes.shape, *no.shape),
+                                                           *where.truth))
+                  : shapes.select(*where.mask, *yes.shape, *no.shape);
+  }
   if (yes.mask && no.mask) {
     Scalars& scalars = trace_.scalars;
     chosen.mask = {(yes.mask->lanes & where.mask->lanes) | (no.mask->lanes - where.mask->lanes),
@@ -136,7 +152,12 @@ void Registers::finish(const Liveness& liveness, u32 pc) {
   for (const auto& [offset, state] : states_) {
     if (state.is_dirty) dirty.push_back(offset);
   }
-  for (const u32 offset : liveness.live_at(pc, dirty)) flush(offset, states_[offset]);
+  const std::vector<Liveness::Need> needs = liveness.needs_at(pc, dirty);
+  for (std::size_t i = 0; i < dirty.size(); ++i) {
+    State& state = states_[dirty[i]];
+    if (needs[i] == Liveness::Need::Number) state.value->node = graph_.raw(state.value->node);
+    if (needs[i] != Liveness::Need::None) flush(dirty[i], state);
+  }
 }
 
 }  // namespace ptxgen::cpu::jit

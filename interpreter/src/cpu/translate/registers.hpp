@@ -1,6 +1,5 @@
 #pragma once
 
-#include <unordered_map>
 #include <unordered_set>
 
 #include "cpu/translate/arithmetic.hpp"
@@ -48,7 +47,6 @@ class Registers {
   const Group& group_;
   bool has_shapes_;
   std::map<u32, State> states_;
-  std::unordered_map<u32, u64> constants_;
   std::unordered_set<u32> settled_;
 };
 

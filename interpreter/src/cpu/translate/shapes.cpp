@@ -173,6 +173,11 @@ Shape Shapes::narrow(const Shape& a) {
   return make(32, a.base, a.proof, [&](unsigned lane) { return (*a.offsets)[lane]; });
 }
 
+Shape Shapes::sign(const Shape& a) {
+  return make(32, scalars_.with_constant(Op::Shr, scalar_of(a), 63), a.proof,
+              [](unsigned) { return u64{0}; });
+}
+
 std::optional<KnownMask> Shapes::less_among(LaneMask lanes, const Shape& a, const Shape& b,
                                             bool is_signed) {
   if (!lanes) return KnownMask{};

@@ -69,6 +69,8 @@ class Shapes {
   Result extreme(Op op, const Shape& a, const Shape& b, bool is_signed);
   Result widen(const Shape& a, bool is_signed);
   Shape narrow(const Shape& a);
+  /// The top bit of a 64-bit shape that is uniform, as a word.
+  Shape sign(const Shape& a);
 
   std::optional<KnownMask> less(const Shape& a, const Shape& b, bool is_signed) {
     return less_among(lanes_, a, b, is_signed);

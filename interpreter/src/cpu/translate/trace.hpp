@@ -42,7 +42,8 @@ struct Effect {
   std::vector<NodeId> nodes;
 };
 
-/// What the interpreter does between two passes.
+/// What the interpreter does between two passes. Starting and committing copies changes no memory
+/// yet, so those wait for the end of a pass; any other call ends it.
 struct Call {
   u32 after_pass;
   std::span<const Step> steps;
@@ -77,16 +78,19 @@ struct Trace {
   std::vector<Call> calls;
   u32 homes_bytes = 0;
 
-  u32 end = 0;  ///< the step at which the lanes go on
+  u32 end = 0;       ///< the step at which the lanes go on
+  u32 furthest = 0;  ///< of its steps
   u32 steps = 0;
   u32 steps_translated = 0;
   /// It passes these without waiting, since its lanes are the whole block.
   u32 barriers = 0;
+  /// It goes back round a loop, once.
+  bool takes_turn = false;
 };
 
 /// Follows the trace's lanes from step `pc`, at most until `stop`. The group does not change.
 void record(Trace& trace, const Group& group, const Liveness& liveness, u32 pc, u32 stop,
-            Boldness boldness);
+            Boldness boldness, bool may_take_turn);
 
 /// Settles which nodes are computed from their shapes, and gives homes to those that need them.
 void settle(Trace& trace);

@@ -29,6 +29,8 @@ std::unique_ptr<Translation> Translation::of(const Trace& trace, const Occasion&
   };
   made->occasion_ = occasion;
   made->end_ = trace.end;
+  made->furthest_ = trace.furthest;
+  made->takes_turn_ = trace.takes_turn;
   made->steps_ = trace.steps;
   made->barriers_ = trace.barriers;
   made->frame_bytes_ = code.frame_bytes;
@@ -76,19 +78,21 @@ void Translation::interpret(std::span<const Step> steps, Group& group) const {
   }
 }
 
-bool Translation::run(Group& group) const {
+bool Translation::run(Group& group, u32& pc) const {
   std::byte* const frame = group.cluster().frame(frame_bytes_);
   auto* const cells = reinterpret_cast<u64*>(frame);
   if (!check_(frame, group.registers(), pool_.get()) || !locate_ranges(group, cells)) return false;
+  if (takes_turn_) group.take_turn();
   for (const auto& [function, call] : stages_) {
     if (function != nullptr) function(frame, group.registers(), pool_.get());
     if (call.copies) {
       group.async_copies().start(*call.copies, host_pointer(cells[call.to]),
                                  host_pointer(cells[call.from]));
-    } else {
+    } else if (!call.steps.empty()) {
       interpret(call.steps, group);
     }
   }
+  pc = end_;
   group.count_steps(steps_);
   group.cluster().events += barriers_;
   return true;

@@ -10,9 +10,10 @@ namespace ptxgen::cpu::jit {
 /// traced.
 struct Occasion {
   LaneMask lanes;
-  bool is_whole_block = false;
+  u32 block_threads = 0;
   bool is_watched = false;
   bool has_worst_error = false;
+  bool may_take_turn = false;
 
   bool operator==(const Occasion&) const = default;
 };
@@ -23,18 +24,16 @@ class Translation {
   /// Null if executable memory is not to be had.
   static std::unique_ptr<Translation> of(const Trace& trace, const Occasion& occasion);
 
-  /// The step at which the lanes go on.
-  u32 end() const { return end_; }
   bool suits(const Occasion& occasion, u32 stop) const {
-    return occasion == occasion_ && end_ <= stop;
+    return occasion == occasion_ && furthest_ < stop;
   }
   /// Whether the guards hold that cannot change for a group within a launch.
   bool suits(Group& group) const;
-  /// If the other guards hold too, and every access is in bounds, takes the trace's steps. If not,
-  /// it changes nothing and returns false.
-  bool run(Group& group) const;
+  /// If the other guards hold too, and every access is in bounds, takes the trace's steps and moves
+  /// `pc` on. If not, it changes nothing and returns false.
+  bool run(Group& group, u32& pc) const;
 
-  /// Whether any group but the one that was traced has run it.
+  /// Whether it has run again since it was made.
   mutable std::atomic<bool> has_served = false;
 
  private:
@@ -49,6 +48,8 @@ class Translation {
 
   Occasion occasion_;
   u32 end_ = 0;
+  u32 furthest_ = 0;
+  bool takes_turn_ = false;
   u32 steps_ = 0;
   u32 barriers_ = 0;
   std::size_t frame_bytes_ = 0;

@@ -89,47 +89,46 @@ Translator::Totals Translator::totals() {
 Translator::Translator(std::size_t steps, u32 patience) : patience_(patience), sites_(steps) {}
 Translator::~Translator() = default;
 
-Translator::Site* Translator::site_at(u32 pc) {
-  if (Site* site = sites_[pc].load(std::memory_order_acquire)) return site;
+Translator::Site* Translator::add_site(u32 pc) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (lock && sites_[pc] == nullptr)
     sites_[pc] = owned_sites_.emplace_back(std::make_unique<Site>(owned_sites_.size())).get();
   return sites_[pc];
 }
 
-u32 Translator::run(Group& group, u32 pc, LaneMask lanes, u32 stop) {
-  Site* const site = site_at(pc);
-  if (site == nullptr) return pc;
-  const jit::Occasion occasion{lanes, lanes.count() == group.job().block_threads(),
-                               group.cluster().is_watched(),
-                               group.job().launch.inspection.worst_error};
-  Memo& memo = group.memo(site->number);
-  const auto served_by = [&](const Translation* version) {
-    if (!version->has_served.load(kRelaxed)) version->has_served.store(true, kRelaxed);
-    memo.latest = version;
-    return version->end();
-  };
-  if (memo.latest != nullptr && memo.latest->suits(occasion, stop) && memo.latest->run(group))
-    return served_by(memo.latest);
-  for (const auto& entry : site->versions) {
+bool Translator::run(Group& group, u32& pc, LaneMask lanes, u32 stop, bool may_take_turn) {
+  Site* site = sites_[pc].load(std::memory_order_acquire);
+  if (site == nullptr && (site = add_site(pc)) == nullptr) return false;
+  const jit::Occasion occasion{lanes, group.job().block_threads(), group.cluster().is_watched(),
+                               group.job().launch.inspection.worst_error, may_take_turn};
+  const Translation* latest = group.memo(site->number).latest;
+  return (latest != nullptr && latest->suits(occasion, stop) && latest->run(group, pc)) ||
+         run_another(*site, group, pc, stop, occasion);
+}
+
+bool Translator::run_another(Site& site, Group& group, u32& pc, u32 stop,
+                             const jit::Occasion& occasion) {
+  Memo& memo = group.memo(site.number);
+  for (const auto& entry : site.versions) {
     const Translation* version = entry.load(std::memory_order_acquire);
     if (version == nullptr) break;
-    if (version != memo.latest && version->suits(occasion, stop) && version->suits(group) &&
-        version->run(group))
-      return served_by(version);
+    if (version == memo.latest || !version->suits(occasion, stop) || !version->suits(group) ||
+        !version->run(group, pc))
+      continue;
+    if (!version->has_served.load(kRelaxed)) version->has_served.store(true, kRelaxed);
+    memo.latest = version;
+    return true;
   }
 
   const u32 misses = ++memo.misses < kMissesAtOnce      ? 1
                      : memo.misses % kMissesAtOnce == 0 ? kMissesAtOnce
                                                         : 0;
-  const u32 patience = patience_ << std::min(site->vain_tries.load(kRelaxed), kMostDoublings);
+  const u32 patience = patience_ << std::min(site.vain_tries.load(kRelaxed), kMostDoublings);
   const Translation* version = nullptr;
-  if (misses != 0 && site->misses.fetch_add(misses, kRelaxed) + misses >= patience)
-    version = translate(*site, group, pc, stop, occasion);
-  if (version == nullptr) version = site->cautious.load(std::memory_order_acquire);
-  return version != nullptr && version->suits(occasion, stop) && version->run(group)
-             ? version->end()
-             : pc;
+  if (misses != 0 && site.misses.fetch_add(misses, kRelaxed) + misses >= patience)
+    version = translate(site, group, pc, stop, occasion);
+  if (version == nullptr) version = site.cautious.load(std::memory_order_acquire);
+  return version != nullptr && version->suits(occasion, stop) && version->run(group, pc);
 }
 
 const Translation* Translator::translate(Site& site, Group& group, u32 pc, u32 stop,
@@ -151,7 +150,8 @@ const Translation* Translator::translate(Site& site, Group& group, u32 pc, u32 s
   record(trace, group, *liveness_, pc, stop,
          occasion.is_watched ? Boldness::Watched
          : is_cautious       ? Boldness::Cautious
-                             : Boldness::Bold);
+                             : Boldness::Bold,
+         occasion.may_take_turn);
   std::unique_ptr<const Translation> made;
   if (trace.steps_translated >= kFewestSteps) {
     settle(trace);

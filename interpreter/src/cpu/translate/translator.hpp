@@ -18,6 +18,9 @@ struct Occasion;
 /// Finds an entry's hot traces, translates them, and keeps the translations. Host threads share it.
 class Translator {
  public:
+  /// Of a trace. It bounds the time that a translation takes, and the depth of its recursions.
+  static constexpr u32 kMostSteps = 1024;
+
   /// What a group remembers of one site, for one launch.
   struct Memo {
     const jit::Translation* latest = nullptr;
@@ -47,14 +50,15 @@ class Translator {
   Translator(std::size_t steps, u32 patience);
   ~Translator();
 
-  /// Takes lanes from step `pc` through a trace that ends by `stop`, if there is one for them, and
-  /// returns the step that they have come to. That is `pc` if it has done nothing.
-  u32 run(Group& group, u32 pc, LaneMask lanes, u32 stop);
+  /// Takes lanes from step `pc` through a trace whose steps are before `stop`, if there is one for
+  /// them, and moves `pc` on. It goes back round a loop only if the lanes need not yield or stop.
+  bool run(Group& group, u32& pc, LaneMask lanes, u32 stop, bool may_take_turn);
 
  private:
   struct Site;
 
-  Site* site_at(u32 pc);
+  Site* add_site(u32 pc);
+  bool run_another(Site& site, Group& group, u32& pc, u32 stop, const jit::Occasion& occasion);
   const jit::Translation* translate(Site& site, Group& group, u32 pc, u32 stop,
                                     const jit::Occasion& occasion);
 

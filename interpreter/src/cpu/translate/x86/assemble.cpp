@@ -30,7 +30,8 @@ class Assembler {
     MachineCode code;
     code.check_settled = check(settled, {});
     code.check = check(rest, trace_.ranges);
-    for (const std::vector<Pass>& passes : runs) code.runs.push_back(run(passes));
+    for (const std::vector<Pass>& passes : runs)
+      code.runs.push_back(passes.empty() ? 0 : run(passes));
     x_.ready();
     code.bytes.assign(x_.getCode(), x_.getCurr());
     code.frame_bytes = frame_.end;

@@ -10,9 +10,9 @@
 namespace ptxgen::cpu::jit::x86 {
 
 // A Function's arguments.
-inline constexpr const Xbyak::Reg64& kFrame = Xbyak::util::rdi;
-inline constexpr const Xbyak::Reg64& kRegisters = Xbyak::util::rsi;
-inline constexpr const Xbyak::Reg64& kPool = Xbyak::util::rdx;
+inline constexpr Xbyak::Reg64 kFrame{Xbyak::Operand::RDI};
+inline constexpr Xbyak::Reg64 kRegisters{Xbyak::Operand::RSI};
+inline constexpr Xbyak::Reg64 kPool{Xbyak::Operand::RDX};
 
 /// Where things are in the frame: the ranges' cells, then the scalars', the homes and the spills.
 struct Frame {

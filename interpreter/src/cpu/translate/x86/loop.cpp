@@ -47,9 +47,10 @@ class Loop {
     x_.mov(kLeft, body_.vectors());
     x_.L(top);
     x_.tzcnt(kVector.cvt32(), kLeft);
-    x_.imul(kAlong, kVector, kVectorBytes);
-    x_.lea(kRows, x_.ptr[kRegisters + kAlong]);
-    x_.lea(kHomes, x_.ptr[kFrame + kAlong]);
+    x_.mov(kAlong.cvt32(), kVector.cvt32());
+    x_.shl(kAlong.cvt32(), std::countr_zero(kVectorBytes));
+    if (uses(Base::Rows) || uses(Base::WideRows)) x_.lea(kRows, x_.ptr[kRegisters + kAlong]);
+    if (uses(Base::Homes)) x_.lea(kHomes, x_.ptr[kFrame + kAlong]);
     for (at_ = 1; at_ < code_.size(); ++at_) {
       if (!is_dead(at_) && !code_[at_].is_read()) emit(code_[at_]);
     }
@@ -70,6 +71,12 @@ class Loop {
   }
 
   // Addresses.
+
+  bool uses(Base base) const {
+    return std::any_of(code_.begin(), code_.end(), [base](const Instruction& each) {
+      return each.op >= V::Fetch && each.memory.base == base;
+    });
+  }
 
   const Xbyak::Reg64& pointer(u32 index) {
     auto held = static_cast<std::size_t>(std::find(pointers_.begin(), pointers_.end(), index) -
@@ -209,7 +216,9 @@ class Loop {
     for (const Ref operand : instruction.operands) {
       if (values_[operand].reg >= 0) in_use_ |= 1U << values_[operand].reg;
     }
-    if (instruction.has_effect()) {
+    if (instruction.op == V::Prefetch) {
+      x_.prefetcht0(address(instruction.memory));
+    } else if (instruction.has_effect()) {
       write(instruction);
     } else if (instruction.op == V::Fma) {
       fma(instruction.operands);

@@ -45,7 +45,7 @@ void emit_operation(Xbyak::CodeGenerator& x, const Instruction& instruction, con
     case V::Permute: return x.vpermps(to, a, b);
     case V::ShuffleBytes: return x.vpshufb(to, a, b);
     case V::ShuffleWords: return x.vshufps(to, a, b, number);
-    case V::Blend: return x.vblendps(to, a, b, number);
+    case V::Blend: return x.vpblendd(to, a, b, number);
     case V::PackHalves: return x.vpackusdw(to, a, b);
     case V::LowWords: return x.vpunpckldq(to, a, b);
     case V::HighWords: return x.vpunpckhdq(to, a, b);

@@ -1,4 +1,15 @@
-// The interpreter's shortcuts against its plain steps, which are all that the scalar level has.
+// Translated code and runs of mma, against the interpreter's plain steps.
+#include "cpu/translate/translator.hpp"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "fuzz/random_kernel.hpp"
 #include "properties/chance.hpp"
 #include "runtime/levels.hpp"
 #include "testing/snippet.hpp"
@@ -7,6 +18,9 @@ namespace ptxgen::test {
 namespace {
 
 constexpr u32 kRegisters = 24;
+
+bool can_translate() { return cpu::best_simd().name.starts_with("avx"); }
+u64 translations() { return cpu::Translator::totals().translations; }
 
 /// A body that fills the cells and %f0... with numbers, runs `middle`, and saves a hash of each
 /// thread's registers. Factors are few bits long, so that sums are exact in any order.
@@ -39,6 +53,7 @@ constexpr std::string_view kFloats = "cvt.rn.f32.u32 %f{}, %r1;";
 
 void check_every_level(const std::string& body, u32 threads) {
   CAPTURE(body, threads);
+  const fuzz::Translating always("always");
   const DeviceOptions options{.threads = 1, .checks = Checks::None};
   const Snippet snippet{.body = body, .threads = threads, .blocks = 3};
   const std::vector<u32> wanted = snippet.run(device_at(cpu::simd_levels().back(), options));
@@ -49,7 +64,7 @@ void check_every_level(const std::string& body, u32 threads) {
   }
 }
 
-TEST_CASE("runs of loads, fma and shuffles give what their steps give", "[shortcuts]") {
+TEST_CASE("runs of loads, fma and shuffles give what their steps give", "[translator]") {
   const u32 seed = GENERATE(seeds(150));
   Chance chance(seed);
   const auto reg = [&](u32 among = kRegisters) { return fmt::format("%f{}", chance.below(among)); };
@@ -123,7 +138,7 @@ TEST_CASE("runs of loads, fma and shuffles give what their steps give", "[shortc
   check_every_level(around(middle, kFloats), threads);
 }
 
-TEST_CASE("runs of mma give what their steps give", "[shortcuts]") {
+TEST_CASE("runs of mma give what their steps give", "[translator]") {
   const u32 seed = GENERATE(seeds(20));
   Chance chance(seed);
   const std::string type = chance.among({"f16", "bf16"});
@@ -146,7 +161,109 @@ TEST_CASE("runs of mma give what their steps give", "[shortcuts]") {
   check_every_level(around(middle, pairs), chance.among({32U, 128U, 160U}));
 }
 
-TEST_CASE("a load in the middle of a run still faults at its own line", "[shortcuts]") {
+TEST_CASE("an mma whose columns are all the same gives what any other does", "[translator]") {
+  const std::string type = GENERATE("f16", "bf16");
+  // The lanes in which B, and then C, differ from that.
+  const std::string odd_ones = GENERATE("99", "5", "37");
+  std::string middle = fmt::format(
+      R"(and.b32 %r1, %t, 3; setp.eq.u32 %p, %t, {1}; setp.eq.u32 %q, %t, {1} - 32;
+@%p mov.u32 %r1, 7; cvt.rn.f32.u32 %r2, %r1; cvt.rn.{0}x2.f32 %f4, %r2, 0f40000000;
+cvt.rn.{0}x2.f32 %f5, 0f40400000, %r2; shr.u32 %r1, %t, 2; cvt.rn.f32.u32 %f8, %r1;
+neg.f32 %f10, %f8; mov.b32 %f9, %f8; mov.b32 %f11, %f10; @%q mov.b32 %f11, 0f42000000;
+mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {{%f0, %f4, %f10, %f11}}, {{%f0, %f1, %f2, %f3}},
+  {{%f4, %f5}}, {{%f8, %f9, %f10, %f11}};
+)",
+      type, odd_ones);
+  check_every_level(
+      around(middle, "cvt.rn.f32.u32 %r2, %r1; cvt.rn." + type + "x2.f32 %f{}, %r2, 0f3f800000;"),
+      96);
+}
+
+TEST_CASE("random kernels have the same bits and the same faults when translated", "[translator]") {
+  const u32 seed = GENERATE(seeds(400));
+  Chance chance(seed);
+  std::string bytes(20 + chance.below(400U), '\0');
+  for (char& byte : bytes) byte = static_cast<char>(chance.bits());
+  CAPTURE(seed);
+  CHECK(fuzz::find_mistranslation(bytes).value_or("") == "");
+}
+
+/// A loop that is hot whatever the setting.
+Snippet triangular() {
+  return {.body = R"(mov.u32 %r0, 0; mov.u32 %r1, %t;
+again: add.u32 %r0, %r0, 1; add.u32 %r1, %r1, %r0; st.global.u32 [%out], %r1;
+setp.lt.u32 %p, %r0, 1000; @%p bra again;)",
+          .threads = 64};
+}
+std::vector<u32> triangular_numbers() {
+  return each(64, [](u32 thread) { return thread + 500'500; });
+}
+
+TEST_CASE("a hot loop is translated unless that is turned off", "[translator]") {
+  const std::string when = GENERATE("hot", "never");
+  const fuzz::Translating setting(when.c_str());
+  const u64 before = translations();
+  CHECK(triangular().run() == triangular_numbers());
+  CHECK((translations() > before) == (when == "hot" && can_translate()));
+}
+
+TEST_CASE("a setting that is mistyped is refused", "[translator]") {
+  const fuzz::Translating setting("off");
+  CHECK(error_of<ArgumentError>([] { triangular().run(); }) ==
+        "PTXGEN_TRANSLATE is 'off', and may be hot, always or never");
+}
+
+TEST_CASE("addresses with no pattern are not translated again and again", "[translator]") {
+  const Snippet snippet{.body = R"(mov.u32 %r0, 0; mov.u32 %r1, %t; mov.u32 %r3, 0;
+again: shr.u32 %r2, %r1, 25; mad.wide.u32 %d0, %r2, 4, %base; ld.global.u32 %r2, [%d0+512];
+add.u32 %r3, %r3, %r2; mad.lo.u32 %r1, %r1, 1664525, 1013904223; add.u32 %r0, %r0, 1;
+setp.lt.u32 %p, %r0, 20000; @%p bra again; st.global.u32 [%out], %r3;)",
+                        .threads = 128,
+                        .words = std::vector<u32>(256, 3)};
+  const u64 before = translations();
+  CHECK(snippet.run().front() == 60'000);
+  CHECK(translations() - before < 64);
+}
+
+#ifdef __x86_64__
+/// Runs the loop in a child for which `mmap` and `mprotect` fail if they ask for all of some
+/// rights. Gives 1 if it was translated, 0 if not, and 2 if its result is wrong.
+int run_without(u32 rights) {
+  const pid_t child = fork();
+  if (child == 0) {
+    std::array<sock_filter, 8> rules{{
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mmap, 1, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 4),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, rights),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, rights, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EACCES),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    }};
+    const sock_fprog filter{rules.size(), rules.data()};
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0)
+      _exit(3);
+    const u64 before = translations();
+    _exit(triangular().run() != triangular_numbers() ? 2 : translations() > before ? 1 : 0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
+
+TEST_CASE("no page is ever both writable and executable", "[translator]") {
+  CHECK(run_without(PROT_WRITE | PROT_EXEC) == (can_translate() ? 1 : 0));
+}
+
+TEST_CASE("where executable memory is forbidden, all is interpreted", "[translator]") {
+  CHECK(run_without(PROT_EXEC) == 0);
+}
+#endif
+
+TEST_CASE("a load in the middle of a run still faults at its own line", "[translator]") {
+  const fuzz::Translating always("always");
   std::string body;
   for (const int offset : {0, 4, 1024, 8}) {
     body += fmt::format(
@@ -159,7 +276,7 @@ TEST_CASE("a load in the middle of a run still faults at its own line", "[shortc
   CHECK(fault.find("[shared-out-of-bounds]") != std::string::npos);
 }
 
-TEST_CASE("an address that never changes is checked again for other lanes", "[shortcuts]") {
+TEST_CASE("an address that never changes is checked again for other lanes", "[translator]") {
   const Snippet snippet{.body = R"(mad.lo.u32 %r0, %t, 16, %cells; mov.u32 %r1, 32;
 again: setp.lt.u32 %p, %t, %r1; @%p st.shared.u32 [%r0], %t;
 add.u32 %r1, %r1, 32; setp.le.u32 %q, %r1, 96; @%q bra again;)",
