@@ -33,7 +33,7 @@ from cpu.rows import Match, Row, all_rows
 from cpu.worker import Absent, Timer
 from cpu.works import WrongResult
 
-TURN_SECONDS = 0.1
+TURN_SECONDS = 0.4
 
 
 class Best(NamedTuple):
@@ -45,8 +45,7 @@ class Best(NamedTuple):
 
 
 def best_of_turn(timer: Timer, options: argparse.Namespace) -> float:
-    if options.threads > 1:
-        time.sleep(0.15)  # a peer's idle threads spin for a while
+    time.sleep(0.15)  # a peer's idle threads spin for a while
     end, best = time.perf_counter() + TURN_SECONDS, math.inf
     while best == math.inf or time.perf_counter() < end:
         times = timer.once()

@@ -13,6 +13,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = [504, 3575, 282, 4649, 314]
 """The capital of France is"""
 PARIS = 7042
+WARM_UP = 8
 TOKENS = 64
 """After so many it begins again, so that both sides see as many keys."""
 
@@ -50,6 +51,8 @@ def main(side: str) -> None:
         decline(error)
     if first != PARIS:
         raise WrongResult(f"{side} goes on with token {first}")
+    for _ in range(WARM_UP):
+        next(tokens)
     serve(side, lambda: next(tokens))
 
 

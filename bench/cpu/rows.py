@@ -62,10 +62,13 @@ def all_rows(who: Contenders, threads: int) -> list[Row]:
         ]
 
     millisecond = Timer("", lambda: Times(1e-3, 1e-3))
-    translations = [
-        Match(str(work), who.interpreter(work, 1, mode="translate"), nullcontext(millisecond))
-        for work in (Work("gemm", (512, 512)), Work("gemm", (512, 512), "bf16"))
-    ]
+    translations = {
+        dtype: Match(
+            str(work), who.interpreter(work, 1, mode="translate"), nullcontext(millisecond)
+        )
+        for dtype in ("f32", "bf16")
+        for work in [Work("gemm", (1024, 1024), dtype)]
+    }
     token = Match("bf16", who.decoder("ptxgen"), who.decoder("transformers"))
     whole_run = Match(
         f"run {big_gemm}",
@@ -97,7 +100,10 @@ def all_rows(who: Contenders, threads: int) -> list[Row]:
             ]
         ),
         Row("a token of SmolLM2-135M, on all cores", "transformers", [token], 2),
-        Row("translating a GEMM", "a millisecond", translations, 5),
+        *(
+            Row(f"translating the {dtype} GEMM, 1024³", "a millisecond", [match], 5)
+            for dtype, match in translations.items()
+        ),
         Row(
             "16×16 tiled SGEMM, softmax, bias+GELU",
             "PoCL",

@@ -89,6 +89,13 @@ def test_selftest_passes_at_each_simd_level(level, cases):
     assert f"({level} interpreter)" in done.stdout
 
 
+@SLOW
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a", "sm_100a"])
+def test_selftest_passes_with_every_trace_translated(arch):
+    done = ptxgen("selftest", "--device", "cpu", "--arch", arch, env={"PTXGEN_TRANSLATE": "always"})
+    assert done.stdout.endswith(" passed, 0 failed\n")
+
+
 @pytest.mark.parametrize(
     "failure, reason", [("hang", "no answer in 1 s"), ("700", "ILLEGAL_ADDRESS")]
 )

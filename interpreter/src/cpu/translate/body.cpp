@@ -24,7 +24,7 @@ Ref Body::blend(Ref a, Ref b, u32 lanes) {
 }
 
 Ref Body::read(Op op, Memory memory, u32 bytes) {
-  Ref& known = reads_[{op, memory, bytes}];
+  Ref& known = reads_[{memory, op, bytes}];
   if (known == 0) known = add({.op = op, .number = bytes, .memory = memory});
   return known;
 }

@@ -118,7 +118,7 @@ class Body {
   u32 vectors_;
   std::vector<Instruction> instructions_{1};
   std::vector<Pointer> pointers_;
-  std::map<std::tuple<Op, Memory, u32>, Ref> reads_;
+  std::map<std::tuple<Memory, Op, u32>, Ref> reads_;
   std::unordered_map<u32, Ref> constants_;
 };
 

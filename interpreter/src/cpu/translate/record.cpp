@@ -140,10 +140,12 @@ class Recorder {
 
   bool arithmetic(const Step& step) {
     if (step.operation.is_approximate() && group_.job().launch.inspection.worst_error) return false;
-    std::vector<Value> sources;
-    sources.reserve(step.in.size());
-    for (const Slot slot : step.in) sources.push_back(registers_.read(slot));
-    std::vector<Value> results = results_of(step, sources);
+    // A literal 0 may be an index too.
+    const bool has_floats = step.operation.source == Type::F32;
+    sources_.clear();
+    for (const Slot slot : step.in)
+      sources_.push_back(registers_.read(slot, has_floats && slot.bits == 32 && !slot.uniform));
+    std::vector<Value> results = results_of(step, sources_);
     if (results.size() != step.out.size()) return false;
     for (std::size_t i = 0; i < results.size(); ++i) {
       const auto is_known = [](const Value& value) {
@@ -191,6 +193,7 @@ class Recorder {
   u32 first_ = 0;
   Registers registers_;
   Accesses accesses_;
+  std::vector<Value> sources_;
 };
 
 }  // namespace

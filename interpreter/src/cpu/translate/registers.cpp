@@ -25,8 +25,7 @@ Registers::Registers(Trace& trace, const Group& group, bool has_shapes)
   }
 }
 
-Value Registers::first_read(Slot slot, State& state) {
-  const bool has_shape = has_shapes_ && !state.is_touched;
+Value Registers::first_read(Slot slot, State& state, bool has_shape) {
   Value value;
   const Code::Constant* constant = constant_in(group_.code(), slot);
   if (constant != nullptr && !constant->is_shared_address) {
@@ -56,10 +55,11 @@ Value Registers::first_read(Slot slot, State& state) {
   return value;
 }
 
-Value Registers::read(Slot slot) {
+Value Registers::read(Slot slot, bool is_float) {
   const bool is_negated = std::exchange(slot.negated, false);
   State& state = states_[slot.offset];
-  if (!state.value) state.value = first_read(slot, state);
+  if (!state.value)
+    state.value = first_read(slot, state, has_shapes_ && !state.is_touched && !is_float);
   if (!is_negated) return *state.value;
   Value inverse{graph_.invert(state.value->node), {}, state.value->mask};
   if (inverse.mask) {

@@ -12,7 +12,8 @@ class Registers {
  public:
   Registers(Trace& trace, const Group& group, bool has_shapes);
 
-  Value read(Slot slot);
+  /// A register that is first read as a float is not observed, and so has no shape.
+  Value read(Slot slot, bool is_float = false);
   /// The value must have a node, a shape or a mask.
   void write(Slot slot, const Value& value);
   /// Gives a value a node if it can have one, and tells the node what it may become.
@@ -38,7 +39,7 @@ class Registers {
     bool is_touched = false;
   };
 
-  Value first_read(Slot slot, State& state);
+  Value first_read(Slot slot, State& state, bool has_shape);
   void flush(u32 offset, State& state);
   void overwrite(State& state, u32 pass);
 

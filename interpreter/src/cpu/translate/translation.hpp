@@ -24,6 +24,7 @@ class Translation {
   /// Null if executable memory is not to be had.
   static std::unique_ptr<Translation> of(const Trace& trace, const Occasion& occasion);
 
+  u32 steps() const { return steps_; }
   bool suits(const Occasion& occasion, u32 stop) const {
     return occasion == occasion_ && furthest_ < stop;
   }

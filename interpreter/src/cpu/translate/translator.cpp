@@ -21,6 +21,7 @@ constexpr u32 kMostDoublings = 12;
 /// After so many in a row, a site's addresses are taken to follow no pattern.
 constexpr u32 kVainTries = 3;
 constexpr u32 kFewestSteps = 2;
+constexpr u32 kLongTrace = 256;
 constexpr std::size_t kMostVersions = 24;
 constexpr std::size_t kMostReplaced = 256;
 /// A group that misses often adds its misses so many at a time, as the count is shared.
@@ -131,6 +132,16 @@ bool Translator::run_another(Site& site, Group& group, u32& pc, u32 stop,
   return version != nullptr && version->suits(occasion, stop) && version->run(group, pc);
 }
 
+u32 Translator::next_long_trace(u32 pc) const {
+  const std::size_t end = std::min(sites_.size(), std::size_t{pc} + kMostSteps);
+  for (u32 next = pc + 1; next < end; ++next) {
+    const Site* site = sites_[next];
+    const Translation* first = site != nullptr ? site->versions[0].load() : nullptr;
+    if (first != nullptr && first->steps() >= kLongTrace) return next;
+  }
+  return ~u32{0};
+}
+
 const Translation* Translator::translate(Site& site, Group& group, u32 pc, u32 stop,
                                          const jit::Occasion& occasion) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
@@ -147,7 +158,7 @@ const Translation* Translator::translate(Site& site, Group& group, u32 pc, u32 s
                            !occasion.is_watched &&
                            (cautious == nullptr || !cautious->suits(occasion, stop));
   jit::Trace trace(occasion.lanes);
-  record(trace, group, *liveness_, pc, stop,
+  record(trace, group, *liveness_, pc, std::min(stop, next_long_trace(pc)),
          occasion.is_watched ? Boldness::Watched
          : is_cautious       ? Boldness::Cautious
                              : Boldness::Bold,

@@ -59,6 +59,8 @@ class Translator {
 
   Site* add_site(u32 pc);
   bool run_another(Site& site, Group& group, u32& pc, u32 stop, const jit::Occasion& occasion);
+  /// A trace ends where a long one begins, so that a main loop is not translated once more.
+  u32 next_long_trace(u32 pc) const;
   const jit::Translation* translate(Site& site, Group& group, u32 pc, u32 stop,
                                     const jit::Occasion& occasion);
 

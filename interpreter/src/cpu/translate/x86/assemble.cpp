@@ -8,6 +8,8 @@ using namespace Xbyak::util;
 using x86::kFrame;
 using x86::kRegisters;
 
+constexpr std::size_t kUsualBytes = 32768;
+
 /// Ordinary memory, which never runs.
 struct Draft : Xbyak::Allocator {
   bool useProtect() const override { return false; }
@@ -16,7 +18,7 @@ struct Draft : Xbyak::Allocator {
 class Assembler {
  public:
   Assembler(const Trace& trace, Pool& pool)
-      : trace_(trace), pool_(pool), x_(Xbyak::DEFAULT_MAX_CODE_SIZE, Xbyak::AutoGrow, &draft_) {}
+      : trace_(trace), pool_(pool), x_(kUsualBytes, Xbyak::AutoGrow, &draft_) {}
 
   MachineCode assemble(std::span<const std::vector<Pass>> runs) && {
     const Scalars& scalars = trace_.scalars;
