@@ -3,6 +3,7 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -223,6 +224,51 @@ setp.lt.u32 %p, %r0, 20000; @%p bra again; st.global.u32 [%out], %r3;)",
   const u64 before = translations();
   CHECK(snippet.run().front() == 60'000);
   CHECK(translations() - before < 64);
+}
+
+/// What a snippet leaves when all is translated, which must be what it leaves when nothing is.
+void check_translated(const Snippet& snippet) {
+  const auto run = [&](const char* when) {
+    const fuzz::Translating setting(when);
+    return snippet.run(Device::open("cpu", {.threads = 1, .checks = Checks::None}));
+  };
+  CHECK(run("always") == run("never"));
+}
+
+TEST_CASE("a long chain is translated on a small stack", "[translator]") {
+  const std::string link =
+      GENERATE("ex2.approx.f32 %r0, %r0; neg.f32 %r0, %r0;\n",
+               "add.u32 %r1, %r0, %b; selp.b32 %r0, %r1, %t, %p; setp.lt.s32 %p, %r0, 9;\n");
+  Snippet snippet{.body = "mov.u32 %r0, %t; setp.lt.u32 %p, %t, 9;\n", .blocks = 2};
+  for (int i = 0; i < 500; ++i) snippet.body += link;
+  snippet.body += "st.global.u32 [%out], %r0;";
+  pthread_attr_t small;
+  pthread_attr_init(&small);
+  pthread_attr_setstacksize(&small, std::size_t{256} << 10);
+  const auto check = [](void* given) -> void* {
+    check_translated(*static_cast<Snippet*>(given));
+    return nullptr;
+  };
+  pthread_t thread{};
+  REQUIRE(pthread_create(&thread, &small, check, &snippet) == 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&small);
+}
+
+TEST_CASE("copies that are never awaited land at the same time when translated", "[translator]") {
+  check_translated({.body = R"(mov.u32 %r0, 0; mov.u32 %r3, 0; mad.lo.u32 %r1, %t, 4, %cells;
+again: and.b32 %r2, %r0, 31; mad.wide.u32 %d0, %r2, 4, %base; cp.async.ca.shared.global [%r1], [%d0+128], 4;
+ld.shared.u32 %r2, [%r1]; add.u32 %r3, %r3, %r2; add.u32 %r0, %r0, 1; setp.lt.u32 %p, %r0, 1100; @%p bra again;
+st.global.u32 [%out], %r3;)",
+                    .words = ramp<u32>(64)});
+}
+
+TEST_CASE("results of any width can be discarded when translated", "[translator]") {
+  check_translated(
+      {.body = R"(cvt.u64.u32 %d0, %b; mov.v2.b64 {_, %d1}, {%d0, %d0}; setp.lt.u32 %p, %t, 9;
+mov.u32 %r0, 7; @%p ld.global.v2.u32 {_, %r0}, [%base+128]; call nothing; st.global.u32 [%out], %r0;)",
+       .items = ".func nothing() { ret; }",
+       .words = ramp<u32>(64)});
 }
 
 #ifdef __x86_64__

@@ -88,6 +88,10 @@ AsyncCopies::Batch& AsyncCopies::start() {
   return pending_.back();
 }
 
+bool AsyncCopies::has_room_for(std::size_t batches) const {
+  return 2 * (pending_.size() + batches) < kMaxPending;
+}
+
 void AsyncCopies::commit(LaneMask lanes) {
   for (auto batch = pending_.begin(); batch != pending_.end(); ++batch) {
     if (!(batch->lanes & lanes)) continue;

@@ -56,6 +56,9 @@ class AsyncCopies {
   Batch& start();
   /// The plan must outlive the copies.
   void start(const Plan& plan, std::byte* to, std::byte* from);
+  /// Whether so many more can be started, and committed by one set of lanes, with none made to
+  /// finish early.
+  bool has_room_for(std::size_t batches) const;
   void commit(LaneMask lanes);
   /// Finishes the lanes' copies, all but those of their newest `groups` committed groups.
   void wait(LaneMask lanes, u32 groups);

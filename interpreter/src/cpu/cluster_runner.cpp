@@ -59,7 +59,7 @@ void ClusterRunner::start(u64 rank, Onlooker onlooker) {
         size.volume() == 1 ? place : isa::block_in(place, size, block.placement.rank);
     std::memset(block.shared.host, kPoison, block.shared.bytes);
     const Region& reserved = job_.code.reserved_shared;
-    std::memset(block.shared.host + reserved.address, 0, reserved.bytes);
+    if (reserved.bytes != 0) std::memset(block.shared.host + reserved.address, 0, reserved.bytes);
     if (block.tensor_cells) std::memset(block.tensor_cells.get(), kPoison, Block::kTensorBytes);
     block.live_threads = job_.block_threads();
     block.barriers.restart();
@@ -74,9 +74,10 @@ void ClusterRunner::start(u64 rank, Onlooker onlooker) {
     group.restart();
     unfinished_.push_back(&group);
   }
+  vain_waits_ = 0;
+  if (!sanitizer_) return;
   const u64 seed = (job_.launch.inspection.seed + 1) * 0x9e37'79b9'7f4a'7c15 + rank;
   random_.seed(static_cast<u32>(seed * 0xbf58'476d'1ce4'e5b9 >> 32));
-  vain_waits_ = 0;
 }
 
 bool ClusterRunner::run_round() {

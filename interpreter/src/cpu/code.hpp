@@ -7,6 +7,7 @@
 #include <ptxgen/module.hpp>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "cpu/heap.hpp"
@@ -191,7 +192,10 @@ struct Code {
   u16 settled_addresses = 0;
   std::vector<SharedArray> arrays;  ///< the static ones
   std::vector<Constant> constants;  ///< in the order of their slots
+  Slot sink;                        ///< for results of any width that nobody reads
   std::vector<SpecialRegister> specials;
+  /// The offsets of the other slots that do not change for a group during a launch.
+  std::unordered_set<u32> settled_slots;
   std::size_t register_bytes = 0;
   std::size_t static_shared_bytes = 0;     ///< with the padding that aligns dynamic memory
   Region reserved_shared;                  ///< the part of that which CUDA's libraries use, zeroed

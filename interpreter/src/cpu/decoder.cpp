@@ -62,6 +62,10 @@ class Decoder {
     code_.first_step = decode_body();
     if (needs_spare_stack_) code_.stack_bytes += kSpareStackBytes;
     code_.stack_bytes = round_up<std::size_t>(code_.stack_bytes, 16);
+    for (const Step& step : code_.prologue) code_.settled_slots.insert(step.out[0].offset);
+    for (const Code::SpecialRegister& special : code_.specials) {
+      if (!special.slot.uniform) code_.settled_slots.insert(special.slot.offset);
+    }
     number_accumulators(code_.steps);
     // The scalar level is what the others are held to.
     if (simd_.find_kernel != nullptr) MmaRun::find_all(code_.steps);

@@ -18,6 +18,9 @@ HostBytes allocate_zeros(std::size_t bytes) {
 
 Group::Group(Block& block, u32 first_thread, u32 threads)
     : block_(&block),
+      cluster_(&block.cluster),
+      job_(&block.job),
+      code_(&block.job.code),
       simd_(&block.job.simd),
       first_thread_(first_thread),
       first_in_cluster_(block.placement.rank * block.job.block_warps() * kWarpLanes + first_thread),

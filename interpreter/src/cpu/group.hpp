@@ -29,9 +29,9 @@ class Group {
   void restart();
 
   Block& block() const { return *block_; }
-  Cluster& cluster() const { return block_->cluster; }
-  const Job& job() const { return block_->job; }
-  const Code& code() const { return job().code; }
+  Cluster& cluster() const { return *cluster_; }
+  const Job& job() const { return *job_; }
+  const Code& code() const { return *code_; }
   const Simd& simd() const { return *simd_; }
   Sanitizer* sanitizer() const { return cluster().sanitizer; }
   /// The sanitizer's, or null. With one, the group is a single warp.
@@ -135,6 +135,10 @@ class Group {
   static constexpr int kFullTank = 4096;
 
   Block* block_;
+  // The next few could be found from the block, but are asked for at every step.
+  Cluster* cluster_;
+  const Job* job_;
+  const Code* code_;
   const Simd* simd_;
   u32 first_thread_;
   u32 first_in_cluster_;

@@ -5,6 +5,7 @@
 #include <exception>
 #include <functional>
 #include <thread>
+#include <utility>
 
 namespace ptxgen::cpu {
 
@@ -16,6 +17,14 @@ class Interruption {
 
   /// The function may be empty.
   explicit Interruption(const std::function<void()>& check) : check_(check) {}
+
+  /// Has the launching thread call another function, once, when it heeds this after a delay. Null
+  /// cancels that. On any other thread this does nothing.
+  void set_alarm(const std::function<void()>* alarm, std::chrono::microseconds delay = {}) {
+    if (std::this_thread::get_id() != launcher_) return;
+    alarm_ = alarm;
+    alarm_due_ = Clock::now() + delay;
+  }
 
   /// Whether the launch is to end. On the launching thread it calls the function, if that is due.
   bool has_come() noexcept {
@@ -33,6 +42,8 @@ class Interruption {
 
   /// The same, but it throws what the function threw.
   void heed() {
+    if (std::this_thread::get_id() == launcher_ && alarm_ != nullptr && Clock::now() >= alarm_due_)
+      (*std::exchange(alarm_, nullptr))();
     if (has_come()) std::rethrow_exception(cause_);
   }
 
@@ -42,6 +53,8 @@ class Interruption {
   const std::function<void()>& check_;
   std::thread::id launcher_ = std::this_thread::get_id();
   Clock::time_point due_ = Clock::now() + kInterval;
+  const std::function<void()>* alarm_ = nullptr;
+  Clock::time_point alarm_due_;
   std::exception_ptr cause_;
   std::atomic<bool> has_come_ = false;
 };

@@ -52,9 +52,10 @@ class Grid {
     u64 current = UINT64_MAX;
     try {
       const DefaultArithmetic arithmetic;
+      is_small_ ? interruption_.set_alarm(&call_others, kWorthSharing) : call_others();
       std::optional<Profiler> profiler;
       if (profiler_) profiler.emplace(job_.code);
-      run_clusters(profiler ? &*profiler : nullptr, current, call_others);
+      run_clusters(profiler ? &*profiler : nullptr, current);
       const std::scoped_lock lock(mutex_);
       if (profiler) profiler_->merge(*profiler);
     } catch (...) {
@@ -64,6 +65,7 @@ class Grid {
         failed_cluster_ = current;
       }
     }
+    interruption_.set_alarm(nullptr);
   }
 
   /// Whether the threads, which have all left, should come back. Throws if they left a deadlock.
@@ -98,16 +100,10 @@ class Grid {
     return turn ? std::optional(cluster_at(*turn)) : std::nullopt;
   }
 
-  void run_clusters(Profiler* profiler, u64& current, const std::function<void()>& call_others) {
-    const auto start = std::chrono::steady_clock::now();
-    bool is_alone = true;
+  void run_clusters(Profiler* profiler, u64& current) {
     Residents::Sweep sweep;
     std::unique_ptr<ClusterRunner> spare;
     for (std::optional<Residents::Turn> turn = residents_.first(sweep); turn && !has_failed_;) {
-      if (is_alone && (!is_small_ || std::chrono::steady_clock::now() - start > kWorthSharing)) {
-        call_others();
-        is_alone = false;
-      }
       current = turn->rank;
       if (!turn->runner) {
         turn->runner = spare ? std::exchange(spare, nullptr)

@@ -130,7 +130,7 @@ Scheduler::Path Scheduler::arrive_at_barrier(const Step& step, unsigned lane, La
 }
 
 bool Scheduler::arrive_together(u32 pc) {
-  const u32 barrier = invitation_of(steps_[pc], 0);
+  const auto barrier = static_cast<u32>(group_.get(steps_[pc].in[0], 0));
   u32 warps = 0;
   for (unsigned warp = 0; warp < kWarps; ++warp) warps += group_.live().warp(warp) != 0 ? 1U : 0U;
   validator::Barriers& barriers = group_.block().barriers;

@@ -219,7 +219,9 @@ void Scheduler::retire(LaneMask lanes) {
     sanitizer->guests().note_exit(group_.share_of(lanes));
   group_.retire(lanes);
   group_.block().live_threads -= lanes.is_dense() ? lanes.width() : lanes.count();
-  for (unsigned warp = 0; warp < kWarps; ++warp) {
+  // Nobody is left to wait at a barrier of a block whose last threads exit.
+  const bool is_awaited = group_.block().live_threads != 0 || group_.code().has_cluster_barrier;
+  for (unsigned warp = 0; warp < kWarps && is_awaited; ++warp) {
     if (lanes.warp(warp) == 0) continue;
     group_.block().barriers.retire(group_.share_of(lanes, warp), group_.live().warp(warp) == 0);
     if (group_.code().has_cluster_barrier)

@@ -132,8 +132,8 @@ Slot Slots::carry() {
 }
 
 Slot Slots::sink(Type type) {
-  if (!sink_) sink_ = reserve({.bits = 64});
-  return {sink_.offset, width_of(type)};
+  if (!code_.sink) code_.sink = reserve({.bits = 64});
+  return {code_.sink.offset, width_of(type)};
 }
 
 bool Slots::is_last_use(const ir::Atom& reg, const ir::Instruction& instruction) const {

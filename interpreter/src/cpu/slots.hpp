@@ -56,7 +56,6 @@ class Slots {
 
   Code& code_;
   std::map<std::tuple<u64, u8, bool, bool>, Slot> constants_;
-  Slot sink_;
 
   const ir::Function* function_ = nullptr;
   std::unordered_map<u64, Life> lives_;

@@ -1,5 +1,5 @@
-// The only way from a kernel to the host's memory. An access that is misaligned, or not wholly
-// inside something of the kernel's, faults.
+// The interpreter's only way from a kernel to the host's memory. An access that is misaligned, or
+// not wholly inside something of the kernel's, faults.
 #pragma once
 
 #include "cpu/group.hpp"

@@ -182,7 +182,8 @@ void implement_arithmetic(Step& step, const Simd& simd) {
   } else {
     if (simd.find_kernel != nullptr && is_plain(step)) step.kernel = simd.find_kernel(operation);
     step.action = step.kernel != nullptr ? run_kernel : evaluate_each_lane;
-    if (simd.find_kernel != nullptr && operation.type == Type::F64 && is_ordinary(operation))
+    if (simd.find_kernel != nullptr && step.kernel == nullptr && operation.type == Type::F64 &&
+        is_ordinary(operation))
       step.action = action_for_doubles(operation.op);
     if (operation.is_approximate())
       step.action =

@@ -15,6 +15,13 @@ constexpr int kMostSweeps = 16;
 /// A question costs a walk to the end of a block.
 constexpr u32 kLongestBlock = 1024;
 
+bool updates_results(const Step& step) {
+  const auto& rules = step.instruction->form->operands;
+  return std::any_of(rules.begin(), rules.end(), [](const isa::OperandRule& rule) {
+    return rule.is_read() && rule.is_written();
+  });
+}
+
 bool computes_with_floats(const Step& step) {
   constexpr std::array kOps{Op::Add, Op::Sub, Op::Mul, Op::Fma, Op::Div, Op::Min, Op::Max, Op::Ex2};
   return step.is_arithmetic && step.operation.format == isa::Mod::F32 &&
@@ -28,10 +35,7 @@ bool overwrites_results(const Step& step) {
   if (step.guard || step.is_implicit || step.is_hoisted) return false;
   if (step.flow != Flow::Straight && step.flow != Flow::WholeWarp && step.flow != Flow::Members)
     return false;
-  const auto& rules = step.instruction->form->operands;
-  return std::none_of(rules.begin(), rules.end(), [](const isa::OperandRule& rule) {
-    return rule.is_read() && rule.is_written();
-  });
+  return !updates_results(step);
 }
 
 Liveness::Liveness(const Code& code) : code_(code) {
@@ -40,7 +44,7 @@ Liveness::Liveness(const Code& code) : code_(code) {
   for (const Step& step : code.steps) {
     for (const Slot slot : step.out) {
       numbers_.try_emplace(slot.offset, static_cast<u32>(numbers_.size()));
-      if (step.operation.op == Op::Wgmma) lasting_.insert(slot.offset);
+      if (!step.is_implicit && updates_results(step)) lasting_.insert(slot.offset);
     }
     if (code.site_of(step) % kLongestBlock == 0) firsts.insert(code.site_of(step));
     if (step.flow == Flow::Branch || step.flow == Flow::Jump || step.flow == Flow::Exit) ++turns;

@@ -46,7 +46,7 @@ class Liveness {
   std::unordered_map<u32, u32> numbers_;  ///< of the slots that some step writes
   /// At the first step of each block. Empty if the code is too large to analyse.
   std::map<u32, Needs> blocks_;
-  /// The accumulators of `wgmma`, which it reads long after its step.
+  /// What is updated in place: the accumulators of `wgmma`, which it reads long after its step.
   std::set<u32> lasting_;
 };
 

@@ -165,11 +165,10 @@ class Lowering {
   Ref select(const Node& node) {
     const auto [no, yes, where] = node.operands;
     const std::optional<u32> taken = lanes_where(graph_[where]);
-    if (taken == 0) return value_of(no);
-    if (taken == lanes()) return value_of(yes);
-    const Ref a = value_of(no);
-    const Ref b = value_of(yes);
-    return taken ? body_.blend(a, b, *taken) : body_.add({V::Select, {a, b, value_of(where)}});
+    if (taken == 0) return refs_[no];
+    if (taken == lanes()) return refs_[yes];
+    return taken ? body_.blend(refs_[no], refs_[yes], *taken)
+                 : body_.add({V::Select, {refs_[no], refs_[yes], refs_[where]}});
   }
 
   Ref canonical(Ref value) {
@@ -185,8 +184,33 @@ class Lowering {
     return body_.apply(V::ShuffleBytes, value, body_.constant(all));
   }
 
+  /// An operand that compute() will ask for and that has no value yet, or 0.
+  NodeId first_missing(const Node& node) const {
+    if (node.op == V::Load || (node.home && node.pass != pass_)) return 0;
+    const auto [a, b, c] = node.operands;
+    std::array order{c, a, b};
+    if (node.op == V::Select) {
+      const std::optional<u32> taken = lanes_where(graph_[c]);
+      order = {taken == lanes() ? 0 : a, taken == 0 ? 0 : b, taken ? 0 : c};
+    }
+    for (const NodeId operand : order) {
+      if (operand != 0 && refs_[operand] == 0) return operand;
+    }
+    return 0;
+  }
+
+  /// It does not recurse, since a chain may be longer than a thread's stack is deep.
   Ref value_of(NodeId id) {
-    if (id != 0 && refs_[id] == 0) refs_[id] = compute(graph_[id]);
+    if (refs_[id] == 0) waiting_.push_back(id);
+    while (!waiting_.empty()) {
+      const NodeId last = waiting_.back();
+      if (const NodeId missing = first_missing(graph_[last])) {
+        waiting_.push_back(missing);
+      } else {
+        refs_[last] = compute(graph_[last]);
+        waiting_.pop_back();
+      }
+    }
     return refs_[id];
   }
 
@@ -202,21 +226,20 @@ class Lowering {
       case V::Row: return body_.read(V::Fetch, Memory::at(Base::Rows, node.number));
       case V::PredicateRow: return predicate_at(node.number);
       case V::Load: return load(node);
-      case V::Copy: return value_of(a);
-      case V::Canonical: return canonical(value_of(a));
+      case V::Copy: return refs_[a];
+      case V::Canonical: return canonical(refs_[a]);
       case V::Select: return select(node);
-      case V::ShuffleBytes: return shuffle_bytes(value_of(a), node.number);
-      default: break;
+      case V::ShuffleBytes: return shuffle_bytes(refs_[a], node.number);
+      default: return body_.add({node.op, {refs_[a], refs_[b], refs_[c]}, node.number});
     }
-    const Ref addend = value_of(c);
-    return body_.add({node.op, {value_of(a), value_of(b), addend}, node.number});
   }
 
   const Trace& trace_;
   const Graph& graph_;
   u32 pass_;
   Body& body_;
-  std::vector<Ref> refs_;                  ///< by node
+  std::vector<Ref> refs_;  ///< by node
+  std::vector<NodeId> waiting_;
   std::map<u32, std::vector<Ref>> loads_;  ///< by footprint
 };
 

@@ -77,7 +77,7 @@ class Recorder {
     // A poll burns fuel, and may leave none for the turn.
     may_take_turn_ &= !step.is_strong() && !step.memory.observes;
     trace_.calls.push_back({graph_.pass(), steps});
-    if (step.guard || step.operation.op != Op::CpAsyncCommit) graph_.end_pass();
+    if (step.operation.op != Op::CpAsyncCommit) graph_.end_pass();
     return Advance{pc + static_cast<u32>(steps.size()), static_cast<u32>(steps.size())};
   }
 
@@ -115,7 +115,7 @@ class Recorder {
 
   /// Whether the step is sure to run at once, and to write only its own results.
   bool can_call(const Step& step) {
-    if (step.flow == Flow::Straight) return true;
+    if (step.flow == Flow::Straight) return !step.guard || step.operation.op != Op::CpAsyncCommit;
     if (!trace_.lanes.has_whole_warps() || step.guard || step.operation.op == Op::Wgmma)
       return false;
     return step.flow == Flow::WholeWarp ||

@@ -16,13 +16,9 @@ const Code::Constant* constant_in(const Code& code, Slot slot) {
 
 }  // namespace
 
-Registers::Registers(Trace& trace, const Group& group, bool has_shapes)
-    : trace_(trace), graph_(trace.graph), group_(group), has_shapes_(has_shapes) {
-  const Code& code = group.code();
-  for (const Step& step : code.prologue) settled_.insert(step.out[0].offset);
-  for (const Code::SpecialRegister& special : code.specials) {
-    if (!special.slot.uniform) settled_.insert(special.slot.offset);
-  }
+bool Registers::is_sink(Slot slot) const {
+  const Slot sink = group_.code().sink;
+  return sink && slot.offset == sink.offset;
 }
 
 Value Registers::first_read(Slot slot, State& state, bool has_shape) {
@@ -46,7 +42,7 @@ Value Registers::first_read(Slot slot, State& state, bool has_shape) {
     value.node = state.row = graph_.add({.op = op, .number = slot.offset});
     state.free_from = graph_.pass();
   }
-  const bool is_settled = constant != nullptr || settled_.contains(slot.offset);
+  const bool is_settled = constant != nullptr || group_.code().settled_slots.contains(slot.offset);
   if (has_shape && slot.bits == 1) {
     value.mask = trace_.shapes.observe_predicate(group_, slot, is_settled);
     graph_[value.node].fact = *value.mask;
@@ -58,8 +54,9 @@ Value Registers::first_read(Slot slot, State& state, bool has_shape) {
 Value Registers::read(Slot slot, bool is_float) {
   const bool is_negated = std::exchange(slot.negated, false);
   State& state = states_[slot.offset];
-  if (!state.value)
-    state.value = first_read(slot, state, has_shapes_ && !state.is_touched && !is_float);
+  if (!state.value || is_sink(slot))
+    state.value =
+        first_read(slot, state, has_shapes_ && !state.is_touched && !is_float && !is_sink(slot));
   if (!is_negated) return *state.value;
   Value inverse{graph_.invert(state.value->node), {}, state.value->mask};
   if (inverse.mask) {
@@ -80,6 +77,7 @@ Value Registers::with_node(Value value) {
 }
 
 void Registers::write(Slot slot, const Value& value) {
+  if (is_sink(slot)) return;
   State& state = states_[slot.offset];
   state.value = with_node(value);
   state.bits = slot.bits;

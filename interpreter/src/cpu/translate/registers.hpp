@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unordered_set>
-
 #include "cpu/translate/arithmetic.hpp"
 #include "cpu/translate/trace.hpp"
 
@@ -10,7 +8,8 @@ namespace ptxgen::cpu::jit {
 /// The register file as a trace sees it. A value goes to its row only when it is flushed.
 class Registers {
  public:
-  Registers(Trace& trace, const Group& group, bool has_shapes);
+  Registers(Trace& trace, const Group& group, bool has_shapes)
+      : trace_(trace), graph_(trace.graph), group_(group), has_shapes_(has_shapes) {}
 
   /// A register that is first read as a float is not observed, and so has no shape.
   Value read(Slot slot, bool is_float = false);
@@ -39,6 +38,7 @@ class Registers {
     bool is_touched = false;
   };
 
+  bool is_sink(Slot slot) const;
   Value first_read(Slot slot, State& state, bool has_shape);
   void flush(u32 offset, State& state);
   void overwrite(State& state, u32 pass);
@@ -48,7 +48,6 @@ class Registers {
   const Group& group_;
   bool has_shapes_;
   std::map<u32, State> states_;
-  std::unordered_set<u32> settled_;
 };
 
 }  // namespace ptxgen::cpu::jit

@@ -72,16 +72,23 @@ Proof Scalars::both(Proof a, Proof b) {
 }
 
 void Scalars::demand(Proof proof) {
-  if (std::exchange(all_[proof].is_demanded, true) || all_[proof].op != Op::Both) return;
-  demand(all_[proof].a);
-  demand(all_[proof].b);
+  for (std::vector<Proof> left{proof}; !left.empty();) {
+    Scalar& guard = all_[left.back()];
+    left.pop_back();
+    if (!std::exchange(guard.is_demanded, true) && guard.op == Op::Both)
+      left.insert(left.end(), {guard.a, guard.b});
+  }
 }
 
 bool Scalars::is_free(Proof proof) {
-  Scalar& guard = all_[proof];
-  if (guard.op == Op::Both && !guard.is_demanded)
-    guard.is_demanded = is_free(guard.a) && is_free(guard.b);
-  return guard.is_demanded;
+  for (std::vector<Proof> left{proof}; !all_[proof].is_demanded;) {
+    Scalar& guard = all_[left.back()];
+    if (guard.op != Op::Both) return false;
+    const Proof open = all_[guard.a].is_demanded ? guard.b : guard.a;
+    guard.is_demanded = all_[open].is_demanded;
+    guard.is_demanded ? left.pop_back() : left.push_back(open);
+  }
+  return true;
 }
 
 std::vector<Proof> Scalars::guards(bool settled) const {

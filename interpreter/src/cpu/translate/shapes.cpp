@@ -235,7 +235,13 @@ Shape Shapes::select(const KnownMask& where, const Shape& yes, const Shape& no) 
   Shape shape = make(yes.bits, yes.base, proof, [&, shift = scalars_[gap].seen](unsigned lane) {
     return where.lanes.has(stand_in(lane)) ? (*yes.offsets)[lane] : (*no.offsets)[lane] + shift;
   });
-  if (!scalars_.is_constant(gap)) shape.choice = &choices_.emplace_back(Choice{where, yes, no});
+  constexpr u32 kDeepestChoice = 4;
+  const auto depth_of = [](const Shape& side) {
+    return side.choice != nullptr ? side.choice->depth : 0;
+  };
+  const u32 depth = 1 + std::max(depth_of(yes), depth_of(no));
+  if (!scalars_.is_constant(gap) && depth <= kDeepestChoice)
+    shape.choice = &choices_.emplace_back(Choice{where, yes, no, depth});
   return shape;
 }
 

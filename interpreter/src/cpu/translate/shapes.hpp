@@ -35,6 +35,7 @@ struct Choice {
   KnownMask where;
   Shape yes;
   Shape no;
+  u32 depth = 1;  ///< counting the choices in those
 };
 
 /// Arithmetic on shapes. It assumes what is true of the group that is being traced, such as that a

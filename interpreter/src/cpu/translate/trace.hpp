@@ -42,8 +42,9 @@ struct Effect {
   std::vector<NodeId> nodes;
 };
 
-/// What the interpreter does between two passes. Starting and committing copies changes no memory
-/// yet, so those wait for the end of a pass; any other call ends it.
+/// What the interpreter does between two passes. While there is room for them, starting and
+/// committing copies changes no memory yet, so those wait for the end of a pass; any other call
+/// ends it.
 struct Call {
   u32 after_pass;
   std::span<const Step> steps;

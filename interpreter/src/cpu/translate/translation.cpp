@@ -31,6 +31,8 @@ std::unique_ptr<Translation> Translation::of(const Trace& trace, const Occasion&
   made->end_ = trace.end;
   made->furthest_ = trace.furthest;
   made->takes_turn_ = trace.takes_turn;
+  made->has_copies_ = std::any_of(trace.calls.begin(), trace.calls.end(),
+                                  [](const Call& call) { return call.copies != nullptr; });
   made->steps_ = trace.steps;
   made->barriers_ = trace.barriers;
   made->frame_bytes_ = code.frame_bytes;
@@ -82,6 +84,7 @@ bool Translation::run(Group& group, u32& pc) const {
   std::byte* const frame = group.cluster().frame(frame_bytes_);
   auto* const cells = reinterpret_cast<u64*>(frame);
   if (!check_(frame, group.registers(), pool_.get()) || !locate_ranges(group, cells)) return false;
+  if (has_copies_ && !group.async_copies().has_room_for(stages_.size())) return false;
   if (takes_turn_) group.take_turn();
   for (const auto& [function, call] : stages_) {
     if (function != nullptr) function(frame, group.registers(), pool_.get());

@@ -51,6 +51,7 @@ class Translation {
   u32 end_ = 0;
   u32 furthest_ = 0;
   bool takes_turn_ = false;
+  bool has_copies_ = false;
   u32 steps_ = 0;
   u32 barriers_ = 0;
   std::size_t frame_bytes_ = 0;

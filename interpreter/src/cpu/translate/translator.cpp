@@ -128,6 +128,7 @@ bool Translator::run_another(Site& site, Group& group, u32& pc, u32 stop,
   const Translation* version = nullptr;
   if (misses != 0 && site.misses.fetch_add(misses, kRelaxed) + misses >= patience)
     version = translate(site, group, pc, stop, occasion);
+  // A new translation is of this very group, and a cautious one has no guards.
   if (version == nullptr) version = site.cautious.load(std::memory_order_acquire);
   return version != nullptr && version->suits(occasion, stop) && version->run(group, pc);
 }
@@ -145,7 +146,7 @@ u32 Translator::next_long_trace(u32 pc) const {
 const Translation* Translator::translate(Site& site, Group& group, u32 pc, u32 stop,
                                          const jit::Occasion& occasion) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock || replaced_.size() >= kMostReplaced) return nullptr;
+  if (!lock || (site.has_tried && replaced_.size() >= kMostReplaced)) return nullptr;
   const auto start = std::chrono::steady_clock::now();
   site.misses = 0;
   if (!liveness_) liveness_ = std::make_unique<jit::Liveness>(group.code());

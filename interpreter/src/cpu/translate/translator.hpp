@@ -18,11 +18,12 @@ struct Occasion;
 /// Finds an entry's hot traces, translates them, and keeps the translations. Host threads share it.
 class Translator {
  public:
-  /// Of a trace. It bounds the time that a translation takes, and the depth of its recursions.
+  /// Of a trace. It bounds the time that a translation takes.
   static constexpr u32 kMostSteps = 1024;
 
   /// What a group remembers of one site, for one launch.
   struct Memo {
+    /// Its settled guards hold for the group, and so are not checked again.
     const jit::Translation* latest = nullptr;
     u32 misses = 0;
   };
