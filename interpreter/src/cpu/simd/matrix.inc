@@ -67,7 +67,8 @@ HWY_INLINE bool has_equal_columns(const MmaRegisters& registers, std::size_t war
   Words differences = splat(0U);
   for (std::size_t lane = 0; lane < kWarpLanes; lane += hn::Lanes(tag)) {
     for (const u32* b : std::span(registers.b).first(Halves))
-      differences = hn::Or(differences, hn::Xor(hn::Load(tag, b + warp + lane), hn::LoadDup128(tag, b + warp)));
+      differences = hn::Or(differences,
+                           hn::Xor(hn::Load(tag, b + warp + lane), hn::LoadDup128(tag, b + warp)));
   }
   if (!is_zero(differences)) return false;
   for (std::size_t lane = warp; lane < warp + kWarpLanes; lane += hn::Lanes(tag)) {
@@ -84,22 +85,26 @@ HWY_INLINE void multiply_one_column(const MmaRegisters& registers, std::size_t w
   constexpr std::size_t kLength = hn::MaxLanes(hn::CappedTag<u32, 8>());
   const hn::CappedTag<u32, 8> tag;
   const hn::CappedTag<f32, 8> floats;
-  using Four = std::array<hn::Vec<hn::CappedTag<u32, 8>>, 4>;
+  using Four = hn::Vec<hn::CappedTag<u32, 8>>[4];
+  constexpr std::size_t kVectors = 16 / kLength;
   // The results may be meant for the registers of A or B.
-  std::array<hn::Vec<decltype(floats)>, 16 / kLength> sums;
+  hn::Vec<decltype(floats)> sums[kVectors];
   HWY_UNROLL(4)
-  for (std::size_t i = 0; i < sums.size(); ++i) {
+  for (std::size_t i = 0; i < kVectors; ++i) {
     const std::size_t lower = i % 2;
-    const auto by_row = [first = warp + i / 2 * 4 * kLength, tag](const u32* row) HWY_ATTR {
-      Four words;
-      for (std::size_t j = 0; j < 4; ++j) words[j] = hn::Load(tag, row + first + j * kLength);
-      transpose_words(tag, words[0], words[1], words[2], words[3]);
-      return words;
-    };
-    sums[i] = hn::BitCast(floats, by_row(registers.c[2 * lower])[0]);
+    const auto by_row = [first = warp + i / 2 * 4 * kLength, tag](const u32* row, Four& words)
+                            HWY_ATTR {
+                              for (std::size_t j = 0; j < 4; ++j)
+                                words[j] = hn::Load(tag, row + first + j * kLength);
+                              transpose_words(tag, words[0], words[1], words[2], words[3]);
+                            };
+    Four addends;
+    by_row(registers.c[2 * lower], addends);
+    sums[i] = hn::BitCast(floats, addends[0]);
     HWY_UNROLL(2)
     for (std::size_t half = 0; half < Halves; ++half) {
-      const Four a = by_row(registers.a[2 * half + lower]);
+      Four a;
+      by_row(registers.a[2 * half + lower], a);
       HWY_UNROLL(8)
       for (std::size_t k = 0; k < 4 * kPartsOf<Element>; ++k) {
         const auto b = hn::Set(tag, registers.b[half][warp + k % 4]);
@@ -108,12 +113,13 @@ HWY_INLINE void multiply_one_column(const MmaRegisters& registers, std::size_t w
       }
     }
   }
-  for (std::size_t i = 0; i < sums.size(); ++i) {
+  for (std::size_t i = 0; i < kVectors; ++i) {
     const auto rows = hn::BitCast(tag, sums[i]);
     const Four quads{hn::Broadcast<0>(rows), hn::Broadcast<1>(rows), hn::Broadcast<2>(rows),
                      hn::Broadcast<3>(rows)};
     for (u32* d : std::span(registers.d).subspan(i % 2 * 2, 2)) {
-      for (std::size_t j = 0; j < 4; ++j) hn::Store(quads[j], tag, d + warp + (i / 2 * 4 + j) * kLength);
+      for (std::size_t j = 0; j < 4; ++j)
+        hn::Store(quads[j], tag, d + warp + (i / 2 * 4 + j) * kLength);
     }
   }
 }
@@ -130,7 +136,8 @@ void multiply(const MmaRegisters& registers, std::size_t warp) {
     return multiply_one_column<Element, Halves>(registers, warp);
 
   alignas(64) f32 b[Halves][kParts * 4 * 8];
-  for (std::size_t half = 0; half < Halves; ++half) widen_b<Element>(registers.b[half] + warp, b[half]);
+  for (std::size_t half = 0; half < Halves; ++half)
+    widen_b<Element>(registers.b[half] + warp, b[half]);
 
   // Two vectors at a time give eight independent sums, enough to hide an addition's latency.
   for (std::size_t first = warp; first < warp + kWarpLanes; first += 2 * kLength) {
