@@ -40,8 +40,8 @@ void Accumulator::add_product(const SharedTile& a, Arg<u32> first_row, const Sha
   const Val<u32> col = first_own_col();
   // Beside so many sums, the loads of a deeper step would spill.
   const bool is_crowded = own_rows() * own_cols() >= 128;
-  // With so few, the assembler would unroll until the loads spill what else is live.
-  const bool is_slight = own_rows() * own_cols() <= 4;
+  // With so few, Blackwell's assembler would unroll until the loads spill what else is live.
+  const bool is_slight = own_rows() * own_cols() <= 4 && builder().target().sm >= 100;
   const int step = is_crowded ? kStep / 2 : kStep;
   builder().for_(0, depth, step, [&](const Val<u32>& at) {
     if (is_crowded || is_slight) builder().no_unroll();
