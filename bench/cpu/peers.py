@@ -57,17 +57,17 @@ def pytorch(work: str, threads: int, arrays: list[Floats]) -> Ready:
     dtype = torch.bfloat16 if work == "decoded_row" else torch.float32
     x, *rest = (torch.from_numpy(array).to(dtype) for array in arrays[1:])
     out = torch.from_numpy(arrays[0])
-    result = {
+    works: dict[str, Callable[[], torch.Tensor]] = {
         "attention": lambda: functions.scaled_dot_product_attention(
             x[None], rest[0][None], rest[1][None], is_causal=True
         )[0],
         "decoded_row": lambda: functions.linear(rest[0][None], x),
         "row_softmax": lambda: torch.softmax(x, -1, out=out),
         "layer_norm": lambda: functions.layer_norm(x, x.shape[-1:], *rest),
-    }[work]
+    }
 
     def compute() -> None:
-        arrays[0] = result().float().numpy()
+        arrays[0] = works[work]().float().numpy()
 
     return f"PyTorch {torch.__version__}", compute
 
