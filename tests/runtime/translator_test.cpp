@@ -186,7 +186,8 @@ TEST_CASE("random kernels have the same bits and the same faults when translated
   std::string bytes(20 + chance.below(400U), '\0');
   for (char& byte : bytes) byte = static_cast<char>(chance.bits());
   CAPTURE(seed);
-  CHECK(fuzz::find_mistranslation(bytes).value_or("") == "");
+  if (const auto difference = fuzz::find_mistranslation(bytes)) FAIL(*difference);
+  SUCCEED();
 }
 
 /// A loop that is hot whatever the setting.

@@ -32,8 +32,11 @@ void compute_doubles(const Step& step, Group& group, LaneMask lanes) {
   for (const unsigned lane : lanes) {
     const double result = Compute()(std::bit_cast<double>(group.get(step.in[0], lane)),
                                     std::bit_cast<double>(group.get(step.in[1], lane)));
-    std::isnan(result) ? void(left |= LaneMask::only(lane))
-                       : group.set(step.out[0], lane, std::bit_cast<u64>(result));
+    if (std::isnan(result)) {
+      left |= LaneMask::only(lane);
+    } else {
+      group.set(step.out[0], lane, std::bit_cast<u64>(result));
+    }
   }
   evaluate_each_lane(step, group, left);
 }
