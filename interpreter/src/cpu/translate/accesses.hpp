@@ -11,8 +11,8 @@ namespace ptxgen::cpu::jit {
 /// the same way in both, a store shares its pass with no other access to its memory.
 class Accesses {
  public:
-  Accesses(Trace& trace, Registers& registers, const Group& group)
-      : trace_(trace), graph_(trace.graph), registers_(registers), group_(group) {}
+  Accesses(Trace& trace, Registers& registers)
+      : trace_(trace), graph_(trace.graph), registers_(registers) {}
 
   /// Whether a step is one that these take, given shapes.
   static bool can_take(const Step& step);
@@ -42,7 +42,6 @@ class Accesses {
   Trace& trace_;
   Graph& graph_;
   Registers& registers_;
-  const Group& group_;
   std::map<RangeKey, u32> ranges_;
   Traffic shared_;
   Traffic elsewhere_;

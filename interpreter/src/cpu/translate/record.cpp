@@ -23,7 +23,7 @@ class Recorder {
         boldness_(boldness),
         may_take_turn_(may_take_turn),
         registers_(trace, group, boldness != Boldness::Cautious),
-        accesses_(trace, registers_, group) {}
+        accesses_(trace, registers_) {}
 
   void record(const Liveness& liveness, u32 pc, u32 stop) {
     first_ = pc;
