@@ -14,6 +14,8 @@ ptxgen_settings(ptxgen_commands)
 ptxgen_precompile(ptxgen_commands)
 set_source_files_properties(cli/command_line.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_DEFINITIONS PTXGEN_VERSION="${PROJECT_VERSION}" COMPILE_OPTIONS -O0)
+# They mostly parse options, and the wheel has two copies of them.
+target_compile_options(ptxgen_commands PRIVATE $<$<CONFIG:Release>:-Os>)
 target_link_libraries(ptxgen_commands PUBLIC ptxgen_support PRIVATE
   ptxgen_language_internal ptxgen_validator_internal ptxgen_ops_internal
   ptxgen_json CLI11::CLI11 ${CMAKE_DL_LIBS})
