@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <cstdlib>
 #include <ptxgen/runtime.hpp>
 #include <random>
+
+#include "runtime/scratch.hpp"
 
 namespace ptxgen::fuzz {
 namespace {
@@ -367,13 +368,6 @@ std::vector<u32> awkward_words() {
 
 }  // namespace
 
-Translating::Translating(const char* when) {
-  if (const char* setting = std::getenv("PTXGEN_TRANSLATE")) previous_ = setting;
-  setenv("PTXGEN_TRANSLATE", when, 1);
-}
-
-Translating::~Translating() { setenv("PTXGEN_TRANSLATE", previous_.c_str(), 1); }
-
 std::optional<std::string> find_mistranslation(std::string_view bytes) {
   static const Device cpu = Device::open("cpu", {.threads = 1, .checks = Checks::None});
   static const std::vector<u32> words = awkward_words();
@@ -386,7 +380,7 @@ std::optional<std::string> find_mistranslation(std::string_view bytes) {
   const std::string text = Writer(choices).module();
   const Module module = Module::parse(text, "random.ptx");
   const auto load = [&](const char* when) {
-    const Translating setting(when);
+    const test::ScopedVariable setting("PTXGEN_TRANSLATE", when);
     return cpu.load(module);
   };
   const std::array programs{load("never"), load("always")};

@@ -13,6 +13,7 @@
 #include <ptxgen/runtime.hpp>
 #include <sstream>
 
+#include "runtime/scratch.hpp"
 #include "support/files.hpp"
 #include "support/text.hpp"
 #include "testing/sample_probes.hpp"
@@ -47,12 +48,8 @@ struct Progress {
 
 /// The interpreter without its vector kernels.
 Device open_reference(Target target) {
-  const char* level = std::getenv("PTXGEN_SIMD");
-  const std::string previous = level != nullptr ? level : "";
-  setenv("PTXGEN_SIMD", "scalar", 1);
-  Device device = Device::open("cpu", {.threads = 1, .target = target});
-  setenv("PTXGEN_SIMD", previous.c_str(), 1);
-  return device;
+  const test::ScopedVariable level("PTXGEN_SIMD", "scalar");
+  return Device::open("cpu", {.threads = 1, .target = target});
 }
 
 std::vector<u8> results_of(const Device& device, const Program& program, std::size_t entry,

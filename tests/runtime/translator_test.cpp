@@ -13,6 +13,7 @@
 #include "fuzz/random_kernel.hpp"
 #include "properties/chance.hpp"
 #include "runtime/levels.hpp"
+#include "runtime/scratch.hpp"
 #include "testing/snippet.hpp"
 
 namespace ptxgen::test {
@@ -54,7 +55,7 @@ constexpr std::string_view kFloats = "cvt.rn.f32.u32 %f{}, %r1;";
 
 void check_every_level(const std::string& body, u32 threads) {
   CAPTURE(body, threads);
-  const fuzz::Translating always("always");
+  const ScopedVariable always("PTXGEN_TRANSLATE", "always");
   const DeviceOptions options{.threads = 1, .checks = Checks::None};
   const Snippet snippet{.body = body, .threads = threads, .blocks = 3};
   const std::vector<u32> wanted = snippet.run(device_at(cpu::simd_levels().back(), options));
@@ -203,14 +204,14 @@ std::vector<u32> triangular_numbers() {
 
 TEST_CASE("a hot loop is translated unless that is turned off", "[translator]") {
   const std::string when = GENERATE("hot", "never");
-  const fuzz::Translating setting(when.c_str());
+  const ScopedVariable setting("PTXGEN_TRANSLATE", when);
   const u64 before = translations();
   CHECK(triangular().run() == triangular_numbers());
   CHECK((translations() > before) == (when == "hot" && can_translate()));
 }
 
 TEST_CASE("a setting that is mistyped is refused", "[translator]") {
-  const fuzz::Translating setting("off");
+  const ScopedVariable setting("PTXGEN_TRANSLATE", "off");
   CHECK(error_of<ArgumentError>([] { triangular().run(); }) ==
         "PTXGEN_TRANSLATE is 'off', and may be hot, always or never");
 }
@@ -230,7 +231,7 @@ setp.lt.u32 %p, %r0, 20000; @%p bra again; st.global.u32 [%out], %r3;)",
 /// What a snippet leaves when all is translated, which must be what it leaves when nothing is.
 void check_translated(const Snippet& snippet) {
   const auto run = [&](const char* when) {
-    const fuzz::Translating setting(when);
+    const ScopedVariable setting("PTXGEN_TRANSLATE", when);
     return snippet.run(Device::open("cpu", {.threads = 1, .checks = Checks::None}));
   };
   CHECK(run("always") == run("never"));
@@ -310,7 +311,7 @@ TEST_CASE("where executable memory is forbidden, all is interpreted", "[translat
 #endif
 
 TEST_CASE("a load in the middle of a run still faults at its own line", "[translator]") {
-  const fuzz::Translating always("always");
+  const ScopedVariable always("PTXGEN_TRANSLATE", "always");
   std::string body;
   for (const int offset : {0, 4, 1024, 8}) {
     body += fmt::format(

@@ -5,6 +5,7 @@
 
 #include "cpu/simd/simd.hpp"
 #include "isa/floats.hpp"
+#include "runtime/scratch.hpp"
 #include "testing/snippet.hpp"
 
 namespace ptxgen::test {
@@ -164,11 +165,9 @@ TEST_CASE("wgmma reads every layout of 16-bit elements", "[wgmma]") {
 }
 
 TEST_CASE("wgmma multiplies every type, at every SIMD level", "[wgmma]") {
-  const char* before = std::getenv("PTXGEN_SIMD");
-  const std::string restored = before != nullptr ? before : "";
   for (const cpu::Simd& level : cpu::simd_levels()) {
     CAPTURE(level.name);
-    setenv("PTXGEN_SIMD", std::string(level.name).c_str(), 1);
+    const ScopedVariable setting("PTXGEN_SIMD", std::string(level.name));
     for (const auto [sums, a, b] : {std::array{Mod::F32, Mod::F16, Mod::F16},
                                     {Mod::F16, Mod::F16, Mod::F16},
                                     {Mod::F32, Mod::BF16, Mod::BF16},
@@ -181,7 +180,6 @@ TEST_CASE("wgmma multiplies every type, at every SIMD level", "[wgmma]") {
       Case{sums, {a, 64}, {b, 24, 128}, true, sums == Mod::S32 ? 1 : -1}.check();
     }
   }
-  setenv("PTXGEN_SIMD", restored.c_str(), 1);
 }
 
 TEST_CASE("a product's accumulators and operands are its own until the wait", "[wgmma]") {

@@ -90,6 +90,8 @@ struct Step {
   bool is_implicit = false;
   /// Each lane computes its results from its own operands.
   bool is_arithmetic = false;
+  /// It is `bar.sync` for the whole block, on a barrier that exists.
+  bool is_plain_barrier = false;
   /// It is in Code::prologue too, and here does nothing.
   bool is_hoisted = false;
   /// An index into Code::mma_uses, or 0 if it uses no register of `wgmma`.

@@ -362,7 +362,10 @@ class Decoder {
     needs_spare_stack_ |= op == Op::Alloca || op == Op::Stacksave || op == Op::Stackrestore;
     code_.has_cluster_barrier |= op == Op::BarrierClusterArrive || op == Op::BarrierClusterWait;
     implement(step, simd_);
-    code_.has_partial_barrier |= step.flow == Step::Flow::Barrier && !is_plain_barrier(instruction);
+    if (step.flow == Step::Flow::Barrier) {
+      step.is_plain_barrier = is_plain_barrier(instruction);
+      code_.has_partial_barrier |= !step.is_plain_barrier;
+    }
     if (invariants_.contains(&instruction)) {
       code_.prologue.push_back(step);
       step.is_hoisted = true;

@@ -23,12 +23,6 @@ bool is_mbarrier_wait(const Step& step) {
          step.operation.op == isa::Op::MbarrierTryWait;
 }
 
-/// `bar.sync` for the whole block, on a barrier that exists.
-bool is_plain_barrier(const Step& step, const Group& group) {
-  return step.flow == Flow::Barrier && step.in.size() == 1 && step.in[0].uniform &&
-         group.get(step.in[0], 0) < validator::Barriers::kCount;
-}
-
 /// Whether lanes that have not diverged go straight on to the next step, with nothing in flight.
 bool runs_on(const Step& step) {
   return step.flow == Flow::Straight || step.flow == Flow::Members ||
@@ -167,7 +161,7 @@ void Scheduler::follow(u32 pc, LaneMask lanes, u32 stop) {
       const Party party{&step, active};
       act_together({&party, 1});
       ++pc;
-    } else if (!IsWatched && active == group_.live() && is_plain_barrier(step, group_)) {
+    } else if (!IsWatched && active == group_.live() && step.is_plain_barrier) {
       if (!arrive_together(pc)) return;
       ++pc;
     } else {

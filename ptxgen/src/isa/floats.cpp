@@ -89,6 +89,10 @@ u64 encode_scale(double value, Rounding rounding) {
 
 double decode_float(u64 bits, FloatFormat format) {
   if (format.name == Mod::F64) return std::bit_cast<double>(bits);
+  // The host may be set to flush subnormals.
+  if (const auto single = std::bit_cast<float>(static_cast<u32>(bits));
+      format.name == Mod::F32 && std::isnormal(single))
+    return single;
   if (format.name == Mod::Ue8m0) {
     return (bits & 0xff) == kScaleNaN ? std::numeric_limits<double>::quiet_NaN()
                                       : std::ldexp(1.0, static_cast<u8>(bits) - kScaleBias);

@@ -41,12 +41,13 @@ class SpinLock {
 /// most memory is only read or only written. While a page has seen only runs, a cell is as wide as
 /// one, and its marks are those of its first lane.
 struct GlobalShadow::Page {
+  enum class Cells : std::uint8_t { Unused, Runs, Lanes };
+
   SpinLock lock;
   u32 cell_shift = std::countr_zero(kWidestCell);
   u32 last_launch = 0;  ///< the first cluster of the last that touched it
   bool is_only_read = true;
-  bool is_fresh = true;
-  bool has_runs = false;
+  Cells cells = Cells::Unused;
   std::vector<Mark> writes;
   std::vector<Mark> earlier_writes;  ///< which those replaced
   std::array<std::vector<Mark>, 2> visits;
@@ -68,8 +69,7 @@ struct GlobalShadow::Page {
 
   /// Gives each lane of each run its own marks.
   void split_runs() {
-    is_fresh = false;
-    if (!std::exchange(has_runs, false)) return;
+    if (std::exchange(cells, Cells::Lanes) != Cells::Runs) return;
     refine(cell_shift - kRunShift);
     for (std::vector<Mark>* list : {&writes, &visits[0], &visits[1]}) {
       for (u32 cell = 0; cell < list->size(); ++cell) {
@@ -120,7 +120,7 @@ class GlobalShadow::Visitor::Visit {
     const AccessKind kind = access_.manner.kind;
     for (u32 done = 0; done < access_.bytes; done += bytes_) {
       Page& page = hold(start + done);
-      if (page.is_fresh || page.has_runs) page.split_runs();
+      if (page.cells != Page::Cells::Lanes) page.split_runs();
       if (shift < page.cell_shift) page.refine(shift);
       const auto offset = static_cast<u32>((start + done) % kPageBytes);
       const u32 cell = offset >> page.cell_shift;
@@ -156,11 +156,11 @@ class GlobalShadow::Visitor::Visit {
       strays |= reinterpret_cast<u64>(access_.places[lane + i]) ^ (start + u64{i} * access_.bytes);
     if (strays != 0) return false;
     Page& page = hold(start);
-    if (std::exchange(page.is_fresh, false)) {
-      page.has_runs = true;
+    if (page.cells == Page::Cells::Unused) {
+      page.cells = Page::Cells::Runs;
       page.cell_shift = static_cast<u32>(std::countr_zero(bytes));
     }
-    if (!page.has_runs || 1U << page.cell_shift != bytes) return false;
+    if (page.cells != Page::Cells::Runs || 1U << page.cell_shift != bytes) return false;
 
     thread_ = access_.lanes.thread(lane);
     who_ = access_.deed.agent(lane) << Mark::kThreadBits | thread_;

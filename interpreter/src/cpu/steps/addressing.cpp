@@ -10,32 +10,6 @@
 namespace ptxgen::cpu {
 namespace {
 
-constexpr u64 kLow32 = 0xffff'ffff;
-
-/// The bits of an address that count. The spaces of one cluster have 32-bit addresses.
-u64 significant_bits(const Address& address) {
-  return window_of(address.space) != 0 || address.base.bits < 64 ? kLow32 : ~u64{0};
-}
-
-const Block& block_of(const Pointer& pointer, const Group& group) {
-  if (!pointer.reaches_cluster) return group.block();
-  const std::deque<Block>& blocks = group.cluster().blocks;
-  return pointer.block_rank() < blocks.size() ? blocks[pointer.block_rank()] : group.block();
-}
-
-/// The region that an access is in or, failing that, is meant for.
-[[gnu::always_inline]] inline Region region_of(const Pointer& pointer, const Group& group,
-                                               unsigned lane, u64 bytes, Access access) {
-  switch (pointer.space) {
-    case Space::Shared: return block_of(pointer, group).shared;
-    case Space::Local: return group.local_memory(lane);
-    case Space::Const: return group.job().constants;
-    case Space::Param: return group.cluster().parameters;
-    default: break;
-  }
-  return group.cluster().heap.find(pointer.at, bytes, access);
-}
-
 Fault why_outside(const Pointer& pointer, const Region& region) {
   const u64 at = pointer.at;
   if (pointer.space != Space::Global) {
@@ -155,7 +129,8 @@ const Spread* survey(const Address& address, Group& group, LaneMask lanes, u32 b
 
 Pointer Pointer::generic(u64 address) {
   const Space space = space_at(address);
-  return space == Space::Global ? Pointer{space, address} : Pointer{space, address & kLow32, true};
+  return space == Space::Global ? Pointer{space, address}
+                                : Pointer{space, static_cast<u32>(address), true};
 }
 
 Pointer Pointer::of(const Address& address, const Group& group, unsigned lane) {

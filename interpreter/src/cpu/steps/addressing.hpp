@@ -34,6 +34,30 @@ struct Pointer {
   }
 };
 
+/// The bits of an address that count. The spaces of one cluster have 32-bit addresses.
+inline u64 significant_bits(const Address& address) {
+  return window_of(address.space) != 0 || address.base.bits < 64 ? 0xffff'ffff : ~u64{0};
+}
+
+inline const Block& block_of(const Pointer& pointer, const Group& group) {
+  if (!pointer.reaches_cluster) return group.block();
+  const std::deque<Block>& blocks = group.cluster().blocks;
+  return pointer.block_rank() < blocks.size() ? blocks[pointer.block_rank()] : group.block();
+}
+
+/// The region that an access is in or, failing that, is meant for.
+[[gnu::always_inline]] inline Region region_of(const Pointer& pointer, const Group& group,
+                                               unsigned lane, u64 bytes, Access access) {
+  switch (pointer.space) {
+    case Space::Shared: return block_of(pointer, group).shared;
+    case Space::Local: return group.local_memory(lane);
+    case Space::Const: return group.job().constants;
+    case Space::Param: return group.cluster().parameters;
+    default: break;
+  }
+  return group.cluster().heap.find(pointer.at, bytes, access);
+}
+
 /// Like locate_one(), but tells nobody: for work that is asynchronous, or not the kernel's own.
 std::byte* resolve(const Step& step, const Pointer& pointer, const Group& group, unsigned lane,
                    u64 bytes, u32 alignment, Access access);

@@ -171,7 +171,7 @@ bool is_plain(const Step& step) {
 
 void implement_arithmetic(Step& step, const Simd& simd) {
   const isa::Operation& operation = step.operation;
-  step.is_arithmetic = true;
+  step.is_arithmetic = !step.in.empty() && !step.out.empty();
   if (operation.type == Type::Pred) {
     step.action = combine_predicates;
   } else if (operation.op == Op::Mov && step.in.size() > 1) {

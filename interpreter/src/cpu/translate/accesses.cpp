@@ -49,7 +49,7 @@ std::optional<Footprint> Accesses::locate(const Address& address, LaneMask lanes
                                           Access access, const PerLane<u8>* sizes) {
   const std::optional<Shape> base = registers_.read(address.base).shape;
   if (!base) return std::nullopt;
-  const u64 all_bits = window_of(address.space) != 0 ? 0xffff'ffff : base->all_bits();
+  const u64 all_bits = significant_bits(address);
   const auto address_of = [&](unsigned lane) {
     return (trace_.shapes.seen(*base, lane) + address.offset) & all_bits;
   };

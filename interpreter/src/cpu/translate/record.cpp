@@ -10,10 +10,6 @@ using Flow = Step::Flow;
 using isa::Op;
 using V = VectorOp;
 
-bool is_arithmetic(const Step& step) {
-  return step.is_arithmetic && !step.in.empty() && !step.out.empty();
-}
-
 class Recorder {
  public:
   Recorder(Trace& trace, const Group& group, Boldness boldness, bool may_take_turn)
@@ -51,9 +47,9 @@ class Recorder {
     const Advance next{pc + 1};
     if (step.is_hoisted) return next;
     const bool is_watched = boldness_ == Boldness::Watched;
-    if (step.is_implicit || (is_watched && (step.mma_use != 0 || !is_arithmetic(step))))
+    if (step.is_implicit || (is_watched && (step.mma_use != 0 || !step.is_arithmetic)))
       return std::nullopt;
-    if (is_arithmetic(step) && arithmetic(step)) return translated(next);
+    if (step.is_arithmetic && arithmetic(step)) return translated(next);
 
     const bool is_access = Accesses::can_take(step);
     const bool needs_lanes = is_access || (step.flow != Flow::Straight && !closes_own_loop(step));
@@ -134,7 +130,7 @@ class Recorder {
       return (step.guard && lacks_shape(step.guard)) || lacks_shape(step.addresses[0].base) ||
              (step.operation.op == Op::CpAsync && lacks_shape(step.addresses[1].base));
     }
-    return is_arithmetic(step) && !is_float(step.operation.source) && step.out[0].bits == 64 &&
+    return step.is_arithmetic && !is_float(step.operation.source) && step.out[0].bits == 64 &&
            std::any_of(step.in.begin(), step.in.end(), lacks_shape);
   }
 

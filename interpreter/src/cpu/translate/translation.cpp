@@ -1,6 +1,6 @@
 #include "cpu/translate/translation.hpp"
 
-#include "cpu/group.hpp"
+#include "cpu/steps/addressing.hpp"
 #include "cpu/steps/mma_run.hpp"
 #include "cpu/translate/executable.hpp"
 
@@ -56,11 +56,7 @@ bool Translation::locate_ranges(Group& group, u64* cells) const {
   for (const Range& range : ranges_) {
     const u64 first = *cells + static_cast<u64>(range.first);
     const auto bytes = static_cast<u64>(range.end - range.first);
-    const Region region = range.space == Space::Shared ? group.block().shared
-                          : range.space == Space::Global
-                              ? group.cluster().heap.find(first, bytes, range.access)
-                          : range.space == Space::Param ? group.cluster().parameters
-                                                        : group.job().constants;
+    const Region region = region_of({range.space, first}, group, 0, bytes, range.access);
     if (!region.allows(first, bytes, range.access)) return false;
     *cells++ += reinterpret_cast<u64>(region.host) - region.address;
   }
