@@ -161,6 +161,13 @@ TEST_CASE("silence is broken where the simulation could not look", "[validator]"
       "incomplete-analysis");
 }
 
+TEST_CASE("a race is found where only a large float leads", "[validator]") {
+  const std::string gate = R"(ld.param.f32 %x, [n]; mul.f32 %x, %x, %x; sqrt.rn.f32 %x, %x;
+    setp.gt.f32 %p, %x, 100.0; @!%p ret; st.shared.u32 [%own], %t;)";
+  CHECK(rules_of(gate + "bar.sync 0; ld.shared.u32 %y, [tile];").empty());
+  CHECK(rules_of(gate + "ld.shared.u32 %y, [tile];") == "missing-barrier");
+}
+
 TEST_CASE("a comment silences a rule on its line, the next, or all", "[validator]") {
   const auto with = [](std::string_view above, std::string_view beside) {
     return rules_of(

@@ -25,6 +25,7 @@ constexpr u32 kCommonTile = 128;
 constexpr std::size_t kMostLoopBounds = 6;
 constexpr u64 kFewTurns = 16;
 constexpr std::size_t kMostNeedles = 24;
+constexpr double kLargeFloat = 1024;
 
 bool reads_grid_size(const Program& program) {
   return std::any_of(program.registers.begin(), program.registers.end(), [](const Register& reg) {
@@ -40,7 +41,13 @@ u64 patience_with_lengths(const Shape& shape) {
 }
 
 bool is_extra(const Trial& trial) {
-  return trial.is_probe() || trial.kind == Kind::Ragged || trial.kind == Kind::Lengths;
+  return trial.is_probe() || trial.is_variation() || trial.kind == Kind::Ragged ||
+         trial.kind == Kind::Lengths;
+}
+
+auto steps_seen(const Outcome& outcome) {
+  return std::count_if(outcome.activity.begin(), outcome.activity.end(),
+                       [](const Outcome::Activity& step) { return step.is_seen; });
 }
 
 }  // namespace
@@ -66,6 +73,7 @@ bool Campaign::has_unreached_steps() const { return !unreached_steps(facts_, out
 bool Campaign::can_afford(const Trial& trial) const {
   // Without its answer, bins that each thread keeps to itself would be taken for shared ones.
   if (trial.probe == Probe::SameData && has_budget()) return true;
+  if (trial.is_variation()) return spent_on_variations_ < kVariationBudget;
   return is_extra(trial) ? spent_on_extras_ < kExtraBudget : has_budget();
 }
 
@@ -80,7 +88,9 @@ Outcome Campaign::simulate(const Trial& trial, const Slice& slice, u64 patience,
                         patience,
                         std::min(budget, left / 2)};
   Outcome outcome = Machine(setting, trial).run();
-  (is_extra(trial) ? spent_on_extras_ : spent_) += outcome.work;
+  (trial.is_variation() ? spent_on_variations_
+   : is_extra(trial)    ? spent_on_extras_
+                        : spent_) += outcome.work;
   return outcome;
 }
 
@@ -144,6 +154,41 @@ void Campaign::search(u64 threads) {
     attempt({Kind::Ragged, kCommonTile, 0, 4, ++seed_});
 }
 
+/// Whether the kernel accepted the inputs. The outcome is kept only if it reached new code.
+bool Campaign::try_variation(const Trial& trial) {
+  const std::size_t unreached = unreached_steps(facts_, outcomes_).size();
+  if (unreached == 0 || !can_afford(trial)) return false;
+  attempt(trial);
+  const bool is_accepted = outcomes_.back().end != End::Rejected;
+  if (unreached_steps(facts_, outcomes_).size() == unreached) outcomes_.pop_back();
+  return is_accepted;
+}
+
+/// Starts from the trial that saw the most, for code that chance is slow to hit on. Each float is
+/// made large in turn. Then every integer that the kernel lets be 1 becomes 1, which leads to such
+/// cases as one query with a narrow window on a long sequence.
+void Campaign::vary() {
+  const auto worth = [](const Outcome& each) {
+    return each.end == End::Rejected ? 0 : steps_seen(each);
+  };
+  const Outcome& best =
+      *std::max_element(outcomes_.begin(), outcomes_.end(),
+                        [&](const Outcome& a, const Outcome& b) { return worth(a) < worth(b); });
+  const Parameters parameters = best.parameters;
+  Trial trial = best.trial;
+  for (const auto& [address, type] : parameters.floats) {
+    trial.changes = {{address, isa::encode_float(kLargeFloat, type)}};
+    try_variation(trial);
+  }
+  trial.changes.clear();
+  trial.block_index = 0;  // the others may be left with nothing to do
+  for (const auto& [address, value] : parameters.integers) {
+    if (value == 1) continue;
+    trial.changes[address] = 1;
+    if (!try_variation(trial)) trial.changes.erase(address);
+  }
+}
+
 /// Tries the odd inputs that the ordinary trials have given cause for.
 void Campaign::probe(u64 threads) {
   const auto ask = [&](Probe question, u32 data_range, std::optional<Slice::Needle> needle = {}) {
@@ -201,6 +246,7 @@ std::vector<Outcome> Campaign::run(
     attempt({Kind::Alike, 1024, 2, 256, ++seed_});
     for (u32 i = 0; i < kMixedTrials; ++i) attempt({Kind::Mixed, 0, i % 3 / 2, 2U << i, ++seed_});
     search(threads);
+    if (has_unreached_steps()) vary();
     // In the grids above, a grid-stride loop gives each thread at most one turn.
     if (!slice_.loop_bounds.empty() && reads_grid_size(facts_.program))
       attempt({Kind::Alike, 3 * threads, 0, 4, ++seed_});

@@ -27,10 +27,14 @@ class Campaign {
   static constexpr u64 kSearchBudget = kBudget / 6;
   /// Probes and ragged trials have this much besides, so that they never crowd out a shape.
   static constexpr u64 kExtraBudget = kBudget;
+  /// And so have variations.
+  static constexpr u64 kVariationBudget = kBudget / 3;
 
   bool can_afford(const Trial& trial) const;
   void attempt(const Trial& trial);
   void search(u64 threads);
+  void vary();
+  bool try_variation(const Trial& trial);
   void probe(u64 threads);
   Outcome simulate(const Trial& trial, const Slice& slice, u64 patience, u64 budget);
   bool has_new_race_with_store(const Outcome& outcome) const;
@@ -42,6 +46,7 @@ class Campaign {
   std::optional<Slice> slice_with_values_;
   u64 spent_ = 0;
   u64 spent_on_extras_ = 0;
+  u64 spent_on_variations_ = 0;
   Shape shape_;
   u64 seed_ = 0;
   std::map<u64, u32> box_bytes_;

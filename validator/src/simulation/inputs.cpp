@@ -41,7 +41,7 @@ u64 Inputs::choose_integer(u64 address) const {
       return dice % 3 == 0 ? 1 : dice % 3 == 1 ? trial_.size + 3 : 2 * trial_.size;
     case Trial::Kind::Ragged:
       return dice % 2 == 0 ? 1 + dice / 2 % 2 : 2 * trial_.size + dice / 2 % (4 * trial_.size);
-    default: return trial_.size * (integers_.size() + 1);
+    default: return trial_.size * (read_.integers.size() + 1);
   }
 }
 
@@ -56,13 +56,17 @@ u64 Inputs::parameter(u64 address, Type type) {
   }
   const ir::Variable* variable = variable_at(program_, address);
   if (variable != nullptr && is_float(variable->type)) type = variable->type;
-  if (is_float(type) && !is_needle) {
+  std::optional<u64> given;
+  if (is_needle) given = trial_.needle->value;
+  if (const auto change = trial_.changes.find(address); change != trial_.changes.end())
+    given = change->second;
+  if (is_float(type)) {
     constexpr double kFloats[] = {1, 0, 0.5, -2};
-    return isa::encode_float(kFloats[dice % std::size(kFloats)], type);
+    read_.floats.try_emplace(address, type);
+    return given ? *given : isa::encode_float(kFloats[dice % std::size(kFloats)], type);
   }
-  const u64 value = is_needle ? trial_.needle->value : choose_integer(address);
-  if (is_float(type)) return value;
-  return static_cast<u64>(integers_.try_emplace(address, static_cast<s64>(value)).first->second);
+  const auto value = static_cast<s64>(given ? *given : choose_integer(address));
+  return static_cast<u64>(read_.integers.try_emplace(address, value).first->second);
 }
 
 u32 Inputs::block_index() const {
@@ -118,7 +122,7 @@ std::string Inputs::describe_parameters() const {
   constexpr int kMostNamed = 8;
   std::string text;
   int named = 0;
-  for (const auto& [address, value] : integers_) {
+  for (const auto& [address, value] : read_.integers) {
     const ir::Variable* variable = variable_at(program_, address);
     if (variable == nullptr) continue;
     if (++named > kMostNamed) return text + " and others";

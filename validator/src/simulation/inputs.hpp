@@ -40,12 +40,22 @@ struct Trial {
   u64 seed = 0;
   std::optional<Slice::Needle> needle{};  ///< a value that overrides all that
   Probe probe = Probe::None;
+  /// The parameters in which it departs from an earlier trial: their bits, by address.
+  std::map<u64, u64> changes{};
 
   bool is_probe() const { return probe != Probe::None; }
-  bool is_plain() const { return kind == Kind::Alike && !needle && !is_probe(); }
+  bool is_variation() const { return !changes.empty(); }
+  bool has_overrides() const { return needle || is_variation(); }
+  bool is_plain() const { return kind == Kind::Alike && !has_overrides() && !is_probe(); }
   bool is_small() const { return is_plain() && size <= 3; }
   /// Whether strides and offsets are as well aligned as any kernel could ask.
   bool is_round() const { return is_plain() && size % kWarpSize == 0; }
+};
+
+/// Those that a trial read, by address, but for the pointers.
+struct Parameters {
+  std::map<u64, s64> integers;
+  std::map<u64, Type> floats;
 };
 
 /// The values that a trial gives to parameters, special registers and memory.
@@ -63,6 +73,7 @@ class Inputs {
   /// The same for a load whose address differs from thread to thread.
   u64 own_datum(u64 key, Slice::Need need) const;
 
+  const Parameters& parameters() const { return read_; }
   /// The parameters that were read, as "n = 128, flag = 1".
   std::string describe_parameters() const;
 
@@ -73,7 +84,7 @@ class Inputs {
   const Slice& slice_;
   Shape shape_;
   Trial trial_;
-  std::map<u64, s64> integers_;
+  Parameters read_;
   std::vector<u64> data_needles_;
 };
 

@@ -58,6 +58,7 @@ struct Outcome {
   };
 
   Trial trial;
+  Parameters parameters{};
   End end = End::Finished;
   u32 last_step = kNone;           ///< where it ended, if not by finishing
   std::vector<u32> stuck_steps{};  ///< after a deadlock, where threads wait

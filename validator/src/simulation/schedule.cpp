@@ -113,6 +113,7 @@ Outcome Machine::run() && {
     weigh_misuse(tensor_memory_.find_leak(), 0);
   }
   sum_up();
+  outcome_.parameters = inputs_.parameters();
   return std::move(outcome_);
 }
 

@@ -32,7 +32,7 @@ class Judge {
     } else if ((suspicion.taint & kData) != 0) {
       // Whatever data may be an index into, the smallest values are within it.
       constexpr u32 kSafestRange = 4;
-      if (own.trial.data_range > kSafestRange || own.trial.needle) return false;
+      if (own.trial.data_range > kSafestRange || own.trial.has_overrides()) return false;
     }
     if ((suspicion.taint & (kStretched | kMadeUpBytes)) != 0 && is_safe_at(suspicion, 1, 3))
       return false;
