@@ -17,13 +17,13 @@ TARGETS = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100a", "sm
 TOLERANCE = {"f32": 2e-5, "f16": 2e-3, "bf16": 1.6e-2}
 
 
-def call(*words, status=0, env=None, **options):
+def call(*words, status=0, env=None, timeout=900, **options):
     """Runs a program, checks its exit status, and returns the finished process."""
     done = subprocess.run(
         [str(word) for word in words],
         capture_output=True,
         text=True,
-        timeout=900,
+        timeout=timeout,
         env={**os.environ, **(env or {})},
         **options,
     )

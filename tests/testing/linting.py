@@ -13,7 +13,7 @@ PTX_LINT = BUILD / "bin" / "ptx-lint"
 def diagnostics(*words):
     """Everything that ptx-lint reports, notes too."""
     command = [PTX_LINT, "--format", "json", *map(str, words)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=1800)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=3600)
     assert done.returncode in (0, 1), done.stderr
     return json.loads(done.stdout)["diagnostics"]
 

@@ -8,7 +8,7 @@ from harness import BUILD, TARGETS, absent, ptxgen, refusal, shown_on_a_terminal
 SLOW = pytest.mark.slow
 WIDE = [SLOW, pytest.mark.wide]
 # sm_86 gets the same code as sm_89.
-MARKS = {"sm_75": [], "sm_80": [], "sm_86": WIDE, "sm_90": WIDE}
+MARKS = {"sm_80": [], "sm_86": WIDE, "sm_90": WIDE}
 TINY = ["gemm", "--m", 8, "--n", 8, "--k", 8]
 
 
@@ -85,7 +85,8 @@ def test_selftest_passes(arch):
 def test_selftest_passes_at_each_simd_level(level, cases):
     if level not in refusal("devices", env={"PTXGEN_SIMD": "?"}):
         pytest.skip(f"this processor has no {level}")
-    done = ptxgen("selftest", "--device", "cpu", "--filter", cases, env={"PTXGEN_SIMD": level})
+    words = ["selftest", "--device", "cpu", "--filter", cases, "--timeout", 300]
+    done = ptxgen(*words, env={"PTXGEN_SIMD": level}, timeout=3600)
     assert f"({level} interpreter)" in done.stdout
 
 

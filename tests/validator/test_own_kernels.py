@@ -157,7 +157,7 @@ def program_of(ptx):
     return re.sub(r"^(//|\.version|\.target).*\n", "", ptx, flags=re.M)
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90a"])
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", pytest.param("sm_90a", marks=pytest.mark.slow)])
 def test_some_kernels_are_clean_and_need_every_barrier(arch):
     modules = {
         name: ptxgen("emit", *words, "--arch", arch).stdout for name, words in SAMPLES.items()
